@@ -135,7 +135,7 @@ def judge(
         raise UserError(f"{shard} exists, and a shard has only one writer. Name a new file.")
     from hpcbench.judge.config import ServiceConfig
     from hpcbench.judge.local import local_station
-    from hpcbench.judge.service import serve
+    from hpcbench.judge.service.server import serve
 
     with local_station(workspace) as station:
         station = replace(station, shard=shard)

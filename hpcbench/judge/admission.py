@@ -12,13 +12,13 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.terms import Baseline, Device
 from hpcbench.judge.arrays import Arrays
 from hpcbench.judge.compare import Outputs, check_outputs, magnitude, tolerance
+from hpcbench.judge.cpu.rounds import BASELINE_LIMIT_S, ROUNDS
 from hpcbench.judge.edges import Edge, check_edges
 from hpcbench.judge.lanes import lanes_for
 from hpcbench.judge.local import LocalJudge
 from hpcbench.judge.machine import check_kernel_fits
 from hpcbench.judge.packages import is_installed
 from hpcbench.judge.references import open_reference
-from hpcbench.judge.rounds import BASELINE_LIMIT_S, ROUNDS
 from hpcbench.judge.seeds import Seeds
 from hpcbench.judge.verdict import Fault, Refusal
 from hpcbench.kernels.dtypes import numpy_dtype

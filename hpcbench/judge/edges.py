@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from statistics import median
 
 from hpcbench.core.terms import Preset
-from hpcbench.judge.arena import Arena
 from hpcbench.judge.compare import Outputs, check_outputs, magnitude
+from hpcbench.judge.cpu.arena import Arena
+from hpcbench.judge.cpu.worker import Worker
 from hpcbench.judge.seeds import Seeds
 from hpcbench.judge.verdict import Refusal
-from hpcbench.judge.worker import Worker
 from hpcbench.kernels.manifest import Sizes
 from hpcbench.kernels.reference import Draw, Reference, Spread
 from hpcbench.kernels.sizes import edge_sizes

@@ -15,11 +15,12 @@ from threadpoolctl import threadpool_limits
 from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grade, Grading, Phases, Timing
 from hpcbench.core.terms import Device, Kind, Status
-from hpcbench.judge.baselines import Baselines
 from hpcbench.judge.bench import Bench, Clock
 from hpcbench.judge.build import Builder, check_requests
 from hpcbench.judge.config import Station
-from hpcbench.judge.cpu import CpuExaminer
+from hpcbench.judge.cpu.baselines import Baselines
+from hpcbench.judge.cpu.examiner import CpuExaminer
+from hpcbench.judge.cpu.rounds import ROUNDS
 from hpcbench.judge.credit import credit
 from hpcbench.judge.examiner import Examiner, Order
 from hpcbench.judge.forms import adapted
@@ -29,7 +30,6 @@ from hpcbench.judge.lanes import Lane
 from hpcbench.judge.languages import LANGUAGES
 from hpcbench.judge.machine import detect_platform
 from hpcbench.judge.roofline import roofline_share
-from hpcbench.judge.rounds import ROUNDS
 from hpcbench.judge.seeds import Seeds
 from hpcbench.judge.toolkit import Toolkit
 from hpcbench.judge.verdict import Fault, Refusal

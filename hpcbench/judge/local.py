@@ -13,9 +13,9 @@ from hpcbench.core.grade import Grade, Grading, Source
 from hpcbench.core.paths import Workspace
 from hpcbench.core.peaks import read_peaks
 from hpcbench.core.terms import Device, Kind
-from hpcbench.judge.baselines import Prepared
 from hpcbench.judge.bench import Bench
 from hpcbench.judge.config import Station
+from hpcbench.judge.cpu.baselines import Prepared
 from hpcbench.judge.examiner import Order
 from hpcbench.judge.grader import Grader
 from hpcbench.judge.lanes import Lane, lanes_for

@@ -21,8 +21,9 @@ from hpcbench.core.files import read_text, shown
 from hpcbench.core.grade import Source
 from hpcbench.core.terms import Baseline, Device, Kind, Language, Preset, Status, SuiteProtocol
 from hpcbench.judge.arrays import Arrays
-from hpcbench.judge.baselines import baseline_source
 from hpcbench.judge.compare import check_outputs, magnitude
+from hpcbench.judge.cpu.baselines import baseline_source
+from hpcbench.judge.cpu.worker import start_worker
 from hpcbench.judge.edges import Edge, check_edges, make_edges
 from hpcbench.judge.guests import GuestError
 from hpcbench.judge.lanes import Lane, lanes_for
@@ -31,7 +32,6 @@ from hpcbench.judge.packages import is_installed
 from hpcbench.judge.references import GuestReference, guest_memory
 from hpcbench.judge.seeds import Seeds
 from hpcbench.judge.verdict import Fault, Refusal
-from hpcbench.judge.worker import start_worker
 from hpcbench.kernels.dtypes import is_real, numpy_dtype
 from hpcbench.kernels.manifest import Kernel
 from hpcbench.kernels.reference import Reference, Spread

@@ -32,7 +32,7 @@ from hpcbench.core.grade import Grading
 from hpcbench.core.paths import JobPaths
 from hpcbench.core.terms import SubmissionMode
 from hpcbench.judge.config import ServiceConfig, Station
-from hpcbench.judge.service import serve
+from hpcbench.judge.service.server import serve
 from hpcbench.kernels.manifest import load_kernel
 job, kernel, mode = JobPaths(Path(sys.argv[1])), load_kernel(Path(sys.argv[2])), SubmissionMode(sys.argv[3])
 grading = Grading(threads=1)

@@ -123,7 +123,7 @@ class Client(httpx.Client):
 
 
 def _serve(config, pipe):
-    from hpcbench.judge.service import serve
+    from hpcbench.judge.service.server import serve
 
     os.chdir("/")
     serve(config, pipe.send)

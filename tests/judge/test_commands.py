@@ -74,7 +74,8 @@ def test_a_c_preview_imports_no_heavy_library():
 import sys
 import hpcbench.judge.languages
 assert "numpy" not in sys.modules
-from hpcbench.judge import local, service
+from hpcbench.judge import local
+from hpcbench.judge.service import server as service
 from tests.judge.support import kernel, reference
 assert local.grade_source(kernel("axpy"), reference(), local.Grading(), local.Kind.SCORE).correct
 print({"scipy", "numba", "pandas"} & set(sys.modules))

@@ -9,7 +9,7 @@ import pytest
 from hpcbench.core.errors import UserError
 from hpcbench.judge.health import Health
 from hpcbench.judge.lanes import Cpu, Lane, hold, plan_lanes
-from hpcbench.judge.queue import GRADES_PER_LANE, FairQueue
+from hpcbench.judge.service.queue import GRADES_PER_LANE, FairQueue
 
 # Two sockets of two NUMA domains of 16 cores, each with a second hardware thread.
 NODE = [Cpu(id_, id_ % 64, id_ % 64 // 16, id_ % 64 // 32) for id_ in range(128)]

@@ -14,7 +14,7 @@ import pytest
 from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grade, Grading, Source
 from hpcbench.core.wire import TOKENS_HEADER, BaselineTime, Description
-from hpcbench.judge.service import serve
+from hpcbench.judge.service.server import serve
 from tests.judge.support import HERE, Client, alive, reference, rows, running_judge, service_config, wrong
 from tests.support import wait_for
 

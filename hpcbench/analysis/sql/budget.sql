@@ -1,7 +1,7 @@
 -- For each episode that ran past $budget tokens, the grade that it would have ended with if it had been stopped there.
 -- `steps` come from steps.sql, and `answered` lists those episodes.
 WITH so_far AS (
-    -- Its last accepted submission, else its best correct candidate, as in judge/ending.py.
+    -- Its last accepted submission, else its best correct candidate, as in judge/service/ending.py.
     FROM steps WHERE tokens <= $budget AND correct
     QUALIFY row_number() OVER (
         PARTITION BY episode_id ORDER BY kind = 'score', if(kind = 'score', speedup, 0) DESC, tokens DESC, ts_ms DESC, id

@@ -11,12 +11,12 @@ from hpcbench.core.grade import Source
 from hpcbench.core.terms import Language, Status
 from hpcbench.judge.aie.building import ENTRY, build_for_host
 from hpcbench.judge.aie.row import Row, read_row
-from hpcbench.judge.arena import Arena
 from hpcbench.judge.arrays import Arrays
 from hpcbench.judge.bench import Bench
+from hpcbench.judge.cpu.arena import Arena
+from hpcbench.judge.cpu.worker import start_worker
 from hpcbench.judge.examiner import Measured, Order
 from hpcbench.judge.verdict import Fault, Refusal
-from hpcbench.judge.worker import start_worker
 from hpcbench.kernels.dtypes import poison_byte
 from hpcbench.kernels.manifest import Arg, Intent, Kernel, Manifest, Sizes
 from hpcbench.kernels.reference import Array, Draw

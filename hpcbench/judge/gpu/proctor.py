@@ -13,7 +13,8 @@ from hpcbench.core.grade import Source
 from hpcbench.core.terms import Baseline, Device, Kind, Language, Status
 from hpcbench.judge.bench import Bench
 from hpcbench.judge.compiling import LIBRARY
-from hpcbench.judge.cpu import EDGE_LIMIT_S
+from hpcbench.judge.cpu.examiner import EDGE_LIMIT_S
+from hpcbench.judge.cpu.rounds import BASELINE_LIMIT_S, baseline_at_fault
 from hpcbench.judge.edges import Edge, make_edges
 from hpcbench.judge.examiner import Measured, Order
 from hpcbench.judge.gpu.baselines import baseline_source
@@ -30,7 +31,6 @@ from hpcbench.judge.gpu.workers import Stack, Workers
 from hpcbench.judge.lanes import hold, pinned
 from hpcbench.judge.languages import LANGUAGES
 from hpcbench.judge.references import open_reference
-from hpcbench.judge.rounds import BASELINE_LIMIT_S, baseline_at_fault
 from hpcbench.judge.seeds import Seeds
 from hpcbench.judge.toolkit import Toolkit
 from hpcbench.judge.verdict import Refusal, hiding_inputs

@@ -12,6 +12,7 @@ import torch
 from hpcbench.core.grade import Source
 from hpcbench.core.terms import Isolation, Status
 from hpcbench.judge.bench import Bench
+from hpcbench.judge.cpu.rounds import baseline_at_fault
 from hpcbench.judge.gpu.arena import Arena, Buffer
 from hpcbench.judge.gpu.cards import HOST, Card
 from hpcbench.judge.gpu.clock import Clock, Side
@@ -22,7 +23,6 @@ from hpcbench.judge.gpu.spans import MOST_SETS
 from hpcbench.judge.gpu.worker import Worker, machine_at_fault
 from hpcbench.judge.gpu.workers import Stack, Workers
 from hpcbench.judge.lanes import hold
-from hpcbench.judge.rounds import baseline_at_fault
 from hpcbench.judge.toolkit import Toolkit
 from hpcbench.judge.verdict import Fault, Refusal
 from hpcbench.kernels.manifest import Kernel, Sizes

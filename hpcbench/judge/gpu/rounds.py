@@ -11,13 +11,7 @@ import torch
 
 from hpcbench.core.grade import Timing
 from hpcbench.core.terms import Status
-from hpcbench.judge.examiner import Measured
-from hpcbench.judge.gpu.arena import Arena, Batch
-from hpcbench.judge.gpu.clock import Clock, Side, Span
-from hpcbench.judge.gpu.compare import check_outputs, check_untouched, magnitude, outputs
-from hpcbench.judge.gpu.layout import Layout
-from hpcbench.judge.gpu.spans import Null, batch_size, resolve_times
-from hpcbench.judge.rounds import (
+from hpcbench.judge.cpu.rounds import (
     BASELINE_LIMIT_S,
     FEW_ELEMENTS,
     FLOOR_SHARE,
@@ -26,6 +20,12 @@ from hpcbench.judge.rounds import (
     SPARE_S,
     baseline_at_fault,
 )
+from hpcbench.judge.examiner import Measured
+from hpcbench.judge.gpu.arena import Arena, Batch
+from hpcbench.judge.gpu.clock import Clock, Side, Span
+from hpcbench.judge.gpu.compare import check_outputs, check_untouched, magnitude, outputs
+from hpcbench.judge.gpu.layout import Layout
+from hpcbench.judge.gpu.spans import Null, batch_size, resolve_times
 from hpcbench.judge.seeds import Seeds
 from hpcbench.judge.verdict import Fault, Refusal
 from hpcbench.kernels.expression import evaluate

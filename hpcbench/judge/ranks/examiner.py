@@ -14,7 +14,9 @@ from hpcbench.core.grade import Grading, Source
 from hpcbench.core.terms import Baseline, Device, Isolation, Language, Status
 from hpcbench.judge.bench import Bench, Clock
 from hpcbench.judge.config import Peers
-from hpcbench.judge.cpu import EDGE_LIMIT_S
+from hpcbench.judge.cpu.examiner import EDGE_LIMIT_S
+from hpcbench.judge.cpu.rounds import BASELINE_LIMIT_S, ROUNDS, Rounds, baseline_at_fault
+from hpcbench.judge.cpu.worker import Worker
 from hpcbench.judge.edges import Edge, check_edges, make_edges
 from hpcbench.judge.examiner import Measured, Order
 from hpcbench.judge.lanes import timing
@@ -23,11 +25,9 @@ from hpcbench.judge.ranks.checks import check_ranks, has_gpus, network_of, on_gp
 from hpcbench.judge.ranks.mpi import build
 from hpcbench.judge.ranks.runtimes import Runtimes
 from hpcbench.judge.ranks.team import Deployment, Team, deploy
-from hpcbench.judge.rounds import BASELINE_LIMIT_S, ROUNDS, Rounds, baseline_at_fault
 from hpcbench.judge.seeds import Seeds
 from hpcbench.judge.toolkit import Toolkit
 from hpcbench.judge.verdict import Refusal, hiding_inputs
-from hpcbench.judge.worker import Worker
 from hpcbench.kernels.manifest import Kernel, Sizes
 from hpcbench.kernels.sizes import check_enough_to_split
 from hpcbench.kernels.split import Gathered

@@ -12,9 +12,10 @@ from typing import Any
 
 from hpcbench.core.grade import Grading, Source
 from hpcbench.core.terms import Isolation, Status
-from hpcbench.judge.arena import Arena
 from hpcbench.judge.arrays import Arrays
 from hpcbench.judge.bench import Bench, Clock
+from hpcbench.judge.cpu.arena import Arena
+from hpcbench.judge.cpu.worker import START_LIMIT_S
 from hpcbench.judge.gpu.cards import find_cards, hold_card
 from hpcbench.judge.lanes import Cpu, Lane, pinned
 from hpcbench.judge.machine import detect_platform
@@ -23,7 +24,6 @@ from hpcbench.judge.ranks.porter import Porter, Way, carry, start_porter
 from hpcbench.judge.ranks.rank import Rank, Starting, file_of, start_rank
 from hpcbench.judge.ranks.runtimes import Program, Runtimes, Wiring
 from hpcbench.judge.verdict import Fault, Refusal
-from hpcbench.judge.worker import START_LIMIT_S
 from hpcbench.kernels.manifest import Kernel, Sizes
 from hpcbench.kernels.reference import Array, Draw
 from hpcbench.kernels.split import part_of

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import IO
 
-from hpcbench.judge.arena import Arena
+from hpcbench.judge.cpu.arena import Arena
 from hpcbench.judge.gpu.cards import HOST, VENDORS, Card
 from hpcbench.judge.gpu.inside.driver import load_driver
 from hpcbench.judge.verdict import Fault

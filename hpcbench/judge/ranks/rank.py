@@ -8,9 +8,10 @@ from pathlib import Path
 
 from hpcbench.core.grade import Source
 from hpcbench.core.terms import Isolation, RankNetwork
-from hpcbench.judge.arena import Arena
 from hpcbench.judge.bench import Bench
 from hpcbench.judge.compiling import LIBRARY
+from hpcbench.judge.cpu.arena import Arena
+from hpcbench.judge.cpu.worker import GIB, THREAD_BYTES, THREAD_VARIABLES, Worker, memory_limit
 from hpcbench.judge.gpu.cards import HOST
 from hpcbench.judge.gpu.toolchains import runtime_paths
 from hpcbench.judge.gpu.workers import DRIVER_FILES, HOST_MEMORY_GB
@@ -20,7 +21,6 @@ from hpcbench.judge.ranks.placement import Spot
 from hpcbench.judge.ranks.pmi import Line
 from hpcbench.judge.ranks.porter import Porter
 from hpcbench.judge.ranks.runtimes import LAYOUT, Program, Wiring, interconnects, runtime_variables
-from hpcbench.judge.worker import GIB, THREAD_BYTES, THREAD_VARIABLES, Worker, memory_limit
 from hpcbench.sandbox.policy import MIB, Policy
 from hpcbench.sandbox.process import Process
 

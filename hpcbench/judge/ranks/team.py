@@ -7,17 +7,17 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 
 from hpcbench.core.grade import Source
-from hpcbench.judge.arena import Arena
 from hpcbench.judge.arrays import Arrays
 from hpcbench.judge.bench import Bench
 from hpcbench.judge.config import Peers
+from hpcbench.judge.cpu.arena import Arena
+from hpcbench.judge.cpu.worker import START_LIMIT_S
 from hpcbench.judge.lanes import hold, read_cpu
 from hpcbench.judge.ranks.links import Nodes, Remote
 from hpcbench.judge.ranks.node import Node
 from hpcbench.judge.ranks.placement import Spot, place, ranks_per_node
 from hpcbench.judge.ranks.pmi import first_entries
 from hpcbench.judge.ranks.runtimes import Runtimes, Wiring
-from hpcbench.judge.worker import START_LIMIT_S
 from hpcbench.kernels.manifest import Intent, Kernel, Sizes
 from hpcbench.kernels.reference import Draw
 from hpcbench.kernels.split import part

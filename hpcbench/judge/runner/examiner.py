@@ -13,11 +13,11 @@ from statistics import fmean, geometric_mean
 from hpcbench.core.grade import Timing
 from hpcbench.core.terms import Kind, Status
 from hpcbench.judge.bench import Bench
+from hpcbench.judge.cpu.rounds import ROUNDS
 from hpcbench.judge.credit import CONFIRM_P, Credit, credit, stratified_t
 from hpcbench.judge.examiner import Measured, Order
 from hpcbench.judge.gpu.cards import NO_CARD, Card, hold_card
 from hpcbench.judge.gpu.compilers import runs_on_card
-from hpcbench.judge.rounds import ROUNDS
 from hpcbench.judge.runner.copies import TaskCopy, Trace, tail
 from hpcbench.judge.runner.evidence import Case, check_like, read_cases
 from hpcbench.judge.runner.interface import BASELINE

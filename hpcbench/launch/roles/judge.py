@@ -51,7 +51,7 @@ def run(post: Post, spec: JobSpec) -> None:
     if spec.purpose is Purpose.PASS:
         run_pass(station, str(spec.pass_), [each.identity for each in plan.setups], _batches(post, spec, plan))
         return
-    from hpcbench.judge.service import serve  # a pass does not pay for the web framework's import
+    from hpcbench.judge.service.server import serve  # a pass does not pay for the web framework's import
 
     config = ServiceConfig(
         station=station,

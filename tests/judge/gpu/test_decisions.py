@@ -11,7 +11,7 @@ from hpcbench.judge.gpu.cards import AMD, Card
 from hpcbench.judge.gpu.spans import Null, batch_size, resolve_times
 from hpcbench.judge.health import Health
 from hpcbench.judge.lanes import Cpu, Lane, plan_gpu_lanes
-from hpcbench.judge.queue import FairQueue
+from hpcbench.judge.service.queue import FairQueue
 
 US = 1000
 NULL = Null(lead_ns=4000 * US, work_ns=400 * US)

@@ -10,12 +10,12 @@ from hpcbench.core.grade import Grading, Source, Timing
 from hpcbench.core.terms import Device, Isolation, Kind, Status
 from hpcbench.judge import bench, lanes
 from hpcbench.judge.config import ServiceConfig
-from hpcbench.judge.desk import Desk
 from hpcbench.judge.examiner import Order
 from hpcbench.judge.grader import Grader
 from hpcbench.judge.local import local_judge
 from hpcbench.judge.runner import copies, examiner
 from hpcbench.judge.runner.examiner import runner_credit
+from hpcbench.judge.service.desk import Desk
 from tests.suites.tasks.support import FAST_C, FAST_PY, SLOW_C, SLOW_PY, add, arena, geak, held_out, row
 from tests.support import need
 

@@ -10,11 +10,11 @@ import uvicorn
 from hpcbench.core.errors import UserError
 from hpcbench.core.terms import Device
 from hpcbench.judge.config import ServiceConfig
-from hpcbench.judge.desk import Desk
 from hpcbench.judge.grader import Grader
 from hpcbench.judge.lanes import lanes_for, pinned
 from hpcbench.judge.machine import check_kernel_fits, check_libraries, find_compiler
-from hpcbench.judge.routes import Routes
+from hpcbench.judge.service.desk import Desk
+from hpcbench.judge.service.routes import Routes
 
 GRACE_S = 1
 KEEP_ALIVE_S = 75  # longer than clients keep a connection, so that they are the ones to close it

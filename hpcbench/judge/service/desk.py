@@ -17,13 +17,13 @@ from hpcbench.core.terms import LIVE_PASS, Device, Kind, Language, Status, Submi
 from hpcbench.core.wire import BaselineTime, Description, Episode, EpisodeEnd, EpisodeResult, GradeRequest
 from hpcbench.judge.config import ServiceConfig
 from hpcbench.judge.describe import describe
-from hpcbench.judge.ending import Rescue, slot_grade
 from hpcbench.judge.examiner import Order
 from hpcbench.judge.grader import Grader
 from hpcbench.judge.lanes import Lane
 from hpcbench.judge.machine import find_compiler
-from hpcbench.judge.queue import FairQueue
 from hpcbench.judge.records import Records
+from hpcbench.judge.service.ending import Rescue, slot_grade
+from hpcbench.judge.service.queue import FairQueue
 from hpcbench.kernels.manifest import Kernel
 from hpcbench.store.rows import EndRow, EpisodeRow, Owner
 

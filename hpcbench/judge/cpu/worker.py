@@ -9,9 +9,9 @@ from pathlib import Path
 
 from hpcbench.core.grade import Source
 from hpcbench.core.terms import Status
-from hpcbench.judge.arena import Arena
 from hpcbench.judge.bench import Bench, run_untimed
 from hpcbench.judge.compiling import LIBRARY, check_disk
+from hpcbench.judge.cpu.arena import Arena
 from hpcbench.judge.languages import LANGUAGES
 from hpcbench.judge.machine import find_compiler
 from hpcbench.judge.toolkit import installation

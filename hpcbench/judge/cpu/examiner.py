@@ -5,17 +5,17 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 
 from hpcbench.core.terms import Baseline
-from hpcbench.judge.baselines import Baselines
 from hpcbench.judge.bench import Bench
 from hpcbench.judge.build import Builder
+from hpcbench.judge.cpu.baselines import Baselines
+from hpcbench.judge.cpu.profile import profile_calls, vectorization_report
+from hpcbench.judge.cpu.rounds import Rounds
+from hpcbench.judge.cpu.worker import start_worker
 from hpcbench.judge.edges import check_edges
 from hpcbench.judge.examiner import Measured, Order
 from hpcbench.judge.lanes import timing
-from hpcbench.judge.profile import profile_calls, vectorization_report
-from hpcbench.judge.rounds import Rounds
 from hpcbench.judge.seeds import Seeds
 from hpcbench.judge.verdict import hiding_inputs
-from hpcbench.judge.worker import start_worker
 from hpcbench.kernels.manifest import Kernel, Sizes
 
 EDGE_LIMIT_S = 5

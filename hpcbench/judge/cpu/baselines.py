@@ -10,17 +10,17 @@ from hpcbench.core.files import publish_once, read_text
 from hpcbench.core.grade import Source
 from hpcbench.core.paths import RunPaths
 from hpcbench.core.terms import Baseline, Language, Status
-from hpcbench.judge.arena import Arena
 from hpcbench.judge.arrays import Arrays
 from hpcbench.judge.bench import Bench, Clock
 from hpcbench.judge.build import Builder
+from hpcbench.judge.cpu.arena import Arena
+from hpcbench.judge.cpu.rounds import BASELINE_LIMIT_S, ROUNDS, SLOWDOWN, SPARE_S, baseline_at_fault
+from hpcbench.judge.cpu.worker import Worker, start_worker
 from hpcbench.judge.edges import Edge, check_edges, make_edges
 from hpcbench.judge.lanes import timing
 from hpcbench.judge.references import open_reference
-from hpcbench.judge.rounds import BASELINE_LIMIT_S, ROUNDS, SLOWDOWN, SPARE_S, baseline_at_fault
 from hpcbench.judge.seeds import Seeds
 from hpcbench.judge.verdict import Fault, Refusal
-from hpcbench.judge.worker import Worker, start_worker
 from hpcbench.kernels.manifest import Kernel, Sizes
 from hpcbench.kernels.reference import Reference
 

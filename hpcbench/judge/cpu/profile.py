@@ -8,8 +8,8 @@ from pathlib import Path
 from hpcbench.core.grade import Source
 from hpcbench.judge.bench import Bench
 from hpcbench.judge.build import compile_source
+from hpcbench.judge.cpu.rounds import Rounds
 from hpcbench.judge.languages import LANGUAGES
-from hpcbench.judge.rounds import Rounds
 from hpcbench.judge.toolkit import installation
 from hpcbench.kernels.manifest import Sizes
 from hpcbench.sandbox.policy import MIB, Policy

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 from statistics import median
 
 from hpcbench.core.grade import Timing
-from hpcbench.judge.arena import Arena
 from hpcbench.judge.compare import Outputs, check_outputs, magnitude
+from hpcbench.judge.cpu.arena import Arena
+from hpcbench.judge.cpu.worker import Worker
 from hpcbench.judge.seeds import Seeds
 from hpcbench.judge.verdict import Fault, Refusal
-from hpcbench.judge.worker import Worker
 from hpcbench.kernels.manifest import Sizes
 from hpcbench.kernels.reference import Draw, Reference
 from hpcbench.kernels.sizes import elements
