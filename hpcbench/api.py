@@ -15,7 +15,7 @@ from hpcbench.kernels.manifest import Kernel
 from hpcbench.kernels.selectors import Catalog
 
 if TYPE_CHECKING:
-    from hpcbench.launch.conversations import EpisodeReport
+    from hpcbench.launch.waves.conversations import EpisodeReport
 
 
 def find_kernels(*selectors: str | Path, workspace: str | Path | None = None) -> list[Kernel]:
@@ -80,8 +80,8 @@ def plan(
     experiment: str, *, system: str | None = None, workspace: str | Path | None = None, **settings: Any
 ) -> dict[str, Any]:
     """What `hpcbench plan --json` prints. `settings` are those of the command line, such as `preset="L"`."""
-    from hpcbench.launch.preview import preview
-    from hpcbench.launch.proposal import Request, propose
+    from hpcbench.launch.planning.preview import preview
+    from hpcbench.launch.planning.proposal import Request, propose
 
     found = Workspace.find(workspace)
     return preview(found, propose(found, Request(experiment, system, settings=settings)))

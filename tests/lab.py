@@ -12,8 +12,8 @@ from pathlib import Path
 import psutil
 
 from hpcbench.core.paths import Workspace
-from hpcbench.launch.live import latest_board
-from hpcbench.launch.scaffold import copy_workspace
+from hpcbench.launch.node.live import latest_board
+from hpcbench.launch.prepare.scaffold import copy_workspace
 from hpcbench.store.history import read_history
 from hpcbench.store.jobs import read_jobs
 from tests.support import ROOT, hpcbench, hpcbench_json, wait_for

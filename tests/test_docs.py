@@ -5,7 +5,7 @@ import re
 import pytest
 
 import hpcbench
-from hpcbench.launch.layers import KEYS, ROLE_KEYS
+from hpcbench.launch.planning.layers import KEYS, ROLE_KEYS
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]

@@ -11,8 +11,8 @@ from hpcbench.core.errors import UserError, suggest
 
 if TYPE_CHECKING:
     from hpcbench.core.paths import Workspace
-    from hpcbench.launch.proposal import Request
-    from hpcbench.launch.site import Site
+    from hpcbench.launch.planning.proposal import Request
+    from hpcbench.launch.planning.site import Site
 
 ExperimentArgument = Annotated[
     list[str] | None, typer.Argument(metavar="EXPERIMENT [KEY=VALUE]...", help="Any flag or setting can be a knob.")
@@ -49,7 +49,7 @@ class Knobs:
     @classmethod
     def of(cls, parameters: Mapping[str, Any]) -> "Knobs":
         """From a command's parameters. A later knob beats an earlier one, and a flag beats both."""
-        from hpcbench.launch.layers import ALIASES, KEYS
+        from hpcbench.launch.planning.layers import ALIASES, KEYS
 
         own = (*MATRIX_KNOBS, *SWITCHES, *OTHER_KNOBS)
         words = [*(parameters.get("words") or ()), *(parameters.get("set_") or ())]
@@ -86,13 +86,13 @@ class Knobs:
         return split([value] if isinstance(value, str) else value)
 
     def site(self) -> "Site":
-        from hpcbench.launch.site import Site
+        from hpcbench.launch.planning.site import Site
 
         return Site(self.workspace, self.values.get("system"), self.settings)
 
     def request(self) -> "Request":
         from hpcbench.core.document import read_yaml
-        from hpcbench.launch.proposal import Request
+        from hpcbench.launch.planning.proposal import Request
 
         if not self.values.get("experiment"):
             raise UserError(

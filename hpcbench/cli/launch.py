@@ -27,7 +27,7 @@ from hpcbench.cli.knobs import (
 from hpcbench.cli.options import JsonOption, WorkspaceOption, console, print_json
 
 if TYPE_CHECKING:
-    from hpcbench.launch.control import Submitted
+    from hpcbench.launch.waves.control import Submitted
 
 app = typer.Typer()
 
@@ -64,8 +64,8 @@ def submit(
         return
     from hpcbench.cli.analysis import report_run
     from hpcbench.cli.progress import check_step, follow
-    from hpcbench.launch import control
-    from hpcbench.launch.proposal import propose
+    from hpcbench.launch.planning.proposal import propose
+    from hpcbench.launch.waves import control
 
     proposal = propose(knobs.workspace, knobs.request())
     submitted = control.submit(knobs.workspace, proposal, redo=knobs.items("redo"), new=knobs.switch("new"))
@@ -120,8 +120,8 @@ def prepare(
     as_json: JsonOption = False,
 ) -> None:
     """Fetch the weights, images and harnesses that an experiment's offline nodes need."""
-    from hpcbench.launch.downloads import fetch
-    from hpcbench.launch.proposal import propose
+    from hpcbench.launch.planning.proposal import propose
+    from hpcbench.launch.prepare.downloads import fetch
 
     knobs = Knobs.of(context.params)
     proposal = propose(knobs.workspace, knobs.request())
@@ -135,7 +135,7 @@ def prepare(
 @app.command()
 def init(folder: Annotated[Path, typer.Argument(metavar="DIR")], workspace: WorkspaceOption = None) -> None:
     """Copy the shipped workspace (or --workspace) into a folder, to edit. Overwrites nothing."""
-    from hpcbench.launch.scaffold import copy_workspace
+    from hpcbench.launch.prepare.scaffold import copy_workspace
 
     copied = copy_workspace(workspace, folder)
     print(f"Wrote {len(copied)} files to {folder}. Next: cd there, and run ./submit.sh EXPERIMENT=demo")
@@ -143,8 +143,8 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR")], workspace: Work
 
 def _show_plan(knobs: Knobs, *, scripts: bool, as_json: bool, prompts: bool = False) -> None:
     from hpcbench.cli.plan_view import print_plan
-    from hpcbench.launch.preview import continuation_notes, preview
-    from hpcbench.launch.proposal import propose
+    from hpcbench.launch.planning.preview import continuation_notes, preview
+    from hpcbench.launch.planning.proposal import propose
 
     proposal = propose(knobs.workspace, knobs.request())
     shown = preview(knobs.workspace, proposal, prompts=prompts)

@@ -11,8 +11,8 @@ from rich.console import Console, Group, RenderableType
 from hpcbench.cli.options import console, table
 from hpcbench.core.errors import UserError
 from hpcbench.core.paths import RunPaths
-from hpcbench.launch.status import RunStatus, run_status
-from hpcbench.launch.steward import Step
+from hpcbench.launch.waves.status import RunStatus, run_status
+from hpcbench.launch.waves.steward import Step
 from hpcbench.store.jobs import NodeHours
 from hpcbench.store.plan import read_plan
 
@@ -85,7 +85,7 @@ def check_step(step: Step) -> None:
 
 def follow(run: RunPaths, *, to_stderr: bool) -> bool:
     """Shows progress until the run has no more jobs, and returns whether it is complete."""
-    from hpcbench.launch import control
+    from hpcbench.launch.waves import control
 
     out, local = console(stderr=to_stderr), read_plan(run).operations.executor == "local"
     signal.signal(signal.SIGTERM, signal.default_int_handler)

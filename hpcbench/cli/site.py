@@ -34,7 +34,7 @@ def serve(
 ) -> None:
     """Start one inference job for every later wave of this model to share. On `local` it runs until Ctrl-C."""
     from hpcbench.core.units import format_duration
-    from hpcbench.launch import errands
+    from hpcbench.launch.prepare import errands
 
     knobs = Knobs.of(context.params)
     if stop:
@@ -71,7 +71,7 @@ def doctor(
     as_json: JsonOption = False,
 ) -> None:
     """Check compilers, the sandbox, locks, ports and GPUs. Exits 1 if something is wrong."""
-    from hpcbench.launch import checks, errands
+    from hpcbench.launch.prepare import checks, errands
 
     knobs = Knobs.of(context.params)
     if system:

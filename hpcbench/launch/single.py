@@ -8,12 +8,12 @@ from hpcbench.core.document import Document
 from hpcbench.core.errors import UserError
 from hpcbench.core.paths import Workspace
 from hpcbench.kernels.selectors import Catalog
-from hpcbench.launch import control
-from hpcbench.launch.conversations import EpisodeReport, episode_reports
-from hpcbench.launch.downloads import fetch
-from hpcbench.launch.proposal import Request, propose
-from hpcbench.launch.site import LOCAL
-from hpcbench.launch.status import run_status
+from hpcbench.launch.planning.proposal import Request, propose
+from hpcbench.launch.planning.site import LOCAL
+from hpcbench.launch.prepare.downloads import fetch
+from hpcbench.launch.waves import control
+from hpcbench.launch.waves.conversations import EpisodeReport, episode_reports
+from hpcbench.launch.waves.status import run_status
 
 EXPERIMENT = "episode"
 

@@ -10,11 +10,11 @@ from hpcbench.agents.packets import packets_of
 from hpcbench.agents.prompts import PROMPTS
 from hpcbench.core.paths import JobPaths
 from hpcbench.core.setup import Slot
-from hpcbench.launch.downloads import fetch
-from hpcbench.launch.installs import environment_of
-from hpcbench.launch.proposal import Request, propose
-from hpcbench.launch.script import Script
-from hpcbench.launch.scripted import ScriptedServer
+from hpcbench.launch.planning.proposal import Request, propose
+from hpcbench.launch.prepare.downloads import fetch
+from hpcbench.launch.prepare.installs import environment_of
+from hpcbench.launch.serving.script import Script
+from hpcbench.launch.serving.scripted import ScriptedServer
 from hpcbench.sandbox.jail import Jail
 from hpcbench.store.history import read_history
 from hpcbench.store.transcript import read_transcript

@@ -18,7 +18,7 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.terms import Kind, Status, SubmissionMode
 from hpcbench.core.wire import EpisodeEnd
 from hpcbench.judge.service.ending import Rescue, slot_grade
-from hpcbench.launch.owed import owed_retimings
+from hpcbench.launch.waves.owed import owed_retimings
 from hpcbench.store.history import GradeRow
 from hpcbench.store.jobs import read_jobs
 from hpcbench.store.ledger import standings

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from hpcbench.launch.live import latest_board
+from hpcbench.launch.node.live import latest_board
 from tests.ranks.support import mpi
 from tests.support import need
 

@@ -9,13 +9,13 @@ from hpcbench.core.settings import Conditions, Operations
 from hpcbench.core.setup import Setup
 from hpcbench.core.terms import Cause, Kind, Outcome, Role, Status, Stop
 from hpcbench.judge.lanes import Cpu
-from hpcbench.launch.cpus import cpus_of_seats
-from hpcbench.launch.endings import ending_of
-from hpcbench.launch.environment import gpu_variables
 from hpcbench.launch.executors import State
 from hpcbench.launch.executors.slurm import ENDED
-from hpcbench.launch.outcomes import Ending, settle
-from hpcbench.launch.shape import wave_seats
+from hpcbench.launch.node.cpus import cpus_of_seats
+from hpcbench.launch.node.environment import gpu_variables
+from hpcbench.launch.planning.shape import wave_seats
+from hpcbench.launch.waves.endings import ending_of
+from hpcbench.launch.waves.outcomes import Ending, settle
 from hpcbench.store.history import GradeRow, History
 from hpcbench.store.jobs import Job, JobSpec, Purpose, Retiming
 from hpcbench.store.rows import EndRow, EpisodeRow

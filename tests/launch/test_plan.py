@@ -5,8 +5,8 @@ import pytest
 import hpcbench
 from hpcbench.core.errors import UserError
 from hpcbench.core.paths import RunPaths
-from hpcbench.launch.proposal import Request, propose
-from hpcbench.launch.reconcile import reconcile
+from hpcbench.launch.planning.proposal import Request, propose
+from hpcbench.launch.planning.reconcile import reconcile
 from hpcbench.store.plan import read_plan
 
 

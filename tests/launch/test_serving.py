@@ -4,8 +4,8 @@ import httpx
 import pytest
 
 from hpcbench.core.terms import Role
-from hpcbench.launch.frozen import job_key
-from hpcbench.launch.live import latest_board
+from hpcbench.launch.node.frozen import job_key
+from hpcbench.launch.node.live import latest_board
 from tests.lab import READY, install_engine, solves
 
 pytestmark = pytest.mark.full

@@ -78,7 +78,7 @@ def main():
         (folder / "script").write_text(json.dumps(SCRIPT))
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
-        command = [sys.executable, "-m", "hpcbench.launch.scripted", folder / "script", "127.0.0.1", str(port)]
+        command = [sys.executable, "-m", "hpcbench.launch.serving.scripted", folder / "script", "127.0.0.1", str(port)]
         server = stack.enter_context(subprocess.Popen(command, env=os.environ | {"SCRIPTED_API_KEY": "key"}))
         stack.callback(server.terminate)
         gateway, conditions, budgets = stack.enter_context(closing(Gateway())), Conditions(max_turns=9999), []

@@ -21,7 +21,7 @@ from hpcbench.judge.ranks.placement import Offer, place
 from hpcbench.kernels.manifest import load_kernel
 from hpcbench.kernels.sizes import check_enough_to_split, edge_sizes, elements
 from hpcbench.kernels.split import Gathered, part, part_of
-from hpcbench.launch.shape import pass_seats, wave_seats
+from hpcbench.launch.planning.shape import pass_seats, wave_seats
 from tests.ranks.support import kernel
 from tests.support import hpcbench
 

@@ -10,7 +10,7 @@ from hpcbench.cli.main import main
 from hpcbench.core.errors import UserError
 from hpcbench.core.terms import SuiteFormat
 from hpcbench.judge.aie.row import Row
-from hpcbench.launch.status import run_status
+from hpcbench.launch.waves.status import run_status
 from hpcbench.suites.adding import add_suite
 from hpcbench.suites.base import Adaptation
 from hpcbench.suites.npueval.results import KEPT, import_results

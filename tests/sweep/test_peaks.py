@@ -12,8 +12,8 @@ from hpcbench.judge.gpu import peaks as measuring
 from hpcbench.judge.roofline import roofline_share
 from hpcbench.kernels.manifest import Kernel, Manifest
 from hpcbench.kernels.work import Work, main_dtype
-from hpcbench.launch.proposal import Request, propose
-from hpcbench.launch.reconcile import _run_differences
+from hpcbench.launch.planning.proposal import Request, propose
+from hpcbench.launch.planning.reconcile import _run_differences
 from tests.support import ROOT
 
 SHIPPED = read_peaks(Workspace(ROOT, ROOT))

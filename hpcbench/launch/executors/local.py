@@ -14,8 +14,8 @@ import psutil
 from hpcbench.core.paths import JobPaths
 from hpcbench.core.record import now_ms
 from hpcbench.launch.executors import Allocation, State
-from hpcbench.launch.frozen import frozen_python
-from hpcbench.launch.live import SILENT_S, has_heartbeat, latest_board
+from hpcbench.launch.node.frozen import frozen_python
+from hpcbench.launch.node.live import SILENT_S, has_heartbeat, latest_board
 from hpcbench.store.jobs import JobSpec, Ticket
 
 OWNER_VARIABLE = "SUBMITTED_BY_PID"
@@ -26,7 +26,7 @@ class Local:
     def submit(self, job: JobPaths, spec: JobSpec, dependency: str | None) -> str:
         import submitit
 
-        from hpcbench.launch.supervisor import supervise
+        from hpcbench.launch.node.supervisor import supervise
 
         variables = frozen_python(job.run) | {OWNER_VARIABLE: str(os.getpid())}
         gpus = os.environ.get("CUDA_VISIBLE_DEVICES")  # submitit blanks it

@@ -16,9 +16,9 @@ from submitit.core.utils import FailedJobError, FailedSubmissionError
 from hpcbench.core.errors import UserError
 from hpcbench.core.paths import JobPaths, RunPaths
 from hpcbench.core.settings import Operations
-from hpcbench.launch.environment import GPU_VARIABLES
-from hpcbench.launch.frozen import frozen_python
-from hpcbench.launch.shape import gpus_per_node
+from hpcbench.launch.node.environment import GPU_VARIABLES
+from hpcbench.launch.node.frozen import frozen_python
+from hpcbench.launch.planning.shape import gpus_per_node
 from hpcbench.store.jobs import JobSpec
 
 STEWARD_MINUTES = 15

@@ -12,7 +12,7 @@ from pathlib import Path
 from hpcbench.core.errors import UserError
 from hpcbench.core.paths import JobPaths
 from hpcbench.launch.executors import Allocation, State
-from hpcbench.launch.live import has_heartbeat
+from hpcbench.launch.node.live import has_heartbeat
 from hpcbench.store.jobs import JobSpec, Purpose, Ticket
 
 # Any other state, known or not, may still run. REQUEUED and SUSPENDED are among those.
@@ -43,7 +43,7 @@ def slurm(*command: str) -> str:
 class Slurm:
     def submit(self, job: JobPaths, spec: JobSpec, dependency: str | None) -> str:
         from hpcbench.launch.executors.sbatch import job_script
-        from hpcbench.launch.supervisor import supervise
+        from hpcbench.launch.node.supervisor import supervise
 
         return job_script(job, spec, dependency).queue(supervise, job.root)
 

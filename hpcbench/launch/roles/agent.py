@@ -18,12 +18,12 @@ from hpcbench.core.files import publish
 from hpcbench.core.paths import JobPaths
 from hpcbench.core.setup import Setup, Slot
 from hpcbench.core.terms import Cause, Engine, Role
-from hpcbench.launch.frozen import endpoint_key, job_key, kernel_folder
-from hpcbench.launch.installs import environment_of
-from hpcbench.launch.live import Address, Facts, Post, Shortfall, is_serving, latest_board
-from hpcbench.launch.outcomes import filled, why_pause
-from hpcbench.launch.shape import margin
-from hpcbench.launch.versions import role_facts
+from hpcbench.launch.node.frozen import endpoint_key, job_key, kernel_folder
+from hpcbench.launch.node.live import Address, Facts, Post, Shortfall, is_serving, latest_board
+from hpcbench.launch.node.versions import role_facts
+from hpcbench.launch.planning.shape import margin
+from hpcbench.launch.prepare.installs import environment_of
+from hpcbench.launch.waves.outcomes import filled, why_pause
 from hpcbench.sandbox.jail import Jail
 from hpcbench.store.history import read_history
 from hpcbench.store.jobs import JobSpec

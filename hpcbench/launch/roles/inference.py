@@ -21,17 +21,17 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.files import publish, read_record
 from hpcbench.core.terms import Engine, Role
 from hpcbench.core.units import format_duration
-from hpcbench.launch.downloads import find_weights, revision_of
-from hpcbench.launch.environment import python_of, wrap
-from hpcbench.launch.frozen import endpoint_key, frozen_python, job_key
-from hpcbench.launch.live import Facts, Post, Rendezvous
-from hpcbench.launch.logs import last_words
-from hpcbench.launch.processes import describe_exit, spawn
-from hpcbench.launch.readiness import Nonsense, NotAnswering, Probe
+from hpcbench.launch.node.environment import python_of, wrap
+from hpcbench.launch.node.frozen import endpoint_key, frozen_python, job_key
+from hpcbench.launch.node.live import Facts, Post, Rendezvous
+from hpcbench.launch.node.processes import describe_exit, spawn
+from hpcbench.launch.node.versions import ROCM_VERSION, role_facts
+from hpcbench.launch.prepare.downloads import find_weights, revision_of
 from hpcbench.launch.roles import RoleFailure
-from hpcbench.launch.script import IMPLEMENTATION
-from hpcbench.launch.serving import ENGINES, Replica
-from hpcbench.launch.versions import ROCM_VERSION, role_facts
+from hpcbench.launch.serving.engines import ENGINES, Replica
+from hpcbench.launch.serving.readiness import Nonsense, NotAnswering, Probe
+from hpcbench.launch.serving.script import IMPLEMENTATION
+from hpcbench.launch.waves.logs import last_words
 from hpcbench.store.jobs import JobSpec
 
 log = logging.getLogger(__name__)

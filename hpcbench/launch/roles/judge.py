@@ -12,12 +12,12 @@ from hpcbench.core.terms import Device, Role
 from hpcbench.judge.config import ServiceConfig, Station
 from hpcbench.judge.machine import check_gpus, check_machine
 from hpcbench.judge.passes import Entry, run_pass
-from hpcbench.launch.frozen import frozen_kernels, job_key, run_secret
-from hpcbench.launch.live import Facts, Post
-from hpcbench.launch.outcomes import retimed
+from hpcbench.launch.node.frozen import frozen_kernels, job_key, run_secret
+from hpcbench.launch.node.live import Facts, Post
+from hpcbench.launch.node.versions import role_facts
+from hpcbench.launch.planning.shape import margin
 from hpcbench.launch.roles.ranks import await_peers, lend_node, ranks_facts
-from hpcbench.launch.shape import margin
-from hpcbench.launch.versions import role_facts
+from hpcbench.launch.waves.outcomes import retimed
 from hpcbench.store.history import read_history, read_sources
 from hpcbench.store.jobs import JobSpec, Purpose
 from hpcbench.store.plan import Plan, read_plan

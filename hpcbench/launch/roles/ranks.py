@@ -14,8 +14,8 @@ from hpcbench.core.files import publish, read_record
 from hpcbench.core.terms import Role
 from hpcbench.judge.config import Peers
 from hpcbench.judge.verdict import Fault
-from hpcbench.launch.frozen import job_key
-from hpcbench.launch.live import Post, Rendezvous
+from hpcbench.launch.node.frozen import job_key
+from hpcbench.launch.node.live import Post, Rendezvous
 from hpcbench.launch.roles import RoleFailure
 from hpcbench.store.jobs import JobSpec, Purpose, Seat
 

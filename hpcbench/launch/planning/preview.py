@@ -12,11 +12,11 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.paths import RunPaths, Workspace
 from hpcbench.core.setup import Setup
 from hpcbench.core.terms import Outcome
-from hpcbench.launch.control import continued
-from hpcbench.launch.layers import Resolved
-from hpcbench.launch.preflight import check_one_judge, obstacles
-from hpcbench.launch.proposal import Proposal
-from hpcbench.launch.shape import gpus_per_node, node_hours_at_most, wave_seats
+from hpcbench.launch.planning.layers import Resolved
+from hpcbench.launch.planning.preflight import check_one_judge, obstacles
+from hpcbench.launch.planning.proposal import Proposal
+from hpcbench.launch.planning.shape import gpus_per_node, node_hours_at_most, wave_seats
+from hpcbench.launch.waves.control import continued
 from hpcbench.store.jobs import JobSpec, Purpose, read_jobs
 from hpcbench.store.ledger import standings
 

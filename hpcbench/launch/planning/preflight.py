@@ -8,9 +8,9 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.settings import Environment
 from hpcbench.core.setup import Setup
 from hpcbench.core.terms import Device, Engine
-from hpcbench.launch.downloads import missing_downloads
-from hpcbench.launch.frozen import endpoint_key
-from hpcbench.launch.shape import gpus_per_node, wave_seats
+from hpcbench.launch.node.frozen import endpoint_key
+from hpcbench.launch.planning.shape import gpus_per_node, wave_seats
+from hpcbench.launch.prepare.downloads import missing_downloads
 from hpcbench.store.jobs import Seat
 
 

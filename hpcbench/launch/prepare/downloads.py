@@ -9,8 +9,8 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.files import publish
 from hpcbench.core.setup import Setup
 from hpcbench.core.terms import Engine, Role
-from hpcbench.launch import installs
-from hpcbench.launch.environment import image_path, is_reference
+from hpcbench.launch.node.environment import image_path, is_reference
+from hpcbench.launch.prepare import installs
 
 WEIGHTED_ENGINES = (Engine.VLLM, Engine.SGLANG, Engine.LLAMACPP)
 # Hubs keep other formats and the authors' own checkpoints beside the safetensors, at several times the size.

@@ -17,15 +17,15 @@ from hpcbench.core.record import now_ms
 from hpcbench.core.settings import Environment
 from hpcbench.core.terms import Cause, Engine, Role
 from hpcbench.judge.lanes import available_cpus
-from hpcbench.launch.cpus import cpus_of_seats
-from hpcbench.launch.environment import gpu_variables, python_of, wrap
 from hpcbench.launch.executors import Allocation, executor_for
-from hpcbench.launch.frozen import frozen_python, require_frozen
-from hpcbench.launch.installs import environment_of
-from hpcbench.launch.live import HEARTBEAT_S, Board, NodeRecord, Post, SeatEnd
-from hpcbench.launch.logs import last_words
-from hpcbench.launch.processes import describe_exit, end_groups, spawn
+from hpcbench.launch.node.cpus import cpus_of_seats
+from hpcbench.launch.node.environment import gpu_variables, python_of, wrap
+from hpcbench.launch.node.frozen import frozen_python, require_frozen
+from hpcbench.launch.node.live import HEARTBEAT_S, Board, NodeRecord, Post, SeatEnd
+from hpcbench.launch.node.processes import describe_exit, end_groups, spawn
+from hpcbench.launch.prepare.installs import environment_of
 from hpcbench.launch.roles import USER_ERROR_EXIT
+from hpcbench.launch.waves.logs import last_words
 from hpcbench.store.jobs import JobSpec, Purpose, Seat, Ticket
 
 TICK_S = 0.2

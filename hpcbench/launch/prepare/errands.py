@@ -8,19 +8,19 @@ from hpcbench.core.files import read_record
 from hpcbench.core.paths import Workspace
 from hpcbench.core.setup import Setup
 from hpcbench.core.terms import DEFAULT_VARIANT, NO_PACKET, Device, Engine, Language
-from hpcbench.launch.downloads import missing_downloads
-from hpcbench.launch.endings import ending_of, states_of, stop_jobs
 from hpcbench.launch.executors import executor_for
-from hpcbench.launch.freeze import freeze_inputs, new_folder
-from hpcbench.launch.layers import Resolved
-from hpcbench.launch.live import Facts, latest_board
 from hpcbench.launch.locking import locked
-from hpcbench.launch.preflight import seat_obstacles, site_obstacles
-from hpcbench.launch.proposal import SetupBuilder
-from hpcbench.launch.shape import check_model_fits, server_seats, wave_seats
-from hpcbench.launch.sharing import Servers, serves
-from hpcbench.launch.site import Site
-from hpcbench.launch.steward import launch
+from hpcbench.launch.node.live import Facts, latest_board
+from hpcbench.launch.planning.layers import Resolved
+from hpcbench.launch.planning.preflight import seat_obstacles, site_obstacles
+from hpcbench.launch.planning.proposal import SetupBuilder
+from hpcbench.launch.planning.shape import check_model_fits, server_seats, wave_seats
+from hpcbench.launch.planning.site import Site
+from hpcbench.launch.prepare.downloads import missing_downloads
+from hpcbench.launch.serving.sharing import Servers, serves
+from hpcbench.launch.waves.endings import ending_of, states_of, stop_jobs
+from hpcbench.launch.waves.freeze import freeze_inputs, new_folder
+from hpcbench.launch.waves.steward import launch
 from hpcbench.store.jobs import Job, JobSpec, Purpose, Seat
 
 CHECKUP_LIMIT_S = 600

@@ -10,16 +10,16 @@ from hpcbench.core.files import publish, publish_once, read_record
 from hpcbench.core.paths import RunPaths, Workspace
 from hpcbench.core.terms import CLOSING_PASS, LIVE_PASS
 from hpcbench.core.units import check_name
-from hpcbench.launch.endings import settle_ended, states_of, stop_jobs
 from hpcbench.launch.executors import executor_for
-from hpcbench.launch.freeze import freeze, new_folder
 from hpcbench.launch.locking import locked
-from hpcbench.launch.owed import Order, Orders, by_line, last_settled_wave, pass_line
-from hpcbench.launch.preflight import check_one_judge, obstacles
-from hpcbench.launch.proposal import Proposal
-from hpcbench.launch.reconcile import reconcile
-from hpcbench.launch.sharing import Servers, serves
-from hpcbench.launch.steward import Step, advance, dismiss
+from hpcbench.launch.planning.preflight import check_one_judge, obstacles
+from hpcbench.launch.planning.proposal import Proposal
+from hpcbench.launch.planning.reconcile import reconcile
+from hpcbench.launch.serving.sharing import Servers, serves
+from hpcbench.launch.waves.endings import settle_ended, states_of, stop_jobs
+from hpcbench.launch.waves.freeze import freeze, new_folder
+from hpcbench.launch.waves.owed import Order, Orders, by_line, last_settled_wave, pass_line
+from hpcbench.launch.waves.steward import Step, advance, dismiss
 from hpcbench.store.jobs import Job, Void, read_jobs
 from hpcbench.store.ledger import standings
 from hpcbench.store.plan import Plan, read_plan

@@ -8,8 +8,8 @@ from hpcbench.agents.optimizers import compilers, harnesses
 from hpcbench.core.errors import UserError, unknown
 from hpcbench.core.setup import Identity
 from hpcbench.core.terms import DEFAULT_HARNESS, DEFAULT_VARIANT, NO_PACKET, Device, Language
-from hpcbench.launch.experiments import Axis, Experiment, PairRule
-from hpcbench.launch.site import concerns_compilers
+from hpcbench.launch.planning.experiments import Axis, Experiment, PairRule
+from hpcbench.launch.planning.site import concerns_compilers
 from hpcbench.store.plan import Pair
 
 MAX_SETUPS = 10_000

@@ -18,12 +18,12 @@ from hpcbench.core.files import publish, publish_once, read_record
 from hpcbench.core.paths import JobPaths, RunPaths
 from hpcbench.core.record import Record
 from hpcbench.core.settings import Operations
-from hpcbench.launch.endings import node_hours_spent, settle_ended
 from hpcbench.launch.executors import Executor, executor_for
 from hpcbench.launch.executors.slurm import Slurm
 from hpcbench.launch.locking import locked
-from hpcbench.launch.owed import Orders, next_jobs
-from hpcbench.launch.sharing import Servers
+from hpcbench.launch.serving.sharing import Servers
+from hpcbench.launch.waves.endings import node_hours_spent, settle_ended
+from hpcbench.launch.waves.owed import Orders, next_jobs
 from hpcbench.store.jobs import Job, JobSpec, Ticket, read_jobs
 from hpcbench.store.plan import Plan, read_plan
 

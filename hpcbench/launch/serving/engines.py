@@ -7,8 +7,8 @@ from pathlib import Path
 
 from hpcbench.core.settings import Serving
 from hpcbench.core.terms import Engine
-from hpcbench.launch.live import Rendezvous
-from hpcbench.launch.scripted import KEY_VARIABLE
+from hpcbench.launch.node.live import Rendezvous
+from hpcbench.launch.serving.scripted import KEY_VARIABLE
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,7 +127,14 @@ def llamacpp(replica: Replica) -> Server:
 
 
 def scripted(replica: Replica) -> Server:
-    command = [replica.python, "-m", "hpcbench.launch.scripted", str(replica.weights), replica.bind, str(replica.port)]
+    command = [
+        replica.python,
+        "-m",
+        "hpcbench.launch.serving.scripted",
+        str(replica.weights),
+        replica.bind,
+        str(replica.port),
+    ]
     command += [word for name, path in replica.implementations.items() for word in (name, str(path))]
     return Server(command, ["echo", "scripted replies, not a language model"], {}, {KEY_VARIABLE: replica.key})
 

@@ -11,8 +11,8 @@ from pathlib import Path
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import digest, publish_once, shown
 from hpcbench.core.paths import STAMP_FORMAT, RunPaths
-from hpcbench.launch.frozen import kernel_folder
-from hpcbench.launch.proposal import Proposal, code_folders
+from hpcbench.launch.node.frozen import kernel_folder
+from hpcbench.launch.planning.proposal import Proposal, code_folders
 
 
 def new_folder(parent: Path, name: str) -> RunPaths:

@@ -14,7 +14,7 @@ from hpcbench.core.record import Record
 from hpcbench.core.terms import DEFAULT_HARNESS, DEFAULT_VARIANT, NO_PACKET, Device, Language
 from hpcbench.core.units import Many, Name, check_name
 from hpcbench.kernels.selectors import Catalog
-from hpcbench.launch.layers import Layer, yaml_layer
+from hpcbench.launch.planning.layers import Layer, yaml_layer
 
 Axis = Literal["model", "compiler", "optimizer", "language", "packet", "harness", "device", "variant"]
 MAX_REPEATS = 1000

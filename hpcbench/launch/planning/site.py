@@ -15,7 +15,7 @@ from hpcbench.core.grade import Grading
 from hpcbench.core.paths import Workspace
 from hpcbench.core.settings import Environment, Operations
 from hpcbench.core.terms import Engine, StartFrom
-from hpcbench.launch.layers import (
+from hpcbench.launch.planning.layers import (
     Assignment,
     Layer,
     Resolved,

@@ -5,9 +5,9 @@ from fnmatch import fnmatchcase
 
 from hpcbench.core.errors import UserError, unknown
 from hpcbench.core.setup import Setup
-from hpcbench.launch.layers import flatten
-from hpcbench.launch.matrix import declared_pairs
-from hpcbench.launch.proposal import Proposal
+from hpcbench.launch.planning.layers import flatten
+from hpcbench.launch.planning.matrix import declared_pairs
+from hpcbench.launch.planning.proposal import Proposal
 from hpcbench.store.plan import Pair, Plan
 
 SHOWN_DIFFERENCES = 12

@@ -22,13 +22,13 @@ from hpcbench.judge.gpu.compilers import ONLY_ON
 from hpcbench.kernels.manifest import Kernel
 from hpcbench.kernels.selectors import Catalog
 from hpcbench.kernels.sizes import check_enough_to_split
-from hpcbench.launch import installs
-from hpcbench.launch.experiments import Experiment, read_experiment, read_study
-from hpcbench.launch.layers import Resolved
-from hpcbench.launch.matrix import declared_pairs, expand
-from hpcbench.launch.script import find_implementations
-from hpcbench.launch.shape import check_shape
-from hpcbench.launch.site import Site
+from hpcbench.launch.planning.experiments import Experiment, read_experiment, read_study
+from hpcbench.launch.planning.layers import Resolved
+from hpcbench.launch.planning.matrix import declared_pairs, expand
+from hpcbench.launch.planning.shape import check_shape
+from hpcbench.launch.planning.site import Site
+from hpcbench.launch.prepare import installs
+from hpcbench.launch.serving.script import find_implementations
 from hpcbench.store.plan import CostCard, Plan, PlannedKernel
 
 MAX_SLOTS = 2_000_000

@@ -8,7 +8,7 @@ from hpcbench.core.settings import Conditions, Operations
 from hpcbench.core.setup import Setup
 from hpcbench.core.terms import Device, Engine, Role
 from hpcbench.core.units import format_duration
-from hpcbench.launch.layers import Resolved
+from hpcbench.launch.planning.layers import Resolved
 from hpcbench.store.jobs import Seat
 
 GPU_ENGINES = (Engine.VLLM, Engine.SGLANG)

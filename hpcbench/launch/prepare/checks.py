@@ -11,9 +11,9 @@ from hpcbench.core.files import publish_once
 from hpcbench.core.grade import Grading
 from hpcbench.core.paths import Workspace
 from hpcbench.core.terms import Language
-from hpcbench.launch.live import Facts
 from hpcbench.launch.locking import locked
-from hpcbench.launch.site import Site
+from hpcbench.launch.node.live import Facts
+from hpcbench.launch.planning.site import Site
 
 Check = Callable[[], dict[str, str]]
 

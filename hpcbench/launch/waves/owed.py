@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from hpcbench.core.record import Record
 from hpcbench.core.setup import Setup, Slot
 from hpcbench.core.terms import CLOSING_PASS, Cause, Outcome
-from hpcbench.launch.shape import pass_seats, wave_seats
+from hpcbench.launch.planning.shape import pass_seats, wave_seats
 from hpcbench.store.jobs import Job, JobSpec, Purpose, Retiming
 from hpcbench.store.ledger import Standing, pass_grades, standings
 from hpcbench.store.plan import Plan

@@ -1,0 +1,194 @@
+"""The paths of a run, of its jobs, and of each start of a job."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+STAMP_FORMAT = "%Y%m%d-%H%M%S"
+
+
+@dataclass(frozen=True)
+class RunPaths:
+    root: Path
+
+    @property
+    def name(self) -> str:
+        return self.root.name
+
+    @property
+    def stamp(self) -> str:
+        return match[0] if (match := re.search(r"\d{8}-\d{6}$", self.name)) else ""
+
+    @property
+    def plan(self) -> Path:
+        return self.root / "plan.json"
+
+    @property
+    def secret(self) -> Path:
+        return self.root / "secret"
+
+    @property
+    def lock(self) -> Path:
+        return self.root / ".lock"
+
+    @property
+    def orders(self) -> Path:
+        return self.root / "orders.json"
+
+    @property
+    def steward(self) -> Path:
+        return self.root / "steward"
+
+    @property
+    def steward_ticket(self) -> Path:
+        return self.steward / "ticket.json"
+
+    def steward_logs(self) -> list[Path]:
+        return sorted(self.steward.glob("*_log.out"))
+
+    @property
+    def steward_trouble(self) -> Path:
+        return self.steward / "trouble.json"
+
+    @property
+    def servers(self) -> Path:
+        return self.root.parent / "servers"
+
+    @property
+    def code(self) -> Path:
+        """The folder to put on PYTHONPATH."""
+        return self.root / "frozen" / "code"
+
+    def frozen(self, sha256: str) -> Path:
+        """The frozen copy of a kernel, packet, prompt folder or replies file."""
+        return self.root / "frozen" / sha256[:16]
+
+    def frozen_kernel(self, kernel: str, track: str, sha256: str) -> Path:
+        return self.frozen(sha256) / track / kernel
+
+    def fastest_baseline(self, platform: str, kernel: str, key: str) -> Path:
+        """Which baseline `fastest` settled on. `key` holds the preset and thread count."""
+        return self.root / "baselines" / platform / f"{kernel}.{key}"
+
+    @property
+    def analysis(self) -> Path:
+        return self.root / "analysis"
+
+    @property
+    def packed_figures(self) -> Path:
+        """Only in a run that came from an artifact: its study's `figures:` when it was packed."""
+        return self.root / "figures.json"
+
+    def frozen_files(self) -> list[Path]:
+        """What was frozen at launch, and the baselines that were settled since."""
+        found = [*self.root.glob("frozen/**/*"), *self.root.glob("baselines/**/*")]
+        return sorted(path for path in found if not path.is_dir() and path.parent.name != "__pycache__")
+
+    def job(self, job: str) -> "JobPaths":
+        return JobPaths(self.root / job)
+
+    def jobs(self) -> list["JobPaths"]:
+        return [JobPaths(spec.parent) for spec in sorted(self.root.glob("*/job.json"))]
+
+
+@dataclass(frozen=True)
+class JobPaths:
+    root: Path
+
+    @property
+    def name(self) -> str:
+        return self.root.name
+
+    @property
+    def run(self) -> RunPaths:
+        return RunPaths(self.root.parent)
+
+    @property
+    def spec(self) -> Path:
+        return self.root / "job.json"
+
+    @property
+    def ticket(self) -> Path:
+        return self.root / "ticket.json"
+
+    @property
+    def settlement(self) -> Path:
+        return self.root / "settlement.json"
+
+    @property
+    def void(self) -> Path:
+        return self.root / "void.json"
+
+    @property
+    def cancelled(self) -> Path:
+        return self.root / "cancelled"
+
+    @property
+    def logs(self) -> Path:
+        return self.root / "logs"
+
+    def log(self, role: str, rank: int) -> Path:
+        return self.logs / f"{role}-{rank}.log"
+
+    def shard(self, rank: int, name: str) -> Path:
+        """Each judge process writes a file of its own, so a shard never has two writers."""
+        return self.root / "judge" / f"rank-{rank}" / f"{name}.db"
+
+    def shards(self) -> list[Path]:
+        return sorted(self.root.glob("judge/rank-*/*.db"))
+
+    def start(self, number: int) -> "StartPaths":
+        return StartPaths(self.root / f"start-{number}")
+
+    def starts(self) -> list["StartPaths"]:
+        """Oldest first."""
+        return sorted(map(StartPaths, self.root.glob("start-*")), key=lambda start: start.number)
+
+    def node_logs(self) -> list[Path]:
+        """The supervisors' output, under submitit's names."""
+        return sorted(self.logs.glob("*_log.out"))
+
+    @property
+    def clients(self) -> Path:
+        """A `serve` job's list of the waves that use it."""
+        return self.root / "clients"
+
+    def transcript(self, episode_id: str) -> Path:
+        return self.root / "episodes" / f"{episode_id}.jsonl"
+
+    def transcripts(self) -> list[Path]:
+        return sorted(self.root.glob("episodes/*.jsonl"))
+
+    def only_submission(self, episode_id: str) -> Path:
+        """Claimed by the judge that takes an episode's one submission, under `single` and `blind`."""
+        return self.root / "episodes" / f"{episode_id}.submitted"
+
+    def episode_closed(self, episode_id: str) -> Path:
+        """Tells every judge of the job that the episode's token grades nothing more."""
+        return self.root / "episodes" / f"{episode_id}.closed"
+
+
+@dataclass(frozen=True)
+class StartPaths:
+    """Where the roles of one start of a job find each other. Slurm starts a job again when it requeues it."""
+
+    root: Path
+
+    @property
+    def number(self) -> int:
+        return int(self.root.name.removeprefix("start-"))
+
+    def node(self, index: int) -> Path:
+        return self.root / f"node-{index}.json"
+
+    def nodes(self) -> list[Path]:
+        return sorted(self.root.glob("node-*.json"))
+
+    def seat(self, role: str, rank: int, record: str) -> Path:
+        return self.root / f"{role}-{rank}.{record}.json"
+
+    def seats(self, role: str, record: str) -> list[Path]:
+        return sorted(self.root.glob(f"{role}-*.{record}.json"))
+
+    def claim(self, index: int) -> Path:
+        return self.root / "claims" / str(index)

@@ -1,0 +1,1 @@
+"""Getting a site ready, outside any run: `init`, `prepare`, `doctor` and `serve`."""
