@@ -6,8 +6,7 @@ from typing import Annotated
 import typer
 
 from hpcbench.cli import analysis_options as shared
-from hpcbench.cli.judge import printable
-from hpcbench.cli.options import JsonOption, RunArgument, WorkspaceOption, console, print_json, table
+from hpcbench.cli.options import JsonOption, RunArgument, WorkspaceOption, console, print_json, printable, table
 
 app = typer.Typer(help="Measure a run's AIE sources on an NPU, through NPUEval.", no_args_is_help=True)
 

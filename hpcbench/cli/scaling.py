@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from hpcbench.cli.judge import (
+from hpcbench.cli.judge_options import (
     DeviceOption,
     FlagOption,
     IsolationOption,
@@ -14,12 +14,11 @@ from hpcbench.cli.judge import (
     LibraryOption,
     PresetOption,
     TimeoutOption,
-    printable,
     read_grading,
     read_source,
     select_kernel,
 )
-from hpcbench.cli.options import JsonOption, WorkspaceOption, console, print_json, split, table
+from hpcbench.cli.options import JsonOption, WorkspaceOption, console, print_json, printable, split, table
 from hpcbench.core.errors import UserError
 from hpcbench.core.terms import Device
 

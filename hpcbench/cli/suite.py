@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hpcbench.cli import suite_results, suite_runners
-from hpcbench.cli.judge import IsolationOption, TimeoutOption, read_grading
+from hpcbench.cli.judge_options import IsolationOption, TimeoutOption, read_grading
 from hpcbench.cli.options import JsonOption, WorkspaceOption, console, print_json, split, table
 from hpcbench.core.errors import UserError
 from hpcbench.core.terms import Device, Language, Preset, SuiteFormat

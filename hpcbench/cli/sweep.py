@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
-from hpcbench.cli.judge import IsolationOption, TimeoutOption, read_grading, select_kernels
+from hpcbench.cli.judge_options import IsolationOption, TimeoutOption, read_grading, select_kernels
 from hpcbench.cli.options import JsonOption, WorkspaceOption, split
 from hpcbench.cli.peaks import need_card
 from hpcbench.core.errors import UserError, unknown

@@ -13,7 +13,7 @@ from hpcbench.launch.locking import locked
 from hpcbench.launch.node.live import Facts, latest_board
 from hpcbench.launch.planning.layers import Resolved
 from hpcbench.launch.planning.preflight import seat_obstacles, site_obstacles
-from hpcbench.launch.planning.proposal import SetupBuilder
+from hpcbench.launch.planning.setups import SetupBuilder
 from hpcbench.launch.planning.shape import check_model_fits, server_seats, wave_seats
 from hpcbench.launch.planning.site import Site
 from hpcbench.launch.prepare.downloads import missing_downloads

@@ -1,0 +1,82 @@
+"""The options of the commands that grade, and what they are read into."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from hpcbench.cli.options import split
+from hpcbench.core.errors import UserError
+from hpcbench.core.terms import Baseline, Device, Isolation, Language, Preset
+
+if TYPE_CHECKING:
+    from hpcbench.core.grade import Grading, Source
+    from hpcbench.kernels.manifest import Kernel
+
+KernelArgument = Annotated[str, typer.Argument(metavar="KERNEL", help="A kernel's id or folder.")]
+FileArgument = Annotated[Path, typer.Argument(metavar="FILE", help="The source.")]
+KernelsOption = Annotated[
+    list[str], typer.Option("--kernels", metavar="SELECTOR", help="Ids, tracks, tags or folders.")
+]
+LanguageOption = Annotated[Language | None, typer.Option(help="Default: by the file's suffix.")]
+DeviceOption = Annotated[Device | None, typer.Option(help="Default: the language's own. Python on gpu is torch.")]
+PresetOption = Annotated[Preset | None, typer.Option(case_sensitive=False, help="Default: M.")]
+ThreadsOption = Annotated[int | None, typer.Option(metavar="N", help="Default: the cores of a NUMA domain, up to 8.")]
+RanksOption = Annotated[int | None, typer.Option(metavar="N", help="For a multi-node kernel. Default: 2.")]
+RankNodesOption = Annotated[int | None, typer.Option(metavar="N", help="Nodes of this Slurm allocation. Default: 1.")]
+BaselineOption = Annotated[Baseline | None, typer.Option(help="Default: the kernel's own.")]
+IsolationOption = Annotated[Isolation | None, typer.Option(help="Default: auto.")]
+TimeoutOption = Annotated[
+    float | None, typer.Option("--timeout", metavar="SECONDS", help="For one call. Default: scaled to the baseline.")
+]
+FlagOption = Annotated[list[str] | None, typer.Option("--flag", help="An allowed compiler flag: --flag=-O2.")]
+LibraryOption = Annotated[list[str] | None, typer.Option("--library", help="A library to allow, such as openblas.")]
+
+
+def read_grading(**options: Any) -> "Grading":
+    """Each setting from its option, else from its HPCBENCH_* variable, else the default."""
+    from hpcbench.core.document import validate
+    from hpcbench.core.grade import Grading
+
+    given = {key: value for key, value in options.items() if value not in (None, ())}
+    variables = {key: value for key in Grading.model_fields if (value := os.environ.get(f"HPCBENCH_{key.upper()}"))}
+    flags = {"call_timeout": "--timeout", "libraries": "--library"}
+
+    def where(keys: tuple[str | int, ...]) -> str:
+        key = str(keys[0])
+        return flags.get(key, f"--{key.replace('_', '-')}") if key in given else f"HPCBENCH_{key.upper()}"
+
+    return validate(Grading, variables | given, where)
+
+
+def select_kernels(selectors: list[str], workspace: Path | None) -> "list[Kernel]":
+    from hpcbench.core.paths import Workspace
+    from hpcbench.kernels.selectors import Catalog
+
+    if not split(selectors):
+        raise UserError("no kernel is named. Name a kernel, a track or a tag.")
+    return Catalog(Workspace.find(workspace)).select(split(selectors))
+
+
+def select_kernel(selector: str, workspace: Path | None) -> "Kernel":
+    from hpcbench.core.paths import Workspace
+    from hpcbench.kernels.selectors import Catalog
+
+    return Catalog(Workspace.find(workspace)).one(selector)
+
+
+def read_source(
+    file: Path, language: Language | None, flags: list[str] | None, libraries: list[str] | None
+) -> "Source":
+    from hpcbench.core.files import read_text
+    from hpcbench.core.grade import Source
+    from hpcbench.judge.languages import MAX_SOURCE_BYTES, language_of
+
+    text = read_text(file, MAX_SOURCE_BYTES)
+    return Source(
+        language=language or language_of(file),
+        source=text,
+        flags=tuple(split(flags)),
+        libraries=tuple(split(libraries)),
+    )
