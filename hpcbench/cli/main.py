@@ -1,31 +1,38 @@
 """The `hpcbench` command."""
 
+import importlib
 import io
+import os
 import sys
 
 import typer
 
-from hpcbench.cli import (
-    analysis,
-    episode,
-    judge,
-    kernels,
-    launch,
-    npueval,
-    peaks,
-    publishing,
-    runner,
-    runs,
-    scaling,
-    site,
-    suite,
-    sweep,
-    tags,
-)
 from hpcbench.core.errors import UserError
 
+# Where the commands are, in the order of `--help`: a module, its Typer, and the name of their group if they have one.
+COMMANDS = (
+    ("hpcbench.cli.launch", "app", None),
+    ("hpcbench.cli.episode", "app", None),
+    ("hpcbench.cli.runs", "app", None),
+    ("hpcbench.cli.site", "app", None),
+    ("hpcbench.cli.analysis", "app", None),
+    ("hpcbench.cli.publishing", "app", None),
+    ("hpcbench.cli.judge", "app", None),
+    ("hpcbench.cli.scaling", "app", None),
+    ("hpcbench.cli.peaks", "app", None),
+    ("hpcbench.cli.sweep", "app", None),
+    ("hpcbench.cli.kernels", "app", "kernels"),
+    ("hpcbench.cli.tags", "app", "tags"),
+    ("hpcbench.cli.suite", "app", "suite"),
+    ("hpcbench.cli.runner", "app", "runner"),
+    ("hpcbench.cli.npueval", "app", "npueval"),
+    ("hpcbench.cli.publishing", "artifacts", "artifacts"),
+    ("hpcbench.cli.runs", "grade_under", "grade-under"),
+)
 
-def build_app() -> typer.Typer:
+
+def build_app(command: str | None = None) -> typer.Typer:
+    """All the commands, or only the module's that has `command`: Typer takes a millisecond or two for each."""
     app = typer.Typer(
         help="Which model, language, packet or harness writes the fastest correct kernels, and how sure are we?",
         no_args_is_help=True,
@@ -33,23 +40,28 @@ def build_app() -> typer.Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
-    for group in (launch, episode, runs, site, analysis, publishing, judge, scaling, peaks, sweep):
-        app.add_typer(group.app)
-    app.add_typer(kernels.app, name="kernels")
-    app.add_typer(tags.app, name="tags")
-    app.add_typer(suite.app, name="suite")
-    app.add_typer(runner.app, name="runner")
-    app.add_typer(npueval.app, name="npueval")
-    app.add_typer(publishing.artifacts, name="artifacts")
-    app.add_typer(runs.grade_under, name="grade-under")
+    parts = []
+    for module, attribute, group in COMMANDS:
+        parts.append((getattr(importlib.import_module(module), attribute), group))
+        if command in ([group] if group else _names(parts[-1][0])):
+            parts = parts[-1:]
+            break
+    for part, group in parts:
+        app.add_typer(part, name=group)
     return app
 
 
+def _names(part: typer.Typer) -> list[str]:
+    return [each.name or each.callback.__name__ for each in part.registered_commands if each.callback]
+
+
 def main(arguments: list[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # looking for them reads every installed package's metadata
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # models write characters that a terminal's encoding may lack
     try:
-        build_app()(arguments, prog_name="hpcbench")
+        build_app(*arguments[:1])(arguments, prog_name="hpcbench")
     except UserError as error:
         print(error, file=sys.stderr)
         sys.exit(2)

@@ -4,32 +4,36 @@ import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import typer
-from rich.console import Console, Group, RenderableType
 
-from hpcbench.cli.options import console, table
+from hpcbench.cli.options import console
 from hpcbench.core.errors import UserError
 from hpcbench.core.paths import RunPaths
 from hpcbench.launch.waves.status import RunStatus, run_status
-from hpcbench.launch.waves.steward import Step
 from hpcbench.store.jobs import NodeHours
 from hpcbench.store.plan import read_plan
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from hpcbench.launch.waves.steward import Step
 
 INTERRUPTED_EXIT = 130
 SHORT_REASON = 32
 
 
-def status_view(status: RunStatus, *, hours: bool) -> RenderableType:
-    columns = ["setup", ">planned", ">running", ">solved", ">failed", ">owed"]
-    shown = table(*columns, *([">loading", ">working", ">idle"] if hours else []), "why")
+def status_view(status: RunStatus, *, hours: bool) -> str:
+    """Plain text, since rich takes a millisecond for each row."""
+    rows = [["setup", "planned", "running", "solved", "failed", "owed", *["loading", "working", "idle"] * hours, "why"]]
     footnotes = [status.note] if status.note else []
 
     def add(name: str, counts: list[object], spent: NodeHours, why: str) -> None:
         if len(why) > SHORT_REASON:
             footnotes.append(f"{name}: {why}")
             why = "see below"
-        shown.add_row(name, *map(str, counts), *(f"{value:.2f}" for _, value in spent if hours), why)
+        rows.append([name, *map(str, counts), *(f"{value:.2f}" for _, value in spent if hours), why])
 
     for each in status.setups:
         name = each.setup + (f" (revision {each.revision})" if each.revision > 1 else "") + "*" * each.scripted
@@ -47,11 +51,15 @@ def status_view(status: RunStatus, *, hours: bool) -> RenderableType:
         footnotes.append("* scripted replies, not a language model")
     if hours:
         footnotes.append("Loading, working and idle are node-hours.")
-    return Group(shown, *footnotes)
+    first, *widths, _ = (max(map(len, column)) for column in zip(*rows, strict=True))
+    lines = [
+        "  ".join([name.ljust(first), *map(str.rjust, counts, widths), why]).rstrip() for name, *counts, why in rows
+    ]
+    return "\n".join([lines[0], "-" * max(map(len, lines)), *lines[1:], *footnotes])
 
 
 @contextmanager
-def live_status(run: RunPaths, out: Console, *, hours: bool) -> Iterator[Callable[[], bool]]:
+def live_status(run: RunPaths, out: "Console", *, hours: bool) -> Iterator[Callable[[], bool]]:
     """Yields a function that redraws, and says whether the run still has jobs. A pipe gets a line for each change."""
     from rich.live import Live
 
@@ -77,7 +85,7 @@ def live_status(run: RunPaths, out: Console, *, hours: bool) -> Iterator[Callabl
         yield tick
 
 
-def check_step(step: Step) -> None:
+def check_step(step: "Step") -> None:
     if step.refusal:
         later = "They follow as the queued ones end, and submitting" if step.active else "Submitting"
         raise UserError(f"{step.refusal}\n{step.deferred} job(s) were not queued. {later} again sends only those.")
@@ -103,7 +111,7 @@ def follow(run: RunPaths, *, to_stderr: bool) -> bool:
         )
         raise typer.Exit(INTERRUPTED_EXIT) from None
     if (status := run_status(run)).state != "complete":
-        console(stderr=True).print(
-            status_view(status, hours=False), f"\n{run.name} is not complete. Submit again to go on."
+        print(
+            f"{status_view(status, hours=False)}\n\n{run.name} is not complete. Submit again to go on.", file=sys.stderr
         )
     return status.state == "complete"

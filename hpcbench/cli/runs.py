@@ -55,9 +55,9 @@ def status(
     from hpcbench.core.paths import Workspace
     from hpcbench.launch.waves.status import run_status
 
-    paths, out = Workspace.find(workspace).find_run(run), console(stderr=as_json)
+    paths = Workspace.find(workspace).find_run(run)
     if watch:
-        with live_status(paths, out, hours=True) as tick:
+        with live_status(paths, console(stderr=as_json), hours=True) as tick:
             while tick():
                 time.sleep(WATCH_S)
     found = run_status(paths)
@@ -65,13 +65,13 @@ def status(
         print_json(found.model_dump(mode="json"))
         return
     hint = " Submit again to go on." if found.state == "stopped" else ""
-    out.print(f"{found.run} is {found.state}.{hint}", status_view(found, hours=True))
+    print(f"{found.run} is {found.state}.{hint}\n{status_view(found, hours=True)}")
     if jobs:
         shown = table("job", ">id", ">nodes", "state", "cause")
         for job in found.jobs:
             cause = f"void: {job.void}" if job.void else f"{job.cause or ''} {job.detail}".strip()
             shown.add_row(job.job, job.job_id, str(job.nodes), job.state, cause)
-        out.print("", shown)
+        console().print("", shown)
 
 
 @app.command()

@@ -4,7 +4,6 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from hpcbench.core.document import read_yaml
 from hpcbench.core.errors import UserError
 from hpcbench.core.paths import Workspace
 from hpcbench.core.record import Record
@@ -27,6 +26,8 @@ class Peaks(Record):
 
 def read_peaks(workspace: Workspace) -> dict[str, Peaks]:
     """By platform. Empty where the workspace has no such file."""
+    from hpcbench.core.document import read_yaml  # a plan holds Peaks, and reading one needs no YAML
+
     if not workspace.peaks.exists():
         return {}
     document = read_yaml(workspace.peaks)

@@ -9,12 +9,9 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
-import psutil
-
 from hpcbench.core.paths import JobPaths
 from hpcbench.core.record import now_ms
 from hpcbench.launch.executors import Allocation, State
-from hpcbench.launch.node.frozen import frozen_python
 from hpcbench.launch.node.live import SILENT_S, has_heartbeat, latest_board
 from hpcbench.store.jobs import JobSpec, Ticket
 
@@ -26,6 +23,7 @@ class Local:
     def submit(self, job: JobPaths, spec: JobSpec, dependency: str | None) -> str:
         import submitit
 
+        from hpcbench.launch.node.frozen import frozen_python
         from hpcbench.launch.node.supervisor import supervise
 
         variables = frozen_python(job.run) | {OWNER_VARIABLE: str(os.getpid())}
@@ -49,6 +47,8 @@ class Local:
         """Nothing to do: a supervisor stops when it sees its job's `cancelled` file."""
 
     def allocation(self, spec: JobSpec) -> Allocation:
+        import psutil
+
         owner, limit = int(os.environ[OWNER_VARIABLE]), spec.setup.operations.time_limit
         job_id = os.environ["SUBMITIT_LOCAL_JOB_ID"]
 
@@ -78,6 +78,8 @@ def _is_running(job: JobPaths, ticket: Ticket) -> bool:
 
 def _belongs_to(job: JobPaths, pid: int) -> bool:
     """Process ids are reused, but only this job's controller and supervisor have its folder as an argument."""
+    import psutil  # `status` needs it only while a job is open
+
     try:
         process = psutil.Process(pid)
         arguments = process.cmdline()

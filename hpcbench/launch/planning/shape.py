@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from hpcbench.core.errors import UserError
 from hpcbench.core.settings import Conditions, Operations
 from hpcbench.core.setup import Setup
 from hpcbench.core.terms import Device, Engine, Role
 from hpcbench.core.units import format_duration
-from hpcbench.launch.planning.layers import Resolved
 from hpcbench.store.jobs import Seat
+
+if TYPE_CHECKING:  # `status` comes here, and reads no layers
+    from hpcbench.launch.planning.layers import Resolved
 
 GPU_ENGINES = (Engine.VLLM, Engine.SGLANG)
 MAX_MARGIN_S = 120
@@ -121,7 +124,7 @@ def gpus_per_node(seats: Sequence[Seat]) -> int:
     return max((gpu + 1 for seat in seats for gpu in seat.gpus), default=0)
 
 
-def check_shape(model: str | None, settings: Resolved) -> None:
+def check_shape(model: str | None, settings: "Resolved") -> None:
     """Refuses settings that no job could meet, naming the one to change."""
     conditions, operations = settings.conditions, settings.operations
     if (limit := operations.time_limit) and conditions.budget_time + 2 * margin(limit) > limit:
@@ -139,7 +142,7 @@ def check_shape(model: str | None, settings: Resolved) -> None:
     check_model_fits(model, settings)
 
 
-def check_model_fits(model: str | None, settings: Resolved) -> None:
+def check_model_fits(model: str | None, settings: "Resolved") -> None:
     conditions, operations = settings.conditions, settings.operations
     if (stages := conditions.pipeline_parallel) > 1:
         where = settings.origin("pipeline_parallel")

@@ -26,6 +26,13 @@ class Orders(Record):
     passes: dict[str, Order] = {}
 
 
+class Trouble(Record):
+    """Why the last attempt to move the run on fell short."""
+
+    message: str
+    strikes: int = 0
+
+
 @dataclass(frozen=True)
 class Next:
     specs: list[JobSpec] = field(default_factory=list)

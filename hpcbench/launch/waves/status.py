@@ -13,8 +13,7 @@ from hpcbench.core.terms import CLOSING_PASS, Engine, Outcome
 from hpcbench.launch.executors import State, executor_for
 from hpcbench.launch.waves.endings import ending_of, node_hours_spent, spans_of, states_of
 from hpcbench.launch.waves.outcomes import Ending, settle
-from hpcbench.launch.waves.owed import Orders, by_line, next_jobs, owed_retimings, pass_line
-from hpcbench.launch.waves.steward import Trouble
+from hpcbench.launch.waves.owed import Orders, Trouble, by_line, next_jobs, owed_retimings, pass_line
 from hpcbench.store.history import read_history
 from hpcbench.store.jobs import Job, NodeHours, Ticket, read_jobs
 from hpcbench.store.ledger import Standing, standings

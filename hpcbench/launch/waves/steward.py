@@ -16,14 +16,13 @@ from pathlib import Path
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import publish, publish_once, read_record
 from hpcbench.core.paths import JobPaths, RunPaths
-from hpcbench.core.record import Record
 from hpcbench.core.settings import Operations
 from hpcbench.launch.executors import Executor, executor_for
 from hpcbench.launch.executors.slurm import Slurm
 from hpcbench.launch.locking import locked
 from hpcbench.launch.serving.sharing import Servers
 from hpcbench.launch.waves.endings import node_hours_spent, settle_ended
-from hpcbench.launch.waves.owed import Orders, next_jobs
+from hpcbench.launch.waves.owed import Orders, Trouble, next_jobs
 from hpcbench.store.jobs import Job, JobSpec, Ticket, read_jobs
 from hpcbench.store.plan import Plan, read_plan
 
@@ -31,13 +30,6 @@ STEWARDS_IN_QUEUE = 2  # the running one and its successor
 MAX_STRIKES = 12  # stewards in a row that fail, ten minutes apart, before the run waits for its user
 MAX_WAITED_FOR = 200  # job ids in one dependency
 ARMING_TRIES = 5
-
-
-class Trouble(Record):
-    """Why the last attempt to move the run on fell short."""
-
-    message: str
-    strikes: int = 0
 
 
 @dataclass
