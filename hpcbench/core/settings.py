@@ -87,6 +87,7 @@ class Conditions(Grading, Serving):
     optimas_rounds: Count = 3
     agent_isolation: Isolation = Isolation.AUTO
     agent_network: bool = False
+    agent_memory_limit_gb: float = Field(8, ge=0.1, le=2**20)
     max_reply_tokens: Count | None = None
     temperature: float | None = Field(None, ge=0, le=2)
     reasoning_effort: Literal["none", "minimal", "low", "medium", "high"] | None = None

@@ -49,13 +49,15 @@ class Finished:
 class Jail:
     """Made once for an agent role. No program can read a `hidden` folder, except the parts that its cell names."""
 
-    def __init__(self, scratch: Path, asked: Isolation, *, network: bool, hidden: Iterable[Path] = ()) -> None:
-        here = Path(__file__).parent
-        self._jailer = compile_trusted(scratch / "jailer", here / "jailer.c", here / "landlock.c")
+    def __init__(
+        self, scratch: Path, asked: Isolation, *, network: bool, memory_gb: float, hidden: Iterable[Path] = ()
+    ) -> None:
+        sources = (Path(__file__).with_name(name) for name in ("jailer.c", "landlock.c", "memory.c"))
+        self._jailer = compile_trusted(scratch / "jailer", *sources)
         self._hidden = tuple(
             sorted({path.resolve() for path in (*hidden, scratch) if path.is_dir() and path.parent != path})
         )
-        self._network = network
+        self._network, self._memory_bytes = network, int(memory_gb * 2**30)
         failures = []
         # Bubblewrap first: a network namespace is tighter than Landlock's filter on port numbers.
         for self.isolation in (Isolation.BUBBLEWRAP, Isolation.LANDLOCK) if asked is Isolation.AUTO else (asked,):
@@ -102,7 +104,7 @@ class Jail:
 
     def _command(self, cell: Cell, control: int) -> list[str]:
         readable = (*map(Path, (*SYSTEM, *COMFORTS)), *cell.readable)
-        jailer = [str(self._jailer), f"-s{control}"]
+        jailer = [str(self._jailer), f"-s{control}", f"-m{self._memory_bytes}"]
         if self.isolation is Isolation.LANDLOCK:
             writable = (cell.folder, *DEVICES, *(TERMINALS if cell.terminals else ()))
             rules = [*landlock_rules((*readable, Path("/proc")), self._hidden), *(f"-w{path}" for path in writable)]
@@ -116,7 +118,7 @@ class Jail:
             *("--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"),
             *bind_mounts((*readable, self._jailer), self._hidden),
             *("--bind", str(cell.folder), str(cell.folder), "--chdir", str(cell.cwd), "--remount-ro", "/"),
-            *jailer,
+            *(*jailer, "-t/tmp", "-t/dev"),
             *([] if self._network else [f"-L{cell.port}"]),
         ]
 

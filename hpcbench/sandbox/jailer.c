@@ -1,9 +1,10 @@
 /* The parent of an agent's program, which unlike a submission may do almost anything inside its own folder.
  *
- *     jailer -s SOCKET [-L PORT] [-C PORT] [-l|-r|-w PATH]... -- PROGRAM ARG...
+ *     jailer -s SOCKET -m BYTES [-t MOUNT]... [-L PORT] [-C PORT] [-l|-r|-w PATH]... -- PROGRAM ARG...
  *
  * -L listens on PORT in a private network, and hands that socket out. -C allows TCP to PORT alone. When the program
- * ends, or the control socket closes, every descendant is killed. jail.py is the other end. */
+ * ends, or the control socket closes, every descendant is killed. -m limits their memory, with what they store in each
+ * -t. jail.py is the other end. */
 #include "warden.h"
 
 #include <errno.h>
@@ -29,6 +30,7 @@
 
 #define CANNOT_START 125
 #define FILE_BYTES (1L << 30)
+#define WATCH_MS 100
 #ifdef __x86_64__
 #define ARCHITECTURE AUDIT_ARCH_X86_64
 #else
@@ -37,6 +39,8 @@
 
 enum { CREATE_RULESET = 444, ADD_RULE = 445, RESTRICT_SELF = 446, IO_URING_SETUP = 425, X32_CALLS = 0x40000000 };
 enum { ASK_VERSION = 1, NET_PORT = 2, CONNECT_TCP = 2, SCOPE_SOCKETS_AND_SIGNALS = 3 };
+
+void limit_memory(long long limit, char *const *mounts);
 
 void die(const char *what) {
     perror(what);
@@ -108,10 +112,14 @@ static void kill_descendants(void) {
 
 int main(int argc, char **argv) {
     int control = -1, port = 0;
+    long long memory = 0;
+    char **mounts = calloc(argc, sizeof *mounts), **next_mount = mounts;
     bool landlock = false;
-    for (int option; (option = getopt(argc, argv, "+s:L:C:l:r:w:")) != -1;) {
+    for (int option; (option = getopt(argc, argv, "+s:m:t:L:C:l:r:w:")) != -1;) {
         switch (option) {
         case 's': control = atoi(optarg); break;
+        case 'm': memory = atoll(optarg); break;
+        case 't': *next_mount++ = optarg; break;
         case 'L': hand_out_listener(control, atoi(optarg)); break;
         case 'C': port = atoi(optarg); break;
         case 'l': allow_path(optarg, LIST); break;
@@ -150,7 +158,9 @@ int main(int argc, char **argv) {
     struct pollfd watched[] = {{control, POLLIN, 0}, {signalfd(-1, &blocked, 0), POLLIN, 0}};
     struct signalfd_siginfo drained;
     int status = SIGKILL;
-    for (bool ended = false; !ended && poll(watched, 2, -1) > 0 && !watched[0].revents;) {
+    for (bool ended = false; !ended && poll(watched, 2, WATCH_MS) >= 0 && !watched[0].revents;) {
+        limit_memory(memory, mounts);
+        if (!watched[1].revents) continue;
         if (read(watched[1].fd, &drained, sizeof drained) < 0) break;
         int each_status;
         for (pid_t each; (each = waitpid(-1, &each_status, WNOHANG)) > 0;)

@@ -122,10 +122,14 @@ class Rig:
         (setup,) = proposal.plan.setups
         list(fetch(setup, proposal.inputs))
         url, job = self.judge(setup.conditions.submission_mode)
-        confinement = setup.conditions.agent_isolation, setup.conditions.agent_network
+        conditions = setup.conditions
+        confinement = conditions.agent_isolation, conditions.agent_network, conditions.agent_memory_limit_gb
         if confinement not in self.jails:
             scratch = self.scratch()
-            self.jails[confinement] = scratch, Jail(scratch, confinement[0], network=confinement[1])
+            self.jails[confinement] = (
+                scratch,
+                Jail(scratch, confinement[0], network=confinement[1], memory_gb=confinement[2]),
+            )
         scratch, jail = self.jails[confinement]
         side = ModelSide(
             servers=lambda: servers or [self.server.url],

@@ -67,6 +67,25 @@ def test_it_cannot_read_a_neighbour_a_shard_a_kernel_or_a_key(run, rig, monkeypa
     assert {file.read_text() for file in neighbours} == {"PRIVATE"}
 
 
+def test_its_processes_share_one_memory_limit_and_the_episode_goes_on(run):
+    holder = 'python3 -c \'import time; held = b"x" * ({} << 20); time.sleep(1); print("survived")\''
+    reserver = "python3 -c 'import mmap, time; held = mmap.mmap(-1, 1 << 30); time.sleep(0.3); print(\"survived\")'"
+    result = run(f"{holder.format(70)} & {holder.format(40)}; wait", reserver, memory_limit_gb=0.1)
+
+    together, untouched = result.said("tool")
+    assert (together.splitlines().count("survived"), together.count("may use 0.1 GiB of memory")) == (1, 1)
+    assert untouched == "survived"
+
+
+@pytest.mark.full
+def test_files_in_the_sandboxs_own_memory_count_against_its_limit(rig):
+    need("bwrap")
+    rig.server.play(shell("head -c 60M /dev/zero | tee /tmp/a > /dev/shm/a; sleep 5; echo survived"))
+    (said,) = rig.episode(agent={"isolation": "bubblewrap", "memory_limit_gb": 0.1}).said("tool")
+    assert "may use 0.1 GiB" in said
+    assert "survived" not in said
+
+
 def test_the_judge_is_not_handed_a_link_or_a_pipe_as_the_source(run, tmp_path):
     (tmp_path / "secret").write_text("PRIVATE")
     result = run(f"ln -sf {tmp_path}/secret times2.c; judge score", "rm times2.c; mkfifo times2.c; judge score")
