@@ -11,7 +11,8 @@ from hpcbench.core.grade import Grade, Source
 from hpcbench.core.settings import Conditions
 from hpcbench.core.terms import Stop, SubmissionMode
 from hpcbench.core.wire import Description
-from hpcbench.kernels.manifest import Kernel, load_kernel
+from hpcbench.kernels.loading import load_kernel
+from hpcbench.kernels.manifest import Kernel
 from hpcbench.store.transcript import Entry, Transcript
 
 if TYPE_CHECKING:

@@ -9,7 +9,8 @@ from hpcbench.core.errors import UserError, unknown
 from hpcbench.core.files import read_text, shown
 from hpcbench.core.paths import Workspace
 from hpcbench.core.terms import Track
-from hpcbench.kernels.manifest import Kernel, load_kernel
+from hpcbench.kernels.loading import load_kernel
+from hpcbench.kernels.manifest import Kernel
 
 
 class Catalog:

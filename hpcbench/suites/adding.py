@@ -14,7 +14,8 @@ from hpcbench.core.files import publish, read_record, shown
 from hpcbench.core.paths import SuitePaths, Workspace
 from hpcbench.core.record import Record
 from hpcbench.core.terms import SuiteFormat, SuiteProtocol, Track
-from hpcbench.kernels.manifest import Origin, load_kernel
+from hpcbench.kernels.loading import load_kernel
+from hpcbench.kernels.manifest import Origin
 from hpcbench.kernels.selectors import Catalog
 from hpcbench.suites.base import Adaptation, Draft, Skipped, find_format, inside
 

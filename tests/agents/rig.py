@@ -33,7 +33,7 @@ from hpcbench.core.paths import JobPaths
 from hpcbench.core.terms import SubmissionMode
 from hpcbench.judge.config import ServiceConfig, Station
 from hpcbench.judge.service.server import serve
-from hpcbench.kernels.manifest import load_kernel
+from hpcbench.kernels.loading import load_kernel
 job, kernel, mode = JobPaths(Path(sys.argv[1])), load_kernel(Path(sys.argv[2])), SubmissionMode(sys.argv[3])
 grading = Grading(threads=1)
 station = Station(secret=b"s", scratch=Path(sys.argv[4]), shard=job.shard(0, "a"), job=job)

@@ -47,7 +47,7 @@ sys.modules["torch"] = None
 from hpcbench.agents.compilers.tvm_c import lower
 from hpcbench.core.terms import Language
 from hpcbench.judge.signatures import signature
-from hpcbench.kernels.manifest import load_kernel
+from hpcbench.kernels.loading import load_kernel
 for folder in sys.argv[1:]:
     os.chdir(folder)
     kernel = load_kernel(pathlib.Path("trial"))

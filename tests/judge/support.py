@@ -20,7 +20,7 @@ from hpcbench.core.terms import Language
 from hpcbench.judge.config import ServiceConfig, Station
 from hpcbench.judge.gpu.compilers import gpu_compiler
 from hpcbench.judge.machine import find_compiler
-from hpcbench.kernels.manifest import load_kernel
+from hpcbench.kernels.loading import load_kernel
 from hpcbench.store.snapshot import snapshot
 
 HERE = Path(__file__).parent

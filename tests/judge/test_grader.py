@@ -19,7 +19,7 @@ from hpcbench.judge.grader import Grader
 from hpcbench.judge.languages import LANGUAGES
 from hpcbench.judge.machine import check_machine, has_library
 from hpcbench.judge.signatures import signature, starting_point, stub
-from hpcbench.kernels.manifest import load_kernel
+from hpcbench.kernels.loading import load_kernel
 from tests.judge.support import HERE, SECRET, changed_kernel, kernel, reference
 from tests.support import ROOT, need
 

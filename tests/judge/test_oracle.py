@@ -6,7 +6,7 @@ import hpcbench
 from hpcbench.core.grade import Grading
 from hpcbench.judge.admission import check_kernel
 from hpcbench.judge.local import local_judge
-from hpcbench.kernels.manifest import load_kernel
+from hpcbench.kernels.loading import load_kernel
 
 
 def make(folder, dtype, outputs, body, c_body=None):

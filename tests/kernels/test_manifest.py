@@ -4,7 +4,7 @@ import pytest
 
 from hpcbench.core.errors import UserError
 from hpcbench.core.terms import Baseline, Device, Language, Preset
-from hpcbench.kernels.manifest import load_kernel
+from hpcbench.kernels.loading import load_kernel
 from tests.judge.support import changed_kernel, kernel
 from tests.support import hpcbench
 

@@ -16,7 +16,7 @@ from hpcbench.judge.config import Peers, Station
 from hpcbench.judge.grader import Grader
 from hpcbench.judge.lanes import lanes_for
 from hpcbench.judge.local import LocalJudge
-from hpcbench.kernels.manifest import load_kernel
+from hpcbench.kernels.loading import load_kernel
 
 KEY = b"the key of a test's nodes"
 TWO_NODES = {"rank_nodes": 2, "threads": 1}

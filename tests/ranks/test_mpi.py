@@ -15,7 +15,7 @@ import pytest
 from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Source
 from hpcbench.core.terms import Kind
-from hpcbench.kernels.manifest import load_kernel
+from hpcbench.kernels.loading import load_kernel
 from tests.ranks.support import LONG_S, TWO_NODES, WAITS, grade_waiting, grading_with, kernel, mpi, ranks_alive
 from tests.support import hpcbench, hpcbench_json, need, wait_for
 

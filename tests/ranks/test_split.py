@@ -18,7 +18,7 @@ from hpcbench.judge.describe import describe
 from hpcbench.judge.gpu.cards import NO_CARD
 from hpcbench.judge.lanes import Cpu
 from hpcbench.judge.ranks.placement import Offer, place
-from hpcbench.kernels.manifest import load_kernel
+from hpcbench.kernels.loading import load_kernel
 from hpcbench.kernels.sizes import check_enough_to_split, edge_sizes, elements
 from hpcbench.kernels.split import Gathered, part, part_of
 from hpcbench.launch.planning.shape import pass_seats, wave_seats

@@ -9,7 +9,7 @@ from hpcbench.core.grade import Grading
 from hpcbench.core.paths import Workspace
 from hpcbench.core.terms import Device
 from hpcbench.judge.gpu.cards import find_cards
-from hpcbench.kernels.manifest import load_kernel
+from hpcbench.kernels.loading import load_kernel
 from hpcbench.kernels.reference import Reference
 from hpcbench.suites import native
 from hpcbench.suites.base import Checking

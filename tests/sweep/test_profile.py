@@ -22,7 +22,7 @@ from hpcbench.judge.local import local_judge
 from hpcbench.judge.sweep.frameworks import implementation
 from hpcbench.judge.sweep.grid import Grid, plan_cases
 from hpcbench.judge.toolkit import Toolkit
-from hpcbench.kernels.manifest import load_kernel
+from hpcbench.kernels.loading import load_kernel
 from tests.sweep.conftest import MANIFEST
 
 

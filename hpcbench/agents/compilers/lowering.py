@@ -22,7 +22,8 @@ from hpcbench.agents.compilers.base import Compiler, Package
 from hpcbench.agents.compilers.running import REASON_CHARACTERS, run, scratch, submit_text, unsupported
 from hpcbench.agents.task import Crashed, Task
 from hpcbench.core.terms import Language
-from hpcbench.kernels.manifest import Kernel, load_kernel
+from hpcbench.kernels.loading import load_kernel
+from hpcbench.kernels.manifest import Kernel
 
 RESULT, REASON = "result", "reason"
 OPERATORS: Mapping[type[ast.AST], Callable[[Any, Any], Any]] = {

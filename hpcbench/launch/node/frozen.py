@@ -8,7 +8,8 @@ from pathlib import Path
 from hpcbench.core.errors import UserError
 from hpcbench.core.paths import PACKAGE, JobPaths, RunPaths
 from hpcbench.core.settings import Operations
-from hpcbench.kernels.manifest import Kernel, load_kernel
+from hpcbench.kernels.loading import load_kernel
+from hpcbench.kernels.manifest import Kernel
 from hpcbench.store.plan import PlannedKernel
 
 

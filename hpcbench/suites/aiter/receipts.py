@@ -15,7 +15,7 @@ from hpcbench.core.files import publish
 from hpcbench.core.paths import RunPaths
 from hpcbench.core.record import Record
 from hpcbench.core.terms import Status, SuiteProtocol
-from hpcbench.kernels.manifest import load_kernel
+from hpcbench.kernels.loading import load_kernel
 from hpcbench.store.plan import read_plan
 from hpcbench.store.transcript import read_transcript
 

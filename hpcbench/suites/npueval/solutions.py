@@ -13,7 +13,7 @@ from hpcbench.core.files import publish, shown
 from hpcbench.core.terms import Language
 from hpcbench.judge.aie.examiner import BASELINE
 from hpcbench.judge.aie.row import Row, read_row
-from hpcbench.kernels.manifest import load_kernel
+from hpcbench.kernels.loading import load_kernel
 from hpcbench.store.history import read_sources
 from hpcbench.store.plan import read_plan
 

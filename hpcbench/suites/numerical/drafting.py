@@ -5,7 +5,8 @@ from textwrap import indent
 from typing import Any
 
 from hpcbench.core.terms import Preset, SuiteProtocol
-from hpcbench.kernels.manifest import MOST_PARAMETERS, Intent
+from hpcbench.kernels.loading import MOST_PARAMETERS
+from hpcbench.kernels.manifest import Intent
 from hpcbench.suites.base import Adaptation, Draft
 from hpcbench.suites.native import OWN
 from hpcbench.suites.numerical.interface import Names, Passed, choose_args

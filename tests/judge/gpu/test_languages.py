@@ -11,7 +11,7 @@ from hpcbench.judge.gpu.cards import NVIDIA, Card
 from hpcbench.judge.languages import language_of
 from hpcbench.judge.local import local_judge
 from hpcbench.judge.signatures import starting_point, stub
-from hpcbench.kernels.manifest import load_kernel
+from hpcbench.kernels.loading import load_kernel
 from tests.judge.support import need_language
 from tests.support import ROOT
 

@@ -21,7 +21,7 @@ from hpcbench.judge.languages import LANGUAGES
 from hpcbench.judge.signatures import stub
 from hpcbench.judge.toolkit import Toolkit
 from hpcbench.judge.verdict import Refusal
-from hpcbench.kernels.manifest import load_kernel
+from hpcbench.kernels.loading import load_kernel
 from tests.judge.support import kernel_of, need_language
 from tests.support import ROOT
 

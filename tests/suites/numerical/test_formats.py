@@ -8,7 +8,8 @@ from hpcbench.core.paths import Workspace
 from hpcbench.core.terms import Kind, Language, Preset, SuiteFormat, Track
 from hpcbench.judge.local import local_judge
 from hpcbench.judge.signatures import signature
-from hpcbench.kernels.manifest import Symbol, load_kernel
+from hpcbench.kernels.loading import load_kernel
+from hpcbench.kernels.manifest import Symbol
 from hpcbench.kernels.selectors import Catalog
 from hpcbench.suites import native
 from hpcbench.suites.adding import add_suite
