@@ -25,7 +25,6 @@ COMMANDS = (
     ("hpcbench.cli.tags", "app", "tags"),
     ("hpcbench.cli.suite", "app", "suite"),
     ("hpcbench.cli.runner", "app", "runner"),
-    ("hpcbench.cli.npueval", "app", "npueval"),
     ("hpcbench.cli.publishing", "artifacts", "artifacts"),
     ("hpcbench.cli.runs", "grade_under", "grade-under"),
 )

@@ -1,4 +1,4 @@
-"""Commands that add, list, show and check suites."""
+"""Commands that add, list, show and check suites, and look for one in training data."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hpcbench.cli import suite_results, suite_runners
+from hpcbench.cli import suite_export, suite_import
 from hpcbench.cli.judge_options import IsolationOption, TimeoutOption, read_grading
 from hpcbench.cli.options import JsonOption, WorkspaceOption, console, print_json, split, table
 from hpcbench.core.errors import UserError
@@ -18,9 +18,10 @@ if TYPE_CHECKING:
     from hpcbench.suites.base import Checked
 
 app = typer.Typer(help="Make your copy of another benchmark suite a tag.", no_args_is_help=True)
-app.add_typer(suite_results.app)
-app.add_typer(suite_runners.app)
+app.add_typer(suite_export.app, name="export")
+app.add_typer(suite_import.app, name="import")
 
+MOST_UNREADABLE_SHOWN = 20
 SuiteArgument = Annotated[str, typer.Argument(metavar="NAME", help="A suite that was added.")]
 
 
@@ -162,6 +163,33 @@ def check(
     else:
         _print_totals(name, ordered)
     raise typer.Exit(0 if all(each.status == "ok" for each in ordered) else 1)
+
+
+@app.command()
+def overlap(
+    name: SuiteArgument,
+    files: Annotated[list[Path], typer.Argument(metavar="JSONL...", help="Training data, one JSON value a line.")],
+    workspace: WorkspaceOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Look for a suite's sources in training data. Exits 1 if one is found, or if a row cannot be read."""
+    from hpcbench.core.paths import Workspace
+    from hpcbench.kernels.selectors import Catalog
+    from hpcbench.suites.overlap import find_overlap
+
+    found = Workspace.find(workspace)
+    result = find_overlap(Catalog(found).tag(found.find_suite(name).name), [file.expanduser() for file in files])
+    if as_json:
+        print_json(result.model_dump(mode="json"))
+    else:
+        for each in result.matches:
+            how = "by SHA-256" if each.by == "sha256" else "without comments and spacing"
+            print(f"{each.kernel}: the same {how}, in {each.rows} row(s). The first: {each.where}")
+        for problem in result.unreadable[:MOST_UNREADABLE_SHOWN]:
+            print(problem)
+        unread = f" {len(result.unreadable):,} more could not be read." * bool(result.unreadable)
+        print(f"{len(result.matches)} of {result.kernels} kernels are in the {result.rows:,} rows.{unread}")
+    raise typer.Exit(1 if result.matches or result.unreadable else 0)
 
 
 def _print_skipped(index: "Index") -> None:

@@ -67,7 +67,7 @@ def sweep(
 
     chosen, named = _kernels(kernels, workspace), _choose("framework", Framework, frameworks) or DEFAULT_FRAMEWORKS
     if Framework.NKI in named:
-        raise UserError("--frameworks: nki runs on no GPU. Its times come from `hpcbench suite import-results`.")
+        raise UserError("--frameworks: nki runs on no GPU. Its times come from `hpcbench suite import tilebench`.")
     cases = plan_cases(chosen, Grid(_choose("preset", Preset, presets), parse_sizes(size or []), split(dtypes)))
     grading = sweep_grading(read_grading(call_timeout=timeout, isolation=isolation), named, mode)
     card = need_card("timed", f"`hpcbench sweep --platform {platform} --summarize` needs none")

@@ -89,7 +89,7 @@ def test_results_with_no_source_or_from_two_npus_are_refused(tmp_path):
 
 def test_the_table_is_not_written_under_another_formats_name(capsys):
     with pytest.raises(SystemExit, match="2"):
-        main(["npueval", "import", "x", "results", "--out", "npu.parquet"])
+        main(["suite", "import", "npueval", "x", "results", "--out", "npu.parquet"])
     assert "ends in .csv" in capsys.readouterr().err
 
 
@@ -128,7 +128,7 @@ def test_an_experiment_goes_to_a_paired_table_and_to_an_npu_and_back(lab):
     assert (solved["leg"], solved["n"], solved["n_missing"], solved["difference"]) == ("solved", 2, 1, 0.5)
     assert (cost["leg"], cost["ratio"]) == ("cost", pytest.approx(0.5**0.5))
 
-    lab.command("npueval", "export", "x", "--out", "solutions")
+    lab.command("suite", "export", "npueval", "x", "--out", "solutions")
     files = sorted((lab.root / "solutions").rglob("*.json"))
     codes = {file.relative_to(lab.root / "solutions"): json.loads(file.read_text())["code"] for file in files}
     assert len(codes) == 9 and {str(k): v for k, v in codes.items()}[f"{once}/slot-1/{SUM}.json"] == source(
@@ -137,7 +137,7 @@ def test_an_experiment_goes_to_a_paired_table_and_to_an_npu_and_back(lab):
     for file, code in codes.items():
         cycles, result = 800 if file.parts[0] == "canonical" else 100, "Fail" if "bye" in code else "Pass"
         write_result(lab.root / "results" / file.parent, file.stem, code, cycles, result=result)
-    imported = lab.json("npueval", "import", "x", "results")
+    imported = lab.json("suite", "import", "npueval", "x", "results")
     assert imported["problems"] == []
     assert [slot["speedup"] for slot in imported["slots"]] == [8, 8, 8, None, 8, 8]
     speed, *_ = hpcbench.paired(observations=imported["table"], pairs=[(retries, once)]).to_dict("records")

@@ -66,8 +66,8 @@ def saved(folder, lines, name="gemm_autotune.csv"):
 def test_a_file_with_crlf_comes_back_byte_for_byte(tmp_path):
     file, options = saved(tmp_path, LINES), ("--platform", "b200", "--nki-platform", "trn2", "--workspace", tmp_path)
     hpcbench("init", tmp_path)
-    assert "Added 11 rows to b200" in hpcbench("suite", "import-results", file, *options).stdout
-    hpcbench("suite", "export-results", "--out", tmp_path / "out", *options)
+    assert "Added 11 rows to b200" in hpcbench("suite", "import", "tilebench", file, *options).stdout
+    hpcbench("suite", "export", "tilebench", "--out", tmp_path / "out", *options)
     assert (tmp_path / "out" / file.name).read_bytes() == file.read_bytes()
 
 

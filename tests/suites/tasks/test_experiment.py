@@ -101,7 +101,7 @@ def test_tables_and_figures_name_the_protocol(lab, command):
 
 
 def test_receipts_are_in_the_sets_own_format(lab, command):
-    command("suite", "receipts", "x")
+    command("suite", "export", "aiter", "x")
     folder = lab.run.analysis / "receipts/geak-flow-x-scripted-c"
     rows = {each["task_id"]: each for each in json.loads((folder / "results.json").read_text())}
     answers = lab.answers().set_index(["setup", "kernel"])

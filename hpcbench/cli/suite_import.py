@@ -1,39 +1,20 @@
-"""Commands that take a run's AIE sources to NPUEval, and bring back what an NPU measured."""
+"""`suite import FORMAT`: what a suite's own driver measured."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from hpcbench.cli import analysis_options as shared
 from hpcbench.cli.options import JsonOption, RunArgument, WorkspaceOption, console, print_json, printable, table
+from hpcbench.cli.suite_export import NkiOption, PlatformOption
+from hpcbench.cli.sweep import results_of
 
-app = typer.Typer(help="Measure a run's AIE sources on an NPU, through NPUEval.", no_args_is_help=True)
+app = typer.Typer(help="Read what a suite's own driver measured.", no_args_is_help=True)
 
 
 @app.command()
-def export(
-    run: RunArgument,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder.")],
-    where: shared.Where = None,
-    workspace: WorkspaceOption = None,
-    as_json: JsonOption = False,
-) -> None:
-    """Write each slot's source, and the canonical ones, as NPUEval's solution files."""
-    from hpcbench.analysis.selection import Selection, opened
-    from hpcbench.core.files import shown
-    from hpcbench.suites.npueval import solutions
-
-    with opened(Selection(run, workspace=workspace, where=where)) as results:
-        folders = solutions.export(solutions.read_solutions(results), out.expanduser())
-        if as_json:
-            print_json([{"folder": str(folder.absolute()), "solutions": count} for folder, count in folders.items()])
-        else:
-            print(*(f"{shown(folder)}: {count} solution(s)" for folder, count in folders.items()), sep="\n")
-
-
-@app.command("import")
-def import_(
+def npueval(
     run: RunArgument,
     folders: Annotated[list[Path], typer.Argument(metavar="RESULTS...", help="Folders that NPUEval wrote.")],
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: the run's analysis/npu.csv.")] = None,
@@ -75,3 +56,30 @@ def import_(
         print(
             f"Compare setups with: hpcbench paired --observations {shlex.quote(shown(file))} --pair TREATMENT,CONTROL"
         )
+
+
+@app.command()
+def tilebench(
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="TileBench's CSV files, or their folders.")],
+    platform: PlatformOption,
+    nki_platform: NkiOption = None,
+    workspace: WorkspaceOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Add the times in TileBench's result files to results/LABEL/csv."""
+    from datetime import UTC, datetime
+
+    from hpcbench.core.paths import STAMP_FORMAT
+    from hpcbench.suites.tilebench import results
+
+    nki = results_of(nki_platform, workspace, "--nki-platform") if nki_platform else None
+    rows = results.import_results(paths, results_of(platform, workspace), nki, f"{datetime.now(UTC):{STAMP_FORMAT}}")
+    if as_json:
+        print_json([row.model_dump(mode="json") for row in rows])
+        return
+    for label, count in Counter(row.platform for row in rows).items():
+        print(f"Added {count} rows to {label}. See them with: hpcbench sweep --platform {label} --summarize")
+    if alone := sum(row.candidate_ns is None for row in rows):
+        print(f"{alone} of them have no time of torch's beside them, so they are listed as not timed.")
+    if not rows:
+        print("These files hold no time that is new.")
