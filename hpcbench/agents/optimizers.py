@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache
-from importlib.metadata import EntryPoint, entry_points
-from typing import TYPE_CHECKING, Protocol
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, Protocol
 
 from hpcbench.agents.compilers.base import Compiler
 from hpcbench.core.errors import UserError
+from hpcbench.core.extensions import Point, find_extension, offered
 from hpcbench.core.settings import Conditions
 from hpcbench.core.setup import Identity
 from hpcbench.core.terms import SubmissionMode
@@ -22,7 +22,7 @@ class Optimizer(Protocol):
 
 
 BUILT_IN = {
-    "harnesses": {
+    Point.HARNESS: {
         "openai": "hpcbench.agents.harnesses.openai_loop:run",
         "anthropic": "hpcbench.agents.harnesses.anthropic_loop:run",
         "optimas": "hpcbench.agents.harnesses.optimas:run",
@@ -30,7 +30,7 @@ BUILT_IN = {
         "openhands": "hpcbench.agents.harnesses.outside:openhands",
         "claude": "hpcbench.agents.harnesses.outside:claude",
     },
-    "compilers": {
+    Point.COMPILER: {
         "gcc": "hpcbench.agents.compilers.gcc:GCC",
         "gcc-autopar": "hpcbench.agents.compilers.gcc:GCC_AUTOPAR",
         "autotune": "hpcbench.agents.compilers.gcc:AUTOTUNE",
@@ -48,38 +48,33 @@ BUILT_IN = {
 
 
 @dataclass(frozen=True)
-class _Lazy(Mapping[str, Compiler]):
-    """Imports an entry only when it is asked for."""
+class _Lazy(Mapping[str, Any]):
+    """The built-in ones, then the extensions. Each is imported only when it is asked for."""
 
-    entries: dict[str, EntryPoint]
+    point: Point
+    expected: type | None = None
 
-    def __getitem__(self, name: str) -> Compiler:
-        loaded: Compiler = self.entries[name].load()
-        return loaded
+    def __getitem__(self, name: str) -> Any:
+        if target := BUILT_IN[self.point].get(name):
+            return resolve_name(target)
+        return find_extension(self.point, name).load(self.expected)
 
     def __contains__(self, name: object) -> bool:
-        return name in self.entries
+        return name in BUILT_IN[self.point] or name in offered(self.point)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self.entries)
+        return iter(BUILT_IN[self.point] | offered(self.point))
 
     def __len__(self) -> int:
-        return len(self.entries)
-
-
-@cache
-def _group(kind: str) -> _Lazy:
-    """The built-in ones, and other packages' entry points in `hpcbench.harnesses` or `hpcbench.compilers`."""
-    installed = {entry.name: entry for entry in entry_points(group=f"hpcbench.{kind}")}
-    return _Lazy(installed | {name: EntryPoint(name, target, kind) for name, target in BUILT_IN[kind].items()})
+        return len([*iter(self)])
 
 
 def harnesses() -> Mapping[str, Optimizer]:
-    return _group("harnesses")
+    return _Lazy(Point.HARNESS)
 
 
 def compilers() -> Mapping[str, Compiler]:
-    return _group("compilers")
+    return _Lazy(Point.COMPILER, Compiler)
 
 
 def api_of(harness: str | None) -> str:

@@ -30,14 +30,14 @@ class Packet:
     @property
     def parts(self) -> list[Path]:
         """The root, and the language's folder if the packet has any such. Relative to `folder`."""
-        offered = [each for each in Language if (self.folder / each).is_dir()]
+        offered = [each for each in Language.known() if (self.folder / each).is_dir()]
         if offered and self.language not in offered:
             raise UserError(f"packet {self.name} has pages for {', '.join(offered)}, and none for {self.language}.")
         return [Path(), *([Path(self.language)] if offered else [])]
 
     @property
     def _other_languages(self) -> list[Language]:
-        return [each for each in Language if each != self.language]
+        return [each for each in Language.known() if each != self.language]
 
     def pages(self, *, linked: bool) -> dict[str, str]:
         """Text by its path in the agent's workspace. `linked` adds the pages that an agent would open itself."""

@@ -19,7 +19,10 @@ FileArgument = Annotated[Path, typer.Argument(metavar="FILE", help="The source."
 KernelsOption = Annotated[
     list[str], typer.Option("--kernels", metavar="SELECTOR", help="Ids, tracks, tags or folders.")
 ]
-LanguageOption = Annotated[Language | None, typer.Option(help="Default: by the file's suffix.")]
+LANGUAGE_NAMES = ", ".join(Language)
+LanguageOption = Annotated[
+    str | None, typer.Option(metavar="L", help=f"{LANGUAGE_NAMES}. Default: by the file's suffix.")
+]
 DeviceOption = Annotated[Device | None, typer.Option(help="Default: the language's own. Python on gpu is torch.")]
 PresetOption = Annotated[Preset | None, typer.Option(case_sensitive=False, help="Default: M.")]
 ThreadsOption = Annotated[int | None, typer.Option(metavar="N", help="Default: the cores of a NUMA domain, up to 8.")]
@@ -66,16 +69,14 @@ def select_kernel(selector: str, workspace: Path | None) -> "Kernel":
     return Catalog(Workspace.find(workspace)).one(selector)
 
 
-def read_source(
-    file: Path, language: Language | None, flags: list[str] | None, libraries: list[str] | None
-) -> "Source":
+def read_source(file: Path, language: str | None, flags: list[str] | None, libraries: list[str] | None) -> "Source":
     from hpcbench.core.files import read_text
     from hpcbench.core.grade import Source
     from hpcbench.judge.languages import MAX_SOURCE_BYTES, language_of
 
     text = read_text(file, MAX_SOURCE_BYTES)
     return Source(
-        language=language or language_of(file),
+        language=Language.parse(language) if language else language_of(file),
         source=text,
         flags=tuple(split(flags)),
         libraries=tuple(split(libraries)),

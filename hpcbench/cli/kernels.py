@@ -36,7 +36,9 @@ def list_(selectors: Selectors = None, workspace: WorkspaceOption = None, as_jso
 @app.command()
 def show(
     kernel: KernelArgument,
-    language: Annotated[Language | None, typer.Option(help="Of the signature and the stub. Default: c.")] = None,
+    asked: Annotated[
+        str | None, typer.Option("--language", metavar="L", help="Of the signature and the stub. Default: c.")
+    ] = None,
     stub: Annotated[bool, typer.Option("--stub", help="Print only a source to start from.")] = False,
     workspace: WorkspaceOption = None,
     as_json: JsonOption = False,
@@ -47,7 +49,8 @@ def show(
     from hpcbench.judge.ranks.describe import for_ranks
 
     chosen = select_kernel(kernel, workspace)
-    language = language or chosen.language or (Language.PYTHON if chosen.manifest.form else Language.C)
+    own = chosen.language or (Language.PYTHON if chosen.manifest.form else Language.C)
+    language = Language.parse(asked) if asked else own
     if language is Language.AIE and chosen.is_native:
         raise UserError(f"{chosen.id} cannot be written in aie, which is for the kernels of an npueval suite.")
     if chosen.manifest.form or not chosen.is_native:

@@ -27,7 +27,7 @@ SuiteArgument = Annotated[str, typer.Argument(metavar="NAME", help="A suite that
 
 @app.command()
 def add(
-    suite_format: Annotated[SuiteFormat, typer.Argument(metavar="FORMAT", help=", ".join(SuiteFormat))],
+    suite_format: Annotated[str, typer.Argument(metavar="FORMAT", help=", ".join(SuiteFormat))],
     path: Annotated[Path, typer.Argument(metavar="PATH", help="Your copy of the suite.")],
     name: Annotated[str | None, typer.Option(metavar="N", help="Of the tag. Default: the format.")] = None,
     tasks: Annotated[
@@ -51,7 +51,7 @@ def add(
 
     grading = read_grading(call_timeout=timeout, isolation=isolation)
     adaptation = Adaptation(
-        suite=name or suite_format.value,
+        suite=name or suite_format,
         path=path.expanduser().resolve(),
         tasks=split(tasks),
         languages=language or (),

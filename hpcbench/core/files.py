@@ -10,6 +10,7 @@ from typing import TypeVar
 from pydantic import BaseModel, ValidationError
 
 from hpcbench.core.errors import UserError
+from hpcbench.core.open_terms import STORED
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -77,7 +78,7 @@ def read_record(path: Path, model: type[M]) -> M | None:
     Unknown keys are skipped: a run's frozen copy of hpcbench must go on reading what a later one adds to its files.
     """
     try:
-        return model.model_validate_json(path.read_bytes(), extra="ignore")
+        return model.model_validate_json(path.read_bytes(), extra="ignore", context=STORED)
     except FileNotFoundError:
         return None
     except ValidationError as error:

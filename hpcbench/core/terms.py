@@ -1,6 +1,8 @@
-"""The closed vocabularies of docs/concepts.md."""
+"""The vocabularies of docs/concepts.md."""
 
 from enum import StrEnum
+
+from hpcbench.core.open_terms import OpenTerm
 
 LIVE_PASS = "live"
 CLOSING_PASS = "closing"
@@ -37,7 +39,7 @@ class Device(StrEnum):
         return self in (Device.CPU_MULTINODE, Device.GPU_MULTINODE)
 
 
-class Language(StrEnum):
+class Language(OpenTerm):
     C = "c"
     CPP = "cpp"
     FORTRAN = "fortran"
@@ -53,7 +55,7 @@ class Language(StrEnum):
     def device(self) -> Device:
         """The device that a setup in this language gets unless it names another."""
         on_cpu = (Language.C, Language.CPP, Language.FORTRAN, Language.PYTHON, Language.AIE)
-        return Device.CPU if self in on_cpu else Device.GPU
+        return Device.CPU if self in on_cpu or self.is_extension else Device.GPU
 
     @property
     def is_timed(self) -> bool:
@@ -137,7 +139,7 @@ class StartFrom(StrEnum):
     REFERENCE = "reference"
 
 
-class Engine(StrEnum):
+class Engine(OpenTerm):
     VLLM = "vllm"
     SGLANG = "sglang"
     LLAMACPP = "llamacpp"

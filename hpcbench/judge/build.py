@@ -77,6 +77,10 @@ def compile_source(source: Source, bench: Bench, product: str, extra_flags: Sequ
     """The content of `product`, one of the files that the compiler writes."""
     toolchain, compiler = LANGUAGES[source.language], find_compiler(source.language)
     assert compiler is not None
+    if toolchain.added:
+        words = (word.replace("{source}", toolchain.filename) for word in toolchain.added.arguments)
+        own = (str(compiler), *(word.replace("{library}", LIBRARY) for word in words), *source.flags)
+        return run_compiler(source, Recipe(command=own, programs=(compiler,)), bench, product).product
     command = [str(compiler), *toolchain.build_flags, *source.flags, *extra_flags, "-pipe", "-fmax-errors=10"]
     command += [toolchain.filename, "-o", LIBRARY, *LINK_FLAGS, *(f"-l{name}" for name in source.libraries), "-lm"]
     return run_compiler(source, Recipe(command=tuple(command), programs=(compiler,)), bench, product).product

@@ -27,7 +27,6 @@ from hpcbench.judge.forms import adapted
 from hpcbench.judge.gpu.examiner import GpuExaminer
 from hpcbench.judge.interfaces import Interface, interface_of
 from hpcbench.judge.lanes import Lane
-from hpcbench.judge.languages import LANGUAGES
 from hpcbench.judge.machine import detect_platform
 from hpcbench.judge.roofline import roofline_share
 from hpcbench.judge.seeds import Seeds
@@ -117,7 +116,7 @@ class Grader:
         timings: list[Timing] = []
         try:
             language = order.source.language
-            if language not in LANGUAGES or not language.runs_on(order.device):
+            if not language.runs_on(order.device):
                 raise Refusal(Status.UNSUPPORTED, f"This judge cannot grade {language} on {order.device}.")
             fields["baseline"] = self.prepare(order.kernel, order.device, bench)
             check_requests(order.source, order.grading, order.device)

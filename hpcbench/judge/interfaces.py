@@ -11,7 +11,7 @@ from hpcbench.judge.examiner import Examiner
 from hpcbench.judge.seeds import Seeds
 from hpcbench.kernels.manifest import Kernel
 
-MODULES = {
+MODULES: dict[str, str] = {
     SuiteFormat.AITER: "hpcbench.judge.runner.interface",
     SuiteFormat.GEAK: "hpcbench.judge.runner.interface",
     SuiteFormat.NPUEVAL: "hpcbench.judge.aie.interface",

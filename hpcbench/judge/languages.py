@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hpcbench.core.errors import UserError
+from hpcbench.core.extensions import Point, find_extension
 from hpcbench.core.files import read_text
 from hpcbench.core.terms import Device, Language
+from hpcbench.judge.added_language import CompiledLanguage
 from hpcbench.judge.aie.compilers import OLDEST_CLANG
 
 MAX_SOURCE_BYTES = 2**20
@@ -40,18 +42,34 @@ class Toolchain:
     allowed_flags: tuple[str, ...] = ()  # N stands for a number
     given_libraries: tuple[str, ...] = ()  # in every setup, asked for or not
     export_hint: str = ""
+    added: CompiledLanguage | None = None  # by an extension
 
     @property
     def filename(self) -> str:
         return f"submission{self.suffixes[0]}"
 
     def allows(self, flag: str) -> bool:
-        return flag in self.build_flags or (
+        return (flag in self.build_flags and not self.added) or (
             not flag.endswith("=N") and re.sub(r"=[0-9]{1,3}\Z", "=N", flag) in self.allowed_flags
         )
 
 
-LANGUAGES: Mapping[Language, Toolchain] = {
+class _Toolchains(dict[Language, Toolchain]):
+    """Holds the built-in ones, and looks up an extension's when it is asked for."""
+
+    def __missing__(self, language: Language) -> Toolchain:
+        added: CompiledLanguage = find_extension(Point.LANGUAGE, language).load(CompiledLanguage)
+        return Toolchain(
+            suffixes=(added.suffix.lower(),),
+            compiler=added.compiler,
+            build_flags=tuple(word for word in added.arguments if "{" not in word and word != "-o"),
+            allowed_flags=added.allowed_flags,
+            export_hint="Export it under that name, with the C ABI.",
+            added=added,
+        )
+
+
+_BUILT_IN = {
     Language.C: Toolchain(
         suffixes=(".c",),
         compiler="gcc",
@@ -97,6 +115,7 @@ LANGUAGES: Mapping[Language, Toolchain] = {
     Language.FLYDSL: Toolchain(suffixes=(".py",), given_libraries=("torch", "flydsl"), export_hint=IN_PYTHON),
     Language.AIE: Toolchain(suffixes=(".cc",), compiler=f"clang++ {OLDEST_CLANG} or later", package="clang-22"),
 }
+LANGUAGES: Mapping[Language, Toolchain] = _Toolchains(_BUILT_IN)
 TORCH = Toolchain(suffixes=(".py",), given_libraries=("torch",), export_hint=IN_PYTHON)
 
 # Languages that share another's suffix, and the line that tells them apart.
@@ -117,5 +136,8 @@ def language_of(path: Path) -> Language:
     if fitting := [language for language, toolchain in LANGUAGES.items() if path.suffix.lower() in toolchain.suffixes]:
         text = read_text(path, MAX_SOURCE_BYTES) if len(fitting) > 1 else ""
         return next((each for each, line in DIALECTS.items() if each in fitting and re.search(line, text)), fitting[0])
-    suffixes = ", ".join(dict.fromkeys(toolchain.suffixes[0] for toolchain in LANGUAGES.values()))
+    for language in Language.known():
+        if path.suffix.lower() in LANGUAGES[language].suffixes:
+            return language
+    suffixes = ", ".join(dict.fromkeys(LANGUAGES[each].suffixes[0] for each in Language.known()))
     raise UserError(f"{path.name}: its suffix names no language. Use one of {suffixes}, or pass --language.")

@@ -12,7 +12,7 @@ from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
-from hpcbench.core.errors import UserError, unknown
+from hpcbench.core.errors import UserError
 from hpcbench.core.files import shown
 from hpcbench.core.grade import Grading
 from hpcbench.core.terms import Device, Language
@@ -68,8 +68,6 @@ def check_gpus(language: Language, granted: int) -> dict[str, str]:
 
 def find_compiler(language: Language) -> Path | None:
     """None for a language that needs none. Raises UserError if what it needs is not installed."""
-    if language not in LANGUAGES:
-        raise unknown("judge for the language", language, LANGUAGES)
     toolchain = LANGUAGES[language]
     if toolchain.compiler is None:
         check_packages(language, toolchain.given_libraries)
@@ -85,7 +83,7 @@ def find_compiler(language: Language) -> Path | None:
         return found
     raise UserError(
         f"{toolchain.compiler} is not on PATH, and language {language} needs it."
-        f" Install it (apt install {toolchain.package}) or load its module."
+        f" Install it{f' (apt install {toolchain.package})' * bool(toolchain.package)} or load its module."
     )
 
 
@@ -113,7 +111,7 @@ def _search(name: str, folders: tuple[str, ...]) -> Path | None:
 def has_library(language: Language, name: str) -> bool:
     if LANGUAGES[language].compiler is None:
         return is_installed(name)
-    if language.device.is_gpu:
+    if language.device.is_gpu or language.is_extension:
         return False
     compiler = find_compiler(language)
     commands = ([str(compiler), f"-print-file-name=lib{name}.{suffix}"] for suffix in ("so", "a"))

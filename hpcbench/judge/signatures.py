@@ -8,6 +8,7 @@ from textwrap import indent
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import read_text
 from hpcbench.core.terms import Device, Language, StartFrom
+from hpcbench.judge.added_language import Function, Parameter
 from hpcbench.judge.languages import LANGUAGES
 from hpcbench.kernels.dtypes import is_narrow
 from hpcbench.kernels.manifest import Arg, Intent, Kernel
@@ -30,12 +31,14 @@ def signature(kernel: Kernel, language: Language) -> str:
         return _fortran(kernel)
     parameters = [_c_parameter(name, arg, language) for name, arg in kernel.manifest.args.items()]
     parameters += [f"int64_t {symbol}" for symbol in kernel.size_symbols]
-    linkage = "" if language is Language.C else 'extern "C" '
+    linkage = "" if language is Language.C or language.is_extension else 'extern "C" '
     return f"{linkage}void {kernel.id}({', '.join(parameters)})"
 
 
 def stub(kernel: Kernel, language: Language, device: Device = Device.CPU) -> str:
     """A source that builds, and computes nothing."""
+    if added := LANGUAGES[language].added:
+        return added.stub(_function(kernel))
     name = "torch" if language is Language.PYTHON and device.is_gpu else language
     template = Template((Path(__file__).with_name("templates") / f"{name}.stub").read_text())
     arrays = (
@@ -64,7 +67,18 @@ def starting_point(kernel: Kernel, language: Language, device: Device, start_fro
     if kernel.reference_c is None:
         raise UserError(f"The kernel {kernel.id} has no reference.c to start from. Set `start_from: stub`.")
     text, mark = read_text(kernel.reference_c), "! " if language is Language.FORTRAN else "// "
+    if added := LANGUAGES[language].added:
+        mark = added.comment
     return text if language is Language.C else f"{stub(kernel, language)}\n{indent(text, mark)}"
+
+
+def _function(kernel: Kernel) -> Function:
+    args = (
+        Parameter(name, arg.dtype, bool(arg.shape), arg.intent is not Intent.IN)
+        for name, arg in kernel.manifest.args.items()
+    )
+    sizes = (Parameter(symbol, "int64", False, False) for symbol in kernel.size_symbols)
+    return Function(kernel.id, (*args, *sizes), signature(kernel, Language.C))
 
 
 def _storage(arg: Arg) -> str:

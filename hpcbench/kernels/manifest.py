@@ -13,7 +13,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from hpcbench.core.errors import UserError, unknown
 from hpcbench.core.files import shown
 from hpcbench.core.record import Record
-from hpcbench.core.terms import Baseline, Device, Language, Preset, SuiteFormat, SuiteProtocol, Track
+from hpcbench.core.terms import Baseline, Device, Language, Preset, SuiteProtocol, Track
 from hpcbench.core.units import Count, Many, Name
 from hpcbench.kernels.dtypes import Dtype, bits
 from hpcbench.kernels.expression import extent
@@ -77,7 +77,7 @@ class Origin(Record):
     """Where a kernel was adapted from. `suite add` writes it."""
 
     suite: Name
-    format: SuiteFormat
+    format: Name
     task: str  # its name there
     protocol: SuiteProtocol | None = None  # None: the judge's own
     eval_only: bool = False  # its sources and transcripts are not published unless the user says so
@@ -213,6 +213,6 @@ class Kernel:
     def allows(self, language: Language, device: Device) -> bool:
         if (self.is_split or device.has_ranks) and (device is not self.device(language) or language.device.is_gpu):
             return False
-        if language is Language.AIE and self.is_native:
+        if (language is Language.AIE and self.is_native) or (language.is_extension and device is not Device.CPU):
             return False
-        return language in (self.manifest.languages or Language) and device in (self.manifest.devices or Device)
+        return language in (self.manifest.languages or [language]) and device in (self.manifest.devices or Device)

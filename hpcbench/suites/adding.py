@@ -13,7 +13,7 @@ from hpcbench.core.errors import UserError, unknown
 from hpcbench.core.files import publish, read_record, shown
 from hpcbench.core.paths import SuitePaths, Workspace
 from hpcbench.core.record import Record
-from hpcbench.core.terms import SuiteFormat, SuiteProtocol, Track
+from hpcbench.core.terms import SuiteProtocol, Track
 from hpcbench.kernels.loading import load_kernel
 from hpcbench.kernels.manifest import Origin
 from hpcbench.kernels.selectors import Catalog
@@ -34,7 +34,7 @@ class Index(Record):
     """suite.json: where a suite came from, and what became of each of its tasks."""
 
     suite: str
-    format: SuiteFormat
+    format: str
     path: str
     commit: str | None
     kernels: tuple[Adapted, ...]
@@ -58,13 +58,14 @@ def read_index(suite: SuitePaths) -> Index:
 
 def add_suite(
     workspace: Workspace,
-    suite_format: SuiteFormat,
+    suite_format: str,
     adaptation: Adaptation,
     *,
     replace: bool = False,
     progress: Callable[[str], None] = lambda task: None,
 ) -> Index:
     """If no task can be adapted, the workspace is left as it was."""
+    adapt = find_format(suite_format).adapt
     target = SuitePaths(workspace.suites / adaptation.suite)
     taken = _check_name(workspace, adaptation.suite, target, replace)
     if not adaptation.path.exists():
@@ -74,7 +75,7 @@ def add_suite(
     skipped: list[Skipped] = []
     operators: set[str] = set()
     try:
-        for each in find_format(suite_format).adapt(adaptation):
+        for each in adapt(adaptation):
             result = each if isinstance(each, Skipped) else _write(draft, suite_format, adaptation, each, taken)
             if isinstance(result, Skipped):
                 skipped.append(result)
@@ -122,7 +123,7 @@ def _check_name(workspace: Workspace, name: str, target: SuitePaths, replace: bo
 
 
 def _write(
-    suite: SuitePaths, suite_format: SuiteFormat, adaptation: Adaptation, draft: Draft, taken: dict[str, str]
+    suite: SuitePaths, suite_format: str, adaptation: Adaptation, draft: Draft, taken: dict[str, str]
 ) -> Adapted | Skipped | None:
     """None if the user asked for other languages or operators."""
     kernel = adaptation.kernel_id(draft.task)

@@ -7,9 +7,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, Literal, Protocol, cast
 
-from hpcbench.core.errors import UserError
+from hpcbench.core.errors import UserError, unknown
+from hpcbench.core.extensions import Point, find_extension, offered
 from hpcbench.core.grade import Grading
 from hpcbench.core.paths import Workspace
 from hpcbench.core.record import Record
@@ -103,8 +105,15 @@ class Format(Protocol):
         """One for each kernel, in any order."""
 
 
-def find_format(name: SuiteFormat) -> Format:
-    return cast(Format, importlib.import_module(f"hpcbench.suites.{name}"))
+def find_format(name: str) -> Format:
+    """An extension gives only `adapt`. Its kernels are native, and are checked as NPBench's are."""
+    if name in list(SuiteFormat):
+        return cast(Format, importlib.import_module(f"hpcbench.suites.{name}"))
+    if name not in offered(Point.SUITE):
+        raise unknown("suite format", name, [*SuiteFormat, *offered(Point.SUITE)])
+    from hpcbench.suites.native import check
+
+    return cast(Format, SimpleNamespace(adapt=find_extension(Point.SUITE, name).load(), check=check))
 
 
 def inside(root: Path, relative: str | Path) -> Path:

@@ -24,7 +24,7 @@ PERF_LIMIT_S = 20
 
 def vectorization_report(source: Source, bench: Bench) -> str:
     toolchain = LANGUAGES[source.language]
-    if toolchain.compiler is None:
+    if toolchain.compiler is None or toolchain.added:
         return f"Vectorization: there is no report for {source.language}."
     text = compile_source(source, bench, REPORT, [f"-fopt-info-vec-optimized-missed={REPORT}"]).decode(errors="replace")
     pattern = rf"^{re.escape(toolchain.filename)}:(\d+):\d+: +((?:optimized|missed): .{{0,160}})"

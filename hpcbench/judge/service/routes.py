@@ -16,7 +16,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from hpcbench.core.errors import UserError, unknown
+from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grade
 from hpcbench.core.terms import Kind, Language, Status, SubmissionMode
 from hpcbench.core.wire import TOKENS_HEADER, Episode, EpisodeEnd, EpisodeToken, GradeRequest
@@ -79,9 +79,7 @@ class Routes:
 
     async def describe(self, request: Request) -> Response:
         episode, language = self._caller(request), request.query_params.get("language")
-        if language and language not in list(Language):
-            raise unknown("language", language[:100], Language)
-        asked = Language(language) if language else None
+        asked = Language.parse(language) if language else None
         name = request.path_params["kernel"]
         return _json(await run_in_threadpool(self._desk.describe, episode, name, asked, self._threads))
 

@@ -10,6 +10,7 @@ from typing import Any
 from hpcbench.analysis.study import Study
 from hpcbench.core.document import Document, read_yaml
 from hpcbench.core.errors import UserError, unknown
+from hpcbench.core.extensions import Extension
 from hpcbench.core.files import digest
 from hpcbench.core.paths import PACKAGE, Workspace
 from hpcbench.core.peaks import read_peaks
@@ -17,6 +18,7 @@ from hpcbench.core.setup import Identity
 from hpcbench.kernels.manifest import Kernel
 from hpcbench.kernels.selectors import Catalog
 from hpcbench.launch.planning.experiments import Experiment, read_experiment, read_study
+from hpcbench.launch.planning.extensions import extensions_of
 from hpcbench.launch.planning.layers import Resolved
 from hpcbench.launch.planning.matrix import declared_pairs, expand
 from hpcbench.launch.planning.setups import SetupBuilder
@@ -46,6 +48,7 @@ class Proposal:
     settings: dict[str, Resolved]  # by setup
     kernels: dict[str, Kernel]
     inputs: dict[str, Path]  # what to freeze, by SHA-256
+    extensions: tuple[Extension, ...] = ()
 
 
 def propose(workspace: Workspace, request: Request) -> Proposal:
@@ -82,7 +85,9 @@ def propose(workspace: Workspace, request: Request) -> Proposal:
         declared_setups=tuple(each.setup for each in declared),
         declared_kernels=tuple(each.id for each in tag),
     )
-    return Proposal(plan, experiment, settings, {each.id: each for each in kernels}, builder.inputs)
+    return Proposal(
+        plan, experiment, settings, {each.id: each for each in kernels}, builder.inputs, extensions_of(setups)
+    )
 
 
 def _planned(kernel: Kernel) -> PlannedKernel:

@@ -45,11 +45,10 @@ def this_machine(workspace: Workspace, site: Callable[[], Site]) -> Facts:
 
 def judging(grading: Grading) -> dict[str, str]:
     """C and the sandbox must work. Another language's missing compiler is only reported."""
-    from hpcbench.judge.languages import LANGUAGES
     from hpcbench.judge.machine import check_machine
 
     facts = check_machine([Language.C], grading)
-    for language in LANGUAGES:
+    for language in Language.known():
         try:
             facts |= check_machine([language], grading)
         except UserError as error:

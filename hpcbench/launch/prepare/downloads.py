@@ -12,7 +12,7 @@ from hpcbench.core.terms import Engine, Role
 from hpcbench.launch.node.environment import image_path, is_reference
 from hpcbench.launch.prepare import installs
 
-WEIGHTED_ENGINES = (Engine.VLLM, Engine.SGLANG, Engine.LLAMACPP)
+WEIGHTLESS = (None, Engine.ENDPOINT, Engine.SCRIPTED)
 # Hubs keep other formats and the authors' own checkpoints beside the safetensors, at several times the size.
 UNUSED_FILES = ["original/*", "metal/*", "onnx/*", "runs/*", "*.gguf", "*.pth", "*.h5", "*.msgpack"]
 
@@ -52,7 +52,7 @@ def images_of(setup: Setup) -> list[str]:
 def missing_downloads(setup: Setup) -> Iterator[str]:
     if (folder := installs.environment_of(setup)) and not installs.is_installed(folder):
         yield f"the harness {setup.harness} is not installed in {setup.operations.cache}. Run: hpcbench prepare"
-    if setup.conditions.engine in WEIGHTED_ENGINES:
+    if setup.conditions.engine not in WEIGHTLESS:
         try:
             find_weights(setup)
         except UserError as error:
@@ -68,7 +68,7 @@ def fetch(setup: Setup, inputs: Mapping[str, Path]) -> Iterator[Path]:
     if folder := installs.environment_of(setup):
         installs.install(folder, inputs[setup.inputs[installs.INPUT]])
         yield folder
-    if setup.conditions.engine in WEIGHTED_ENGINES:
+    if setup.conditions.engine not in WEIGHTLESS:
         try:
             yield find_weights(setup)
         except UserError:

@@ -11,6 +11,7 @@ from hpcbench.core.terms import DEFAULT_VARIANT, NO_PACKET, Device, Engine, Lang
 from hpcbench.launch.executors import executor_for
 from hpcbench.launch.locking import locked
 from hpcbench.launch.node.live import Facts, latest_board
+from hpcbench.launch.planning.extensions import extensions_of
 from hpcbench.launch.planning.layers import Resolved
 from hpcbench.launch.planning.preflight import seat_obstacles, site_obstacles
 from hpcbench.launch.planning.setups import SetupBuilder
@@ -19,7 +20,7 @@ from hpcbench.launch.planning.site import Site
 from hpcbench.launch.prepare.downloads import missing_downloads
 from hpcbench.launch.serving.sharing import Servers, serves
 from hpcbench.launch.waves.endings import ending_of, states_of, stop_jobs
-from hpcbench.launch.waves.freeze import freeze_inputs, new_folder
+from hpcbench.launch.waves.freeze import freeze_extensions, freeze_inputs, new_folder
 from hpcbench.launch.waves.steward import launch
 from hpcbench.store.jobs import Job, JobSpec, Purpose, Seat
 
@@ -104,7 +105,9 @@ def _launch(parent: Path, setup: Setup, purpose: Purpose, seats: tuple[Seat, ...
         raise UserError(
             "\n".join(found).replace("hpcbench prepare", f"hpcbench prepare --models {setup.model} EXPERIMENT")
         )
+    extensions = extensions_of([setup])
     folder = new_folder(parent, setup.setup)
     freeze_inputs(folder, builder.inputs)
+    freeze_extensions(folder, extensions)
     spec = JobSpec(job=f"{setup.setup}.wave1", purpose=purpose, wave=1, setup=setup, seats=seats)
     return launch(folder.job(spec.job), spec, executor_for(setup.operations), setup.operations.dependency)

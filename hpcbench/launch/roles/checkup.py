@@ -34,7 +34,7 @@ def run(post: Post, spec: JobSpec) -> None:
             todo.append(("gpus", partial(_gpus, post, spec)))
         if role is Role.JUDGE:
             todo.append(("judge", partial(checks.judging, conditions.grading)))
-        if role is Role.INFERENCE and conditions.engine not in (Engine.ENDPOINT, Engine.SCRIPTED):
+        if role is Role.INFERENCE and conditions.engine in (Engine.VLLM, Engine.SGLANG, Engine.LLAMACPP):
             todo.append(("engine", partial(_engine, post, spec)))
         publish(post.file("facts"), checks.run_checks(todo))
         reports = {seat: post.board.paths.seat(seat.role, seat.rank, "facts") for seat in spec.seats}

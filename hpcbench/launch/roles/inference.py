@@ -28,7 +28,7 @@ from hpcbench.launch.node.processes import describe_exit, spawn
 from hpcbench.launch.node.versions import ROCM_VERSION, role_facts
 from hpcbench.launch.prepare.downloads import find_weights, revision_of
 from hpcbench.launch.roles import RoleFailure
-from hpcbench.launch.serving.engines import ENGINES, Replica
+from hpcbench.launch.serving.engines import Replica, server_of
 from hpcbench.launch.serving.readiness import Nonsense, NotAnswering, Probe
 from hpcbench.launch.serving.script import IMPLEMENTATION
 from hpcbench.launch.waves.logs import last_words
@@ -89,7 +89,7 @@ def _serve(post: Post, spec: JobSpec) -> None:
         stage=stage,
         first_stage=read_record(meeting, Rendezvous),
     )
-    server = ENGINES[conditions.engine or Engine.SCRIPTED](replica)
+    server = server_of(conditions.engine or Engine.SCRIPTED, replica)
     for path, text in server.secret_files.items():
         publish(path, text, mode=0o600)
     variables = server.variables | (frozen_python(post.job.run) if scripted else {})

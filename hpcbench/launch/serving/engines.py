@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from hpcbench.core.extensions import Point, find_extension
 from hpcbench.core.settings import Serving
 from hpcbench.core.terms import Engine
 from hpcbench.launch.node.live import Rendezvous
@@ -145,3 +146,7 @@ ENGINES: dict[Engine, Callable[[Replica], Server]] = {
     Engine.LLAMACPP: llamacpp,
     Engine.SCRIPTED: scripted,
 }
+
+
+def server_of(engine: Engine, replica: Replica) -> Server:
+    return (ENGINES.get(engine) or find_extension(Point.ENGINE, engine).load())(replica)

@@ -4,12 +4,13 @@ import secrets
 import shutil
 import stat
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from hpcbench.core.errors import UserError
-from hpcbench.core.files import digest, publish_once, shown
+from hpcbench.core.extensions import FROZEN, Extension
+from hpcbench.core.files import digest, publish, publish_once, shown
 from hpcbench.core.paths import STAMP_FORMAT, RunPaths
 from hpcbench.launch.node.frozen import kernel_folder
 from hpcbench.launch.planning.proposal import Proposal, code_folders
@@ -33,6 +34,7 @@ def new_folder(parent: Path, name: str) -> RunPaths:
 
 
 def freeze(run: RunPaths, proposal: Proposal) -> None:
+    freeze_extensions(run, proposal.extensions)
     freeze_inputs(run, proposal.inputs)
     for planned in proposal.plan.kernels:
         _freeze(proposal.kernels[planned.kernel].folder, kernel_folder(run, planned), planned.sha256)
@@ -41,6 +43,25 @@ def freeze(run: RunPaths, proposal: Proposal) -> None:
 def freeze_inputs(run: RunPaths, inputs: Mapping[str, Path]) -> None:
     for sha256, path in inputs.items():
         _freeze(path, run.frozen(sha256), sha256)
+
+
+def freeze_extensions(run: RunPaths, extensions: Iterable[Extension]) -> None:
+    """Each goes beside the copy of hpcbench, with its entry point, so that jobs need not have it installed."""
+    for extension in extensions:
+        code, entry = extension.code(), extension.entry
+        name = f"{FROZEN}{extension.point.name.lower()}_{entry.name.encode().hex()}"
+        points, declared = (
+            run.code / f"{name}-0.dist-info/entry_points.txt",
+            f"[{entry.group}]\n{entry.name} = {entry.value}\n",
+        )
+        _freeze(code, run.code / code.name, sha256 := digest(code))
+        publish(points.with_name("METADATA"), f"Name: {name}\nVersion: 0\n")
+        publish_once(points, declared)
+        if digest(run.code / code.name) != sha256 or points.read_text() != declared:
+            raise UserError(
+                f"the {extension} has changed since {run.name} was launched, which keeps its own copy in"
+                f" {shown(run.code / code.name)}. Undo the change to go on with it. Otherwise --new starts another run."
+            )
 
 
 def _freeze(source: Path, target: Path, sha256: str) -> None:

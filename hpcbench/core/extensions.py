@@ -1,0 +1,75 @@
+"""What other packages add to hpcbench, through entry points. docs/extending.md is their manual."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hpcbench.core.errors import UserError
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
+
+FROZEN = "hpcbench_frozen_"  # starts the name of a distribution that a run made of an extension
+
+
+class Point(StrEnum):
+    """Each extension point, as the name of its group of entry points."""
+
+    HARNESS = "hpcbench.harnesses"
+    COMPILER = "hpcbench.compilers"
+    LANGUAGE = "hpcbench.languages"
+    ENGINE = "hpcbench.engines"
+    SUITE = "hpcbench.suites"
+
+
+@dataclass(frozen=True)
+class Extension:
+    point: Point
+    entry: "EntryPoint"
+
+    def __str__(self) -> str:
+        return f'{self.point.name.lower()} "{self.entry.name}" ({self.entry.value})'
+
+    def load(self, expected: type | None = None) -> Any:
+        """An instance of `expected`, or else a function."""
+        try:
+            loaded = self.entry.load()
+        except Exception as error:
+            raise UserError(f"the {self} cannot be imported: {error!r}. Mend or reinstall its package.") from None
+        if not (isinstance(loaded, expected) if expected else callable(loaded)):
+            wanted = f"hpcbench.extend.{expected.__name__}" if expected else "function"
+            raise UserError(f"the {self} must be a {wanted}. See docs/extending.md.")
+        return loaded
+
+    def code(self) -> Path:
+        """Its top-level module or package."""
+        from importlib.util import find_spec
+
+        spec = find_spec(self.entry.module.partition(".")[0])
+        if spec is None or spec.origin is None or not Path(spec.origin).is_file():
+            raise UserError(f"the {self} cannot be copied into a run. Give its top-level package an __init__.py.")
+        return Path(spec.origin).parent if spec.submodule_search_locations else Path(spec.origin)
+
+
+@cache
+def offered(point: Point) -> dict[str, list["EntryPoint"]]:
+    """By name, in the order of Python's path."""
+    from importlib.metadata import entry_points
+
+    found: dict[str, list[EntryPoint]] = {}
+    for entry in entry_points(group=point):
+        found.setdefault(entry.name, []).append(entry)
+    return found
+
+
+def find_extension(point: Point, name: str) -> Extension:
+    """A run's own copy comes first on its jobs' path, and hides whatever is installed."""
+    if name not in offered(point):
+        raise UserError(f'no installed package has the {point.name.lower()} "{name}". Install the one that added it.')
+    first, *others = offered(point)[name]
+    rival = next((each for each in others if each.value != first.value), None)
+    if rival and not (first.dist and first.dist.name.startswith(FROZEN)):
+        raise UserError(f"the {Extension(point, first)} is also {rival.value}. Uninstall one of their packages.")
+    return Extension(point, first)
