@@ -26,8 +26,8 @@ endpoint:
   max_turns: 12
   pairs: [{vary: optimizer, control: gcc}]
 
-# Does a packet help a real model? llama.cpp serves it on this machine. First: hpcbench prepare demo-llm
-demo-llm:
+# Does a packet help a real model? llama.cpp serves it on this machine. First: hpcbench prepare demo-model
+demo-model:
   study: demo
   models: [qwen2.5-coder-7b]
   packets: [none, lang-skills]

@@ -89,22 +89,22 @@ def _equipped(world: Surroundings, task: Task, preference: int, report: dict[str
     if (side := world.model) is None:
         yield task
         return
-    from hpcbench.agents.gateway import Guest
+    from hpcbench.agents.gateway import OpenEpisode
     from hpcbench.agents.meter.relay import Meter
 
     gateway, conditions, token = side.gateway, task.conditions, side.gateway.new_token()
     with tempfile.TemporaryDirectory(dir=side.scratch, ignore_cleanup_errors=True) as folder:
-        bench = Workbench(side.jail, Path(folder), task.description.filename, side.packets, gateway.port, token)
-        bench.write(task.description.start)
+        workbench = Workbench(side.jail, Path(folder), task.description.filename, side.packets, gateway.port, token)
+        workbench.write(task.description.start)
         prompt = partial(render, side.prompts, side.packets, task.description, conditions)
         agent = AgentTask(
-            **vars(task), bench=bench, prompt=prompt, url=gateway.url, token=token, installed=side.installed
+            **vars(task), workbench=workbench, prompt=prompt, url=gateway.url, token=token, installed=side.installed
         )
         servers = Failover(side.servers, world.setup.operations.failover_timeout, Stop.SERVER, task.budget, preference)
         http = gateway.client(hosted=conditions.engine is Engine.ENDPOINT)
         meter = Meter(conditions, task.budget, servers, task.transcript, http, side.key)
         tools = judge_tools(conditions.submission_mode)
-        with gateway.admit(token, Guest(meter, tools, partial(call_tool, agent, tools))):
+        with gateway.admit(token, OpenEpisode(meter, tools, partial(call_tool, agent, tools))):
             yield agent
         report |= {
             "turns": task.budget.turns,

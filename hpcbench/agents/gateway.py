@@ -35,9 +35,7 @@ TOOL_THREADS = 1024  # each only waits for a judge
 
 
 @dataclass
-class Guest:
-    """An open episode."""
-
+class OpenEpisode:
     meter: Meter
     tools: Tools
     call_tool: Callable[[str, str | bytes], Answer]
@@ -48,7 +46,7 @@ class Gateway:
     """One for an agent role, in a thread of its own. An episode's token is good only here, while it is open."""
 
     def __init__(self) -> None:
-        self._guests: dict[str, Guest] = {}
+        self._episodes: dict[str, OpenEpisode] = {}
         self._threads = ThreadPoolExecutor(TOOL_THREADS)
         self._loop = asyncio.new_event_loop()
         listener = socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)  # so asyncio sets TCP_NODELAY
@@ -83,32 +81,32 @@ class Gateway:
         return httpx.AsyncClient(trust_env=hosted, verify=hosted and self._certificates, timeout=timeout, limits=limits)
 
     @contextmanager
-    def admit(self, token: str, guest: Guest) -> Iterator[None]:
+    def admit(self, token: str, episode: OpenEpisode) -> Iterator[None]:
         async def dismiss() -> None:
-            for turn in guest.turns:
+            for turn in episode.turns:
                 turn.cancel()
-            await asyncio.gather(*guest.turns, return_exceptions=True)
-            await guest.meter.http.aclose()
+            await asyncio.gather(*episode.turns, return_exceptions=True)
+            await episode.meter.http.aclose()
 
-        self._guests[token] = guest
+        self._episodes[token] = episode
         try:
             yield
         finally:
-            del self._guests[token]
+            del self._episodes[token]
             asyncio.run_coroutine_threadsafe(dismiss(), self._loop).result()
 
     @cached_property
     def _certificates(self) -> ssl.SSLContext:
         return httpx.create_ssl_context()
 
-    def _guest(self, request: Request) -> Guest:
+    def _episode(self, request: Request) -> OpenEpisode:
         token = request.headers.get("x-api-key") or request.headers.get("Authorization", "").removeprefix("Bearer ")
-        if token not in self._guests:
+        if token not in self._episodes:
             raise HTTPException(401, "The token is missing or wrong, or its episode has ended.")
-        return self._guests[token]
+        return self._episodes[token]
 
     async def _model(self, api: Api, request: Request) -> Response:
-        guest = self._guest(request)
+        episode = self._episode(request)
         try:
             body = dict(json.loads(await _body(request)))
         except (ValueError, TypeError, RecursionError):
@@ -116,14 +114,14 @@ class Gateway:
         pieces: asyncio.Queue[Head | bytes | None] = asyncio.Queue()
 
         def finished(turn: "asyncio.Task[None]") -> None:
-            guest.turns.discard(turn)
+            episode.turns.discard(turn)
             if not turn.cancelled() and (error := turn.exception()):  # ours, so the episode is rerun
                 log.error("the meter failed", exc_info=error)
-                guest.meter.budget.end(Stopped(Stop.AGENT_ROLE, f"the meter failed: {error!r}"))
+                episode.meter.budget.end(Stopped(Stop.AGENT_ROLE, f"the meter failed: {error!r}"))
             pieces.put_nowait(None)
 
-        turn = asyncio.create_task(guest.meter.exchange(api, body, request.headers, pieces.put_nowait))
-        guest.turns.add(turn)
+        turn = asyncio.create_task(episode.meter.exchange(api, body, request.headers, pieces.put_nowait))
+        episode.turns.add(turn)
         turn.add_done_callback(finished)
 
         async def rest() -> AsyncIterator[bytes]:
@@ -137,18 +135,18 @@ class Gateway:
         return Response(b"".join([piece async for piece in rest()]), head.status, media_type="application/json")
 
     async def _tool(self, request: Request) -> Response:
-        answer = await self._call(self._guest(request), request.path_params["name"], await _body(request))
+        answer = await self._call(self._episode(request), request.path_params["name"], await _body(request))
         return Response(answer.model_dump_json(), media_type="application/json")
 
     async def _mcp(self, request: Request) -> Callable[..., Awaitable[None]]:
         from hpcbench.agents.mcp_server import mcp_app  # slow to import, and most harnesses never ask
 
-        guest = self._guest(request)
-        return mcp_app(guest.tools, partial(self._call, guest))
+        episode = self._episode(request)
+        return mcp_app(episode.tools, partial(self._call, episode))
 
-    async def _call(self, guest: Guest, name: str, arguments: str | bytes) -> Answer:
+    async def _call(self, episode: OpenEpisode, name: str, arguments: str | bytes) -> Answer:
         try:
-            return await self._loop.run_in_executor(self._threads, guest.call_tool, name, arguments)
+            return await self._loop.run_in_executor(self._threads, episode.call_tool, name, arguments)
         except Stopped as stopped:
             return Answer(text=f"error: {stopped}", code=REFUSED)
 

@@ -70,7 +70,7 @@ class Task:
 class AgentTask(Task):
     """A harness reaches its model and tools at `url` with `token`. It never sees the model's own address or key."""
 
-    bench: "Workbench"
+    workbench: "Workbench"
     prompt: Callable[..., str]  # renders a template by name, with any further variables
     url: str
     token: str = field(repr=False)

@@ -40,7 +40,7 @@ class _Graded(Record):
         if (grade := how(workspace_source(task).model_copy(update=asked))) is None:
             return Answer(text="Received.")
         if grade.status is not Status.BUILD_ERROR:
-            task.bench.flags, task.bench.libraries = asked.values()
+            task.workbench.flags, task.workbench.libraries = asked.values()
         return verdict(grade)
 
 
@@ -71,7 +71,7 @@ class Write(Record):
     source: str = Field(description="The whole file.")
 
     def run(self, task: AgentTask) -> Answer:
-        task.bench.write(self.source)
+        task.workbench.write(self.source)
         return Answer(text=f"Wrote {task.description.filename}.")
 
 
@@ -81,7 +81,7 @@ class Shell(Record):
     command: str
 
     def run(self, task: AgentTask) -> Answer:
-        done = task.bench.shell(self.command, SHELL_S, task.budget.is_over)
+        done = task.workbench.shell(self.command, SHELL_S, task.budget.is_over)
         ending = "\n[stopped: out of time]" if done.code is None else f"\n[exit code {done.code}]" if done.code else ""
         return Answer(text=(done.output + ending).strip() or "[no output]")
 
@@ -96,8 +96,13 @@ def judge_tools(mode: SubmissionMode) -> Tools:
 
 
 def workspace_source(task: AgentTask) -> Source:
-    bench = task.bench
-    return Source(language=task.description.language, source=bench.read(), flags=bench.flags, libraries=bench.libraries)
+    workbench = task.workbench
+    return Source(
+        language=task.description.language,
+        source=workbench.read(),
+        flags=workbench.flags,
+        libraries=workbench.libraries,
+    )
 
 
 def verdict(grade: Grade) -> Answer:

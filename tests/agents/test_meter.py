@@ -11,7 +11,7 @@ import pytest
 
 from hpcbench.agents.budget import Budget
 from hpcbench.agents.failover import Failover
-from hpcbench.agents.gateway import Guest
+from hpcbench.agents.gateway import OpenEpisode
 from hpcbench.agents.meter.apis import APIS, equalize
 from hpcbench.agents.meter.relay import Meter
 from hpcbench.core.settings import Conditions
@@ -30,7 +30,7 @@ def meter(gateway, server, tmp_path):
     budget = Budget(conditions)
     servers = Failover(lambda: [server.url], 1, Stop.SERVER, budget)
     meter = Meter(conditions, budget, servers, Transcript(tmp_path / "t"), gateway.client(hosted=False), KEY)
-    with gateway.admit("token", Guest(meter, {}, None)):
+    with gateway.admit("token", OpenEpisode(meter, {}, None)):
         yield meter
 
 

@@ -39,13 +39,13 @@ def test_both_built_in_loops_complete_episodes_with_a_real_model(lab, reply):
     assert facts(lab, "x-small-c.wave1", "inference")["engine_version"].startswith("version")
 
 
-def test_the_llm_demo_runs_with_a_small_model_in_its_default_ones_place(lab):
+def test_the_model_demo_runs_with_a_small_model_in_its_default_ones_place(lab):
     need("llama-server")
     lab.write("envs/studies.yaml", "demo:")
     small = [f"MODEL_ID={small_gguf()}", "READY_CHECK=reply", "PAUSE_AFTER=0", "CONTEXT_LENGTH=8192"]
     quick = ["KERNELS=saxpy", "MAX_TURNS=1", "MAX_REPLY_TOKENS=16", "ENGINE_ARGS=-t 1 -tb 2"]
-    output = lab.command("submit", "demo-llm", *small, *quick).stdout
-    assert "demo-llm-qwen2.5-coder-7b-c-lang-skills against demo-llm-qwen2.5-coder-7b-c" in output
+    output = lab.command("submit", "demo-model", *small, *quick).stdout
+    assert "demo-model-qwen2.5-coder-7b-c-lang-skills against demo-model-qwen2.5-coder-7b-c" in output
 
 
 def test_prepare_fetches_weights_from_the_hub_and_submit_refuses_until_then(lab):

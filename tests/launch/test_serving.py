@@ -4,7 +4,7 @@ import httpx
 import pytest
 
 from hpcbench.core.terms import Role
-from hpcbench.launch.node.frozen import job_key
+from hpcbench.launch.node.frozen import role_token
 from hpcbench.launch.node.live import latest_board
 from tests.lab import READY, install_engine, solves
 
@@ -26,7 +26,7 @@ def test_a_hung_server_is_replaced_and_its_key_is_needed_and_written_nowhere(lab
     assert command.wait(120) == 0
     lab.assert_complete(3, closing=False)
     assert "the watchdog found the server hung" in lab.logs()
-    key = job_key(lab.run.job(WAVE1), Role.INFERENCE)
+    key = role_token(lab.run.job(WAVE1), Role.INFERENCE)
     assert len(starts()) == 2
     assert key not in str(starts()[0]["arguments"])
     assert [file for file in lab.run.root.rglob("*") if file.is_file() and key.encode() in file.read_bytes()] == []

@@ -67,7 +67,7 @@ def most_open(port):
 def main():
     from hpcbench.agents.budget import Budget
     from hpcbench.agents.failover import Failover
-    from hpcbench.agents.gateway import Gateway, Guest
+    from hpcbench.agents.gateway import Gateway, OpenEpisode
     from hpcbench.agents.meter.relay import Meter
     from hpcbench.core.settings import Conditions
     from hpcbench.core.terms import Stop
@@ -88,7 +88,7 @@ def main():
             meter = Meter(
                 conditions, budget, servers, Transcript(folder / str(number)), gateway.client(hosted=False), "key"
             )
-            stack.enter_context(gateway.admit(str(number), Guest(meter, {}, None)))
+            stack.enter_context(gateway.admit(str(number), OpenEpisode(meter, {}, None)))
         client = stack.enter_context(ProcessPoolExecutor(1, get_context("spawn")))
         held = client.submit(most_open, gateway.port).result()
         assert [budget.usage.tokens for budget in budgets] == [3] * STREAMS

@@ -16,14 +16,14 @@ from hpcbench.core.terms import Device, Language
 if TYPE_CHECKING:
     from hpcbench.agents.task import Task
 
-PROBE_S = 60
+ANSWER_S = 60
 
 
 @dataclass(frozen=True)
 class Program:
     names: tuple[str, ...]  # the first that is on PATH is used
     install: str
-    probe: tuple[str, ...] = ("--version",)  # prints its version, and fails if it lacks a part that is needed
+    version_flags: tuple[str, ...] = ("--version",)  # with these it must also fail if it lacks a needed part
 
     def find(self) -> str:
         if found := next(filter(None, map(shutil.which, self.names)), None):
@@ -31,10 +31,10 @@ class Program:
         raise UserError(f"{' or '.join(self.names)} is not on PATH. {self.install}")
 
     def version(self) -> tuple[str, str]:
-        command = [self.find(), *self.probe]
+        command = [self.find(), *self.version_flags]
         try:
             done = subprocess.run(
-                command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", timeout=PROBE_S
+                command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", timeout=ANSWER_S
             )
         except (OSError, subprocess.TimeoutExpired) as error:
             raise UserError(f"{command[0]} does not run: {error}. {self.install}") from None
@@ -43,8 +43,8 @@ class Program:
             raise UserError(f"`{' '.join(command)}` failed: {first_line} {self.install}")
         return self.names[0], first_line
 
-    def works(self, probed: "subprocess.CompletedProcess[str]") -> bool:
-        return probed.returncode == 0
+    def works(self, done: "subprocess.CompletedProcess[str]") -> bool:
+        return done.returncode == 0
 
 
 @dataclass(frozen=True)

@@ -16,9 +16,9 @@ PPCG_FLAGS = ("--target=c", "--openmp", "--tile", "--pet-autodetect")
 
 
 class _Polycc(Program):
-    def works(self, probed: "subprocess.CompletedProcess[str]") -> bool:
+    def works(self, done: "subprocess.CompletedProcess[str]") -> bool:
         """It exits with an error after printing its version."""
-        return "pluto version" in probed.stdout.lower()
+        return "pluto version" in done.stdout.lower()
 
 
 CLANG = Program(

@@ -70,7 +70,7 @@ def _code_blocks(task: AgentTask, chat: Chat) -> None:
 
 def _hand_in(task: AgentTask, code: str) -> str | None:
     """What is wrong with the code, or None if it was accepted."""
-    task.bench.write(code)
+    task.workbench.write(code)
     source = workspace_source(task)
     grade = None if task.description.submission_mode is SubmissionMode.BLIND else task.score(source)
     if grade is None or grade.status in FAULTLESS:

@@ -35,7 +35,7 @@ def _round(task: AgentTask, new_chat: NewChat, instruction: str, turns: int) -> 
     """The reward: the round's best correct speedup, which is 1 where nothing is timed."""
     offered = {**EDITING, **judge_tools(task.description.submission_mode)}
     tools = {name: tool for name, tool in offered.items() if name != "submit"}
-    task.bench.write(task.description.start)
+    task.workbench.write(task.description.start)
     first, text = len(task.candidates), task.prompt("round", instruction=instruction, turns=turns)
     chat = new_chat(task.prompt("system"), schemas(tools))
     use_tools(task, chat, tools, f"{task.prompt('task')}\n\n{text}", until_turn=task.budget.turns + turns)

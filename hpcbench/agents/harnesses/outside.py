@@ -49,8 +49,8 @@ def claude(task: AgentTask) -> None:
     variables = {
         "ANTHROPIC_BASE_URL": task.url,
         "ANTHROPIC_API_KEY": task.token,
-        "CLAUDE_CONFIG_DIR": str(task.bench.home / "claude"),
-        "CLAUDE_CODE_TMPDIR": task.bench.cell.environment["TMPDIR"],
+        "CLAUDE_CONFIG_DIR": str(task.workbench.home / "claude"),
+        "CLAUDE_CODE_TMPDIR": task.workbench.cell.environment["TMPDIR"],
         "CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(reply_room(task.conditions)),
         "BASH_DEFAULT_TIMEOUT_MS": str(1000 * SHELL_S),
         "MCP_TOOL_TIMEOUT": str(1000 * DAY_S),
@@ -87,7 +87,7 @@ def _python(task: AgentTask) -> str:
 
 def _put(task: AgentTask, name: str, text: str) -> str:
     """A file in a new folder, since an earlier attempt may have left links anywhere else."""
-    file = Path(tempfile.mkdtemp(dir=task.bench.cell.folder), f"hpcbench-{name}")
+    file = Path(tempfile.mkdtemp(dir=task.workbench.cell.folder), f"hpcbench-{name}")
     file.write_text(text, encoding="utf-8")
     return str(file)
 
@@ -96,7 +96,7 @@ def _run(
     task: AgentTask, program: list[str], variables: Mapping[str, str], *, stdin: str = "", terminals: bool = False
 ) -> None:
     readable = (_installed(task), *python_paths(Path(_python(task))))
-    done = task.bench.run(
+    done = task.workbench.run(
         program, task.budget.is_over, stdin=stdin, variables=variables, readable=readable, terminals=terminals
     )
     if done.code or task.budget.server_error:  # some exit 0 after an API error

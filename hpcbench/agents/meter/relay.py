@@ -24,7 +24,7 @@ CONTEXT_OVERFLOW = re.compile(
 )
 UNPARSED_CALL = re.compile(r"(error parsing|failed to parse) (tool|input at pos)", re.IGNORECASE)  # Ollama, llama.cpp
 RETRIED = (408, 409, 429)
-PROBE_S = 60
+ANSWER_S = 60
 PASSED_ON = ("anthropic-beta", "anthropic-version")
 
 
@@ -205,7 +205,7 @@ class _Turn:
         """Tells a model that used up its time from a server that hung, which is not the model's fault."""
         body = {"model": self.body["model"], "messages": [{"role": "user", "content": "Say OK."}], **self.api.limit(16)}
         with contextlib.suppress(httpx.RequestError):
-            patience = min(self.meter.servers.patience, PROBE_S)
+            patience = min(self.meter.servers.patience, ANSWER_S)
             answer = await self.meter.http.post(url + self.api.path, json=body, headers=headers, timeout=patience)
             return answer.is_success
         return False

@@ -1,5 +1,7 @@
 """Starting, finding and cancelling jobs, on Slurm or on this machine. Both go through submitit."""
 
+import getpass
+import socket
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,6 +45,10 @@ class Executor(Protocol):
 
     def allocation(self, spec: JobSpec) -> Allocation:
         """Called inside the job."""
+
+
+def new_ticket(job_id: str) -> Ticket:
+    return Ticket(job_id=job_id, user=getpass.getuser(), host=socket.gethostname())
 
 
 def executor_for(operations: Operations) -> Executor:

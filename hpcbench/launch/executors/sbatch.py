@@ -27,7 +27,7 @@ DEFAULT_LANE = 8  # CPUs asked for on a shared node, unless `threads` says other
 SPARE_CPUS = 4  # for builds, agents and the server
 
 
-class Script(submitit.SlurmExecutor):
+class JobScript(submitit.SlurmExecutor):
     """One for each job, since a dependency sticks to an executor and its throttle delays a second submission."""
 
     def __init__(
@@ -76,7 +76,7 @@ class Script(submitit.SlurmExecutor):
         return ["env", *(word for name in stale for word in ("-u", name)), "sbatch", str(submission_file_path)]
 
 
-def job_script(job: JobPaths, spec: JobSpec, dependency: str | None) -> Script:
+def job_script(job: JobPaths, spec: JobSpec, dependency: str | None) -> JobScript:
     """One task a node. Its rank picks its roles, which heterogeneous jobs proved too unreliable for."""
     operations = spec.setup.operations
     cpus = operations.cpus_per_node
@@ -96,10 +96,10 @@ def job_script(job: JobPaths, spec: JobSpec, dependency: str | None) -> Script:
         **_billing(operations),
     }
     srun = ["--kill-on-bad-exit=1", "--wait=0", "--cpu-bind=none", *([f"--cpus-per-task={cpus}"] if cpus else [])]
-    return Script(job.run, job.root, job.logs, options, srun)
+    return JobScript(job.run, job.root, job.logs, options, srun)
 
 
-def steward_script(run: RunPaths, operations: Operations) -> Script:
+def steward_script(run: RunPaths, operations: Operations) -> JobScript:
     """Unless it is told which jobs to wait for, it starts after a while anyway."""
     elsewhere = operations.steward_partition
     options = {
@@ -110,7 +110,7 @@ def steward_script(run: RunPaths, operations: Operations) -> Script:
         **({"partition": elsewhere} if elsewhere else _placement(operations)),
         **_billing(operations),
     }
-    return Script(run, run.steward, run.steward, options, None)
+    return JobScript(run, run.steward, run.steward, options, None)
 
 
 def _billing(operations: Operations) -> dict[str, Any]:

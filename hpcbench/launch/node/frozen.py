@@ -38,8 +38,8 @@ def run_secret(run: RunPaths) -> bytes:
     return bytes.fromhex(run.secret.read_text())
 
 
-def job_key(job: JobPaths, role: str) -> str:
-    """The key of a job's judges or servers. It is derived each time, and written nowhere."""
+def role_token(job: JobPaths, role: str) -> str:
+    """What a job's judges or servers ask of their callers. It is derived each time, and written nowhere."""
     return hmac.new(run_secret(job.run), f"{role} key of {job.name}".encode(), "sha256").hexdigest()
 
 

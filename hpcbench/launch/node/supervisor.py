@@ -1,10 +1,8 @@
 """A job's one task on each node. It starts that node's roles, restarts them, and decides when the job is over."""
 
-import getpass
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 import time
@@ -17,7 +15,7 @@ from hpcbench.core.record import now_ms
 from hpcbench.core.settings import Environment
 from hpcbench.core.terms import Cause, Engine, Role
 from hpcbench.judge.lanes import available_cpus
-from hpcbench.launch.executors import Allocation, executor_for
+from hpcbench.launch.executors import Allocation, executor_for, new_ticket
 from hpcbench.launch.node.cpus import cpus_of_seats
 from hpcbench.launch.node.environment import gpu_variables, python_of, wrap
 from hpcbench.launch.node.frozen import frozen_python, require_frozen
@@ -54,7 +52,7 @@ def supervise(folder: str) -> None:
         return
     allocation = executor_for(spec.setup.operations).allocation(spec)
     # Whoever queued this job may have died before recording its id, and another job may have taken its place.
-    publish_once(job.ticket, Ticket(job_id=allocation.job_id, user=getpass.getuser(), host=socket.gethostname()))
+    publish_once(job.ticket, new_ticket(allocation.job_id))
     if (ticket := read_record(job.ticket, Ticket)) and ticket.job_id == allocation.job_id:
         _Supervisor(job, spec, allocation, signals).run()
 

@@ -18,7 +18,7 @@ from hpcbench.core.files import publish
 from hpcbench.core.paths import JobPaths
 from hpcbench.core.setup import Setup, Slot
 from hpcbench.core.terms import Cause, Engine, Role
-from hpcbench.launch.node.frozen import endpoint_key, job_key, kernel_folder
+from hpcbench.launch.node.frozen import endpoint_key, kernel_folder, role_token
 from hpcbench.launch.node.live import Address, Facts, Post, Shortfall, is_serving, latest_board
 from hpcbench.launch.node.versions import role_facts
 from hpcbench.launch.planning.shape import margin
@@ -40,7 +40,7 @@ def run(post: Post, spec: JobSpec) -> None:
     world = Surroundings(
         setup=setup,
         judges=lambda: [address.url for address in post.board.addresses(Role.JUDGE)],
-        judge_token=job_key(job, Role.JUDGE),
+        judge_token=role_token(job, Role.JUDGE),
         transcript=job.transcript,
         model=_model_side(post, setup, queue) if setup.model else None,
         folders={each.kernel: kernel_folder(job.run, each) for each in spec.kernels},
@@ -67,7 +67,7 @@ def _model_side(post: Post, setup: Setup, queue: "_Queue") -> ModelSide:
     hosted = conditions.engine is Engine.ENDPOINT
     return ModelSide(
         servers=lambda: [address.url for address in queue.servers()],
-        key=endpoint_key(setup.operations) if hosted else job_key(queue.server, Role.INFERENCE),
+        key=endpoint_key(setup.operations) if hosted else role_token(queue.server, Role.INFERENCE),
         gateway=Gateway(),
         jail=Jail(
             post.scratch,

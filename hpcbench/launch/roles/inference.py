@@ -22,14 +22,14 @@ from hpcbench.core.files import publish, read_record
 from hpcbench.core.terms import Engine, Role
 from hpcbench.core.units import format_duration
 from hpcbench.launch.node.environment import python_of, wrap
-from hpcbench.launch.node.frozen import endpoint_key, frozen_python, job_key
+from hpcbench.launch.node.frozen import endpoint_key, frozen_python, role_token
 from hpcbench.launch.node.live import Facts, Post, Rendezvous
 from hpcbench.launch.node.processes import describe_exit, spawn
 from hpcbench.launch.node.versions import ROCM_VERSION, role_facts
 from hpcbench.launch.prepare.downloads import find_weights, revision_of
 from hpcbench.launch.roles import RoleFailure
 from hpcbench.launch.serving.engines import Replica, server_of
-from hpcbench.launch.serving.readiness import Nonsense, NotAnswering, Probe
+from hpcbench.launch.serving.readiness import Nonsense, NotAnswering, ReadyCheck
 from hpcbench.launch.serving.script import IMPLEMENTATION
 from hpcbench.launch.waves.logs import last_words
 from hpcbench.store.jobs import JobSpec
@@ -55,9 +55,9 @@ def _check_endpoint(post: Post, spec: JobSpec) -> None:
     publish(post.file("facts"), Facts(facts={"engine": "endpoint", "model_id": model_id, "base_url": url}))
     first = spec.may_pause and operations.executor == "local"
     with httpx.Client() as http:
-        probe = Probe(http, url, model_id, endpoint_key(operations), APIS[api_of(spec.setup.harness)])
+        ready = ReadyCheck(http, url, model_id, endpoint_key(operations), APIS[api_of(spec.setup.harness)])
         try:
-            _await_ready(probe, spec, FIRST_CONTACT_S if first else operations.failover_timeout, 1, lambda: None)
+            _await_ready(ready, spec, FIRST_CONTACT_S if first else operations.failover_timeout, 1, lambda: None)
         except RoleFailure as failure:
             raise UserError(f"{failure}. Start the server, or correct BASE_URL.") if first else failure from None
     post.announce(url)
@@ -85,7 +85,7 @@ def _serve(post: Post, spec: JobSpec) -> None:
         port=port,
         internal_port=internal_port,
         scratch=post.scratch,
-        key=job_key(post.job, Role.INFERENCE),
+        key=role_token(post.job, Role.INFERENCE),
         stage=stage,
         first_stage=read_record(meeting, Rendezvous),
     )
@@ -126,28 +126,30 @@ def _serve(post: Post, spec: JobSpec) -> None:
         if stage:
             _watch(lambda: None, check_process, WATCHDOG_INTERVAL_S)
         with httpx.Client(trust_env=False, verify=False) as http:
-            probe = Probe(
+            ready = ReadyCheck(
                 http,
                 f"http://{post.host}:{port}/v1",
                 conditions.model_id or "scripted",
                 replica.key,
                 APIS[api_of(spec.setup.harness)],
             )
-            _await_ready(probe, spec, operations.ready_timeout, 0.05, check_process)
-            post.announce(probe.url)
+            _await_ready(ready, spec, operations.ready_timeout, 0.05, check_process)
+            post.announce(ready.url)
             timeout = operations.watchdog_timeout
-            _watch(lambda: probe.check("reply", timeout), check_process, min(WATCHDOG_INTERVAL_S, timeout))
+            _watch(lambda: ready.run("reply", timeout), check_process, min(WATCHDOG_INTERVAL_S, timeout))
     finally:
         post.file("address").unlink(missing_ok=True)
         process.terminate()
 
 
-def _await_ready(probe: Probe, spec: JobSpec, patience: float, pause: float, check_process: Callable[[], None]) -> None:
+def _await_ready(
+    ready: ReadyCheck, spec: JobSpec, patience: float, pause: float, check_process: Callable[[], None]
+) -> None:
     began, operations = time.monotonic(), spec.setup.operations
     while True:
         check_process()
         try:
-            return probe.check(operations.ready_check, operations.watchdog_timeout)
+            return ready.run(operations.ready_check, operations.watchdog_timeout)
         except Nonsense as nonsense:
             raise RoleFailure(str(nonsense)) from None
         except NotAnswering as silence:

@@ -12,7 +12,7 @@ from hpcbench.core.terms import Device, Role
 from hpcbench.judge.config import ServiceConfig, Station
 from hpcbench.judge.machine import check_gpus, check_machine
 from hpcbench.judge.passes import Entry, run_pass
-from hpcbench.launch.node.frozen import frozen_kernels, job_key, run_secret
+from hpcbench.launch.node.frozen import frozen_kernels, role_token, run_secret
 from hpcbench.launch.node.live import Facts, Post
 from hpcbench.launch.node.versions import role_facts
 from hpcbench.launch.planning.shape import margin
@@ -56,7 +56,7 @@ def run(post: Post, spec: JobSpec) -> None:
     config = ServiceConfig(
         station=station,
         kernels=tuple(frozen_kernels(post.job.run, spec.kernels).values()),
-        token=job_key(post.job, Role.JUDGE),
+        token=role_token(post.job, Role.JUDGE),
         grading=conditions.grading,
         submission_mode=conditions.submission_mode,
         start_from=conditions.start_from,

@@ -14,7 +14,7 @@ from hpcbench.core.files import publish, read_record
 from hpcbench.core.terms import Role
 from hpcbench.judge.config import Peers
 from hpcbench.judge.verdict import Fault
-from hpcbench.launch.node.frozen import job_key
+from hpcbench.launch.node.frozen import role_token
 from hpcbench.launch.node.live import Post, Rendezvous
 from hpcbench.launch.roles import RoleFailure
 from hpcbench.store.jobs import JobSpec, Purpose, Seat
@@ -82,4 +82,4 @@ def _address(post: Post, seat: Seat) -> tuple[str, int]:
 
 def _key(post: Post) -> bytes:
     """Not the judges' token, which the agent role holds."""
-    return bytes.fromhex(job_key(post.job, "ranks"))
+    return bytes.fromhex(role_token(post.job, "ranks"))

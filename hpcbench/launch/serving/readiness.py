@@ -33,14 +33,14 @@ class Nonsense(Exception):
 
 
 @dataclass(frozen=True)
-class Probe:
+class ReadyCheck:
     http: httpx.Client
     url: str
     model_id: str
     key: str = field(repr=False)
     api: Api
 
-    def check(self, level: str, timeout: float) -> None:
+    def run(self, level: str, timeout: float) -> None:
         """`reply`: any completion. `answer`: a right answer to a known question. `tools`: also a parsed tool call."""
         if level == "reply":
             self._ask(QUESTION, ROOM_TO_REPLY, timeout)

@@ -104,17 +104,17 @@ def cancel(run: RunPaths) -> list[Job]:
         return _stop(run, plan, lambda _: True)
 
 
-def void(run: RunPaths, job_name: str, reason: str) -> Job:
+def void(run: RunPaths, name_or_id: str, reason: str) -> Job:
     """Makes a job's slots owed again, until the next submission. Its files stay, and its rows remain observations."""
     if not reason.strip():
         raise UserError("--reason: say why the job does not count. It is kept with the run.")
     with locked(run.lock):
         jobs = read_jobs(run)
-        named = [job for job in jobs if job.is_called(job_name)]
+        named = [job for job in jobs if job.is_called(name_or_id)]
         if not named:
-            raise unknown("job", job_name, [job.spec.job for job in jobs], run.name)
+            raise unknown("job", name_or_id, [job.spec.job for job in jobs], run.name)
         if len(named) > 1:
-            raise UserError(f"{' and '.join(job.spec.job for job in named)} both had id {job_name}. Give the name.")
+            raise UserError(f"{' and '.join(job.spec.job for job in named)} both had id {name_or_id}. Give the name.")
         if not publish_once(named[0].paths.void, Void(reason=reason, user=getpass.getuser())):
             raise UserError(f"{named[0].spec.job} is void already.")
         orders, spec = read_record(run.orders, Orders) or Orders(), named[0].spec

@@ -5,9 +5,7 @@ any job of the run ends, so that no process stays on the login node.
 """
 
 import contextlib
-import getpass
 import shutil
-import socket
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -17,7 +15,7 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.files import publish, publish_once, read_record
 from hpcbench.core.paths import JobPaths, RunPaths
 from hpcbench.core.settings import Operations
-from hpcbench.launch.executors import Executor, executor_for
+from hpcbench.launch.executors import Executor, executor_for, new_ticket
 from hpcbench.launch.executors.slurm import Slurm
 from hpcbench.launch.locking import locked
 from hpcbench.launch.serving.sharing import Servers
@@ -29,7 +27,7 @@ from hpcbench.store.plan import Plan, read_plan
 STEWARDS_IN_QUEUE = 2  # the running one and its successor
 MAX_STRIKES = 12  # stewards in a row that fail, ten minutes apart, before the run waits for its user
 MAX_WAITED_FOR = 200  # job ids in one dependency
-ARMING_TRIES = 5
+QUEUEING_TRIES = 5
 
 
 @dataclass
@@ -39,10 +37,6 @@ class Step:
     deferred: int = 0  # jobs that wait for room under max_queued_jobs, or follow a refusal
     holds: dict[str, str] = field(default_factory=dict)
     refusal: str | None = None
-
-
-def new_ticket(job_id: str) -> Ticket:
-    return Ticket(job_id=job_id, user=getpass.getuser(), host=socket.gethostname())
 
 
 def launch(paths: JobPaths, spec: JobSpec, executor: Executor, dependency: str | None = None) -> Job:
@@ -72,7 +66,7 @@ def advance(run: RunPaths, plan: Plan, dependency: str | None = None) -> Step:
     if cap := operations.max_queued_jobs:
         room = max(1, cap - (STEWARDS_IN_QUEUE if isinstance(executor, Slurm) else 0)) - len(step.active)
     # The steward is queued first, so that it gets a place under the site's limits, and outlives a crash of this call.
-    steward = _arm(run, operations) if isinstance(executor, Slurm) and (needed.specs or step.active) else None
+    steward = _queue_steward(run, operations) if isinstance(executor, Slurm) and (needed.specs or step.active) else None
     for spec in needed.specs[: max(room, 0)]:
         waits_for = ",".join(filter(None, (dependency, servers.register(run.job(spec.job), spec))))
         try:
@@ -103,7 +97,7 @@ def tend(folder: str) -> None:
         publish(run.steward_trouble, Trouble(message=message, strikes=strikes))
         if strikes > MAX_STRIKES:
             return
-        _arm_patiently(run, plan.operations)
+        _queue_successor(run, plan.operations)
         step = advance(run, read_plan(run))
         if step.refusal:
             publish(run.steward_trouble, Trouble(message=step.refusal, strikes=0 if step.active else strikes))
@@ -122,7 +116,8 @@ def _pending_steward(run: RunPaths) -> Ticket | None:
     return ticket if ticket and Slurm().states({run.steward: ticket})[run.steward].word == "PENDING" else None
 
 
-def _arm(run: RunPaths, operations: Operations) -> Ticket:
+def _queue_steward(run: RunPaths, operations: Operations) -> Ticket:
+    """Unless one is pending already."""
     from hpcbench.launch.executors.sbatch import steward_script
 
     if not (ticket := _pending_steward(run)):
@@ -131,14 +126,14 @@ def _arm(run: RunPaths, operations: Operations) -> Ticket:
     return ticket
 
 
-def _arm_patiently(run: RunPaths, operations: Operations) -> None:
+def _queue_successor(run: RunPaths, operations: Operations) -> None:
     """A steward that cannot queue its successor is the end of the chain, so it waits out a busy controller."""
-    for attempt in range(ARMING_TRIES - 1):
+    for attempt in range(QUEUEING_TRIES - 1):
         with contextlib.suppress(UserError):
-            _arm(run, operations)
+            _queue_steward(run, operations)
             return
         time.sleep(5 * 2**attempt)
-    _arm(run, operations)
+    _queue_steward(run, operations)
 
 
 def _wake_after(steward: Ticket, jobs: Sequence[Job]) -> None:
