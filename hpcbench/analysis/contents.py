@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 from hpcbench.analysis.keys import Keys
+from hpcbench.core.format import Versioned
 from hpcbench.core.record import Record
 from hpcbench.core.setup import Setup
-from hpcbench.store.format import FORMAT
 from hpcbench.store.plan import CostCard, Pair, Plan
 
 
@@ -28,8 +28,7 @@ class RunFacts(Record):
         )
 
 
-class Contents(Record):
-    format: int = FORMAT
+class Contents(Versioned):
     name: str  # of the run or the study
     study: str
     title: str

@@ -16,7 +16,6 @@ from hpcbench.analysis.tables import TABLES, Reading, open_table, reading_parque
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import digest, read_record, shown
 from hpcbench.core.paths import PACKAGE, AnalysisPaths, RunPaths
-from hpcbench.store.format import check_format
 from hpcbench.store.snapshot import version as file_version
 
 
@@ -83,7 +82,6 @@ def reopen(folder: AnalysisPaths) -> Extraction:
             f"{shown(folder.root)} is not an analysis folder: it has no {folder.contents.name}."
             " Make one with: hpcbench extract RUN --out DIR"
         )
-    check_format(folder.contents, contents.format)
     return Extraction(folder, contents)
 
 

@@ -9,14 +9,12 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 import httpx
-from pydantic import ValidationError
 
 from hpcbench.analysis.pack import MANIFEST, Manifest, sha256_of
 from hpcbench.core.errors import UserError
-from hpcbench.core.files import shown
+from hpcbench.core.files import parse_record, shown
 from hpcbench.core.paths import RunPaths, Workspace
 from hpcbench.core.record import Record
-from hpcbench.store.format import check_format
 
 MAX_MANIFEST_BYTES = 256 * 2**20
 DOWNLOAD_TIMEOUT_S = 60  # without a byte
@@ -41,7 +39,7 @@ def fetch(source: str, workspace: Workspace, *, sha256: str | None = None, force
         stage = Path(scratch, "runs")
         try:
             with tarfile.open(archive, "r:gz") as tar:
-                manifest = _manifest(tar, archive)
+                manifest = _manifest(tar)
                 _check_room(manifest, workspace, force)
                 _unpack(tar, manifest, stage)
         except (Refused, tarfile.TarError, EOFError, zlib.error, OSError, ValueError) as reason:
@@ -65,15 +63,11 @@ def _download(url: str, file: Path) -> Path:
     return file
 
 
-def _manifest(tar: tarfile.TarFile, archive: Path) -> Manifest:
+def _manifest(tar: tarfile.TarFile) -> Manifest:
     first = tar.next()
     if first is None or first.name != MANIFEST or first.size > MAX_MANIFEST_BYTES:
         raise Refused(f"it does not start with {MANIFEST}, as one from `hpcbench artifacts pack` does")
-    try:
-        manifest = Manifest.model_validate_json(_opened(tar, first).read())
-    except ValidationError:
-        raise Refused(f"its {MANIFEST} is damaged, or from a newer hpcbench") from None
-    check_format(archive, manifest.format)
+    manifest = parse_record(_opened(tar, first).read(), Manifest, Path(MANIFEST))
     for name in manifest.files:
         parts = PurePosixPath(name).parts
         if len(parts) < 2 or parts[0] not in manifest.runs or ".." in parts or "/".join(parts) != name:

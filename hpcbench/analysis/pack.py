@@ -19,9 +19,9 @@ from hpcbench.analysis.study import Study
 from hpcbench.analysis.withheld import eval_only_kernels, withhold
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import shown
+from hpcbench.core.format import Versioned
 from hpcbench.core.paths import RunPaths
 from hpcbench.core.record import Record
-from hpcbench.store.format import FORMAT
 from hpcbench.store.jobs import read_jobs
 from hpcbench.store.snapshot import snapshot
 
@@ -38,8 +38,7 @@ class Entry(Record):
     sha256: str
 
 
-class Manifest(Record):
-    format: int = FORMAT
+class Manifest(Versioned):
     runs: tuple[str, ...]  # the only folders that the archive may write
     files: dict[str, Entry]
 

@@ -10,6 +10,7 @@ from typing import TypeVar
 from pydantic import BaseModel, ValidationError
 
 from hpcbench.core.errors import UserError
+from hpcbench.core.format import NewerFormat
 from hpcbench.core.open_terms import STORED
 
 M = TypeVar("M", bound=BaseModel)
@@ -73,16 +74,21 @@ def publish_once(path: Path, content: str | BaseModel, mode: int = 0o666) -> boo
 
 
 def read_record(path: Path, model: type[M]) -> M | None:
-    """A published record, or None if it has not been published.
-
-    Unknown keys are skipped: a run's frozen copy of hpcbench must go on reading what a later one adds to its files.
-    """
+    """A published record, or None if it has not been published."""
     try:
-        return model.model_validate_json(path.read_bytes(), extra="ignore", context=STORED)
+        return parse_record(path.read_bytes(), model, path)
     except FileNotFoundError:
         return None
+
+
+def parse_record(data: bytes, model: type[M], path: Path) -> M:
+    """Unknown keys are skipped: a run's frozen copy of hpcbench must go on reading what a later one adds."""
+    try:
+        return model.model_validate_json(data, extra="ignore", context=STORED)
     except ValidationError as error:
         first = error.errors()[0]
+        if first["loc"] == ("format_version",) and first["type"] == "less_than_equal":
+            raise NewerFormat(shown(path), first["input"]) from None
         key = ".".join(map(str, first["loc"]))
         raise UserError(f"{shown(path)} is damaged ({key} {first['msg']}). Restore it from a copy.") from None
 

@@ -6,8 +6,9 @@ from functools import cached_property
 from pathlib import Path
 
 from hpcbench.core.errors import UserError, unknown
-from hpcbench.core.files import read_text, shown
-from hpcbench.core.paths import Workspace
+from hpcbench.core.files import read_record, read_text, shown
+from hpcbench.core.format import Versioned
+from hpcbench.core.paths import SuitePaths, Workspace
 from hpcbench.core.terms import Track
 from hpcbench.kernels.loading import load_kernel
 from hpcbench.kernels.manifest import Kernel
@@ -96,6 +97,8 @@ class Catalog:
 
     def _load(self, folder: Path) -> Kernel:
         if folder not in self._loaded:
+            if self.is_of_suite(folder):
+                read_record(SuitePaths(folder.parents[1]).index, Versioned)  # refuses a newer format
             self._loaded[folder] = load_kernel(folder)
         return self._loaded[folder]
 

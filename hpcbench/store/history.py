@@ -6,12 +6,16 @@ from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
 from hpcbench.core.grade import Grade, Phases, Source
+from hpcbench.core.open_terms import STORED
+from hpcbench.core.record import Record
 from hpcbench.core.terms import Kind, Language, Status
 from hpcbench.store.rows import EndRow, EpisodeRow
 from hpcbench.store.snapshot import snapshot
+
+R = TypeVar("R", bound=Record)
 
 
 @dataclass(frozen=True)
@@ -52,9 +56,9 @@ def query_history(connection: sqlite3.Connection, shard: Path, episode_id: str |
     where, values = ("WHERE episode_id = ?", [episode_id]) if episode_id else ("", [])
     history = History()
     for row in cursor.execute(f"SELECT * FROM episodes {where}", values):
-        history.episodes[row["episode_id"]] = EpisodeRow(**row)
+        history.episodes[row["episode_id"]] = _parsed(EpisodeRow, dict(row))
     for row in cursor.execute(f"SELECT * FROM episode_ends {where}", values):
-        history.ends[row["episode_id"]] = EndRow(**row)
+        history.ends[row["episode_id"]] = _parsed(EndRow, dict(row))
     query = f"SELECT id, episode_id, kernel, kind, status, speedup, ts_ms FROM grades {where} ORDER BY rowid"
     for id_, episode, kernel, kind, status, speedup, ts_ms in cursor.execute(query, values):
         history.grades[id_] = GradeRow(id_, episode, kernel, Kind(kind), Status(status), speedup, ts_ms, shard)
@@ -111,5 +115,10 @@ def query_grades(
     for values in cursor:
         row = {described[0]: each for described, each in zip(cursor.description, values, strict=True)}
         row["phases_ns"] = {phase: row[f"{phase}_ns"] for phase in Phases.model_fields}
-        found.append((Grade(**{key: row[key] for key in Grade.model_fields}), row["episode_id"]))
+        found.append((_parsed(Grade, row), row["episode_id"]))
     return found
+
+
+def _parsed(record: type[R], row: dict[str, Any]) -> R:
+    """Another release's shard may have more columns, or fewer."""
+    return record.model_validate(row, extra="ignore", context=STORED)

@@ -6,6 +6,7 @@ from enum import StrEnum
 from pydantic import Field
 
 from hpcbench.core.files import read_record
+from hpcbench.core.format import Versioned
 from hpcbench.core.paths import JobPaths, RunPaths
 from hpcbench.core.record import Record, now_ms
 from hpcbench.core.setup import Setup, Slot
@@ -41,8 +42,8 @@ class Retiming(Slot):
     grade: str  # its live grade
 
 
-class JobSpec(Record):
-    """job.json, written before the job is queued."""
+class JobSpec(Versioned):
+    """job.json, written before the job is queued. It has a version of its own, since a server's folder has no plan."""
 
     job: str
     purpose: Purpose

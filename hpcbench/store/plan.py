@@ -1,16 +1,14 @@
 """plan.json: what a run set out to measure. Every denominator comes from here."""
 
-import json
-
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import read_record, shown
+from hpcbench.core.format import Versioned
 from hpcbench.core.paths import RunPaths
 from hpcbench.core.peaks import Peaks
 from hpcbench.core.record import Record
 from hpcbench.core.settings import Operations
 from hpcbench.core.setup import Setup
 from hpcbench.core.terms import Track
-from hpcbench.store.format import FORMAT, check_format
 
 
 class PlannedKernel(Record):
@@ -37,14 +35,16 @@ class CostCard(Record):
     output: float
 
 
-class Plan(Record):
-    format: int = FORMAT
+class Plan(Versioned):
     run: str
     experiment: str
     study: str
     title: str
     system: str
+    # The run's copy of hpcbench: its hash, its version, and the conditions that it knows.
     code_sha256: str
+    release: str = "0"
+    known_conditions: tuple[str, ...] = ()
     operations: Operations = Operations()  # the last submission's, for what concerns the whole run, such as its steward
     setups: tuple[Setup, ...]  # the current revision of each
     superseded: tuple[Setup, ...] = ()  # revisions that --redo replaced
@@ -58,21 +58,6 @@ class Plan(Record):
 
 
 def read_plan(run: RunPaths) -> Plan:
-    try:
-        plan = read_record(run.plan, Plan)
-    except UserError:
-        _explain_format(run)
-        raise
-    if plan is None:
+    if (plan := read_record(run.plan, Plan)) is None:
         raise UserError(f"{shown(run.root)} is not a run: it has no plan.json.")
-    check_format(run.plan, plan.format)
     return plan
-
-
-def _explain_format(run: RunPaths) -> None:
-    """A newer plan fails validation too, and "upgrade" is the better message for it."""
-    try:
-        version = json.loads(run.plan.read_bytes())["format"]
-    except (ValueError, KeyError, TypeError):
-        return
-    check_format(run.plan, version)

@@ -7,12 +7,13 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from hpcbench.core.format import FORMAT_VERSION
 from hpcbench.core.grade import Grade, Phases, Source, Timing
 from hpcbench.core.record import now_ms
 from hpcbench.core.setup import Identity
-from hpcbench.store.format import APPLICATION_ID, FORMAT
 from hpcbench.store.history import History, query_grades, query_history, query_sources
 from hpcbench.store.rows import EndRow, EpisodeRow, Owner, Place
+from hpcbench.store.snapshot import APPLICATION_ID
 
 
 class Shard:
@@ -25,9 +26,8 @@ class Shard:
         draft = path.with_suffix(".new")  # so that readers never meet a shard without tables
         schema = Path(__file__).with_name("schema.sql").read_text()
         connection = _connect(draft)
-        connection.executescript(
-            f"BEGIN; PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT}; {schema} COMMIT;"
-        )
+        marks = f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION};"
+        connection.executescript(f"BEGIN; {marks} {schema} COMMIT;")
         connection.close()
         draft.rename(path)
         self.path = path

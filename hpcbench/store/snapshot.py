@@ -11,8 +11,9 @@ from pathlib import Path
 
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import shown
-from hpcbench.store.format import APPLICATION_ID, check_format
+from hpcbench.core.format import FORMAT_VERSION, NewerFormat
 
+APPLICATION_ID = int.from_bytes(b"hpcb")  # tells a shard from any other SQLite file
 PATIENCE_S = 30
 ABANDONED_JOURNAL_S = 0.25  # how long a journal must stand still before it is copied with its database
 
@@ -35,7 +36,8 @@ def snapshot(shard: Path) -> Iterator[Path]:
                 connection.execute("SELECT count(*) FROM sqlite_schema")  # undoes an unfinished transaction
                 if connection.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
                     raise Damaged(f"{shown(shard)} is not an hpcbench shard. Move it out of the run's folder.")
-                check_format(shard, connection.execute("PRAGMA user_version").fetchone()[0])
+                if (format_version := connection.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
+                    raise NewerFormat(shown(shard), format_version)
                 _check_whole(connection, copy)
             yield copy
         except sqlite3.DatabaseError as error:

@@ -5,9 +5,10 @@ import threading
 from pathlib import Path
 from typing import Literal
 
-from pydantic import ConfigDict, Field, ValidationError
+from pydantic import Field
 
 from hpcbench.core.grade import Grade
+from hpcbench.core.open_terms import STORED
 from hpcbench.core.record import Record, now_ms
 from hpcbench.core.wire import Usage
 
@@ -23,8 +24,6 @@ class ToolCall(Record):
 
 
 class Entry(Record):
-    model_config = ConfigDict(extra="ignore")
-
     ts_ms: int = Field(default_factory=now_ms)
     role: Literal["system", "user", "assistant", "tool", "judge", "attempt", "end"]
     content: str | None = None
@@ -55,7 +54,7 @@ def read_transcript(path: Path) -> list[Entry]:
     entries = []
     for line in path.read_text(encoding="utf-8").split("\n") if path.exists() else ():
         try:
-            entries.append(Entry.model_validate(json.loads(line)))
-        except (ValueError, ValidationError):
+            entries.append(Entry.model_validate(json.loads(line), extra="ignore", context=STORED))
+        except ValueError:
             continue
     return entries

@@ -11,6 +11,7 @@ import yaml
 
 from hpcbench.core.errors import UserError, unknown
 from hpcbench.core.files import publish, read_record, shown
+from hpcbench.core.format import Versioned
 from hpcbench.core.paths import SuitePaths, Workspace
 from hpcbench.core.record import Record
 from hpcbench.core.terms import SuiteProtocol, Track
@@ -30,7 +31,7 @@ class Adapted(Record):
     protocol: SuiteProtocol | None = None
 
 
-class Index(Record):
+class Index(Versioned):
     """suite.json: where a suite came from, and what became of each of its tasks."""
 
     suite: str

@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager
 import pytest
 
 from hpcbench.core.errors import UserError
-from hpcbench.store.format import FORMAT
+from hpcbench.core.format import FORMAT_VERSION
 from hpcbench.store.history import read_history
 from hpcbench.store.shard import Shard
 from hpcbench.store.snapshot import snapshot
@@ -102,7 +102,8 @@ def test_a_damaged_shard_is_named(path, spoil, message):
 
 
 @pytest.mark.parametrize(
-    ("pragma", "message"), [(f"user_version = {FORMAT + 1}", "Upgrade"), ("application_id = 0", "not an hpcbench")]
+    ("pragma", "message"),
+    [(f"user_version = {FORMAT_VERSION + 1}", "Upgrade"), ("application_id = 0", "not an hpcbench")],
 )
 def test_a_newer_or_foreign_database_is_refused(path, pragma, message):
     with closing(sqlite3.connect(path)) as connection:

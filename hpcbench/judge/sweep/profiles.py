@@ -10,6 +10,7 @@ from pydantic import Field
 
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import publish, read_record, shown
+from hpcbench.core.format import Versioned
 from hpcbench.core.grade import Source
 from hpcbench.core.paths import ResultPaths
 from hpcbench.core.record import Record
@@ -39,7 +40,7 @@ class ProbeKey(Record):
     source_sha256: str
 
 
-class LaunchProbe(Record):
+class LaunchProbe(Versioned):
     key: ProbeKey
     launches: tuple[str, ...] = Field(min_length=1)
 

@@ -2,10 +2,12 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 from hpcbench.core.files import publish
+from hpcbench.core.format import NewerFormat
 from hpcbench.core.paths import JobPaths, RunPaths
 from hpcbench.core.setup import Setup
 from hpcbench.core.terms import Cause, Role
@@ -22,7 +24,10 @@ class Servers:
 
     @cached_property
     def active(self) -> list[tuple[Job, State]]:
-        jobs = [job for root in sorted(self._folder.glob("*")) for job in read_jobs(RunPaths(root))]
+        jobs: list[Job] = []
+        for root in sorted(self._folder.glob("*")):
+            with suppress(NewerFormat):  # a later release's server must not stop an earlier run's steward
+                jobs += read_jobs(RunPaths(root))
         jobs = [job for job in jobs if is_serving(job.paths)]
         jobs = [job for job in jobs if type(executor_for(job.spec.setup.operations)) is type(self._executor)]
         states = states_of(jobs, self._executor)

@@ -109,7 +109,7 @@ def void(run: RunPaths, name_or_id: str, reason: str) -> Job:
     if not reason.strip():
         raise UserError("--reason: say why the job does not count. It is kept with the run.")
     with locked(run.lock):
-        jobs = read_jobs(run)
+        plan, jobs = read_plan(run), read_jobs(run)
         named = [job for job in jobs if job.is_called(name_or_id)]
         if not named:
             raise unknown("job", name_or_id, [job.spec.job for job in jobs], run.name)
@@ -120,7 +120,7 @@ def void(run: RunPaths, name_or_id: str, reason: str) -> Job:
         orders, spec = read_record(run.orders, Orders) or Orders(), named[0].spec
         setups = {name: order for name, order in orders.setups.items() if spec.pass_ or name != spec.setup.setup}
         publish(run.orders, Orders(setups=setups, passes={n: o for n, o in orders.passes.items() if n != spec.pass_}))
-        _stop(run, read_plan(run), lambda job: job.paths == named[0].paths)
+        _stop(run, plan, lambda job: job.paths == named[0].paths)
         return named[0]
 
 

@@ -8,12 +8,14 @@ from hpcbench.core.errors import unknown
 from hpcbench.core.paths import RunPaths
 from hpcbench.core.terms import Role
 from hpcbench.store.jobs import read_jobs
+from hpcbench.store.plan import read_plan
 
 STEWARD = "steward"
 NODE = "node"
 
 
 def log_files(run: RunPaths, job: str | None, setup: str | None, role: str | None) -> list[Path]:
+    read_plan(run)  # refuses a newer format
     jobs = read_jobs(run)
     if role and role not in (*Role, NODE):
         raise unknown("role", role, (*Role, NODE), "--role")

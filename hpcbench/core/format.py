@@ -1,0 +1,19 @@
+"""The one version of every file that hpcbench writes and reads again. docs/compatibility.md says when it changes."""
+
+from pydantic import Field
+
+from hpcbench.core.errors import UserError
+from hpcbench.core.record import Record
+
+FORMAT_VERSION = 1
+
+
+class Versioned(Record):
+    """A record whose version also stands for the files beside it."""
+
+    format_version: int = Field(FORMAT_VERSION, ge=1, le=FORMAT_VERSION)
+
+
+class NewerFormat(UserError):
+    def __init__(self, where: str, version: object) -> None:
+        super().__init__(f"{where} has format {version}, and this hpcbench reads up to {FORMAT_VERSION}. Upgrade it.")
