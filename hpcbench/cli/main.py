@@ -1,5 +1,7 @@
 """The `hpcbench` command."""
 
+import atexit
+import gc
 import importlib
 import io
 import os
@@ -54,9 +56,17 @@ def _names(part: typer.Typer) -> list[str]:
     return [each.name or each.callback.__name__ for each in part.registered_commands if each.callback]
 
 
+def _spare_time(arguments: list[str]) -> None:
+    """Together these are a fifth of what `status` would take."""
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # looking for them reads every installed package's metadata
+    atexit.register(gc.freeze)  # no search for cycles among objects that go with the process anyway
+    if arguments[:1] == ["status"]:  # in other commands, cycles may hold large arrays
+        gc.set_threshold(100_000)
+
+
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
-    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # looking for them reads every installed package's metadata
+    _spare_time(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # models write characters that a terminal's encoding may lack
     try:

@@ -4,7 +4,7 @@ import re
 import shlex
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
 from hpcbench.core.grade import Grading
 from hpcbench.core.record import Record
@@ -113,6 +113,8 @@ class Conditions(Grading, Serving):
 
 
 class Operations(Record):
+    model_config = ConfigDict(defer_build=False)  # as for Setup
+
     # The system
     executor: Literal["local", "slurm"] = "slurm"
     cluster: Line | None = None

@@ -1,5 +1,7 @@
 """A setup: who it is, and the settings that it runs under."""
 
+from pydantic import ConfigDict
+
 from hpcbench.core.record import Record
 from hpcbench.core.settings import Conditions, Operations
 from hpcbench.core.terms import Device, Language
@@ -25,6 +27,8 @@ class Slot(Record):
 
 
 class Setup(Identity):
+    model_config = ConfigDict(defer_build=False)  # once, or each record that holds a Setup would build its own
+
     kernels: tuple[str, ...]
     repeats: int
     conditions: Conditions
