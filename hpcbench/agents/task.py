@@ -18,6 +18,9 @@ from hpcbench.store.transcript import Entry, Transcript
 if TYPE_CHECKING:
     from hpcbench.agents.judge_client import JudgeClient
     from hpcbench.agents.workbench import Workbench
+    from hpcbench.sandbox.jail import Finished
+
+SHELL_S = 600
 
 
 class Crashed(Exception):
@@ -75,3 +78,6 @@ class AgentTask(Task):
     url: str
     token: str = field(repr=False)
     installed: Path | None  # an outside harness's environment
+
+    def shell(self, command: str) -> "Finished":
+        return self.workbench.shell(command, SHELL_S, self.budget.is_over)

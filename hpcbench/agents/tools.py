@@ -12,7 +12,6 @@ from hpcbench.core.grade import Grade, Source
 from hpcbench.core.record import Record
 from hpcbench.core.terms import Kind, Status, SubmissionMode
 
-SHELL_S = 600
 REFUSED = 2
 
 _Words = Annotated[list[str], BeforeValidator(lambda value: value or [])]  # models write null for none
@@ -81,7 +80,7 @@ class Shell(Record):
     command: str
 
     def run(self, task: AgentTask) -> Answer:
-        done = task.workbench.shell(self.command, SHELL_S, task.budget.is_over)
+        done = task.shell(self.command)
         ending = "\n[stopped: out of time]" if done.code is None else f"\n[exit code {done.code}]" if done.code else ""
         return Answer(text=(done.output + ending).strip() or "[no output]")
 

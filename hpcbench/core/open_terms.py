@@ -1,6 +1,7 @@
 """A vocabulary to which extensions can add words."""
 
 from enum import StrEnum
+from functools import cache
 from typing import Any, Self
 
 from hpcbench.core.errors import unknown
@@ -36,7 +37,9 @@ class OpenTerm(StrEnum):
         return cls._added(value) if isinstance(value, str) and value in offered(cls.point()) else None
 
     @classmethod
+    @cache
     def _added(cls, word: str) -> Self:
+        """One object for each word, since terms are compared with `is`."""
         term = str.__new__(cls, word)
         term._name_ = term._value_ = word
         return term

@@ -9,8 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from hpcbench.agents.meter.apis import reply_room
-from hpcbench.agents.task import AgentTask, Crashed
-from hpcbench.agents.tools import SHELL_S
+from hpcbench.agents.task import SHELL_S, AgentTask, Crashed
 from hpcbench.agents.workbench import python_paths
 
 OFFLINE_LITELLM = {"LITELLM_LOCAL_MODEL_COST_MAP": "True"}
