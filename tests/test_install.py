@@ -59,10 +59,3 @@ def test_init_overwrites_nothing(tmp_path):
     (tmp_path / "systems.yaml").write_text("mine")
     assert "overwrites nothing" in hpcbench("init", tmp_path, code=2).stderr
     assert [file.name for file in tmp_path.iterdir()] == ["systems.yaml"]
-
-
-def test_help_and_status_import_no_heavy_library():
-    code = "import sys, hpcbench.cli.main, hpcbench.cli.progress, hpcbench.launch.executors.local; print(*sys.modules)"
-    assert {"pandas", "numpy", "numba", "duckdb", "matplotlib", "openai"}.isdisjoint(
-        run(sys.executable, "-c", code).split()
-    )

@@ -4,7 +4,6 @@ import os
 import shutil
 import sys
 import tempfile
-import time
 from pathlib import Path
 from statistics import median
 
@@ -12,13 +11,8 @@ import submitit
 
 from tests.cluster.cluster import SYSTEMS, Cluster
 from tests.lab import Lab
-from tests.perf.report import missed, show
-
-
-def seconds(work, *arguments):
-    start = time.perf_counter()
-    work(*arguments)
-    return time.perf_counter() - start
+from tests.perf.commands import show_prompt
+from tests.perf.report import missed, seconds, show
 
 
 def matrix(lab, models, variants, **keys):
@@ -50,14 +44,15 @@ def submitting(lab, cluster):
     cluster.hold()
     ours = seconds(lab.submit)
     assert len(cluster.queue()) == 101
-    status = median(seconds(lab.command, "status", "x") for _ in range(3))
+    for arguments in (["status", "x"], ["status", "x", "--json"]):
+        show_prompt(f"{' '.join(arguments)}, 100 jobs queued", *arguments, cwd=lab.root, env=os.environ | lab.env)
     lab.command("cancel", "x")
     os.environ.update(cluster.env)
     executor = submitit.SlurmExecutor(lab.root / "plain")
     plain = seconds(lambda: [executor.submit(abs, number) for number in range(100)])
     cluster.slurm("scancel", "--partition=main")
     cluster.release()
-    note = f"{ours:.1f} s for all of submit.sh, {plain:.1f} s for the loop; status then takes {status:.2f} s"
+    note = f"{ours:.1f} s for all of submit.sh, {plain:.1f} s for the loop"
     show("submit 100 setups, times faster than a submitit loop", plain / ours, 5, note, at_least=True)
 
 

@@ -1,6 +1,14 @@
-"""Printing a figure beside its target."""
+"""Timing, and printing a figure beside its target."""
+
+import time
 
 missed = []
+
+
+def seconds(work, *arguments):
+    start = time.perf_counter()
+    work(*arguments)
+    return time.perf_counter() - start
 
 
 def show(what, value, target, note="", *, at_least=False):
