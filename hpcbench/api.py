@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 from hpcbench.core.document import validate
 from hpcbench.core.errors import unknown
 from hpcbench.core.files import read_text
-from hpcbench.core.grade import Grade, Grading, Source
+from hpcbench.core.grade import MAX_SOURCE_BYTES, Grade, Grading, Source
 from hpcbench.core.paths import Workspace
 from hpcbench.core.terms import Device, Kind, Language
-from hpcbench.judge.languages import MAX_SOURCE_BYTES, language_of
+from hpcbench.judge.languages import language_of
 from hpcbench.kernels.manifest import Kernel
 from hpcbench.kernels.selectors import Catalog
 

@@ -12,9 +12,9 @@ from pathlib import Path
 
 from hpcbench.agents.judge_client import Refused
 from hpcbench.agents.packets import Packet
+from hpcbench.core.grade import MAX_SOURCE_BYTES
 from hpcbench.sandbox.jail import Cell, Finished, Jail
 
-MAX_SOURCE_BYTES = 2**20
 COMMAND = Path(__file__).with_name("judge_command.py")
 
 

@@ -9,7 +9,7 @@ import typer
 
 from hpcbench.analysis.terms import Format
 from hpcbench.cli.options import console, print_json, table
-from hpcbench.core.errors import UserError
+from hpcbench.core.errors import UserError, mistake_at
 
 if TYPE_CHECKING:
     from hpcbench.analysis.selection import Selection
@@ -51,10 +51,8 @@ def selection(context: typer.Context) -> "Selection":
 def _tokens(text: str) -> int:
     from hpcbench.core.units import parse_count
 
-    try:
+    with mistake_at("--budget"):
         count: int = parse_count(text)
-    except ValueError as error:
-        raise UserError(f"--budget: {error}.") from None
     if not 0 < count < 2**63:
         raise UserError(f"--budget: {text} is out of range. Give a number of tokens, such as 200k.")
     return count
@@ -84,30 +82,28 @@ def print_sheets(sheets: Sequence["Sheet"]) -> None:
 
 
 def _print_sheet(sheet: "Sheet") -> None:
+    from hpcbench.analysis.formats import one_line
+
     out = console()
     columns = zip(*(row for section in sheet.sections for row in section.rows), strict=True)
     widths = [max(len(cell.text) for cell in column) for column in columns]
     fits = sum(max(width, len(name)) + 2 for width, name in zip(widths, sheet.columns, strict=True)) <= out.width
     for section in sheet.sections:
         if section.heading:
-            out.print(_printable(section.heading), style="bold")
+            out.print(one_line(section.heading), style="bold")
         result = table(*sheet.columns)
         for column, width in zip(result.columns, widths, strict=True):
             column.min_width = width if fits else None  # so that all sections line up
         for row in section.rows:
-            result.add_row(*(_printable(cell.text) for cell in row))
-        out.print(result, *map(_printable, section.remarks), sep="\n")
+            result.add_row(*(one_line(cell.text) for cell in row))
+        out.print(result, *map(one_line, section.remarks), sep="\n")
         if section.heading:
             out.print()
     out.print(*sheet.key, sep="\n", style="dim")
 
 
 def print_notes(notes: Iterable[str], *, stderr: bool = False) -> None:
-    if distinct := dict.fromkeys(notes):
-        console(stderr=stderr).print("", *map(_printable, distinct), sep="\n", style="yellow")
-
-
-def _printable(text: str) -> str:
     from hpcbench.analysis.formats import one_line
 
-    return one_line(text)
+    if distinct := dict.fromkeys(notes):
+        console(stderr=stderr).print("", *map(one_line, distinct), sep="\n", style="yellow")

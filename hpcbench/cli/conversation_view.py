@@ -5,8 +5,8 @@ import textwrap
 from collections.abc import Iterator
 
 from hpcbench.core.grade import Grade
+from hpcbench.core.text import printable
 from hpcbench.launch.waves.conversations import EpisodeReport
-from hpcbench.launch.waves.logs import printable
 from hpcbench.store.transcript import Entry, ToolCall
 
 

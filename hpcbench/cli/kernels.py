@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hpcbench.cli.judge_options import IsolationOption, KernelArgument, read_grading, select_kernel, select_kernels
-from hpcbench.cli.options import JsonOption, WorkspaceOption, console, print_json, printable, table
+from hpcbench.cli.options import JsonOption, WorkspaceOption, console, print_json, table
 from hpcbench.core.errors import UserError
 from hpcbench.core.terms import Language, Preset, StartFrom, SubmissionMode, Track
+from hpcbench.core.text import printable
 
 if TYPE_CHECKING:
     from hpcbench.kernels.manifest import Kernel

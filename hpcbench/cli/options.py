@@ -45,10 +45,6 @@ def table(*columns: str, title: str | None = None) -> "Table":
     return result
 
 
-def printable(text: str) -> str:
-    return "".join(each if each.isprintable() or each in "\n\t" else "?" for each in text)
-
-
 def split(values: list[str] | None) -> list[str]:
     """The items of a repeatable option, each of which may hold several between spaces or commas. A path stays whole."""
     items: list[str] = []

@@ -94,9 +94,8 @@ def logs(
     paths = Workspace.find(workspace).find_run(run)
     files = log_files(paths, job, setup, role)
     if kernel or episode:
-        _show_episodes(
-            paths, as_json, episode_id=(episode or "").removesuffix("all"), setup=setup, kernel=kernel, job=job
-        )
+        start = "" if episode in (None, "all") else episode
+        _show_episodes(paths, as_json, episode_id=start, setup=setup, kernel=kernel, job=job)
         return
     tails = {file: tail(file, lines) for file in files}
     if as_json:

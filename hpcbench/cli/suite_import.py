@@ -6,9 +6,10 @@ from typing import Annotated
 
 import typer
 
-from hpcbench.cli.options import JsonOption, RunArgument, WorkspaceOption, console, print_json, printable, table
+from hpcbench.cli.options import JsonOption, RunArgument, WorkspaceOption, console, print_json, table
 from hpcbench.cli.suite_export import NkiOption, PlatformOption
 from hpcbench.cli.sweep import results_of
+from hpcbench.core.text import printable
 
 app = typer.Typer(help="Read what a suite's own driver measured.", no_args_is_help=True)
 

@@ -1,7 +1,9 @@
 """The one error that users see, and helpers that make it name the cause and the fix."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from fnmatch import fnmatchcase
 
 LISTED_CHOICES = 12
 
@@ -26,3 +28,22 @@ def unknown(what: str, name: str, choices: Iterable[str], where: str = "") -> Us
     """The error for a name that does not exist. `where` is a place such as `setups.yaml:12: skills.packets`."""
     prefix = f"{where}: " if where else ""
     return UserError(f'{prefix}no {what} "{name}". {suggest(name, choices)}')
+
+
+@contextmanager
+def mistake_at(where: str) -> Iterator[None]:
+    """Turns a ValueError about a user's value into the UserError that names its place."""
+    try:
+        yield
+    except ValueError as error:
+        raise UserError(f"{where}: {error}.") from None
+
+
+def matching(what: str, patterns: Iterable[str], names: Sequence[str], where: str) -> set[str]:
+    """The names that fit any of these shell patterns. A pattern that fits none is an error."""
+    found: set[str] = set()
+    for pattern in patterns:
+        if not (fits := {name for name in names if fnmatchcase(name, pattern)}):
+            raise unknown(what, pattern, names, where)
+        found |= fits
+    return found

@@ -9,6 +9,8 @@ from hpcbench.core.record import Record
 from hpcbench.core.terms import Baseline, Isolation, Kind, Language, Preset, RankNetwork, Status
 from hpcbench.core.units import Count, Duration, Many, Name
 
+MAX_SOURCE_BYTES = 2**20
+
 
 class Grading(Record):
     """The settings that a grade depends on."""

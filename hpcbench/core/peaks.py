@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from hpcbench.core.errors import UserError
+from hpcbench.core.errors import mistake_at
 from hpcbench.core.paths import Workspace
 from hpcbench.core.record import Record
 from hpcbench.core.units import Line, check_name
@@ -32,8 +32,6 @@ def read_peaks(workspace: Workspace) -> dict[str, Peaks]:
         return {}
     document = read_yaml(workspace.peaks)
     for platform in document.data:
-        try:
+        with mistake_at(document.where(platform)):
             check_name(platform)
-        except ValueError as error:
-            raise UserError(f"{document.where(platform)}: {error}.") from None
     return {platform: document.parse(Peaks, platform) for platform in document.data}

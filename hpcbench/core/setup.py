@@ -43,3 +43,6 @@ class Setup(Identity):
     def slots(self) -> list[Slot]:
         """Every kernel's first slot comes first, so that a run cut short still covers the tag."""
         return [Slot(kernel=kernel, slot=slot) for slot in range(1, self.repeats + 1) for kernel in self.kernels]
+
+    def with_operations(self, **changes: object) -> "Setup":
+        return self.model_copy(update={"operations": self.operations.model_copy(update=changes)})

@@ -8,11 +8,11 @@ from pathlib import Path
 from hpcbench.core.errors import UserError
 from hpcbench.core.extensions import Point, find_extension
 from hpcbench.core.files import read_text
+from hpcbench.core.grade import MAX_SOURCE_BYTES
 from hpcbench.core.terms import Device, Language
 from hpcbench.judge.added_language import CompiledLanguage
 from hpcbench.judge.aie.compilers import OLDEST_CLANG
 
-MAX_SOURCE_BYTES = 2**20
 GCC_FLAGS = ("-O3", "-march=native", "-fopenmp", "-fPIC", "-shared")
 GCC_CHOICES = (
     *("-O1", "-O2", "-funroll-loops", "-funroll-all-loops", "-fprefetch-loop-arrays", "-fno-tree-vectorize"),

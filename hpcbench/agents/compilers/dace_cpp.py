@@ -3,13 +3,13 @@
 import inspect
 import re
 from pathlib import Path
-from string import Template
 
 import dace
 import sympy
 from dace.transformation.auto import auto_optimize
 
 from hpcbench.agents.compilers.lowering import fixed_sizes, import_reference, may_refuse, symbolic
+from hpcbench.agents.compilers.running import fill
 from hpcbench.kernels.manifest import Kernel
 
 HEADERS = Path(dace.__file__).parent / "runtime" / "include"
@@ -37,8 +37,8 @@ def lower(kernel: Kernel, signature: str) -> str:
         at_start, at_call = (_passed(code, name, args) for name in ("__dace_init_lowered", "__program_lowered"))
         if unknown := {*at_start, *at_call[1:]} - {*kernel.manifest.args, *symbols}:
             raise ValueError(f"DaCe's code needs values that are no arguments: {', '.join(sorted(unknown))}")
-    entry = Template((Path(__file__).with_name("templates") / "dace_entry.cpp.template").read_text())
-    return _with_headers(code, HEADERS, set()) + entry.substitute(
+    return _with_headers(code, HEADERS, set()) + fill(
+        "dace_entry.cpp",
         signature=signature,
         at_start=", ".join(at_start),
         at_call=", ".join(f"writable({name})" for name in at_call[1:]),

@@ -1,11 +1,9 @@
 """numba and torch, which compile in the judge's worker, as they do for an agent that writes Python."""
 
 from dataclasses import dataclass
-from pathlib import Path
-from string import Template
 
 from hpcbench.agents.compilers.base import Compiler
-from hpcbench.agents.compilers.running import submit_text, unsupported
+from hpcbench.agents.compilers.running import fill, submit_text, unsupported
 from hpcbench.agents.task import Task
 from hpcbench.core.grade import Source
 from hpcbench.core.terms import Device, Language, Status
@@ -20,8 +18,7 @@ class Numba:
 
     def __call__(self, task: Task) -> None:
         told = task.description
-        template = Template((Path(__file__).with_name("templates") / "numba.py.template").read_text())
-        text = f"{told.start}\n\n{template.substitute(kernel=told.kernel, parallel=self.parallel)}"
+        text = f"{told.start}\n\n{fill('numba.py', kernel=told.kernel, parallel=self.parallel)}"
         _submit(task, text, ("scipy",) if "scipy" in told.allowed_libraries else ())
 
 

@@ -4,8 +4,6 @@ import ast
 import contextlib
 import re
 from functools import reduce
-from pathlib import Path
-from string import Template
 from types import ModuleType
 from typing import Any
 
@@ -14,7 +12,7 @@ import tvm
 from tvm import s_tir, te, tirx
 
 from hpcbench.agents.compilers.lowering import fixed_sizes, import_reference, may_refuse, symbolic
-from hpcbench.agents.compilers.running import as_c
+from hpcbench.agents.compilers.running import as_c, fill
 from hpcbench.agents.compilers.tvm_numpy.array import Array, as_array, integer, scalar, wide
 from hpcbench.agents.compilers.tvm_numpy.functions import MAKERS
 from hpcbench.kernels.dtypes import is_real
@@ -125,7 +123,8 @@ def _entry(kernel: Kernel, signature: str, given: list[str], copied: list[str]) 
 
     passed = [described(name, f"tvm_old_{name}" if name in copied else name) for name in given]
     before = [f"void *tvm_old_{n} = tvm_copy({n}, sizeof *{n} * {' * '.join(shape(n))});" for n in copied]
-    return Template((Path(__file__).with_name("templates") / "tvm_entry.c.template").read_text()).substitute(
+    return fill(
+        "tvm_entry.c",
         signature=signature,
         before=" ".join(before),
         args=",\n        ".join([*passed, *(described(name, name) for name in kernel.outputs)]),

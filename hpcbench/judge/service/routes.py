@@ -17,10 +17,9 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from hpcbench.core.errors import UserError
-from hpcbench.core.grade import Grade
+from hpcbench.core.grade import MAX_SOURCE_BYTES, Grade
 from hpcbench.core.terms import Kind, Language, Status, SubmissionMode
 from hpcbench.core.wire import TOKENS_HEADER, Episode, EpisodeEnd, EpisodeToken, GradeRequest
-from hpcbench.judge.languages import MAX_SOURCE_BYTES
 from hpcbench.judge.service.desk import Denied, Desk, Ticket
 from hpcbench.judge.service.tokens import issue_token, read_token, same_token
 from hpcbench.judge.verdict import Closing, Fault

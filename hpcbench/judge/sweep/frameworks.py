@@ -8,9 +8,8 @@ from importlib.util import find_spec
 
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import read_text
-from hpcbench.core.grade import Source
+from hpcbench.core.grade import MAX_SOURCE_BYTES, Source
 from hpcbench.core.terms import Device, Framework, Language, SweepMode
-from hpcbench.judge.languages import MAX_SOURCE_BYTES
 from hpcbench.judge.machine import find_compiler
 from hpcbench.judge.sweep.grid import Case
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from hpcbench.core.errors import UserError
 from hpcbench.core.paths import JobPaths
+from hpcbench.core.units import parse_duration
 from hpcbench.launch.executors import Allocation, State
 from hpcbench.launch.node.live import has_heartbeat
 from hpcbench.store.jobs import JobSpec, Purpose, Ticket
@@ -114,9 +115,7 @@ def _node_address(node: str) -> str:
 
 def _seconds_left(job_id: str) -> int | None:
     """From Slurm, which may have granted less than was asked."""
-    with contextlib.suppress(UserError):
+    with contextlib.suppress(UserError, ValueError):  # it may say UNLIMITED
         left = slurm("squeue", "--noheader", f"--jobs={job_id}", "--format=%L").strip()
-        if match := re.fullmatch(r"(?:(?:(\d+)-)?(\d+):)?(\d+):(\d+)", left):
-            days, hours, minutes, seconds = (int(part or 0) for part in match.groups())
-            return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+        return int(parse_duration(f"0:{left:0>5}" if left.count(":") == 1 else left))
     return None

@@ -14,6 +14,7 @@ from hpcbench.core.paths import JobPaths
 from hpcbench.core.record import now_ms
 from hpcbench.core.settings import Environment
 from hpcbench.core.terms import Cause, Engine, Role
+from hpcbench.core.text import last_words
 from hpcbench.judge.lanes import available_cpus
 from hpcbench.launch.executors import Allocation, executor_for, new_ticket
 from hpcbench.launch.node.cpus import cpus_of_seats
@@ -23,7 +24,6 @@ from hpcbench.launch.node.live import HEARTBEAT_S, Board, NodeRecord, Post, Seat
 from hpcbench.launch.node.processes import describe_exit, end_groups, spawn
 from hpcbench.launch.prepare.installs import environment_of
 from hpcbench.launch.roles import USER_ERROR_EXIT
-from hpcbench.launch.waves.logs import last_words
 from hpcbench.store.jobs import JobSpec, Purpose, Seat, Ticket
 
 TICK_S = 0.2

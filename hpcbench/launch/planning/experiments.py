@@ -8,7 +8,7 @@ from pydantic import Field
 
 from hpcbench.analysis.study import Study
 from hpcbench.core.document import Document, Keys, read_yaml, validate
-from hpcbench.core.errors import UserError, unknown
+from hpcbench.core.errors import UserError, mistake_at, unknown
 from hpcbench.core.paths import Workspace
 from hpcbench.core.record import Record
 from hpcbench.core.terms import DEFAULT_HARNESS, DEFAULT_VARIANT, NO_PACKET, Device, Language
@@ -101,10 +101,8 @@ def _lineage(document: Document, name: str) -> list[str]:
             raise UserError(f"{document.where(current)}: expected a mapping with `study` and `models` or `compilers`.")
         lineage.append(current)
         where, current = document.where(current, "extends"), document.data[current].get("extends")
-    try:
+    with mistake_at(document.where(name)):
         check_name(name)
-    except ValueError as error:
-        raise UserError(f"{document.where(name)}: {error}.") from None
     return lineage[::-1]
 
 

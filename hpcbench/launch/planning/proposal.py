@@ -3,18 +3,16 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 from hpcbench.analysis.study import Study
 from hpcbench.core.document import Document, read_yaml
-from hpcbench.core.errors import UserError, unknown
+from hpcbench.core.errors import UserError, matching
 from hpcbench.core.extensions import Extension
 from hpcbench.core.files import digest
 from hpcbench.core.paths import PACKAGE, Workspace
 from hpcbench.core.peaks import read_peaks
-from hpcbench.core.setup import Identity
 from hpcbench.kernels.manifest import Kernel
 from hpcbench.kernels.selectors import Catalog
 from hpcbench.launch.planning.experiments import Experiment, read_experiment, read_study
@@ -57,7 +55,9 @@ def propose(workspace: Workspace, request: Request) -> Proposal:
     declared = expand(as_written)
     declared_pairs(as_written, declared, strict=True)
     experiment = read_experiment(document, request.experiment, request.matrix) if request.matrix else as_written
-    identities = _chosen(expand(experiment) if request.matrix else declared, request.setups)
+    identities = expand(experiment) if request.matrix else declared
+    chosen = matching("setup", request.setups or ["*"], [each.setup for each in identities], "command line: setups")
+    identities = [each for each in identities if each.setup in chosen]
 
     study, where = (Study(), "") if request.document else read_study(workspace, experiment)
     catalog = Catalog(workspace)
@@ -101,14 +101,6 @@ def _planned(kernel: Kernel) -> PlannedKernel:
         eval_only=bool(origin and origin.eval_only),
         sha256=digest(kernel.folder),
     )
-
-
-def _chosen(setups: list[Identity], patterns: Sequence[str]) -> list[Identity]:
-    names = [each.setup for each in setups]
-    for pattern in patterns:
-        if not any(fnmatchcase(name, pattern) for name in names):
-            raise unknown("setup", pattern, names, "command line: setups")
-    return [each for each in setups if not patterns or any(fnmatchcase(each.setup, one) for one in patterns)]
 
 
 def _cost_cards(workspace: Workspace) -> dict[str, CostCard]:

@@ -1,9 +1,8 @@
 """What submitting again does to a run: it resumes, grows, or refuses. All pure."""
 
 from collections.abc import Container, Iterator, Mapping, Sequence
-from fnmatch import fnmatchcase
 
-from hpcbench.core.errors import UserError, unknown
+from hpcbench.core.errors import UserError, matching
 from hpcbench.core.setup import Setup
 from hpcbench.launch.planning.layers import flatten
 from hpcbench.launch.planning.matrix import declared_pairs
@@ -21,8 +20,9 @@ def reconcile(old: Plan, proposal: Proposal, redo: Sequence[str], unfinished: Co
     new = proposal.plan
     setups = {setup.setup: setup for setup in old.setups}
     proposed = {setup.setup: setup for setup in new.setups}
-    redone = _matching(redo, [name for name in setups if name in proposed])
-    same_kernels = {*old.kernels} >= {each for each in new.kernels if each.kernel in {k.kernel for k in old.kernels}}
+    redone = matching("launched setup", redo, [name for name in setups if name in proposed], "--redo")
+    launched = {each.kernel: each for each in old.kernels}
+    same_kernels = all(launched.get(each.kernel, each) == each for each in new.kernels)
     redone -= {
         name
         for name in redone
@@ -56,7 +56,7 @@ def reconcile(old: Plan, proposal: Proposal, redo: Sequence[str], unfinished: Co
             "\n  ".join([f"{old.run} was launched with other settings:", *lines[:SHOWN_DIFFERENCES], *more])
             + f"\nUndo the change to go on with it. Otherwise {'' if of_run else redo_hint}--new starts another run."
         )
-    kernels_by_id = {kernel.kernel: kernel for kernel in (*old.kernels, *new.kernels)}
+    kernels_by_id = launched | {each.kernel: each for each in new.kernels}
     return new.model_copy(
         update={
             "run": old.run,
@@ -67,13 +67,6 @@ def reconcile(old: Plan, proposal: Proposal, redo: Sequence[str], unfinished: Co
             "pairs": tuple(pairs),
         }
     )
-
-
-def _matching(patterns: Sequence[str], names: list[str]) -> set[str]:
-    for pattern in patterns:
-        if not any(fnmatchcase(name, pattern) for name in names):
-            raise unknown("launched setup", pattern, names, "--redo")
-    return {name for name in names for pattern in patterns if fnmatchcase(name, pattern)}
 
 
 def _setup_differences(old: Setup, new: Setup, proposal: Proposal) -> Iterator[str]:

@@ -53,9 +53,8 @@ def start_checkup(workspace: Workspace, site: Site, model: str | None) -> Job:
     builder, settings = SetupBuilder(site), site.settings(model) if model else site.any_model_settings()
     setup = _lone_setup("doctor", model, settings, builder)
     limit = min(setup.operations.time_limit or CHECKUP_LIMIT_S, CHECKUP_LIMIT_S)
-    operations = setup.operations.model_copy(update={"time_limit": limit, "role_restarts": 0})
-    setup = setup.model_copy(update={"operations": operations})
-    return _launch(workspace.checkups, setup, Purpose.DOCTOR, wave_seats(setup, operations.agents), builder)
+    setup = setup.with_operations(time_limit=limit, role_restarts=0)
+    return _launch(workspace.checkups, setup, Purpose.DOCTOR, wave_seats(setup, setup.operations.agents), builder)
 
 
 def await_job(job: Job) -> str:

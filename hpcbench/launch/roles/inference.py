@@ -20,6 +20,7 @@ from hpcbench.agents.optimizers import api_of
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import publish, read_record
 from hpcbench.core.terms import Engine, Role
+from hpcbench.core.text import last_words
 from hpcbench.core.units import format_duration
 from hpcbench.launch.node.environment import python_of, wrap
 from hpcbench.launch.node.frozen import endpoint_key, frozen_python, role_token
@@ -31,7 +32,6 @@ from hpcbench.launch.roles import RoleFailure
 from hpcbench.launch.serving.engines import Replica, server_of
 from hpcbench.launch.serving.readiness import Nonsense, NotAnswering, ReadyCheck
 from hpcbench.launch.serving.script import IMPLEMENTATION
-from hpcbench.launch.waves.logs import last_words
 from hpcbench.store.jobs import JobSpec
 
 log = logging.getLogger(__name__)

@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from hpcbench.core.errors import UserError, unknown
-from hpcbench.core.files import publish, publish_once, read_record
+from hpcbench.core.errors import UserError, mistake_at, unknown
+from hpcbench.core.files import publish, publish_once
 from hpcbench.core.paths import RunPaths, Workspace
 from hpcbench.core.terms import CLOSING_PASS, LIVE_PASS
 from hpcbench.core.units import check_name
@@ -18,7 +18,7 @@ from hpcbench.launch.planning.reconcile import reconcile
 from hpcbench.launch.serving.sharing import Servers, serves
 from hpcbench.launch.waves.endings import settle_ended, states_of, stop_jobs
 from hpcbench.launch.waves.freeze import freeze, new_folder
-from hpcbench.launch.waves.owed import Order, Orders, by_line, last_settled_wave, pass_line
+from hpcbench.launch.waves.owed import Order, Orders, by_line, last_settled_wave, pass_line, read_orders
 from hpcbench.launch.waves.steward import Step, advance, dismiss
 from hpcbench.store.jobs import Job, Void, read_jobs
 from hpcbench.store.ledger import standings
@@ -69,27 +69,21 @@ def continued(run: RunPaths, proposal: Proposal, redo: Sequence[str]) -> Plan:
 
 def order_pass(run: RunPaths, pass_: str, operations: dict[str, object]) -> Step:
     """`operations` replace those of the run's setups, as another submission's would."""
-    try:
+    with mistake_at("--pass"):
         check_name(pass_)
-    except ValueError as error:
-        raise UserError(f"--pass: {error}.") from None
     if pass_ == LIVE_PASS:
         raise UserError('--pass: "live" is the pass that /submit makes. Choose another name.')
     with locked(run.lock):
         plan = read_plan(run)
         check_one_judge(plan.setups)
         if operations:
-            setups = [
-                s.model_copy(update={"operations": s.operations.model_copy(update=operations)}) for s in plan.setups
-            ]
-            publish(
-                run.plan,
-                plan := plan.model_copy(
-                    update={"setups": tuple(setups), "operations": plan.operations.model_copy(update=operations)}
-                ),
+            setups = tuple(each.with_operations(**operations) for each in plan.setups)
+            plan = plan.model_copy(
+                update={"setups": setups, "operations": plan.operations.model_copy(update=operations)}
             )
+            publish(run.plan, plan)
         waves = by_line(_settled(run, plan)).get(pass_line(pass_), [])
-        orders = read_record(run.orders, Orders) or Orders()
+        orders = read_orders(run)
         passes = orders.passes | {pass_: Order(after_wave=last_settled_wave(waves))}
         publish(run.orders, Orders(setups=orders.setups, passes=passes))
         return _advance_for_user(run, plan)
@@ -117,7 +111,7 @@ def void(run: RunPaths, name_or_id: str, reason: str) -> Job:
             raise UserError(f"{' and '.join(job.spec.job for job in named)} both had id {name_or_id}. Give the name.")
         if not publish_once(named[0].paths.void, Void(reason=reason, user=getpass.getuser())):
             raise UserError(f"{named[0].spec.job} is void already.")
-        orders, spec = read_record(run.orders, Orders) or Orders(), named[0].spec
+        orders, spec = read_orders(run), named[0].spec
         setups = {name: order for name, order in orders.setups.items() if spec.pass_ or name != spec.setup.setup}
         publish(run.orders, Orders(setups=setups, passes={n: o for n, o in orders.passes.items() if n != spec.pass_}))
         _stop(run, plan, lambda job: job.paths == named[0].paths)
@@ -155,7 +149,7 @@ def _stop(run: RunPaths, plan: Plan, chosen: Callable[[Job], bool]) -> list[Job]
 
 
 def _order_setups(run: RunPaths, plan: Plan, asked: Plan) -> None:
-    lines, before = by_line(read_jobs(run)), read_record(run.orders, Orders) or Orders()
+    lines, before = by_line(read_jobs(run)), read_orders(run)
     planned = {setup.setup: setup for setup in plan.setups}
     setups = dict(before.setups)
     for setup in asked.setups:

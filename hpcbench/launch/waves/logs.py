@@ -1,12 +1,12 @@
 """Finding and reading a run's log files."""
 
-import re
 from collections import deque
 from pathlib import Path
 
 from hpcbench.core.errors import unknown
 from hpcbench.core.paths import RunPaths
 from hpcbench.core.terms import Role
+from hpcbench.core.text import printable
 from hpcbench.store.jobs import read_jobs
 from hpcbench.store.plan import read_plan
 
@@ -39,14 +39,3 @@ def tail(file: Path, lines: int) -> str:
     with file.open(errors="replace") as opened:
         kept = deque((line for line in opened if not line.startswith("submitit INFO")), maxlen=lines or None)
     return printable("".join(kept)).rstrip()
-
-
-def last_words(output: bytes) -> str:
-    """The last line that says something, without colours."""
-    lines = re.sub(r"\x1b\[[\d;]*m", "", output.decode(errors="replace")).strip().splitlines()
-    return printable(lines[-1])[-300:] if lines else ""
-
-
-def printable(text: str) -> str:
-    """Models' text must not steer the terminal."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)

@@ -1,8 +1,13 @@
-"""Which jobs a run needs next. All pure."""
+"""Which jobs a run needs next, given its orders and its jobs so far. All pure but for `read_orders`.
+
+A *line* is the waves of one setup or one pass, which follow each other.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from hpcbench.core.files import read_record
+from hpcbench.core.paths import RunPaths
 from hpcbench.core.record import Record
 from hpcbench.core.setup import Setup, Slot
 from hpcbench.core.terms import CLOSING_PASS, Cause, Outcome
@@ -33,15 +38,14 @@ class Trouble(Record):
     strikes: int = 0
 
 
+def read_orders(run: RunPaths) -> Orders:
+    return read_record(run.orders, Orders) or Orders()
+
+
 @dataclass(frozen=True)
 class Next:
     specs: list[JobSpec] = field(default_factory=list)
     holds: dict[str, str] = field(default_factory=dict)  # why an ordered setup or pass gets no job
-
-
-def line_of(spec: JobSpec) -> str:
-    """What a job is a wave of."""
-    return pass_line(spec.pass_) if spec.pass_ else spec.setup.setup
 
 
 def pass_line(pass_: str) -> str:
@@ -51,7 +55,7 @@ def pass_line(pass_: str) -> str:
 def by_line(jobs: Sequence[Job]) -> dict[str, list[Job]]:
     lines: dict[str, list[Job]] = {}
     for job in jobs:
-        lines.setdefault(line_of(job.spec), []).append(job)
+        lines.setdefault(pass_line(job.spec.pass_) if job.spec.pass_ else job.spec.setup.setup, []).append(job)
     return lines
 
 

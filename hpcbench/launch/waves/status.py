@@ -13,7 +13,7 @@ from hpcbench.core.terms import CLOSING_PASS, Engine, Outcome
 from hpcbench.launch.executors import State, executor_for
 from hpcbench.launch.waves.endings import ending_of, node_hours_spent, spans_of, states_of
 from hpcbench.launch.waves.outcomes import Ending, settle
-from hpcbench.launch.waves.owed import Orders, Trouble, by_line, next_jobs, owed_retimings, pass_line
+from hpcbench.launch.waves.owed import Trouble, by_line, next_jobs, owed_retimings, pass_line, read_orders
 from hpcbench.store.history import read_history
 from hpcbench.store.jobs import Job, NodeHours, Ticket, read_jobs
 from hpcbench.store.ledger import Standing, standings
@@ -66,7 +66,7 @@ class RunStatus(Record):
 
 
 def run_status(run: RunPaths) -> RunStatus:
-    plan, orders = read_plan(run), read_record(run.orders, Orders) or Orders()
+    plan, orders = read_plan(run), read_orders(run)
     executor = executor_for(plan.operations)
     # The steward is asked about first: if it ends after that, the jobs that it queued are seen below.
     steward = read_record(run.steward_ticket, Ticket)

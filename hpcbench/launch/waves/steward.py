@@ -20,7 +20,7 @@ from hpcbench.launch.executors.slurm import Slurm
 from hpcbench.launch.locking import locked
 from hpcbench.launch.serving.sharing import Servers
 from hpcbench.launch.waves.endings import node_hours_spent, settle_ended
-from hpcbench.launch.waves.owed import Orders, Trouble, next_jobs
+from hpcbench.launch.waves.owed import Trouble, next_jobs, read_orders
 from hpcbench.store.jobs import Job, JobSpec, Ticket, read_jobs
 from hpcbench.store.plan import Plan, read_plan
 
@@ -59,7 +59,7 @@ def advance(run: RunPaths, plan: Plan, dependency: str | None = None) -> Step:
     executor = executor_for(operations)
     jobs = settle_ended(read_jobs(run), executor)
     servers = Servers(run.servers, executor)
-    orders = read_record(run.orders, Orders) or Orders()
+    orders = read_orders(run)
     needed = next_jobs(plan, jobs, orders, node_hours_spent(jobs), servers.usable)
     step = Step(active=[job for job in jobs if not job.settlement], holds=needed.holds)
     room = len(needed.specs)

@@ -12,8 +12,8 @@ from pathlib import Path, PurePosixPath
 
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import read_text, shown
+from hpcbench.core.grade import MAX_SOURCE_BYTES
 from hpcbench.core.terms import Device, Language, SuiteProtocol, Track
-from hpcbench.judge.languages import MAX_SOURCE_BYTES
 from hpcbench.judge.runner import geak
 from hpcbench.judge.runner.spec import SPEC, TASK, Spec
 from hpcbench.kernels.manifest import check_identifier
