@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
-import yaml
-
+from hpcbench.core.document import parse_yaml
 from hpcbench.core.errors import UserError, unknown
 from hpcbench.core.files import read_text, shown
 from hpcbench.core.paths import Workspace
@@ -86,13 +85,9 @@ def packets_of(setup: Setup, folder: Callable[[str], Path]) -> list[Packet]:
 
 
 def _without_front_matter(page: Path) -> str:
-    match = re.fullmatch(r"\s*---[ \t]*\n(.*?)\n---[ \t]*(?:\n|$)(.*)", read_text(page), re.DOTALL)
-    try:
-        front = yaml.safe_load(match[1]) if match else None
-    except yaml.YAMLError as error:
-        reason = getattr(error, "problem", error)
-        raise UserError(f"{shown(page)}: its front matter is not valid YAML ({reason}). Quote the value.") from None
-    if not match or not isinstance(front, dict) or not (front.get("name") and front.get("description")):
+    match = re.fullmatch(r"(\s*---[ \t]*\n.*?\n)---[ \t]*(?:\n|$)(.*)", read_text(page), re.DOTALL)
+    front = parse_yaml(match[1], shown(page)).data if match else {}
+    if not match or not (front.get("name") and front.get("description")):
         raise UserError(
             f"{shown(page)}:1: start it with YAML between two lines of ---, giving `name` and `description`."
         )

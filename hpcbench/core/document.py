@@ -1,5 +1,6 @@
 """YAML files that remember the line of every key, so that each error can name it."""
 
+import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,14 +9,16 @@ from typing import Any, TypeVar, get_args
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from hpcbench.core.errors import UserError, suggest
-from hpcbench.core.files import read_text, shown
+from hpcbench.core.errors import UserError, quoted, suggest
+from hpcbench.core.files import MAX_TEXT_BYTES, read_text, shown
 
 M = TypeVar("M", bound=BaseModel)
 Keys = tuple[str | int, ...]
 
 MAX_VALUES = 200_000  # after aliases are expanded
 MAX_DEPTH = 20
+# libyaml is ten times as fast, and takes a tab after a key or a value.
+LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class Document:
     name: str
     data: dict[str, Any]
     lines: Mapping[Keys, int]
+    merged: frozenset[Keys] = frozenset()  # the keys that `<<` brought
 
     def where(self, *keys: str | int) -> str:
         """`file:line: a.b` for the deepest of these keys that the file has."""
@@ -41,60 +45,112 @@ class Document:
 
 
 def read_yaml(path: Path) -> Document:
-    name, text = shown(path), read_text(path)
-    try:
-        root = yaml.compose(text, Loader=yaml.SafeLoader)
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise UserError(f"{name}:{line}: not valid YAML: {error.problem}.") from None
-    except (yaml.YAMLError, RecursionError) as error:
-        raise UserError(f"{name}: not valid YAML: {str(error).splitlines()[0]}.") from None
+    return parse_yaml(read_text(path), shown(path))
+
+
+def parse_yaml(text: str, name: str) -> Document:
+    if control := yaml.reader.Reader.NON_PRINTABLE.search(text):
+        line = text.count("\n", 0, control.start()) + 1
+        raise UserError(f"{name}:{line}: not valid YAML: it has the character {quoted(control[0])}. Remove that.")
     builder = _Builder(name)
+    try:
+        builder.check_size(text)
+        root = yaml.compose(text, Loader=LOADER)
+    except yaml.MarkedYAMLError as error:
+        index = error.problem_mark.line if error.problem_mark else 0
+        fix = _fix(str(error.problem), "".join(text.split("\n")[index : index + 1]))
+        raise UserError(f"{name}:{index + 1}: not valid YAML: {error.problem}. {fix}.") from None
     data = builder.build(root, ()) if root else None
     if not isinstance(data, dict | None):
         raise UserError(f"{name}:1: expected lines of `key: value` at the top level.")
-    return Document(name, data or {}, builder.lines)
+    return Document(name, data or {}, builder.lines, frozenset(builder.merged))
+
+
+def _fix(problem: str, line: str) -> str:
+    if indent := line.removesuffix(line.lstrip()).replace(" ", ""):
+        return f"Indent with plain spaces, not with {quoted(indent[0])}"
+    if "document" in problem:
+        return "Remove the line of --- or ..."
+    if "escape" in problem or "hexdecimal" in problem:
+        return "Put a value that has a backslash in single quotes"
+    return "Check the indentation and the brackets, put a space after each key's colon, and quote a value with symbols"
+
+
+def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """An `object_pairs_hook`, since `json` lets the last of two equal keys win."""
+    result: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in result:
+            raise json.JSONDecodeError(f"duplicate key {quoted(key)}. Remove one", "", 0)
+        result[key] = value
+    return result
 
 
 class _Builder:
     def __init__(self, name: str) -> None:
         self.name = name
         self.lines: dict[Keys, int] = {}
-        self.values = 0
+        self.merged: set[Keys] = set()
+        self.values = self.characters = 0
 
-    def error(self, node: yaml.Node, message: str) -> UserError:
-        return UserError(f"{self.name}:{node.start_mark.line + 1}: {message}")
+    def error(self, node: yaml.Node | yaml.Event, message: str) -> UserError:
+        return UserError(f"{self.name}:{node.start_mark.line + 1 if node.start_mark else 1}: {message}")
+
+    def check_size(self, text: str) -> None:
+        """Before any tree is built: libyaml's builder recurses in C, with no limit."""
+        depth = 0
+        for count, event in enumerate(yaml.parse(text, Loader=LOADER)):
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if depth > MAX_DEPTH + 1 or count > 4 * MAX_VALUES:  # a key, a start and an end are events too
+                raise self.too_large(event)
+
+    def too_large(self, node: yaml.Node | yaml.Event) -> UserError:
+        limits = f"{MAX_VALUES:,} values, {MAX_TEXT_BYTES:,} characters or {MAX_DEPTH} levels"
+        return self.error(node, f"more than {limits}. Shorten the file, or use fewer aliases.")
 
     def build(self, node: yaml.Node, keys: Keys, depth: int = 0) -> Any:
         self.values += 1
-        if self.values > MAX_VALUES or depth > MAX_DEPTH:
-            raise self.error(node, f"more than {MAX_VALUES:,} values or {MAX_DEPTH} levels. Use fewer aliases.")
+        self.characters += len(node.value) if isinstance(node, yaml.ScalarNode) else 0
+        if self.values > MAX_VALUES or self.characters > MAX_TEXT_BYTES or depth > MAX_DEPTH:
+            raise self.too_large(node)
+        if node.tag.startswith("!"):
+            raise self.error(node, f"YAML reads {quoted(node.tag)} as a type, and not as text. Put it in quotes.")
         self.lines.setdefault(keys, node.start_mark.line + 1)
         if isinstance(node, yaml.MappingNode):
             return self.mapping(node, keys, depth + 1)
         if isinstance(node, yaml.SequenceNode):
             return [self.build(item, (*keys, index), depth + 1) for index, item in enumerate(node.value)]
+        if "\0" in node.value:
+            raise self.error(node, "no value can hold \\0. Put a value that has a backslash in single quotes.")
         return None if node.tag.endswith(":null") else node.value
 
     def mapping(self, node: yaml.MappingNode, keys: Keys, depth: int) -> dict[str, Any]:
-        result: dict[str, Any] = {}
-        merged: list[yaml.Node] = []
+        """What `<<` brings comes first, and loses to the mapping's own keys."""
+        own: dict[str, Any] = {}
+        others: list[yaml.Node] = []
         for key, value in node.value:
             if not isinstance(key, yaml.ScalarNode):
                 raise self.error(key, "a key must be plain text.")
-            if key.value in result:
+            if not key.value[:1].isprintable():
+                raise self.error(key, f"the key {quoted(key.value)} starts with an invisible character. Type it again.")
+            if key.value in own:
                 first = self.lines[(*keys, key.value)]
-                raise self.error(key, f'duplicate key "{key.value}" (first on line {first}). Remove or rename one.')
+                raise self.error(
+                    key, f"duplicate key {quoted(key.value)} (first on line {first}). Remove or rename one."
+                )
             if key.tag.endswith(":merge"):
-                merged += value.value if isinstance(value, yaml.SequenceNode) else [value]
+                others += value.value if isinstance(value, yaml.SequenceNode) else [value]
             else:
                 self.lines.setdefault((*keys, key.value), key.start_mark.line + 1)
-                result[key.value] = self.build(value, (*keys, key.value), depth)
-        for other in merged:
+                own[key.value] = self.build(value, (*keys, key.value), depth)
+        merged: dict[str, Any] = {}
+        for other in others:
             if not isinstance(other, yaml.MappingNode):
                 raise self.error(other, "`<<` takes a mapping.")
-            result = self.build(other, keys, depth) | result
-        return result
+            merged |= {k: v for k, v in self.build(other, keys, depth).items() if k not in own and k not in merged}
+        self.merged.difference_update((*keys, key) for key in own)
+        self.merged.update((*keys, key) for key in merged)
+        return merged | own
 
 
 def validate(model: type[M], value: Any, where: Callable[[Keys], str]) -> M:
@@ -111,15 +167,21 @@ def validate(model: type[M], value: Any, where: Callable[[Keys], str]) -> M:
             problem = f"unknown key. {suggest(str(keys[-1]), _keys_at(model, keys[:-1]))}"
         case "missing":
             problem = "this key is required."
+        case _ if given is None:
+            problem = "it has no value. Give one."
+        case "too_short":
+            problem = f"give at least {error['ctx']['min_length']}."
+        case "too_long":
+            problem = f"give at most {error['ctx']['max_length']:,}."
         case "enum" | "literal_error":
             choices = error["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
-            problem = f'"{given}" is not allowed here. {suggest(str(given), choices)}'
+            problem = f"{quoted(given)} is not allowed here. {suggest(str(given), choices)}"
         case "value_error":
             problem = f"{str(error['ctx']['error']).rstrip('.')}."
         case "model_type" | "dict_type":
             problem = "expected a mapping of `key: value`."
         case _:
-            got = "nothing" if given is None else f'"{given}"' if isinstance(given, str) else type(given).__name__
+            got = quoted(given) if isinstance(given, str) else type(given).__name__
             problem = f"{error['msg'].replace('Input should', 'should').replace('tuple', 'list')} (got {got})."
     raise UserError(f"{where(keys)}: {problem}")
 

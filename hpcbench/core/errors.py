@@ -6,17 +6,25 @@ from contextlib import contextmanager
 from fnmatch import fnmatchcase
 
 LISTED_CHOICES = 12
+QUOTED_CHARACTERS = 200
 
 
 class UserError(Exception):
     """A mistake in the user's files, flags or machine. Commands print it alone and exit 2."""
 
 
+def quoted(value: object) -> str:
+    """A user's value as messages give it: short, and with what cannot be seen spelt out."""
+    text = str(value)
+    visible = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text[:QUOTED_CHARACTERS])
+    return f'"{visible}{"..." * (len(text) > QUOTED_CHARACTERS)}"'
+
+
 def suggest(name: str, choices: Iterable[str]) -> str:
     """A sentence with the nearest choice, or else the first few of them."""
     known = sorted(choices)
     by_lower_case = {choice.lower(): choice for choice in known}
-    if near := difflib.get_close_matches(name.lower(), by_lower_case, n=1):
+    if near := difflib.get_close_matches(name[:QUOTED_CHARACTERS].lower(), by_lower_case, n=1):
         return f'Did you mean "{by_lower_case[near[0]]}"?'
     if not known:
         return "There are none."
@@ -27,7 +35,7 @@ def suggest(name: str, choices: Iterable[str]) -> str:
 def unknown(what: str, name: str, choices: Iterable[str], where: str = "") -> UserError:
     """The error for a name that does not exist. `where` is a place such as `setups.yaml:12: skills.packets`."""
     prefix = f"{where}: " if where else ""
-    return UserError(f'{prefix}no {what} "{name}". {suggest(name, choices)}')
+    return UserError(f"{prefix}no {what} {quoted(name)}. {suggest(name, choices)}")
 
 
 @contextmanager

@@ -2,8 +2,10 @@
 
 import codecs
 import hashlib
+import io
 import os
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeVar
 
@@ -24,6 +26,15 @@ def shown(path: Path) -> str:
     return str(absolute.relative_to(here) if absolute.is_relative_to(here) else absolute)
 
 
+def user_path(path: str | Path) -> Path:
+    """With `~` expanded as a shell would: that of an unknown user stays, where Path.expanduser raises."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+def _encoding(start: bytes) -> str:
+    return "utf-16" if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+
+
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
     """A user's text file, with any byte order mark dropped and line ends made `\\n`."""
     try:
@@ -32,13 +43,29 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
     except OSError as error:
         raise UserError(f"{shown(path)}: cannot read it: {error.strerror}.") from None
     if len(data) > limit:
-        raise UserError(f"{shown(path)}: larger than the limit of {limit:,} bytes.")
+        raise UserError(f"{shown(path)}: larger than the limit of {limit:,} bytes. Shorten it, or give another file.")
     try:
-        text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+        text = data.decode(_encoding(data))
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise UserError(f"{shown(path)}:{line}: not UTF-8 text. Save the file as UTF-8.") from None
+        text = error.object[: error.start].decode("latin-1") + "\0"
+    if "\0" in text:  # as in UTF-16 without its mark, and in what is not text at all
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise UserError(f"{shown(path)}:{line}: not UTF-8 text. Save the file as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_lines(path: Path, longest: int) -> Iterator[tuple[int, bytes]]:
+    """The numbered lines that are not blank, of a file of any size, in UTF-8. A stray byte spoils only its own line."""
+    with path.open("rb") as file:
+        text = io.TextIOWrapper(file, _encoding(file.peek()), "surrogateescape")
+        try:
+            for number, line in enumerate(iter(lambda: text.readline(longest), ""), 1):
+                if len(line) == longest:
+                    raise UserError(f"{shown(path)}:{number}: over {longest:,} characters. Give one value a line.")
+                if line.strip():
+                    yield number, line.removesuffix("\n").encode(errors="surrogateescape")
+        except UnicodeError:
+            raise UserError(f"{shown(path)}: not UTF-8 text. Save the file as UTF-8.") from None
 
 
 def _write_beside(path: Path, content: str | BaseModel, mode: int) -> Path:

@@ -2,15 +2,21 @@
 
 import re
 import shlex
-from decimal import Decimal
+from fractions import Fraction
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from hpcbench.core.errors import quoted
+
 T = TypeVar("T")
 
+MAX_DAYS = 1000
+MAX_COUNT = 2**63 - 1  # what SQLite and a kernel's int64_t can hold
+MAX_LIST_CHARACTERS = 65_536  # of a list that is written as one text
+
 _SECONDS = {"d": 86400, "h": 3600, "m": 60, "min": 60, "s": 1}
-_SPAN = r"(\d{1,9}(?:\.\d+)?)\s*(d|h|min|m|s)\s*"
+_SPAN = r"(\d{1,9}(?:\.\d{1,18})?)\s*(d|h|min|m|s)\s*"
 _MULTIPLES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9}
 
 
@@ -20,62 +26,77 @@ def parse_duration(value: Any) -> Any:
         return value
     text = value.strip().lower()
     if clock := re.fullmatch(r"(?:(\d{1,4})-)?(\d{1,5}):([0-5]\d):([0-5]\d)", text):
-        days, hours, minutes, seconds = (int(part or 0) for part in clock.groups())
-        return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
-    if re.fullmatch(f"(?:{_SPAN})+", text):
-        return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_SPAN, text))
-    raise ValueError(f'"{value}" is not a duration. Give a unit (90s, 30m, 2h, 1h30m) or write HH:MM:SS')
+        text = "{}d{}h{}m{}s".format(*clock.groups("0"))
+    if not re.fullmatch(f"(?:{_SPAN}){{1,4}}", text):
+        raise ValueError(f"{quoted(value)} is not a duration. Give a unit (90s, 30m, 2h, 1h30m) or write HH:MM:SS")
+    # Exact, or 1.1h would be more than 66m, and a run would refuse it as a change.
+    seconds = sum(Fraction(number) * _SECONDS[unit] for number, unit in re.findall(_SPAN, text))
+    if seconds > MAX_DAYS * _SECONDS["d"]:
+        raise ValueError(f"{quoted(value)} is over {MAX_DAYS:,} days. Give a shorter time")
+    return float(seconds)
 
 
 def format_duration(seconds: float) -> str:
-    """The shortest text that parse_duration reads back as the same value."""
-    hours, rest = divmod(seconds, 3600)
-    minutes, rest = divmod(rest, 60)
-    return "".join(f"{n:g}{unit}" for n, unit in ((hours, "h"), (minutes, "m"), (round(rest, 3), "s")) if n) or "0s"
+    """The shortest text that parse_duration reads back as the same value, to a millisecond."""
+    hours, rest = divmod(round(seconds * 1000), 3_600_000)
+    minutes, rest = divmod(rest, 60_000)
+    return "".join(f"{n:g}{unit}" for n, unit in ((hours, "h"), (minutes, "m"), (rest / 1000, "s")) if n) or "0s"
 
 
 def parse_count(value: Any) -> Any:
     """A whole number from `2000000`, `2_000_000`, `2e6` or `2M`."""
     if not isinstance(value, str):
         return value
-    if match := re.fullmatch(
-        r"(\d{1,18}(?:\.\d+)?(?:e\+?\d{1,2})?)\s*([kmg]?)", value.strip().lower().replace("_", "")
-    ):
-        number = Decimal(match[1]) * _MULTIPLES[match[2]]
-        thousands_dot = re.fullmatch(r"\d+\.\d{3}", match[0])  # 2.000 is two, or two thousand
-        if number == int(number) and not thousands_dot:
+    text = value.strip().lower().replace("_", "")
+    if match := re.fullmatch(r"(\d{1,19}(?:\.\d{1,19})?(?:e\+?\d{1,2})?)\s*([kmg]?)", text):
+        number = Fraction(match[1]) * _MULTIPLES[match[2]]
+        if number > MAX_COUNT:
+            raise ValueError(f"{quoted(value)} does not fit 64 bits. Give a smaller number")
+        thousands_dot = re.fullmatch(r"\d+\.\d{3}", text)  # 2.000 is two, or two thousand
+        if number.denominator == 1 and not thousands_dot:
             return int(number)
-    raise ValueError(f'"{value}" is not a whole number. Write it as 2000000, 2e6 or 2M')
+    raise ValueError(f"{quoted(value)} is not a whole number. Write it as 2000000, 2e6 or 2M")
+
+
+def split_words(text: str) -> list[str]:
+    """As a shell would, with nothing expanded."""
+    if len(text) > MAX_LIST_CHARACTERS:
+        raise ValueError(f"longer than {MAX_LIST_CHARACTERS:,} characters. Shorten it")
+    try:
+        return shlex.split(text)
+    except ValueError:
+        raise ValueError(f"{quoted(text)} ends inside a quote or in a backslash. Close it") from None
 
 
 def check_name(value: str) -> str:
     """Names become folder and job names, so they hold nothing that a shell or a path would read as syntax."""
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.+-]{0,79}", value):
-        raise ValueError(f'"{value}" cannot be a name. Use up to 80 letters, digits and _ . + -')
+        raise ValueError(f"{quoted(value)} cannot be a name. Use up to 80 of A-Z, a-z, 0-9 and, after the first, _.+-")
     return value
 
 
 def check_line(value: str) -> str:
     if not value.isprintable():
-        raise ValueError("must be one line of printable text")
+        hidden = next(each for each in value if not each.isprintable())
+        raise ValueError(f"must be one line of printable text. Remove its {quoted(hidden)}")
     return value
 
 
 def _listed(value: Any) -> Any:
     if isinstance(value, str):
-        return value.replace(",", " ").split()
-    return [value] if isinstance(value, dict) else value
+        return split_words(value.replace(",", " "))
+    return [value] if isinstance(value, dict) else () if value is None else value
 
 
 def _words(value: Any) -> Any:
-    return shlex.split(value) if isinstance(value, str) else value
+    return split_words(value) if isinstance(value, str) else value
 
 
 Duration = Annotated[float, BeforeValidator(parse_duration), Field(gt=0)]
 Count = Annotated[int, BeforeValidator(parse_count), Field(gt=0)]
 Name = Annotated[str, AfterValidator(check_name)]
 Line = Annotated[str, AfterValidator(check_line)]
-Many = Annotated[tuple[T, ...], BeforeValidator(_listed)]
-"""A list, which may be written as one item or as items between spaces or commas."""
+Many = Annotated[tuple[T, ...], Field(fail_fast=True), BeforeValidator(_listed)]
+"""A list, which may be written as one item or as items between spaces or commas. Quotes keep a space."""
 Words = Annotated[tuple[Line, ...], BeforeValidator(_words)]
 """Arguments of a command: a list, or one text that is split as a shell would."""
