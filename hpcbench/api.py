@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from hpcbench.core.document import validate
 from hpcbench.core.errors import unknown
 from hpcbench.core.files import read_text
-from hpcbench.core.grade import MAX_SOURCE_BYTES, Grade, Grading, Source
+from hpcbench.core.grade import MAX_SOURCE_BYTES, Grade, Source, grading_of
 from hpcbench.core.paths import Workspace
 from hpcbench.core.terms import Device, Kind, Language
 from hpcbench.judge.languages import language_of
@@ -36,7 +36,7 @@ def grade(
 ) -> Grade:
     """Grades source text (C unless `language` says otherwise), or the file at a Path.
 
-    `grading` takes the judge's settings, such as `preset="S"` or `threads=1`.
+    `grading` takes the judge's settings, such as `preset="S"` or `threads=1`. They beat HPCBENCH_* variables.
     """
     from hpcbench.judge.local import grade_source
 
@@ -49,8 +49,9 @@ def grade(
     language = language or chosen.language
     if isinstance(source, Path):
         language, source = language or language_of(source), read_text(source, MAX_SOURCE_BYTES)
-    settings = validate(Grading, grading, lambda keys: str(keys[0]))
-    fields = {"language": language or Language.C, "source": source, "flags": flags, "libraries": settings.libraries}
+    settings = grading_of(grading)
+    libraries = settings.libraries if "libraries" in grading else ()  # the variable only allows them
+    fields = {"language": language or Language.C, "source": source, "flags": flags, "libraries": libraries}
     checked = validate(Source, fields, lambda keys: str(keys[0]))
     return grade_source(chosen, checked, settings, Kind(kind), on, workspace)
 
@@ -79,9 +80,8 @@ def episode(
 def plan(
     experiment: str, *, system: str | None = None, workspace: str | Path | None = None, **settings: Any
 ) -> dict[str, Any]:
-    """What `hpcbench plan --json` prints. `settings` are those of the command line, such as `preset="L"`."""
+    """What `hpcbench plan --json` prints. `settings` are its knobs, such as `preset="L"` or `models=["a", "b"]`."""
+    from hpcbench.launch.planning.knobs import Knobs
     from hpcbench.launch.planning.preview import preview
-    from hpcbench.launch.planning.proposal import Request, propose
 
-    found = Workspace.find(workspace)
-    return preview(found, propose(found, Request(experiment, system, settings=settings)))
+    return preview(Knobs.of({**settings, "experiment": experiment, "system": system, "workspace": workspace}.items()))

@@ -7,8 +7,9 @@ import typer
 
 from hpcbench.analysis.terms import Format, Policy
 from hpcbench.cli import analysis_options as shared
-from hpcbench.cli.options import JsonOption, WorkspaceOption, console, print_json, split
+from hpcbench.cli.options import JsonOption, WorkspaceOption, console, print_json
 from hpcbench.core.errors import UserError
+from hpcbench.core.text import split
 
 if TYPE_CHECKING:
     from hpcbench.core.paths import RunPaths

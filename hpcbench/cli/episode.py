@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from hpcbench.cli.knobs import Knobs, PresetOption, SetOption
+from hpcbench.cli.knobs import PresetOption, SetOption, read_knobs
 from hpcbench.cli.options import JsonOption, WorkspaceOption, console, print_json
 
 app = typer.Typer()
@@ -31,7 +31,7 @@ def episode(
     from hpcbench.cli.conversation_view import print_episode
     from hpcbench.launch.single import run_single
 
-    knobs = Knobs.of(context.params)
+    knobs = read_knobs(context)
     flags = {"api_key_env": api_key_env, "reply": reply, "max_turns": max_turns}
     settings = knobs.settings | {key: value for key, value in flags.items() if value}
     matrix = {"languages": language, "harnesses": harness, "packets": packet}

@@ -27,10 +27,10 @@ from hpcbench.cli.judge_options import (
     select_kernel,
     select_kernels,
 )
-from hpcbench.cli.options import JsonOption, WorkspaceOption, console, print_json, split, table
+from hpcbench.cli.options import JsonOption, WorkspaceOption, console, print_json, table
 from hpcbench.core.errors import UserError
 from hpcbench.core.terms import Device, Kind, SubmissionMode
-from hpcbench.core.text import printable
+from hpcbench.core.text import printable, split
 
 if TYPE_CHECKING:
     from hpcbench.core.grade import Grade

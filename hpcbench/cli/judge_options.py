@@ -1,14 +1,13 @@
 """The options of the commands that grade, and what they are read into."""
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from hpcbench.cli.options import split
 from hpcbench.core.errors import UserError
 from hpcbench.core.terms import Baseline, Device, Isolation, Language, Preset
+from hpcbench.core.text import split
 
 if TYPE_CHECKING:
     from hpcbench.core.grade import Grading, Source
@@ -38,19 +37,11 @@ LibraryOption = Annotated[list[str] | None, typer.Option("--library", help="A li
 
 
 def read_grading(**options: Any) -> "Grading":
-    """Each setting from its option, else from its HPCBENCH_* variable, else the default."""
-    from hpcbench.core.document import validate
-    from hpcbench.core.grade import Grading
+    from hpcbench.core.grade import grading_of
 
-    given = {key: value for key, value in options.items() if value not in (None, ())}
-    variables = {key: value for key in Grading.model_fields if (value := os.environ.get(f"HPCBENCH_{key.upper()}"))}
     flags = {"call_timeout": "--timeout", "libraries": "--library"}
-
-    def where(keys: tuple[str | int, ...]) -> str:
-        key = str(keys[0])
-        return flags.get(key, f"--{key.replace('_', '-')}") if key in given else f"HPCBENCH_{key.upper()}"
-
-    return validate(Grading, variables | given, where)
+    given = {key: value for key, value in options.items() if value not in (None, ())}
+    return grading_of(given, lambda key: flags.get(key, f"--{key.replace('_', '-')}"))
 
 
 def select_kernels(selectors: list[str], workspace: Path | None) -> "list[Kernel]":

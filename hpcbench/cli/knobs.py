@@ -1,18 +1,13 @@
 """The flags and KEY=VALUE knobs of the commands that launch. Both spell the same things."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from hpcbench.cli.options import split
-from hpcbench.core.errors import UserError, suggest
+from hpcbench.core.errors import UserError
 
 if TYPE_CHECKING:
-    from hpcbench.core.paths import Workspace
-    from hpcbench.launch.planning.proposal import Request
-    from hpcbench.launch.planning.site import Site
+    from hpcbench.launch.planning.knobs import Knobs
 
 ExperimentArgument = Annotated[
     list[str] | None, typer.Argument(metavar="EXPERIMENT [KEY=VALUE]...", help="Any flag or setting can be a knob.")
@@ -34,78 +29,21 @@ DependencyOption = Annotated[str | None, typer.Option(help="A job id to wait for
 MaxQueuedOption = Annotated[str | None, typer.Option(metavar="N", help="At most this many jobs in the queue.")]
 SetOption = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Any setting.")]
 
-MATRIX_KNOBS = ("models", "compilers", "languages", "packets", "harnesses", "devices", "repeats")
-SWITCHES = ("dry_run", "wait", "new")
-OTHER_KNOBS = ("experiment", "workspace", "system", "setups", "kernels", "redo")
 SETTING_FLAGS = ("hardware", "preset", "account", "partition", "time", "nice", "dependency", "max_queued_jobs")
-TRUTH = {"1": True, "true": True, "yes": True, "on": True, "0": False, "false": False, "no": False, "off": False}
 
 
-@dataclass(frozen=True)
-class Knobs:
-    values: dict[str, Any]  # by lower-case name
-    settings: dict[str, str]  # as they were spelt
+def read_knobs(context: typer.Context) -> "Knobs":
+    """A flag beats a KEY=VALUE. A command that names no experiment takes only settings in that form."""
+    from hpcbench.launch.planning.knobs import LAUNCH_KNOBS, Knobs
 
-    @classmethod
-    def of(cls, parameters: Mapping[str, Any]) -> "Knobs":
-        """From a command's parameters. A later knob beats an earlier one, and a flag beats both."""
-        from hpcbench.launch.planning.layers import ALIASES, KEYS
-
-        own = (*MATRIX_KNOBS, *SWITCHES, *OTHER_KNOBS)
-        words = [*(parameters.get("words") or ()), *(parameters.get("set_") or ())]
-        if len(bare := [word for word in words if "=" not in word]) > 1:
-            raise UserError(f'"{bare[1]}" is not KEY=VALUE. Quote a list: MODELS="a b"')
-        given: list[tuple[str, Any]] = [(w.split("=")[0], w.partition("=")[2]) for w in words if "=" in w]
-        given += [("experiment", word) for word in bare]
-        given += [(name, parameters[name]) for name in (*own, *SETTING_FLAGS) if parameters.get(name)]
-        knobs = cls({}, {})
-        for name, value in given:
-            if (key := name.lower().replace("-", "_")) in own:
-                knobs.values[key] = value
-            elif key in (*KEYS, *ALIASES):
-                knobs.settings.pop(key.upper(), None)
-                knobs.settings[key.upper()] = value
-            else:
-                raise UserError(f'command line: no knob "{name}". {suggest(name, map(str.upper, (*own, *KEYS)))}')
-        return knobs
-
-    @property
-    def workspace(self) -> "Workspace":
-        from hpcbench.core.paths import Workspace
-
-        return Workspace.find(self.values.get("workspace"))
-
-    def switch(self, name: str) -> bool:
-        value = str(self.values.get(name) or "0").lower()
-        if value not in TRUTH:
-            raise UserError(f'command line: {name.upper()} is 1 or 0, not "{value}".')
-        return TRUTH[value]
-
-    def items(self, name: str) -> list[str]:
-        value = self.values.get(name)
-        return split([value] if isinstance(value, str) else value)
-
-    def site(self) -> "Site":
-        from hpcbench.launch.planning.site import Site
-
-        return Site(self.workspace, self.values.get("system"), self.settings)
-
-    def request(self) -> "Request":
-        from hpcbench.core.document import read_yaml
-        from hpcbench.launch.planning.proposal import Request
-
-        if not self.values.get("experiment"):
-            raise UserError(
-                f"name an experiment: EXPERIMENT=NAME. {suggest('', read_yaml(self.workspace.setups).data)}"
-            )
-        matrix: dict[str, Any] = {key: self.items(key) for key in MATRIX_KNOBS if key in self.values}
-        if "repeats" in matrix:
-            matrix["repeats"] = self.values["repeats"]
-        return Request(
-            experiment=self.values["experiment"],
-            system=self.values.get("system"),
-            matrix=matrix,
-            settings=self.settings,
-            setups=self.items("setups"),
-            kernels=self.items("kernels"),
-        )
+    parameters, of_experiment = context.params, "words" in context.params
+    words = [*(parameters.get("words") or ()), *(parameters.get("set_") or ())]
+    bare = [word for word in words if "=" not in word]
+    if stray := bare[1:] if of_experiment else bare:
+        raise UserError(f'"{stray[0]}" is not KEY=VALUE. Quote a list: MODELS="a b"')
+    given: list[tuple[str, Any]] = [word.partition("=")[::2] for word in words if "=" in word]
+    if not of_experiment and (names := list(Knobs.of(given).values)):
+        raise UserError(f"--set: {names[0].upper()} is no setting. See the flags: hpcbench {context.info_name} --help")
+    given += [("experiment", word) for word in bare]
+    given += [(name, parameters[name]) for name in (*LAUNCH_KNOBS, *SETTING_FLAGS) if parameters.get(name)]
+    return Knobs.of(given)

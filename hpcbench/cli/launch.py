@@ -12,7 +12,6 @@ from hpcbench.cli.knobs import (
     ExperimentArgument,
     HardwareOption,
     KernelsOption,
-    Knobs,
     MaxQueuedOption,
     ModelsOption,
     NiceOption,
@@ -23,10 +22,12 @@ from hpcbench.cli.knobs import (
     SetupsOption,
     SystemOption,
     TimeOption,
+    read_knobs,
 )
 from hpcbench.cli.options import JsonOption, WorkspaceOption, console, print_json
 
 if TYPE_CHECKING:
+    from hpcbench.launch.planning.knobs import Knobs
     from hpcbench.launch.waves.control import Submitted
 
 app = typer.Typer()
@@ -58,16 +59,15 @@ def submit(
     as_json: JsonOption = False,
 ) -> None:
     """Launch what an experiment still owes. Exits 1 if it waited and slots are left owed."""
-    knobs = Knobs.of(context.params)
+    knobs = read_knobs(context)
     if knobs.switch("dry_run"):
         _show_plan(knobs, scripts=True, as_json=as_json)
         return
     from hpcbench.cli.analysis import report_run
     from hpcbench.cli.progress import check_step, follow
-    from hpcbench.launch.planning.proposal import propose
     from hpcbench.launch.waves import control
 
-    proposal = propose(knobs.workspace, knobs.request())
+    proposal = knobs.proposal()
     submitted = control.submit(knobs.workspace, proposal, redo=knobs.items("redo"), new=knobs.switch("new"))
     waits = knobs.switch("wait") or submitted.plan.operations.executor == "local"
     _show_submitted(submitted, waits=waits, as_json=as_json)
@@ -104,7 +104,7 @@ def plan(
     as_json: JsonOption = False,
 ) -> None:
     """Show an experiment's setups, nodes, node-hours and job scripts, and where each setting came from."""
-    _show_plan(Knobs.of(context.params), scripts=scripts, as_json=as_json, prompts=prompts)
+    _show_plan(read_knobs(context), scripts=scripts, as_json=as_json, prompts=prompts)
 
 
 @app.command()
@@ -120,11 +120,10 @@ def prepare(
     as_json: JsonOption = False,
 ) -> None:
     """Fetch the weights, images and harnesses that an experiment's offline nodes need."""
-    from hpcbench.launch.planning.proposal import propose
     from hpcbench.launch.prepare.downloads import fetch
 
-    knobs = Knobs.of(context.params)
-    proposal = propose(knobs.workspace, knobs.request())
+    knobs = read_knobs(context)
+    proposal = knobs.proposal()
     paths = list(dict.fromkeys(str(path) for setup in proposal.plan.setups for path in fetch(setup, proposal.inputs)))
     if as_json:
         print_json(paths)
@@ -141,15 +140,11 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR")], workspace: Work
     print(f"Wrote {len(copied)} files to {folder}. Next: cd there, and run ./submit.sh EXPERIMENT=demo")
 
 
-def _show_plan(knobs: Knobs, *, scripts: bool, as_json: bool, prompts: bool = False) -> None:
+def _show_plan(knobs: "Knobs", *, scripts: bool, as_json: bool, prompts: bool = False) -> None:
     from hpcbench.cli.plan_view import print_plan
-    from hpcbench.launch.planning.preview import continuation_notes, preview
-    from hpcbench.launch.planning.proposal import propose
+    from hpcbench.launch.planning.preview import preview
 
-    proposal = propose(knobs.workspace, knobs.request())
-    shown = preview(knobs.workspace, proposal, prompts=prompts)
-    if not knobs.switch("new"):
-        shown["notes"] += continuation_notes(knobs.workspace, proposal, knobs.items("redo"))
+    shown = preview(knobs, prompts=prompts)
     if as_json:
         print_json(shown)
     else:

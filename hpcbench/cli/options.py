@@ -43,11 +43,3 @@ def table(*columns: str, title: str | None = None) -> "Table":
     for column in columns:
         result.add_column(column.lstrip(">"), justify="right" if column[:1] == ">" else "left", overflow="fold")
     return result
-
-
-def split(values: list[str] | None) -> list[str]:
-    """The items of a repeatable option, each of which may hold several between spaces or commas. A path stays whole."""
-    items: list[str] = []
-    for value in values or []:
-        items += [value] if "/" in value and Path(value).exists() else value.replace(",", " ").split()
-    return items

@@ -7,7 +7,8 @@ import typer
 
 from hpcbench.analysis.terms import FigureKind, Policy
 from hpcbench.cli import analysis_options as shared
-from hpcbench.cli.options import JsonOption, WorkspaceOption, print_json, split
+from hpcbench.cli.options import JsonOption, WorkspaceOption, print_json
+from hpcbench.core.text import split
 
 app = typer.Typer()
 artifacts = typer.Typer(help="Pack a study for publication, and restore one.", no_args_is_help=True)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from hpcbench.cli.knobs import AccountOption, Knobs, PartitionOption, TimeOption
+from hpcbench.cli.knobs import AccountOption, PartitionOption, TimeOption, read_knobs
 from hpcbench.cli.options import JsonOption, RunArgument, WorkspaceOption, console, print_json, table
 from hpcbench.core.errors import UserError
 
@@ -160,7 +160,7 @@ def grade_under_run(
     from hpcbench.launch.waves.status import run_status
     from hpcbench.store.plan import read_plan
 
-    knobs = Knobs.of(context.params)
+    knobs = read_knobs(context)
     paths = knobs.workspace.find_run(run)
     check_step(control.order_pass(paths, pass_, {each.key: each.value for each in command_layer(knobs.settings)}))
     if waits := wait or read_plan(paths).operations.executor == "local":

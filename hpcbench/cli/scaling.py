@@ -18,10 +18,10 @@ from hpcbench.cli.judge_options import (
     read_source,
     select_kernel,
 )
-from hpcbench.cli.options import JsonOption, WorkspaceOption, console, print_json, split, table
+from hpcbench.cli.options import JsonOption, WorkspaceOption, console, print_json, table
 from hpcbench.core.errors import UserError
 from hpcbench.core.terms import Device
-from hpcbench.core.text import printable
+from hpcbench.core.text import printable, split
 
 app = typer.Typer()
 

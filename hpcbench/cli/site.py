@@ -7,11 +7,11 @@ import typer
 from hpcbench.cli.knobs import (
     AccountOption,
     HardwareOption,
-    Knobs,
     PartitionOption,
     SetOption,
     SystemOption,
     TimeOption,
+    read_knobs,
 )
 from hpcbench.cli.options import JsonOption, WorkspaceOption, console, print_json, table
 
@@ -36,7 +36,7 @@ def serve(
     from hpcbench.core.units import format_duration
     from hpcbench.launch.prepare import errands
 
-    knobs = Knobs.of(context.params)
+    knobs = read_knobs(context)
     if stop:
         names = [job.paths.run.name for job in errands.stop_serving(knobs.workspace, knobs.site(), model)]
         print_json({"stopped": names}) if as_json else print(f"Stopped {len(names)} server(s) of {model}.")
@@ -73,7 +73,7 @@ def doctor(
     """Check compilers, the sandbox, locks, ports and GPUs. Exits 1 if something is wrong."""
     from hpcbench.launch.prepare import checks, errands
 
-    knobs = Knobs.of(context.params)
+    knobs = read_knobs(context)
     if system:
         job = errands.start_checkup(knobs.workspace, knobs.site(), model)
         console(stderr=True).print(f"Waiting for job {job.ticket and job.ticket.job_id}, in {job.paths.root}")

@@ -9,9 +9,10 @@ import typer
 
 from hpcbench.cli import suite_export, suite_import
 from hpcbench.cli.judge_options import IsolationOption, TimeoutOption, read_grading
-from hpcbench.cli.options import JsonOption, WorkspaceOption, console, print_json, split, table
+from hpcbench.cli.options import JsonOption, WorkspaceOption, console, print_json, table
 from hpcbench.core.errors import UserError
 from hpcbench.core.terms import Device, Language, Preset, SuiteFormat
+from hpcbench.core.text import split
 
 if TYPE_CHECKING:
     from hpcbench.suites.adding import Index

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 import typer
 
 from hpcbench.cli.judge_options import IsolationOption, TimeoutOption, read_grading, select_kernels
-from hpcbench.cli.options import JsonOption, WorkspaceOption, split
+from hpcbench.cli.options import JsonOption, WorkspaceOption
 from hpcbench.cli.peaks import need_card
 from hpcbench.core.errors import UserError, unknown
 from hpcbench.core.terms import Device, Framework, Preset, Status, SweepMode
+from hpcbench.core.text import split
 
 if TYPE_CHECKING:
     from hpcbench.core.paths import ResultPaths

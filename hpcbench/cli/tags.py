@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from hpcbench.cli.kernels import Selectors
-from hpcbench.cli.options import JsonOption, WorkspaceOption, print_json, split
+from hpcbench.cli.options import JsonOption, WorkspaceOption, print_json
+from hpcbench.core.text import split
 
 app = typer.Typer(help="Draw tags of kernels.", no_args_is_help=True)
 

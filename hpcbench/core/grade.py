@@ -1,7 +1,9 @@
 """What is graded, under which settings, and the verdict."""
 
 import hashlib
-from typing import Self
+import os
+from collections.abc import Callable, Mapping
+from typing import Any, Self
 
 from pydantic import Field, model_validator
 
@@ -27,6 +29,15 @@ class Grading(Record):
     ranks: Count = 2  # this and the next two are for the multi-node devices only
     rank_nodes: Count = 1
     rank_network: RankNetwork = RankNetwork.SEALED
+
+
+def grading_of(given: Mapping[str, Any], spelling: Callable[[str], str] = str) -> Grading:
+    """Each setting as given, else from its HPCBENCH_* variable. `spelling` names a given one as its user wrote it."""
+    from hpcbench.core.document import validate  # a job's status needs no YAML
+
+    variables = {key: value for key in Grading.model_fields if (value := os.environ.get(f"HPCBENCH_{key.upper()}"))}
+    origins = {key: f"HPCBENCH_{key.upper()}" for key in variables} | {key: spelling(key) for key in given}
+    return validate(Grading, {**variables, **given}, lambda keys: origins[str(keys[0])])
 
 
 class Source(Record):

@@ -1,6 +1,7 @@
-"""Showing what a model or a program wrote."""
+"""Text from outside: lists on a command line, and what a model or a program wrote."""
 
 import re
+from pathlib import Path
 
 
 def printable(text: str) -> str:
@@ -12,3 +13,11 @@ def last_words(output: bytes) -> str:
     """The last line that says something, without colours."""
     lines = re.sub(r"\x1b\[[\d;]*m", "", output.decode(errors="replace")).strip().splitlines()
     return printable(lines[-1])[-300:] if lines else ""
+
+
+def split(values: list[str] | None) -> list[str]:
+    """The items of a repeatable option, each of which may hold several between spaces or commas. A path stays whole."""
+    items: list[str] = []
+    for value in values or []:
+        items += [value] if "/" in value and Path(value).exists() else value.replace(",", " ").split()
+    return items

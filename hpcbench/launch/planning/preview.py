@@ -12,6 +12,7 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.paths import RunPaths, Workspace
 from hpcbench.core.setup import Setup
 from hpcbench.core.terms import Outcome
+from hpcbench.launch.planning.knobs import Knobs
 from hpcbench.launch.planning.layers import Resolved
 from hpcbench.launch.planning.preflight import check_one_judge, obstacles
 from hpcbench.launch.planning.proposal import Proposal
@@ -21,7 +22,8 @@ from hpcbench.store.jobs import JobSpec, Purpose, read_jobs
 from hpcbench.store.ledger import standings
 
 
-def preview(workspace: Workspace, proposal: Proposal, *, prompts: bool = False) -> dict[str, Any]:
+def preview(knobs: Knobs, *, prompts: bool = False) -> dict[str, Any]:
+    workspace, proposal = knobs.workspace, knobs.proposal()
     plan = proposal.plan
     if any(setup.operations.closing for setup in plan.setups):
         check_one_judge(plan.setups)
@@ -37,6 +39,8 @@ def preview(workspace: Workspace, proposal: Proposal, *, prompts: bool = False) 
     notes = [*obstacles(plan.setups, plan.system), *reach_warnings(plan)]
     if (most := plan.operations.max_node_hours) and node_hours > most:
         notes.append(f"max_node_hours ({most:g}) may end this run early.")
+    if not knobs.switch("new"):
+        notes += _continuation(workspace, proposal, knobs.items("redo"))
     return {
         "experiment": plan.experiment,
         "study": plan.study,
@@ -49,7 +53,7 @@ def preview(workspace: Workspace, proposal: Proposal, *, prompts: bool = False) 
     }
 
 
-def continuation_notes(workspace: Workspace, proposal: Proposal, redo: Sequence[str]) -> list[str]:
+def _continuation(workspace: Workspace, proposal: Proposal, redo: Sequence[str]) -> list[str]:
     """What submitting would do to the experiment's newest run, if there is one."""
     if not (run := workspace.newest_run(proposal.plan.experiment)):
         return []
