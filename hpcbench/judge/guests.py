@@ -29,6 +29,11 @@ ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_
 class GuestError(Exception):
     """The suite's code failed. The message follows a subject: "raised ...", "took longer than ..."."""
 
+    @property
+    def raised(self) -> bool:
+        """It was an exception, so the guest can be called again."""
+        return str(self).startswith("raised")
+
 
 class Guest:
     """A confined Python with one module, frozen between calls. Arguments and results are JSON with NumPy arrays."""

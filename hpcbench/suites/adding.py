@@ -18,7 +18,7 @@ from hpcbench.core.terms import SuiteProtocol, Track
 from hpcbench.kernels.loading import load_kernel
 from hpcbench.kernels.manifest import Origin
 from hpcbench.kernels.selectors import Catalog
-from hpcbench.suites.base import Adaptation, Draft, Skipped, find_format, inside
+from hpcbench.suites.base import Adaptation, Draft, Skipped, find_format, write_files
 
 CHECKED_SUFFIX = "-ok"
 SEEDED_SUFFIX, FIXED_SUFFIX = "-seeded", "-fixed"
@@ -137,10 +137,7 @@ def _write(
     text = yaml.safe_dump(manifest, sort_keys=False, default_flow_style=None, allow_unicode=True)
     folder = suite.kernel(draft.track, kernel)
     try:
-        for name, content in {**draft.files, "manifest.yaml": text}.items():
-            file = inside(folder, name)
-            file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_bytes(content.encode() if isinstance(content, str) else content)
+        write_files(folder, {**draft.files, "manifest.yaml": text})
         loaded = load_kernel(folder).manifest
     except (UserError, ValueError) as error:
         shutil.rmtree(folder, ignore_errors=True)

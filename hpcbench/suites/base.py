@@ -1,22 +1,25 @@
-"""What a suite's format provides."""
+"""What a suite's format provides, and the few things that every format needs."""
 
 import hashlib
 import importlib
 import re
-from collections.abc import Iterator, Mapping, Sequence
+import unicodedata
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, Literal, Protocol, cast
 
+from pydantic import ConfigDict
+
 from hpcbench.core.errors import UserError, unknown
 from hpcbench.core.extensions import Point, find_extension, offered
 from hpcbench.core.grade import Grading
 from hpcbench.core.paths import Workspace
 from hpcbench.core.record import Record
-from hpcbench.core.terms import Device, Isolation, Language, SuiteFormat, SuiteProtocol, Track
-from hpcbench.kernels.manifest import Kernel
+from hpcbench.core.terms import Device, Isolation, Language, Preset, SuiteFormat, SuiteProtocol, Track
+from hpcbench.kernels.manifest import Kernel, check_identifier
 
 LONGEST_ID = 63
 SLICE = re.compile(r"(\d{0,9}):(\d{0,9})")
@@ -81,7 +84,14 @@ class Checking:
 
     workspace: Workspace
     grading: Grading  # without `preset` among its set fields, each kernel is checked at its smallest
-    device: Device | None = None  # None: the format's own
+    device: Device | None = None
+
+    def preset_of(self, kernel: Kernel) -> Preset:
+        asked = "preset" in self.grading.model_fields_set
+        return self.grading.preset if asked else next(each for each in Preset if each in kernel.manifest.sizes)
+
+    def device_of(self, kernel: Kernel) -> Device:
+        return self.device or kernel.device(kernel.language or Language.C)
 
 
 class Checked(Record):
@@ -111,9 +121,41 @@ def find_format(name: str) -> Format:
         return cast(Format, importlib.import_module(f"hpcbench.suites.{name}"))
     if name not in offered(Point.SUITE):
         raise unknown("suite format", name, [*SuiteFormat, *offered(Point.SUITE)])
-    from hpcbench.suites.native import check
+    from hpcbench.suites.native.checking import check
 
     return cast(Format, SimpleNamespace(adapt=find_extension(Point.SUITE, name).load(), check=check))
+
+
+class Foreign(Record):
+    """Read from a suite's file, which has many keys that mean nothing here."""
+
+    model_config = ConfigDict(extra="ignore")
+
+
+def or_skipped(task: str, adapt: Callable[..., Draft], *arguments: object) -> Draft | Skipped:
+    """What is wrong with one task costs no other."""
+    try:
+        return adapt(*arguments)
+    except (UserError, ValueError) as error:
+        return Skipped(task=task, reason=str(error))
+
+
+def operator_name(name: str) -> str | None:
+    """The suite's name for a family of tasks, as a manifest allows it."""
+    plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
+    if not (word := re.sub(r"\W+", "_", plain).strip("_")[:60]):
+        return None
+    try:
+        return check_identifier(word)
+    except ValueError:
+        return f"op_{word}"
+
+
+def write_files(folder: Path, files: Mapping[str, str | bytes]) -> None:
+    for name, content in files.items():
+        file = inside(folder, name)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
 def inside(root: Path, relative: str | Path) -> Path:

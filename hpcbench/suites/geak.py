@@ -10,7 +10,7 @@ from hpcbench.core.terms import Device, Language
 from hpcbench.judge.languages import DIALECTS, language_of
 from hpcbench.judge.runner import geak
 from hpcbench.judge.runner.spec import Command, Spec, Step
-from hpcbench.suites.base import Adaptation, Draft, Skipped
+from hpcbench.suites.base import Adaptation, Draft, Skipped, or_skipped
 from hpcbench.suites.tasks.checking import check
 from hpcbench.suites.tasks.drafting import draft_task, find_folders, read_files
 
@@ -26,11 +26,7 @@ def adapt(adaptation: Adaptation) -> Iterator[Draft | Skipped]:
         raise UserError(
             f"{shown(adaptation.path)}: no folder in it has a {geak.COMMANDMENT}. Write one with: hpcbench runner new"
         )
-    for name in adaptation.choose(list(folders)):
-        try:
-            yield _draft(name, folders[name])
-        except UserError as error:
-            yield Skipped(task=name, reason=str(error))
+    return (or_skipped(name, _draft, name, folders[name]) for name in adaptation.choose(list(folders)))
 
 
 def _draft(name: str, folder: Path) -> Draft:

@@ -11,22 +11,14 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from hpcbench.core.document import Document, read_yaml
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import shown
+from hpcbench.core.templates import fill
 from hpcbench.core.terms import Preset, Track
-from hpcbench.suites.base import Adaptation, Draft, Skipped, inside
-from hpcbench.suites.native import check
-from hpcbench.suites.numerical import adapt_files
+from hpcbench.suites import numerical
+from hpcbench.suites.base import Adaptation, Draft, Foreign, Skipped, inside, operator_name
+from hpcbench.suites.native.checking import check
+from hpcbench.suites.numerical.adapting import adapt_files
 from hpcbench.suites.numerical.shapes import declared_axes, names_in
-from hpcbench.suites.numerical.task import (
-    Initialiser,
-    Lenient,
-    Module,
-    Task,
-    Values,
-    Variable,
-    operator_name,
-    read_presets,
-    template,
-)
+from hpcbench.suites.numerical.task import Initialiser, Module, Task, Values, Variable, read_presets
 
 __all__ = ["adapt", "check"]
 
@@ -62,14 +54,14 @@ def _first_choice(config: Any) -> Any:
 Typed = Annotated[dict[Variable, Any], AfterValidator(_typed)]
 
 
-class Array(Lenient):
+class Array(Foreign):
     shape: Annotated[list[str], BeforeValidator(lambda shape: declared_axes(shape) if isinstance(shape, str) else None)]
     dtype: Variable | None = None
     dist: str = "uniform"
     domain: tuple[float, float] | None = None
 
 
-class Init(Lenient):
+class Init(Foreign):
     func_name: Variable | None = None
     input_args: tuple[Variable, ...] = ()
     output_args: tuple[Variable, ...] = ()
@@ -80,15 +72,15 @@ class Init(Lenient):
     dtypes: dict[Variable, Variable] = {}
 
 
-class Taxonomy(Lenient):
+class Taxonomy(Foreign):
     dwarf: str = ""
 
 
-class Fuzz(Lenient):
+class Fuzz(Foreign):
     constraints: tuple[str, ...] = ()
 
 
-class Spec(Lenient):
+class Spec(Foreign):
     name: str = ""
     level: int = Field(1, ge=1, le=3)
     module_name: Variable | None = None
@@ -117,7 +109,7 @@ def adapt(adaptation: Adaptation) -> Iterator[Draft | Skipped]:
     return adapt_files(adaptation, files, _read)
 
 
-def _read(root: Path, file: Path) -> Task:
+def _read(root: Path, name: str, file: Path) -> Task:
     document = read_yaml(inside(root, file))
     spec = document.parse(Spec)
     if spec.sparse_layouts:
@@ -143,7 +135,7 @@ def _read(root: Path, file: Path) -> Task:
     while len(args) > len(signature.args) - len(signature.defaults) and args[-1] not in (*values, *initialiser.gives):
         args.pop()
     return Task(
-        name=file.stem,
+        name=name,
         track=Track(file.relative_to(root / BENCHMARKS).parts[0]),
         level=spec.level,
         summary=spec.name or file.stem,
@@ -197,8 +189,9 @@ def _declared(spec: Spec, document: Document, module: Module, values: Values) ->
             entries[name] = f"rng.integers(0, max(2, min({shape})), {shape}, {dtype!r})"
     named = {name for array in arrays.values() for axis in array.shape for name in names_in(axis)}
     args = [name for name in values if name in named]
-    source = template(
-        "declared",
+    source = fill(
+        numerical.__file__,
+        "declared.py",
         parameters=", ".join((*args, "rng")),
         entries="\n".join(f"        {entry}," for entry in entries.values()),
         single="[0]" * (len(entries) == 1),

@@ -12,10 +12,10 @@ from hpcbench.core.document import Keys, validate
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import read_text, shown
 from hpcbench.core.terms import Preset, Track
-from hpcbench.suites.base import Adaptation, Draft, Skipped, inside
-from hpcbench.suites.native import check
-from hpcbench.suites.numerical import adapt_files
-from hpcbench.suites.numerical.task import Initialiser, Lenient, Module, Task, Variable, operator_name, read_presets
+from hpcbench.suites.base import Adaptation, Draft, Foreign, Skipped, inside, operator_name
+from hpcbench.suites.native.checking import check
+from hpcbench.suites.numerical.adapting import adapt_files
+from hpcbench.suites.numerical.task import Initialiser, Module, Task, Variable, read_presets
 
 __all__ = ["adapt", "check"]
 
@@ -23,13 +23,13 @@ PRESETS = {"S": Preset.S, "M": Preset.M, "L": Preset.L, "paper": Preset.XL}
 RELATIVE = 1e-5
 
 
-class Init(Lenient):
+class Init(Foreign):
     func_name: Variable
     input_args: tuple[Variable, ...]
     output_args: tuple[Variable, ...]
 
 
-class Benchmark(Lenient):
+class Benchmark(Foreign):
     name: str = ""
     relative_path: str
     module_name: Variable
@@ -43,7 +43,7 @@ class Benchmark(Lenient):
     rtol: float | None = Field(None, gt=0, lt=1)
 
 
-class Info(Lenient):
+class Info(Foreign):
     benchmark: Benchmark
 
 
@@ -54,7 +54,7 @@ def adapt(adaptation: Adaptation) -> Iterator[Draft | Skipped]:
     return adapt_files(adaptation, files, _read)
 
 
-def _read(root: Path, file: Path) -> Task:
+def _read(root: Path, name: str, file: Path) -> Task:
     text = read_text(inside(root, file))
 
     def where(keys: Keys) -> str:
@@ -78,7 +78,7 @@ def _read(root: Path, file: Path) -> Task:
         module = Module.read(root, folder / f"{info.module_name}.py")
         initialiser = Initialiser(module=module, function=init.func_name, args=init.input_args, gives=init.output_args)
     return Task(
-        name=file.stem,
+        name=name,
         track=Track.MACHINE_LEARNING
         if "deep_learning" in folder.parts[len(root.parts) :]
         else Track.SCIENTIFIC_COMPUTING,

@@ -38,7 +38,9 @@ class Overlap(Record):
     unreadable: tuple[str, ...]
 
 
-class Index:
+class Sources:
+    """The kernels' initial sources, by their hashes and by their normalized text."""
+
     def __init__(self, kernels: Sequence[Kernel]) -> None:
         self._exact: dict[str, set[str]] = {}
         self._bare: dict[re.Pattern[str], dict[str, set[str]]] = {}
@@ -61,13 +63,13 @@ class Index:
 
 
 def find_overlap(kernels: Sequence[Kernel], files: Sequence[Path]) -> Overlap:
-    index, rows = Index(kernels), 0
+    sources, rows = Sources(kernels), 0
     matches: dict[str, Match] = {}
     unreadable: list[str] = []
     for file in files:
         for where, line in _lines(file):
             try:
-                found = index.find(json.loads(line))
+                found = sources.find(json.loads(line))
             except (ValueError, RecursionError) as error:
                 unreadable.append(f"{where}: not valid JSON: {getattr(error, 'msg', type(error).__name__)}.")
                 if len(unreadable) >= MOST_UNREADABLE:

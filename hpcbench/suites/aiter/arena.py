@@ -9,7 +9,7 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.files import read_text, shown
 from hpcbench.core.terms import Language
 from hpcbench.suites.aiter.config import CONFIG, RUNNER, read_config, spec_of
-from hpcbench.suites.base import Adaptation, Draft, Skipped
+from hpcbench.suites.base import Adaptation, Draft, Skipped, or_skipped
 from hpcbench.suites.tasks.drafting import draft_task, find_folders, read_files
 
 # A runner in the repository holds only a stub between these marks. The suite's driver fills it in from TIMER.
@@ -22,11 +22,7 @@ def adapt(adaptation: Adaptation) -> Iterator[Draft | Skipped]:
     folders = find_folders(root / "tasks" if (root / "tasks").is_dir() else root, CONFIG)
     if not folders:
         raise UserError(f"{shown(root)}: it has neither tasks/kernel.jsonl nor a folder with a {CONFIG}.")
-    for name in adaptation.choose(list(folders)):
-        try:
-            yield _draft(name, folders[name])
-        except UserError as error:
-            yield Skipped(task=name, reason=str(error))
+    return (or_skipped(name, _draft, name, folders[name]) for name in adaptation.choose(list(folders)))
 
 
 def _draft(name: str, folder: Path) -> Draft:

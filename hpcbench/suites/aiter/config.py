@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, ConfigDict, Field
+from pydantic import BeforeValidator, Field
 
 from hpcbench.core.document import Document, read_yaml
 from hpcbench.core.errors import UserError
-from hpcbench.core.record import Record
 from hpcbench.judge.runner.spec import DEFAULT_TIMEOUT_S, Command, Spec, Step
+from hpcbench.suites.base import Foreign
 
 CONFIG, RUNNER = "config.yaml", "scripts/task_runner.py"
 
@@ -26,10 +26,6 @@ def _prompt(value: Any) -> Any:
 
 Lines = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 Seconds = Annotated[float, Field(gt=0, le=86400)]
-
-
-class Foreign(Record):
-    model_config = ConfigDict(extra="ignore")
 
 
 class Prompt(Foreign):

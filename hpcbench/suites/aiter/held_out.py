@@ -15,8 +15,8 @@ from hpcbench.core.document import validate
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import read_text, shown
 from hpcbench.core.terms import Language
-from hpcbench.suites.aiter.config import Foreign, read_config, spec_of
-from hpcbench.suites.base import Adaptation, Draft, Skipped, inside
+from hpcbench.suites.aiter.config import read_config, spec_of
+from hpcbench.suites.base import Adaptation, Draft, Foreign, Skipped, inside, or_skipped
 from hpcbench.suites.tasks.drafting import draft_task, read_files
 
 ROWS, CHECKSUMS = "tasks/kernel.jsonl", "checksums.sha256"
@@ -70,10 +70,10 @@ def adapt(adaptation: Adaptation) -> Iterator[Draft | Skipped]:
     yield from _check_the_rest(root, checksums)
     for name in adaptation.choose(list(rows)):
         row, where = rows[name]
-        try:
-            yield Skipped(task=name, reason=row) if isinstance(row, str) else _draft(root, row, where, checksums)
-        except UserError as error:
-            yield Skipped(task=name, reason=str(error))
+        if isinstance(row, str):
+            yield Skipped(task=name, reason=row)
+        else:
+            yield or_skipped(name, _draft, root, row, where, checksums)
 
 
 def folder_sha256(files: Mapping[str, bytes]) -> str:

@@ -4,11 +4,10 @@ import math
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from pathlib import Path
-from string import Template
 
 from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grade, Source
+from hpcbench.core.templates import fill
 from hpcbench.core.terms import Device, Kind, Language, Status
 from hpcbench.judge.aie.compilers import find_llvm_aie
 from hpcbench.judge.aie.row import Row, read_row
@@ -74,7 +73,9 @@ def _altered(row: Row, first: int, value: float) -> str:
     """The canonical solution, after which the output holds `value` from `first` on."""
     vectors = row.test_vectors
     names = [f"arg{index}" for index in range(len(vectors.arguments))]
-    return Template(Path(__file__).with_name("altered.cc.template").read_text()).substitute(
+    return fill(
+        __file__,
+        "altered.cc",
         name=row.kernel_name,
         canonical=row.canonical,
         parameters=", ".join(f"auto {name}" for name in names),

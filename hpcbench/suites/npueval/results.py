@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import pandas as pd
-from pydantic import BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from hpcbench.analysis.answers import PLANNED
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import read_text, shown
-from hpcbench.core.record import Record
 from hpcbench.core.terms import Outcome, SuiteProtocol
 from hpcbench.judge.aie.examiner import BASELINE
 from hpcbench.judge.aie.row import Row
+from hpcbench.suites.base import Foreign
 from hpcbench.suites.npueval.adapting import first_problem
 from hpcbench.suites.npueval.solutions import Solution
 
@@ -33,17 +33,13 @@ def _traced(cycles: Any) -> Any:
     return None if cycles == math.inf else cycles
 
 
-class Npu(Record):
-    model_config = ConfigDict(extra="ignore")
-
+class Npu(Foreign):
     device: str
     compiler_version: dict[str, Any] = {}
 
 
-class Evaluation(Record):
+class Evaluation(Foreign):
     """<kernel_name>_wrapper.json"""
-
-    model_config = ConfigDict(extra="ignore")
 
     result: Literal["Pass", "Fail"]
     total_cycles: Annotated[Annotated[int, Field(gt=0, lt=10**11)] | None, BeforeValidator(_traced)] = None

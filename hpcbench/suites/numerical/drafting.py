@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from textwrap import indent
 from typing import Any
 
+from hpcbench.core.templates import fill
 from hpcbench.core.terms import Preset, SuiteProtocol
 from hpcbench.kernels.loading import MOST_PARAMETERS
 from hpcbench.kernels.manifest import Intent
 from hpcbench.suites.base import Adaptation, Draft
-from hpcbench.suites.native import OWN
+from hpcbench.suites.native.cases import OWN
 from hpcbench.suites.numerical.interface import Names, Passed, choose_args
 from hpcbench.suites.numerical.presets import Sized, choose_presets
 from hpcbench.suites.numerical.probing import Key, Probes
@@ -16,7 +17,7 @@ from hpcbench.suites.numerical.seeding import choose_seeding
 from hpcbench.suites.numerical.shapes import substituted
 from hpcbench.suites.numerical.sizing import Sizing
 from hpcbench.suites.numerical.sources import function_source, initialiser_call, packages
-from hpcbench.suites.numerical.task import Task, template
+from hpcbench.suites.numerical.task import Task
 
 RESERVED = ("np", "rng", "returned")  # in the generated functions
 COMPLEX = "The last axis of {} holds the real and the imaginary part of complex numbers."
@@ -52,8 +53,9 @@ def draft(probes: Probes, adaptation: Adaptation) -> Draft:
         "tolerance": seeding.tolerance and {"relative": seeding.tolerance, "reason": "the suite's own"},
     }
     files = {f"suite/{module.path}": module.source for module in task.modules}
-    files["reference.py"] = template(
-        "reference",
+    files["reference.py"] = fill(
+        __file__,
+        "reference.py",
         function=function_source(task),
         kernel=kernel,
         parameters=", ".join(each.name for each in args),
@@ -146,8 +148,9 @@ def _body(sizing: Sizing, args: Sequence[Passed], symbols: Mapping[str, str]) ->
 def _own(task: Task, args: Sequence[Passed], results: int, symbols: Sequence[str], values: str) -> str:
     initialiser = task.initialiser
     owner = f"importlib.import_module({initialiser.module.name!r})." if initialiser else ""
-    return template(
-        "own",
+    return fill(
+        __file__,
+        "own.py",
         symbols=", ".join(symbols),
         values=values,
         gives=tuple(initialiser.gives) if initialiser else (),

@@ -1,17 +1,19 @@
-"""Calling a task in the sandbox, to see what its files do not say."""
+"""Calling a task in the sandbox, to see what its files do not say. in_guest.py is the other end."""
 
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from enum import StrEnum
-from pathlib import Path
 from typing import Any
 
 from hpcbench.core.record import Record
-from hpcbench.judge.guests import Guest, GuestError, Guests
+from hpcbench.core.templates import fill
+from hpcbench.judge.guests import Guest, GuestError
+from hpcbench.judge.toolkit import Toolkit
 from hpcbench.suites.base import Adaptation
+from hpcbench.suites.confined import start_guest
 from hpcbench.suites.numerical.sources import function_source, initialiser_source, packages
-from hpcbench.suites.numerical.task import Task, Values, template
+from hpcbench.suites.numerical.task import Task, Values
 
 Key = str | int  # an argument's name, or a place among what the function returns
 
@@ -30,7 +32,7 @@ class Drawing(StrEnum):
 
     def source(self, task: Task) -> str:
         needs = {self.DECLARED: [], self.JITTERED: [self.JITTERED, self.UNSEEDED]}.get(self, [self])
-        return "".join(template(each.lstrip("_")) for each in needs) + initialiser_source(task)
+        return "".join(fill(__file__, f"{each[1:]}.py") for each in needs) + initialiser_source(task)
 
 
 class Seen(Record):
@@ -76,7 +78,7 @@ class Probes:
         try:
             return self.observe(values, most_lines=(most_lines or INITIALISER_LINES, most_lines))
         except GuestError as error:
-            if not str(error).startswith("raised"):
+            if not error.raised:
                 raise
             return None
 
@@ -92,12 +94,9 @@ class Probes:
 
 
 @contextmanager
-def open_probes(task: Task, guests: Guests, adaptation: Adaptation) -> Iterator[Probes]:
-    source = function_source(task) + template("reseeded") + Drawing.JITTERED.source(task)
-    inside = Path(__file__).with_name("inside.py")
-    with guests.start(packages(task), isolation=adaptation.isolation) as guest:
-        guest.load(inside.read_text(), "<inside>")
-        guest.limit_s = adaptation.timeout or guest.limit_s
+def open_probes(task: Task, toolkit: Toolkit, adaptation: Adaptation) -> Iterator[Probes]:
+    source = function_source(task) + fill(__file__, "reseeded.py") + Drawing.JITTERED.source(task)
+    with start_guest(toolkit, __file__, packages(task), adaptation) as guest:
         settings = {"function": task.function, "args": task.args, "constraints": task.constraints}
         guest.call("load", source, task.module.path, **settings)
         yield Probes(task, guest)

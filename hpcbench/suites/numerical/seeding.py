@@ -46,7 +46,7 @@ def choose_seeding(
     try:
         shares = probes.change(smallest, [Drawing.UNSEEDED, Drawing.JITTERED], 0, keys)
     except GuestError as error:
-        if not str(error).startswith("raised"):
+        if not error.raised:
             raise
         shares = [float("inf")] * len(keys)
     sensitive = max(shares, default=0) > MOST_RESPONSE

@@ -3,13 +3,15 @@
 import ast
 from textwrap import indent
 
-from hpcbench.suites.numerical.task import Initialiser, Module, Task, template
+from hpcbench.core.templates import fill
+from hpcbench.suites.numerical.task import Initialiser, Module, Task
+from hpcbench.suites.python_files import packages_in
 
 KNOWN_PACKAGES = ("scipy", "numba", "sympy", "networkx")  # a suite cannot ask to see any other
 
 
 def packages(task: Task) -> list[str]:
-    imported = {name.partition(".")[0] for module in task.modules for name in _imports(ast.parse(module.source))}
+    imported = {name for module in task.modules for name in packages_in(ast.parse(module.source))}
     return sorted(imported.intersection(KNOWN_PACKAGES))
 
 
@@ -25,14 +27,16 @@ def function_source(task: Task) -> str:
 def initialiser_source(task: Task) -> str:
     """`_initialize(rng, values)`. The module becomes its body, so that its names hide none of the function's."""
     if (initialiser := task.initialiser) is None:
-        return template("initialize", body="", gives=(), call="()")
+        return fill(__file__, "initialize.py", body="", gives=(), call="()")
     statements = []
     for node in ast.parse(initialiser.module.source).body if initialiser.module != task.module else ():
         text, standing = ast.unparse(node), _instead(task, node)
         if not text.startswith(("'", '"', "from __future__")) and text != "import numpy as np":
             statements.append(text if standing is None else standing)
     body = indent("".join(f"{each}\n" for each in statements if each), "    ")
-    return template("initialize", body=body, gives=tuple(initialiser.gives), call=initialiser_call(initialiser))
+    return fill(
+        __file__, "initialize.py", body=body, gives=tuple(initialiser.gives), call=initialiser_call(initialiser)
+    )
 
 
 def initialiser_call(initialiser: Initialiser, owner: str = "") -> str:
@@ -40,16 +44,6 @@ def initialiser_call(initialiser: Initialiser, owner: str = "") -> str:
     arguments = ", ".join([*(f"values[{name!r}]" for name in initialiser.args), *initialiser.extras])
     call = f"{owner}{initialiser.function}({arguments})"
     return f"[{call}]" if len(initialiser.gives) == 1 else call
-
-
-def _imports(tree: ast.AST) -> list[str]:
-    found = []
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            found += [each.name for each in node.names]
-        elif isinstance(node, ast.ImportFrom):
-            found.append(node.module or "")
-    return found
 
 
 def _instead(task: Task, node: ast.stmt) -> str | None:

@@ -2,19 +2,17 @@
 
 import ast
 import keyword
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from string import Template
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict
+from pydantic import AfterValidator
 
 from hpcbench.core.errors import UserError
-from hpcbench.core.files import read_text, shown
 from hpcbench.core.terms import Preset, Track
 from hpcbench.suites.base import inside
+from hpcbench.suites.python_files import read_python
 
 Values = Mapping[str, Any]  # a task's parameters, by name
 
@@ -28,12 +26,6 @@ def _check_variable(name: str) -> str:
 Variable = Annotated[str, AfterValidator(_check_variable)]
 
 
-class Lenient(BaseModel):
-    """Of a suite's file, which has many keys that mean nothing here."""
-
-    model_config = ConfigDict(frozen=True, defer_build=True)
-
-
 @dataclass(frozen=True)
 class Module:
     path: str  # within the suite's folder
@@ -41,14 +33,7 @@ class Module:
 
     @staticmethod
     def read(root: Path, path: Path) -> "Module":
-        file = inside(root, path)
-        module = Module(file.relative_to(root).as_posix(), read_text(file))
-        try:
-            compile(module.source, module.path, "exec", dont_inherit=True)
-        except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-            line, why = getattr(error, "lineno", 1), getattr(error, "msg", error)
-            raise ValueError(f"{shown(file)}:{line}: not valid Python: {why}.") from None
-        return module
+        return Module(inside(root, path).relative_to(root).as_posix(), read_python(root, path)[0])
 
     @property
     def name(self) -> str:
@@ -108,11 +93,3 @@ def read_presets(parameters: Mapping[str, Values], names: Mapping[str, Preset], 
     if len({frozenset(values) for values in presets.values()}) != 1:
         raise UserError(f"{where}: expected presets among {', '.join(names)}, all with the same parameters.")
     return presets
-
-
-def operator_name(dwarf: str) -> str | None:
-    return re.sub(r"^[^a-z]+|[^a-z0-9_]", "", dwarf.lower().replace(" ", "_"))[:63] or None
-
-
-def template(name: str, /, **fields: object) -> str:
-    return Template((Path(__file__).with_name("templates") / f"{name}.py.template").read_text()).substitute(fields)

@@ -1,29 +1,23 @@
-"""Asking the sandbox what a task takes and returns. inside.py is the other end."""
+"""Asking the sandbox what a task takes and returns. in_guest.py is the other end."""
 
-import ast
 import sys
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
-from string import Template
 from typing import Any
 
 from pydantic import ValidationError
 
 from hpcbench.core.errors import UserError
-from hpcbench.core.files import read_text
 from hpcbench.core.record import Record
 from hpcbench.judge.guests import Guest, GuestError
 from hpcbench.judge.packages import is_installed
 from hpcbench.judge.toolkit import Toolkit
-from hpcbench.suites.base import Adaptation, inside
+from hpcbench.suites.base import Adaptation
+from hpcbench.suites.confined import open_toolkit, start_guest
 
-INSIDE = Path(__file__).with_name("inside.py")
 
-
-class Unfit(Exception):
+class Unfit(UserError):
     """Why a task cannot be adapted."""
 
 
@@ -86,14 +80,11 @@ class Prober:
     def _ask(self, code: Code, function: str, *arguments: Any) -> Any:
         try:
             if code.packages not in self._guests:
-                start = self._toolkit.guests.start(code.packages, isolation=self._adaptation.isolation)
-                guest = self._stack.enter_context(start)
-                guest.load(INSIDE.read_text(), "<inside>")
-                guest.limit_s = self._adaptation.timeout or guest.limit_s
-                self._guests[code.packages] = guest
+                start = start_guest(self._toolkit, __file__, code.packages, self._adaptation)
+                self._guests[code.packages] = self._stack.enter_context(start)
             return self._guests[code.packages].call(function, code.text, code.file, *arguments)
         except GuestError as error:
-            if not str(error).startswith("raised"):
+            if not error.raised:
                 self.close()
             raise Unfit(f"{code.file}: it {error}") from None
 
@@ -102,31 +93,8 @@ class Prober:
 def open_prober(adaptation: Adaptation) -> Iterator[Prober]:
     if not is_installed("torch"):
         raise UserError("this suite's tasks are torch programs, and torch is not installed. Install hpcbench[gpu].")
-    with tempfile.TemporaryDirectory(prefix="hpcbench-", ignore_cleanup_errors=True) as scratch:
-        toolkit = Toolkit(Path(scratch).resolve(), ())
-        with closing(toolkit.sandbox), closing(toolkit.guests), closing(Prober(toolkit, adaptation)) as prober:
-            yield prober
-
-
-def read_python(root: Path, file: str) -> tuple[str, ast.Module]:
-    try:
-        text = read_text(inside(root, file))
-        return text, ast.parse(text)
-    except SyntaxError as error:
-        raise Unfit(f"{file}:{error.lineno or 1}: not Python: {error.msg}.") from None
-    except (ValueError, RecursionError, MemoryError) as error:
-        raise Unfit(f"{file}: {error}.") from None
-    except UserError as error:
-        raise Unfit(str(error)) from None
-
-
-def imported(tree: ast.Module) -> Iterator[tuple[str, int]]:
-    """The modules that it needs in any case, with their lines. A name that is taken from one may be a module too."""
-    for node in tree.body:
-        if isinstance(node, ast.Import):
-            yield from ((each.name, node.lineno) for each in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            yield from ((f"{node.module}.{each.name}", node.lineno) for each in node.names)
+    with open_toolkit(adaptation.isolation) as toolkit, closing(Prober(toolkit, adaptation)) as prober:
+        yield prober
 
 
 def packages_of(file: str, modules: Iterable[tuple[str, int]]) -> set[str]:
@@ -137,8 +105,3 @@ def packages_of(file: str, modules: Iterable[tuple[str, int]]) -> set[str]:
                 raise Unfit(f"{file}:{line}: it imports {name}, which is not installed. Install that with pip.")
             found.add(name)
     return found
-
-
-def render(beside: str, name: str, **values: object) -> str:
-    """`beside` is a module's __file__."""
-    return Template((Path(beside).with_name("templates") / f"{name}.template").read_text()).substitute(values)

@@ -7,11 +7,12 @@ from fractions import Fraction
 from math import lcm
 from typing import Any, get_args
 
+from hpcbench.core.templates import fill
 from hpcbench.core.terms import Device, Language, SuiteProtocol, Track
 from hpcbench.kernels.dtypes import Dtype
 from hpcbench.kernels.manifest import Sizes
 from hpcbench.suites.base import Draft
-from hpcbench.suites.pytorch.probing import Code, Probed, Unfit, Value, render
+from hpcbench.suites.pytorch.probing import Code, Probed, Unfit, Value
 
 POWERS = (1, 2, 3)
 STORED_AS = {"bool": "uint8"}
@@ -97,12 +98,12 @@ def draft(
     if call.probed.random:
         raise Unfit(f"{code.file}: it calls {call.probed.random}, so its output does not follow from its inputs.")
     values = {"kernel": kernel, "parameters": ", ".join(call.args), "arguments": ", ".join(call.arguments)}
-    adapter = code.solver + render(__file__, "adapter.py", **values, outputs=", ".join(call.outputs))
-    arrays = render(__file__, "arrays.py")
-    inputs = code.draw + arrays + render(__file__, "inputs.py", drawn=call.drawn) if call.drawn else ""
+    adapter = code.solver + fill(__file__, "adapter.py", **values, outputs=", ".join(call.outputs))
+    arrays = fill(__file__, "arrays.py")
+    inputs = code.draw + arrays + fill(__file__, "inputs.py", drawn=call.drawn) if call.drawn else ""
     places = {name: int(name.partition("_")[2]) for name in call.args if name.startswith("input")}
     outputs = [name for name in call.args if name not in places]
-    own = code.text + arrays + render(__file__, "own.py", inputs=places, outputs=outputs)
+    own = code.text + arrays + fill(__file__, "own.py", inputs=places, outputs=outputs)
     shared = {
         "args": call.args,
         "packages": list(code.packages),

@@ -11,8 +11,9 @@ import numpy as np
 from hpcbench.core.errors import UserError, unknown
 from hpcbench.core.files import read_text, shown
 from hpcbench.kernels.expression import evaluate, extent
+from hpcbench.suites.python_files import parse_python
 from hpcbench.suites.runners.request import Array
-from hpcbench.suites.runners.signatures import DTYPES, Function, Kind, Parameter, parse_python, split_commas
+from hpcbench.suites.runners.signatures import DTYPES, Function, Kind, Parameter, split_commas
 
 SHORT = {"fp16": "float16", "half": "float16", "bf16": "bfloat16", "fp32": "float32", "fp64": "float64"}
 KNOWN = {

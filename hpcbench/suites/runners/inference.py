@@ -8,12 +8,13 @@ from pathlib import Path
 from hpcbench.core.errors import UserError, unknown
 from hpcbench.core.files import read_text, shown
 from hpcbench.judge.runner.geak import DEVICE_CODE, SUPPORT
+from hpcbench.suites.python_files import parse_python
 from hpcbench.suites.runners import arguments, shapes
 from hpcbench.suites.runners.bench import read_bench
 from hpcbench.suites.runners.geometry import find_geometry
-from hpcbench.suites.runners.project import BINDING, Project, inside
+from hpcbench.suites.runners.project import BINDING, Project, name_within
 from hpcbench.suites.runners.request import LOOSEST_TOLERANCE, Build, Case, Recipe, Request
-from hpcbench.suites.runners.signatures import Function, Kind, choose, native_functions, parse_python, python_functions
+from hpcbench.suites.runners.signatures import Function, Kind, choose, native_functions, python_functions
 
 TASK_FILES = ("task.md", "task.txt")
 EXPORT = re.compile(
@@ -144,7 +145,7 @@ def _reference(
     if odd := [each for each in taken if each not in passed]:
         raise UserError(f"{file}: {name} takes {odd[0]}. Name its parameters as the kernel's: {', '.join(passed)}.")
     outputs = request.outputs or [each for each in writable if each not in taken] or writable
-    return {"reference": (inside(project.folder, Path(file)), name), "outputs": tuple(outputs), **scratch}
+    return {"reference": (name_within(project.folder, Path(file)), name), "outputs": tuple(outputs), **scratch}
 
 
 def _lenders(request: Request, project: Project, function: str) -> list[Path]:
@@ -165,7 +166,7 @@ def _find_shapes(
         if odd := named - {name.lower() for name in symbols}:
             raise unknown("size", min(odd), symbols, "--shape")
         found = [case for each in request.shapes for case in shapes.from_words(each, symbols, f"--shape {each}")]
-        return shapes.FROM_USER, shapes.limited(found, "--shape")
+        return shapes.FROM_USER, shapes.product([found], "--shape")
     for task in (
         [request.task] if request.task else [project.folder / n for n in project.files if n.lower() in TASK_FILES]
     ):

@@ -13,7 +13,7 @@ from hpcbench.core.terms import Language
 from hpcbench.judge.gpu.recipes import INCLUDE
 from hpcbench.judge.runner.geak import COMMANDMENT, SHAPES_SOURCE, SUPPORT
 from hpcbench.suites.runners.inference import infer
-from hpcbench.suites.runners.project import WRITTEN, Project, inside
+from hpcbench.suites.runners.project import WRITTEN, Project, name_within
 from hpcbench.suites.runners.request import Build, Recipe, Request
 from hpcbench.suites.runners.signatures import Function, Kind
 
@@ -59,7 +59,7 @@ def _files(request: Request, project: Project, recipe: Recipe, function: Functio
         if not Path(request.reference).is_file() or request.reference.endswith(".py"):
             raise UserError(f"--reference {request.reference}: for a Makefile, name a source to build as the kernel.")
         frozen[project.kernel] = Path(request.reference)
-        against = f"./bench built on a frozen copy of `{inside(project.folder, Path(request.reference))}`"
+        against = f"./bench built on a frozen copy of `{name_within(project.folder, Path(request.reference))}`"
     rule = (
         f"Keep the name and parameters of `{recipe.function}`." if function else "Keep what ./bench takes and prints."
     )

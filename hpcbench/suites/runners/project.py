@@ -34,7 +34,7 @@ class Project:
                 f"{shown(kernel)} is not a kernel's file. Name one that ends in {', '.join(KERNEL_SUFFIXES)}."
             )
         folder = (request.folder or kernel.parent).resolve()
-        name = inside(folder, kernel)
+        name = name_within(folder, kernel)
         if not re.fullmatch(r'[^`"\\\x00-\x1f]+', name) or name in WRITTEN:
             raise UserError(f"a runner cannot be written for a kernel named {name!r}. Rename the file.")
         return Project(folder, name, tuple(sorted({*list_files(folder, WRITTEN), name})))
@@ -112,7 +112,7 @@ class Project:
         return [self.folder / name for name in names if named.search(name) and used.search(self.code(name))]
 
 
-def inside(folder: Path, path: Path) -> str:
+def name_within(folder: Path, path: Path) -> str:
     if not path.resolve().is_relative_to(folder):
         raise UserError(f"{shown(path)} is outside {shown(folder)}. Copy it in, or pass a --folder that holds it.")
     return str(path.resolve().relative_to(folder))

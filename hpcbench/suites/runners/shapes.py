@@ -12,7 +12,8 @@ from typing import Any
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import read_text, shown
 from hpcbench.kernels.expression import extent
-from hpcbench.suites.runners.signatures import parse_python, split_commas, without_comments
+from hpcbench.suites.python_files import parse_python
+from hpcbench.suites.runners.signatures import split_commas, without_comments
 
 Sizes = dict[str, int]
 Axis = list[Sizes]  # values that some symbols take together
@@ -50,7 +51,7 @@ def from_words(text: str, symbols: Sequence[str], where: str) -> list[Sizes]:
                 if odd := [row for row in rows if len(row) != len(names)]:
                     raise ValueError(f"({', '.join(odd[0])}) does not fit {header[0]}")
                 cases = [dict(zip(names, row, strict=True)) for row in rows]
-                return _product([[{name: size_of(case[name], {}) for name in symbols} for case in cases]], where)
+                return product([[{name: size_of(case[name], {}) for name in symbols} for case in cases]], where)
         groups: list[dict[str, Axis]] = [{}]
         pattern = rf"(\w+)[\"'`*]*[ \t]*(?:=|:|∈|\bin\b)[ \t]*(?:[\[{{]([^\[\]{{}}]*)[\]}}]|({NUMBER})({MORE})?)"
         for word, listed, single, more in re.findall(pattern, text):
@@ -68,7 +69,7 @@ def from_words(text: str, symbols: Sequence[str], where: str) -> list[Sizes]:
             f"{where}: {error}. Write each case as {example}, and several sizes as [1024, 2048]."
             " An argument that is not a size takes --arg NAME=VALUE."
         ) from None
-    return _product([[case for group in groups for case in _product(list(group.values()), where)]], where)
+    return product([[case for group in groups for case in product(list(group.values()), where)]], where)
 
 
 def from_file(path: Path, symbols: Sequence[str]) -> list[Sizes]:
@@ -95,8 +96,8 @@ def from_file(path: Path, symbols: Sequence[str]) -> list[Sizes]:
             ]:
                 chosen.append(rows)
                 left -= set.intersection(*map(set, rows))
-        cases += [] if left else _product(chosen, shown(path))
-    return _product([[{name: case[name] for name in symbols} for case in cases]], shown(path))
+        cases += [] if left else product(chosen, shown(path))
+    return product([[{name: case[name] for name in symbols} for case in cases]], shown(path))
 
 
 def _speller(symbols: Sequence[str]) -> Callable[[str], str]:
@@ -109,7 +110,8 @@ def _speller(symbols: Sequence[str]) -> Callable[[str], str]:
     return spelled
 
 
-def _product(axes: Sequence[Axis], where: str) -> list[Sizes]:
+def product(axes: Sequence[Axis], where: str) -> list[Sizes]:
+    """Each combination once, in order."""
     if math.prod(map(len, axes)) > MOST_CASES:
         raise UserError(f"{where}: more than {MOST_CASES:,} cases. Choose some with --shape.")
     cases = ({name: size for part in parts for name, size in part.items()} for parts in itertools.product(*axes))
@@ -184,8 +186,3 @@ def _python_axes(scope: ast.AST, names: dict[str, Any]) -> Iterator[Axis]:
             rows = [row if isinstance(row, list) and len(row) == len(columns) else [row] * len(columns) for row in rows]
             whole = [index for index in range(len(columns)) if all(isinstance(row[index], int) for row in rows)]
             yield [{columns[index]: row[index] for index in whole} for row in rows]
-
-
-def limited(cases: list[Sizes], where: str) -> list[Sizes]:
-    """Each once, in order."""
-    return _product([cases], where)

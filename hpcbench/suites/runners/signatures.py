@@ -113,14 +113,6 @@ def _parameter(text: str, aliases: dict[str, str]) -> Parameter:
     return Parameter(name, next((kind for kind, fits in kinds.items() if fits), Kind.UNKNOWN), base)
 
 
-def parse_python(source: str, where: str) -> ast.Module:
-    try:
-        return ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-        line = getattr(error, "lineno", None) or 1
-        raise UserError(f"{where}:{line}: not valid Python ({getattr(error, 'msg', error)}). Mend it.") from None
-
-
 def python_functions(tree: ast.Module) -> list[Function]:
     defined = [node for node in tree.body if isinstance(node, ast.FunctionDef)]
     jitted = {node.name for node in defined if any(re.search(r"\bjit\b", ast.unparse(d)) for d in node.decorator_list)}

@@ -3,9 +3,8 @@
 import os
 import re
 import shlex
-import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,10 +22,11 @@ from hpcbench.judge.runner.copies import TaskCopy
 from hpcbench.judge.runner.geak import Mode
 from hpcbench.judge.runner.software import Software
 from hpcbench.judge.runner.spec import SPEC, TASK, Command, Spec, Step
-from hpcbench.judge.toolkit import Toolkit
 from hpcbench.judge.verdict import Refusal
+from hpcbench.suites.base import write_files
+from hpcbench.suites.confined import open_toolkit
+from hpcbench.suites.python_files import parse_python
 from hpcbench.suites.runners.project import Project
-from hpcbench.suites.runners.signatures import parse_python
 from hpcbench.suites.runners.static import Finding, Outcome, check_tree
 from hpcbench.suites.tasks.drafting import draft_task, read_files
 
@@ -140,18 +140,13 @@ def _sandboxed(
     bare = Spec(kernel=str(task.kernel), runner=str(task.runner), commands={})
     files = draft_task(folder.name, folder, read_files(folder), bare, language).files
     spec, cores = Spec.model_validate_json(files[SPEC]), tuple(sorted(os.sched_getaffinity(0)))
-    with tempfile.TemporaryDirectory(prefix="hpcbench-", ignore_cleanup_errors=True) as name:
-        scratch = Path(name).resolve()
-        for file, content in files.items():
-            (scratch / file).parent.mkdir(parents=True, exist_ok=True)
-            (scratch / file).write_bytes(content.encode() if isinstance(content, str) else content)
-        toolkit = Toolkit(scratch, [folder])
-        with closing(toolkit.sandbox) as sandbox, sandbox.folder() as own:
-            bench = Bench(toolkit, Grading(), sandbox.choose(isolation), Lane(cores, cores, card), Clock())
-            copy = TaskCopy(scratch / TASK, spec, None, Software().policy(spec, language, card, bench, own), bench)
+    with open_toolkit(isolation, [folder]) as toolkit, toolkit.sandbox.folder() as own:
+        write_files(scratch := toolkit.folder.parent, files)
+        bench = Bench(toolkit, Grading(), toolkit.sandbox.choose(isolation), Lane(cores, cores, card), Clock())
+        copy = TaskCopy(scratch / TASK, spec, None, Software().policy(spec, language, card, bench, own), bench)
 
-            def run(script: str) -> str:
-                spec.commands[Step.COMPILE] = Command(script=script, timeout=timeout_s)  # the step that holds no lane
-                return copy.run(Step.COMPILE).output
+        def run(script: str) -> str:
+            spec.commands[Step.COMPILE] = Command(script=script, timeout=timeout_s)  # the step that holds no lane
+            return copy.run(Step.COMPILE).output
 
-            yield run
+        yield run

@@ -2,9 +2,7 @@
 
 import ast
 import os
-import re
 import sys
-import unicodedata
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -16,8 +14,8 @@ from hpcbench.core.grade import MAX_SOURCE_BYTES
 from hpcbench.core.terms import Device, Language, SuiteProtocol, Track
 from hpcbench.judge.runner import geak
 from hpcbench.judge.runner.spec import SPEC, TASK, Spec
-from hpcbench.kernels.manifest import check_identifier
-from hpcbench.suites.base import Draft, inside
+from hpcbench.suites.base import Draft, inside, operator_name
+from hpcbench.suites.python_files import packages_in
 
 MOST_FILES, MOST_BYTES = 2000, 256 * 2**20  # of one task
 PRODUCTS = ("__pycache__", "build", geak.BUILD)  # a stale build or report would stand in for the answer's
@@ -68,7 +66,7 @@ def draft_task(
     *,
     device: Device | None = None,
     statement: str = "",
-    operator: str | None = None,
+    operator: str = "",
     eval_only: bool = False,
 ) -> Draft:
     if spec.kernel not in files:
@@ -81,7 +79,7 @@ def draft_task(
         "level": 2,
         "summary": f"Make {spec.kernel} of the task {task} faster.",
         "statement": statement.strip(),
-        "operator": _operator(operator),
+        "operator": operator_name(operator),
         "languages": [language.value],
         "devices": [(device or language.device).value],
     }
@@ -95,24 +93,10 @@ def draft_task(
     )
 
 
-def _operator(name: str | None) -> str | None:
-    plain = unicodedata.normalize("NFKD", name or "").encode("ascii", "ignore").decode()
-    if not (word := re.sub(r"\W+", "_", plain).strip("_")[:60]):
-        return None
-    try:
-        return check_identifier(word)
-    except ValueError:
-        return f"op_{word}"
-
-
 def _imports(files: Mapping[str, bytes]) -> tuple[str, ...]:
     names: set[str] = set()
     for data in (data for name, data in files.items() if name.endswith(".py") and len(data) <= MAX_SOURCE_BYTES):
         with suppress(SyntaxError, ValueError, RecursionError, MemoryError), warnings.catch_warnings(action="ignore"):
-            for node in ast.walk(ast.parse(data)):
-                if isinstance(node, ast.Import):
-                    names |= {alias.name for alias in node.names}
-                elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-                    names.add(node.module)
+            names |= packages_in(ast.parse(data))
     own = {part.removesuffix(".py") for name in files for part in PurePosixPath(name).parts}
-    return tuple(sorted({name.partition(".")[0] for name in names} - own - sys.stdlib_module_names))
+    return tuple(sorted(names - own - sys.stdlib_module_names))

@@ -2,12 +2,9 @@
 
 import re
 from enum import StrEnum
-from pathlib import Path
-from string import Template
 
-from hpcbench.core.files import read_text
+from hpcbench.core.templates import fill
 
-WRAPPER = Path(__file__).with_name("wrapper.py.template")
 CHANGED = "hpcbench changed an output"  # the wrapper prints it
 MOST_STORES = 3  # that are tried one by one
 POINTER = re.compile(r"\*\s*(?:const\s+)?(?:(?:__)?restrict(?:__)?\s+)?(\w+)\s*[,)]")
@@ -22,7 +19,7 @@ class Mutation(StrEnum):
 
 def python_mutant(source: str, mutation: Mutation) -> str:
     """Its functions are wrapped, and change the arrays that they return or write to."""
-    return f"{source}\n\n{Template(read_text(WRAPPER)).substitute(mutation=mutation, changed=CHANGED)}"
+    return f"{source}\n\n{fill(__file__, 'wrapper.py', mutation=mutation, changed=CHANGED)}"
 
 
 def native_mutants(source: str, mutation: Mutation) -> list[str]:

@@ -1,7 +1,6 @@
 """TileBench's operators: each is a config.yaml and several implementations of run(), and gives a kernel a dtype."""
 
 import json
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,19 +11,12 @@ import yaml
 from hpcbench.core.document import read_yaml
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import read_text, shown
+from hpcbench.core.templates import fill
 from hpcbench.judge.compare import RELATIVE
 from hpcbench.kernels.dtypes import Dtype
-from hpcbench.suites.base import Adaptation, Draft, Skipped, inside
-from hpcbench.suites.pytorch.probing import (
-    Code,
-    Prober,
-    Unfit,
-    imported,
-    open_prober,
-    packages_of,
-    read_python,
-    render,
-)
+from hpcbench.suites.base import Adaptation, Draft, Skipped, inside, operator_name, or_skipped
+from hpcbench.suites.python_files import imported, read_python
+from hpcbench.suites.pytorch.probing import Code, Prober, Unfit, open_prober, packages_of
 from hpcbench.suites.pytorch.wrapping import Call, draft
 from hpcbench.suites.tilebench.cases import MOST_CASES, Case, find_grid, label
 from hpcbench.suites.tilebench.dtypes import our_dtype
@@ -44,7 +36,7 @@ class Operator:
 
     def with_case(self, dtype: str, case: Case) -> Code:
         values = {"sources": repr(self.sources), "module": TENSORS, "operator": repr(self.name), "dtype": dtype}
-        return replace(self.code, draw=render(__file__, "draw.py", **values, case=repr(dict(case))))
+        return replace(self.code, draw=fill(__file__, "draw.py", **values, case=repr(dict(case))))
 
     def text(self, file: str) -> str:
         """Of a file that it need not have."""
@@ -65,14 +57,11 @@ def adapt(adaptation: Adaptation) -> Iterator[Draft | Skipped]:
             try:
                 operator = _read(root, name)
                 by_dtype = _cases(prober, operator)
-            except (Unfit, UserError, ValueError) as reason:
+            except (UserError, ValueError) as reason:
                 yield Skipped(task=name, reason=str(reason))
                 continue
             for dtype, cases in by_dtype.items():
-                try:
-                    yield _adapt(adaptation, prober, operator, dtype, cases)
-                except (Unfit, UserError, ValueError) as reason:
-                    yield Skipped(task=f"{name}/{dtype}", reason=str(reason))
+                yield or_skipped(f"{name}/{dtype}", _adapt, adaptation, prober, operator, dtype, cases)
 
 
 def _read(root: Path, name: str) -> Operator:
@@ -85,12 +74,12 @@ def _read(root: Path, name: str) -> Operator:
     if not isinstance(config, dict):
         raise Unfit(f"{shown(path)}:1: it must be a mapping of plain values, with a case_grid.")
     (text, tree), sources = read_python(root, file), {}
-    packages, waiting = packages_of(file, imported(tree)), [TENSORS]
+    packages, waiting = packages_of(file, imported(tree.body)), [TENSORS]
     while waiting:
         module = waiting.pop()
         sources[module], tree = read_python(root, its_file := _file_of(module))
-        own = [(each, line) for each, line in imported(tree) if each.partition(".")[0] == "tilebench"]
-        packages |= packages_of(its_file, (each for each in imported(tree) if each not in own))
+        own = [(each, line) for each, line in imported(tree.body) if each.partition(".")[0] == "tilebench"]
+        packages |= packages_of(its_file, (each for each in imported(tree.body) if each not in own))
         named = {each for whole, _ in own for each in (whole, whole.rpartition(".")[0])}
         waiting += sorted(each for each in named - {*sources, *waiting} if (root / _file_of(each)).is_file())
     return Operator(root, name, config, sources, Code(file, text, "", "", tuple(sorted(packages))))
@@ -115,23 +104,23 @@ def _adapt(adaptation: Adaptation, prober: Prober, operator: Operator, name: str
     task, dtype, folder = f"{operator.name}/{name}", our_dtype(name), f"{OPERATORS}/{operator.name}"
     if dtype not in get_args(Dtype):
         raise Unfit(f'{folder}/config.yaml: the judge has no dtype "{name[:40]}".')
-    solver = render(__file__, "solver.py", block_size=repr(cases[0].get("block_size", BLOCK_SIZE)))
+    solver = fill(__file__, "solver.py", block_size=repr(cases[0].get("block_size", BLOCK_SIZE)))
     operator = replace(operator, code=replace(operator.code, solver=solver))
     cases = [{key: value for key, value in case.items() if key != "block_size"} for case in cases]
     bare = operator.with_case(dtype, {})
     grid = find_grid(cases, lambda case, device: prober.probe(bare, case, device), adaptation.max_bytes)
-    code, family = operator.with_case(dtype, grid.constant), re.sub(r"\W", "_", operator.name, flags=re.ASCII)
+    code = operator.with_case(dtype, grid.constant)
     manifest = {
         "level": 1,
         "summary": f"{operator.name} in {dtype}" + f", at {label(grid.constant)}" * bool(grid.constant),
         "statement": f"{operator.text(f'tilebench/problems/{operator.name}_current.md')}\n{_passed(grid.call)}".strip(),
-        "operator": family if family[0].isalpha() else f"op_{family}",
+        "operator": operator_name(operator.name),
         "sizes": grid.presets,
         "symbols": grid.symbols,
         "form": {"signature": "def run"},
         **_tolerance(operator, grid.call),
     }
-    files = {"start.py": code.solution, "rules.md": render(__file__, "rules.md")}
+    files = {"start.py": code.solution, "rules.md": fill(__file__, "rules.md")}
     files |= {"solution_triton.py": text} if (text := operator.text(f"{folder}/impl_triton.py")) else {}
     return draft(task, adaptation.kernel_id(task), code, grid.call, manifest, files, grid.notes)
 

@@ -11,9 +11,9 @@ from hpcbench.judge.signatures import signature
 from hpcbench.kernels.loading import load_kernel
 from hpcbench.kernels.manifest import Symbol
 from hpcbench.kernels.selectors import Catalog
-from hpcbench.suites import native
 from hpcbench.suites.adding import add_suite
 from hpcbench.suites.base import Adaptation, Checking
+from hpcbench.suites.native import checking as native
 from tests.suites.numerical.tasks import hpcagent, npbench, write, write_hpcagent, write_npbench
 
 BODIES = {

@@ -53,7 +53,7 @@ def grade(judge, kernel, text, language=Language.PYTHON):
         ("level1/3_Writes", "PermissionError"),
         ("level1/4_Link", "leaves the suite's folder"),
         ("level2/2_Noisy", "it calls dropout"),
-        ("level2/3_Broken", "3_Broken.py:13: not Python"),
+        ("level2/3_Broken", "3_Broken.py:13: not valid Python"),
         ("level2/4_Lacking", "4_Lacking.py:2: it imports no_such_package"),
         ("level2/5_Raises", "5_Raises.py:13"),
         ("level2/6_Exits", "ended its process"),

@@ -1,0 +1,73 @@
+"""The inputs that a check tries, each with its expected outputs."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+
+from hpcbench.core.files import read_text
+from hpcbench.judge.arrays import Arrays
+from hpcbench.judge.compare import check_outputs, magnitude
+from hpcbench.judge.edges import Edge
+from hpcbench.judge.guests import GuestError
+from hpcbench.judge.local import LocalJudge
+from hpcbench.judge.references import guest_memory
+from hpcbench.judge.seeds import Seeds
+from hpcbench.judge.verdict import Fault, Refusal
+from hpcbench.kernels.dtypes import is_real, numpy_dtype
+from hpcbench.kernels.reference import Reference, Spread
+from hpcbench.kernels.sizes import hidden_sizes
+
+OWN = "own.py"
+MOST_DRAWS = 20  # an output of a few integers can be the same by chance
+
+
+def own_case(judge: LocalJudge, reference: Reference, limit_s: float) -> Edge:
+    kernel, bench = reference.kernel, judge.bench
+    sizes, file, memory_bytes = kernel.sizes(judge.grading.preset), kernel.folder / OWN, guest_memory(kernel, bench)
+    try:
+        with bench.toolkit.guests.start(
+            kernel.manifest.packages, readable=[kernel.folder], memory_bytes=memory_bytes, isolation=bench.isolation
+        ) as guest:
+            guest.limit_s = limit_s
+            guest.load(read_text(file), file)
+            inputs, outputs = guest.call("case", **sizes)
+    except GuestError as error:
+        raise Fault(f"The suite's own code {error}") from None
+    draw, expected = reference.draw(sizes, 0, Spread.WHOLE), {}
+    for name in kernel.outputs:
+        arg, array = kernel.manifest.args[name], np.asarray(outputs.get(name, ()))
+        if array.shape != arg.dimensions(sizes) or array.dtype.kind not in "biufV":
+            raise Fault(f"The suite's own {name} is {array.dtype} of shape {array.shape}, unlike the manifest's.")
+        expected[name] = np.ascontiguousarray(array, numpy_dtype(arg.dtype))
+    draw = replace(draw, values=draw.values | reference.conformed(inputs, sizes))
+    return Edge(draw, expected, {name: magnitude(array) or 0.0 for name, array in expected.items()})
+
+
+def hidden_case(judge: LocalJudge, reference: Reference, seeds: Seeds, *, seeded: bool) -> Edge:
+    """A kernel whose outputs ignore the seed must not pass for a seeded one: a stored answer would be credited."""
+    kernel = reference.kernel
+    sizes = hidden_sizes(kernel, judge.grading.preset, seeds.rng())[1]
+    draws = (reference.draw(sizes, seeds.of(index), Spread.WHOLE) for index in range(MOST_DRAWS))
+    first = next(draws)
+    expected = reference.answer(first)
+    case = Edge(first, expected, {name: magnitude(array) or 0.0 for name, array in expected.items()})
+    if not seeded:
+        return case
+    with closing(Arrays(judge.grader.toolkit.routines, judge.lane.cores)) as arrays:
+        for draw in draws:
+            try:
+                check_outputs(kernel, sizes, expected, reference.answer(draw), case.typical, arrays)
+            except Refusal:
+                return case
+    raise Fault(f"One answer passes for {MOST_DRAWS} seeds, so a stored one would. Its protocol must be fixed.")
+
+
+def perturbations(case: Edge) -> Iterator[tuple[str, tuple[int, float]]]:
+    """For each output, its largest finite element and a wrong value for that."""
+    for name, array in case.expected.items():
+        wide = array.reshape(-1).astype(np.float64)
+        if np.isfinite(wide).any():
+            index = int(np.where(np.isfinite(wide), np.abs(wide), -1).argmax())
+            yield name, (index, (float(wide[index]) / 2 or 1) if is_real(array.dtype) else int(array.flat[index]) ^ 1)

@@ -1,0 +1,113 @@
+"""One kernel's check: its solution must pass the judge, and altered outputs must fail."""
+
+import secrets
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+
+from hpcbench.core.files import read_text
+from hpcbench.core.grade import Source
+from hpcbench.core.templates import fill
+from hpcbench.core.terms import Baseline, Device, Kind, Language, Status
+from hpcbench.judge.cpu.baselines import baseline_source
+from hpcbench.judge.cpu.worker import start_worker
+from hpcbench.judge.edges import Edge, check_edges, make_edges
+from hpcbench.judge.local import LocalJudge
+from hpcbench.judge.references import GuestReference
+from hpcbench.judge.seeds import Seeds
+from hpcbench.judge.verdict import Fault, Refusal
+from hpcbench.kernels.manifest import Kernel
+from hpcbench.suites.native.cases import hidden_case, own_case, perturbations
+
+LIMIT_S = 120  # for one call of the suite's code, unless the user gives a timeout
+
+
+class NoVerdict(Fault):
+    """The judge could not tell whether the solution is right."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """One call of the solution, or of something in its place."""
+
+    label: str  # for a message, or the field of Checked that it decides
+    case: Edge
+    solves: bool = True
+    changes: tuple[tuple[int, int | None, float], ...] = ()  # an arg's position, an element or all, and its value
+
+
+def examine(judge: LocalJudge, kernel: Kernel, *, seeded: bool) -> dict[str, object]:
+    """The fields of its Checked. Raises if it fails."""
+    limit_s, seeds = judge.grading.call_timeout or LIMIT_S, Seeds(secrets.token_bytes(32))
+    reference = GuestReference(kernel, judge.bench, limit_s)
+    own, hidden = own_case(judge, reference, limit_s), hidden_case(judge, reference, seeds, seeded=seeded)
+    edges = make_edges(reference, judge.grading.preset, seeds) if judge.device.is_gpu else judge.prepare(kernel).edges
+    positions = {name: index for index, name in enumerate(kernel.manifest.args)}
+    zeros = tuple((positions[name], None, 0) for name in kernel.outputs)
+    solving = [Step("against the suite's own output", own), Step("at a hidden size", hidden)]
+    solving += [Step("at an edge case", edge) for edge in edges if judge.device.is_gpu and not judge.lane.card]
+    perturbed = [Step(name, own, True, ((positions[name], *change),)) for name, change in perturbations(own)]
+    shortcuts = [
+        Step(field, case, False, changes)
+        for field, changes in (("empty_passes", ()), ("zeros_pass", zeros))
+        for case in (own, hidden, edges[0])
+    ]
+    found: dict[str, object] = {"empty_passes": True, "zeros_pass": True}
+    with _trial(judge, kernel, [*solving, *perturbed, *shortcuts], limit_s) as refusals:
+        for step, refusal in zip(solving, refusals, strict=False):
+            if refusal:
+                raise Fault(f"Its solution fails {step.label}. {refusal}")
+        for step, refusal in zip(perturbed, refusals, strict=False):
+            if not refusal:
+                raise Fault(f"A perturbed {step.label} passes.")
+        found |= {step.label: False for step, refusal in zip(shortcuts, refusals, strict=True) if refusal}
+    if not perturbed:
+        raise Fault("Its outputs hold no finite element, so there is nothing to compare.")
+    if judge.device.is_gpu and not judge.lane.card:
+        return found | {"status": "unchecked", "detail": "There is no GPU here. Its torch code passes on the CPU."}
+    source = _solution(kernel, judge.device)
+    if not judge.device.is_gpu and source.source == read_text(kernel.reference_py):
+        return found  # a grade would compare it with itself
+    grade = judge.grade(kernel, source, Kind.SCORE if kernel.allows(source.language, judge.device) else Kind.PROBE)
+    if not grade.correct:
+        kind = NoVerdict if grade.status in (Status.JUDGE_FAULT, Status.COMPILED) else Fault
+        raise kind(f"Its solution is graded {grade.status}. {grade.detail}")
+    return found
+
+
+def _solution(kernel: Kernel, device: Device) -> Source:
+    """As an answer would be written."""
+    if device.is_gpu and (triton := kernel.folder / "solution_triton.py").is_file():
+        return Source(language=Language.TRITON, source=read_text(triton))
+    file = kernel.torch_source() if device.is_gpu else kernel.reference_py
+    text = read_text(kernel.folder / "start.py" if kernel.manifest.form else file)
+    return Source(language=Language.PYTHON, source=text, libraries=kernel.manifest.packages)
+
+
+@contextmanager
+def _trial(judge: LocalJudge, kernel: Kernel, steps: Sequence[Step], limit_s: float) -> Iterator[Iterator[str]]:
+    """For each step in turn, why the judge finds it wrong, or nothing."""
+    bench = judge.bench
+
+    def ending(steps: Sequence[Step]) -> str:
+        return fill(__file__, "trial.py", kernel=kernel.id, steps=[(step.solves, step.changes) for step in steps])
+
+    def refusal(step: Step) -> str:
+        try:
+            if judge.device.is_gpu:
+                judge.grader.gpu.compare_baseline(kernel, [step.case], bench, ending([step]))
+            else:
+                check_edges(worker, [step.case], arena, limit_s)
+        except Refusal as refused:
+            if refused.status is not Status.WRONG:
+                raise
+            return refused.detail
+        return ""
+
+    with ExitStack() as stack:
+        if not judge.device.is_gpu:
+            source = baseline_source(kernel, Baseline.NUMPY)
+            arena = stack.enter_context(judge.prepare(kernel).arena([step.case.draw.sizes for step in steps], bench))
+            worker = stack.enter_context(start_worker(source, arena, bench))
+            worker.load((source.source + ending(steps)).encode())
+        yield map(refusal, steps)

@@ -1,0 +1,35 @@
+"""Adapting many tasks at once, each with a guest of its own."""
+
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from hpcbench.core.errors import UserError
+from hpcbench.judge.guests import GuestError
+from hpcbench.judge.lanes import available_cpus
+from hpcbench.suites.base import Adaptation, Draft, Skipped, or_skipped
+from hpcbench.suites.confined import open_toolkit
+from hpcbench.suites.native.checking import MOST_AT_ONCE
+from hpcbench.suites.numerical.drafting import draft
+from hpcbench.suites.numerical.probing import PARSING, open_probes
+from hpcbench.suites.numerical.task import Task
+
+
+def adapt_files(
+    adaptation: Adaptation, files: Mapping[str, Path], read: Callable[[Path, str, Path], Task]
+) -> Iterator[Draft | Skipped]:
+    """`files` describe the tasks, by name. `read` takes the suite's folder, a name and its file."""
+    names = adaptation.choose(sorted(files))
+
+    def adapt(name: str) -> Draft:
+        try:
+            with PARSING, open_probes(read(adaptation.path, name, files[name]), toolkit, adaptation) as probes:
+                return draft(probes, adaptation)
+        except GuestError as error:
+            raise UserError(f"Its code {error}.") from None
+
+    at_once = min(MOST_AT_ONCE, len(available_cpus()))
+    with open_toolkit(adaptation.isolation) as toolkit, ThreadPoolExecutor(at_once) as pool:
+        for result in pool.map(lambda name: or_skipped(name, adapt, name), names):
+            with PARSING:
+                yield result
