@@ -30,7 +30,7 @@ class OpenTerm(StrEnum):
 
     @property
     def is_extension(self) -> bool:
-        return self not in self._value2member_map_
+        return self not in type(self)._value2member_map_
 
     @classmethod
     def _missing_(cls, value: object) -> Self | None:
