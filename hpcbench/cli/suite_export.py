@@ -28,7 +28,7 @@ def aiter(
     """Write a run's results as the AITER held-out set's receipts: a folder for each setup."""
     from hpcbench.analysis.selection import Selection, opened
     from hpcbench.core.files import shown
-    from hpcbench.suites.aiter.receipts import write_receipts
+    from hpcbench.suites.formats.aiter.receipts import write_receipts
 
     with opened(Selection(run, workspace=workspace, pass_=pass_)) as results:
         written = write_receipts(results, out.expanduser() if out else results.folder.receipts)
@@ -52,7 +52,7 @@ def npueval(
     """Write each slot's source, and the canonical ones, as NPUEval's solution files."""
     from hpcbench.analysis.selection import Selection, opened
     from hpcbench.core.files import shown
-    from hpcbench.suites.npueval import solutions
+    from hpcbench.suites.formats.npueval import solutions
 
     with opened(Selection(run, workspace=workspace, where=where)) as results:
         folders = solutions.export(solutions.read_solutions(results), out.expanduser())
@@ -72,7 +72,7 @@ def tilebench(
 ) -> None:
     """Write a platform's newest times in TileBench's columns."""
     from hpcbench.core.files import shown
-    from hpcbench.suites.tilebench import results
+    from hpcbench.suites.formats.tilebench import results
 
     nki = results_of(nki_platform, workspace, "--nki-platform") if nki_platform else None
     paths = results.export_results(results_of(platform, workspace), nki, out)

@@ -106,7 +106,7 @@ class Checked(Record):
 
 
 class Format(Protocol):
-    """A module of this package, named as the format is."""
+    """A module of formats/, named as the format is."""
 
     def adapt(self, adaptation: Adaptation) -> Iterator[Draft | Skipped]:
         """One for each chosen task. UserError if the path is no such suite. Its code runs only in a sandbox."""
@@ -118,7 +118,7 @@ class Format(Protocol):
 def find_format(name: str) -> Format:
     """An extension gives only `adapt`. Its kernels are native, and are checked as NPBench's are."""
     if name in list(SuiteFormat):
-        return cast(Format, importlib.import_module(f"hpcbench.suites.{name}"))
+        return cast(Format, importlib.import_module(f"hpcbench.suites.formats.{name}"))
     if name not in offered(Point.SUITE):
         raise unknown("suite format", name, [*SuiteFormat, *offered(Point.SUITE)])
     from hpcbench.suites.native.checking import check

@@ -20,12 +20,12 @@ from hpcbench.core.terms import Language
 from hpcbench.kernels.loading import load_kernel
 from hpcbench.launch.planning.proposal import Request, propose
 from hpcbench.launch.serving.script import read_script
-from hpcbench.suites.aiter import held_out
 from hpcbench.suites.base import Adaptation, Skipped
-from hpcbench.suites.npueval import adapting
+from hpcbench.suites.formats.aiter import held_out
+from hpcbench.suites.formats.npueval import adapting
 from hpcbench.suites.overlap import find_overlap
 from tests.suites import npueval_rows
-from tests.suites.tasks import support as tasks
+from tests.suites.runner_tasks import support as tasks
 
 KERNEL = "benchmarks/loop_level_reasoning/twice"
 
@@ -55,7 +55,7 @@ def plan(workspace, _=None, **request):
 
 
 def drafts(adapt, path):
-    found = list(adapt(Adaptation("s", path)))
+    found = list(adapt(Adaptation(suite="s", path=path)))
     if reasons := [each.reason for each in found if isinstance(each, Skipped)]:
         raise UserError(reasons[0])
     return [(each.task, each.manifest, each.files) for each in found]

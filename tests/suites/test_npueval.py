@@ -16,9 +16,9 @@ from hpcbench.judge.aie.row import Tolerances
 from hpcbench.judge.local import local_judge
 from hpcbench.judge.machine import find_compiler
 from hpcbench.kernels.selectors import Catalog
-from hpcbench.suites import npueval
 from hpcbench.suites.adding import add_suite
 from hpcbench.suites.base import Adaptation, Checking
+from hpcbench.suites.formats import npueval
 from tests.suites.npueval_rows import BODIES, VECTOR_CODE, VECTORS, row, source, write_suite
 
 SHIFT, BLEND, SUM = BODIES

@@ -26,9 +26,9 @@ from hpcbench.judge.verdict import Refusal
 from hpcbench.suites.base import write_files
 from hpcbench.suites.confined import open_toolkit
 from hpcbench.suites.python_files import parse_python
+from hpcbench.suites.runner_tasks.drafting import draft_task, read_files
 from hpcbench.suites.runners.project import Project
 from hpcbench.suites.runners.static import Finding, Outcome, check_tree
-from hpcbench.suites.tasks.drafting import draft_task, read_files
 
 READS_KERNEL, SAME_CASES = "reads the kernel", "same cases"
 STEPS = (geak.SETUP, *(mode.flag for mode in Mode), SAME_CASES, READS_KERNEL)

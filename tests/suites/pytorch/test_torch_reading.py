@@ -8,10 +8,10 @@ from hpcbench.analysis.sweep.rows import add_row, read_rows
 from hpcbench.core.errors import UserError
 from hpcbench.core.paths import ResultPaths
 from hpcbench.kernels.expression import extent
-from hpcbench.suites.kernelbench.problem import Problem
+from hpcbench.suites.formats.kernelbench.problem import Problem
+from hpcbench.suites.formats.tilebench.results import export_results, import_results
 from hpcbench.suites.pytorch.probing import Unfit
 from hpcbench.suites.pytorch.wrapping import fit
-from hpcbench.suites.tilebench.results import export_results, import_results
 from tests.support import hpcbench
 
 STAMP = "20260101-000000"

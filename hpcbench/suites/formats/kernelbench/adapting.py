@@ -11,7 +11,7 @@ from hpcbench.core.templates import fill
 from hpcbench.core.terms import Preset
 from hpcbench.kernels.manifest import check_identifier
 from hpcbench.suites.base import Adaptation, Draft, Skipped, or_skipped
-from hpcbench.suites.kernelbench.problem import Problem
+from hpcbench.suites.formats.kernelbench.problem import Problem
 from hpcbench.suites.python_files import imported, read_python
 from hpcbench.suites.pytorch.probing import Code, Probed, Prober, Unfit, open_prober, packages_of
 from hpcbench.suites.pytorch.scaling import Scaling

@@ -15,9 +15,9 @@ from hpcbench.core.document import validate
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import read_text, shown
 from hpcbench.core.terms import Language
-from hpcbench.suites.aiter.config import read_config, spec_of
 from hpcbench.suites.base import Adaptation, Draft, Foreign, Skipped, inside, or_skipped
-from hpcbench.suites.tasks.drafting import draft_task, read_files
+from hpcbench.suites.formats.aiter.config import read_config, spec_of
+from hpcbench.suites.runner_tasks.drafting import draft_task, read_files
 
 ROWS, CHECKSUMS = "tasks/kernel.jsonl", "checksums.sha256"
 KERNEL_FILES = ("kernel.py", "kernel.cu", "kernel.hip", "kernel.cpp", "kernel.c")

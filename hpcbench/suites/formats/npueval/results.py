@@ -18,8 +18,8 @@ from hpcbench.core.terms import Outcome, SuiteProtocol
 from hpcbench.judge.aie.examiner import BASELINE
 from hpcbench.judge.aie.row import Row
 from hpcbench.suites.base import Foreign
-from hpcbench.suites.npueval.adapting import first_problem
-from hpcbench.suites.npueval.solutions import Solution
+from hpcbench.suites.formats.npueval.adapting import first_problem
+from hpcbench.suites.formats.npueval.solutions import Solution
 
 MAIN = re.compile(r"int\s+main\s*\([^)]*\)\s*\{")
 LAST_WORDS = '// extern "C"'  # NPUEval drops a solution's main, and then everything from these on

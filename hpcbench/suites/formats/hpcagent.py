@@ -13,7 +13,6 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.files import shown
 from hpcbench.core.templates import fill
 from hpcbench.core.terms import Preset, Track
-from hpcbench.suites import numerical
 from hpcbench.suites.base import Adaptation, Draft, Foreign, Skipped, inside, operator_name
 from hpcbench.suites.native.checking import check
 from hpcbench.suites.numerical.adapting import adapt_files
@@ -190,7 +189,7 @@ def _declared(spec: Spec, document: Document, module: Module, values: Values) ->
     named = {name for array in arrays.values() for axis in array.shape for name in names_in(axis)}
     args = [name for name in values if name in named]
     source = fill(
-        numerical.__file__,
+        __file__,
         "declared.py",
         parameters=", ".join((*args, "rng")),
         entries="\n".join(f"        {entry}," for entry in entries.values()),

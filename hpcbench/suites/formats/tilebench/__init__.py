@@ -1,6 +1,6 @@
 """TileBench: operators with a torch and a Triton run(), over a grid of sizes and dtypes."""
 
+from hpcbench.suites.formats.tilebench.operators import adapt
 from hpcbench.suites.native.checking import check
-from hpcbench.suites.tilebench.operators import adapt
 
 __all__ = ["adapt", "check"]

@@ -12,7 +12,7 @@ from hpcbench.judge.runner.examiner import why_not_here
 from hpcbench.judge.runner.spec import initial_source, read_spec
 from hpcbench.kernels.manifest import Kernel
 from hpcbench.suites.base import Checked, Checking
-from hpcbench.suites.tasks.mutants import CHANGED, Mutation, native_mutants, python_mutant
+from hpcbench.suites.runner_tasks.mutants import CHANGED, Mutation, native_mutants, python_mutant
 
 LACKING = re.compile(r"No module named '[\w.]+'|\S+: command not found")
 # Some runners build in their correctness step, so a mutant that does not build is graded wrong.

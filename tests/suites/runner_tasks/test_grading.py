@@ -16,7 +16,7 @@ from hpcbench.judge.local import local_judge
 from hpcbench.judge.runner import copies, examiner
 from hpcbench.judge.runner.examiner import runner_credit
 from hpcbench.judge.service.desk import Desk
-from tests.suites.tasks.support import FAST_C, FAST_PY, SLOW_C, SLOW_PY, add, arena, geak, held_out, row
+from tests.suites.runner_tasks.support import FAST_C, FAST_PY, SLOW_C, SLOW_PY, add, arena, geak, held_out, row
 from tests.support import need
 
 TIMING = "import sys\ntiming = 'performance' in sys.argv\n"

@@ -8,9 +8,9 @@ from pathlib import Path
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import read_text, shown
 from hpcbench.core.terms import Language
-from hpcbench.suites.aiter.config import CONFIG, RUNNER, read_config, spec_of
 from hpcbench.suites.base import Adaptation, Draft, Skipped, or_skipped
-from hpcbench.suites.tasks.drafting import draft_task, find_folders, read_files
+from hpcbench.suites.formats.aiter.config import CONFIG, RUNNER, read_config, spec_of
+from hpcbench.suites.runner_tasks.drafting import draft_task, find_folders, read_files
 
 # A runner in the repository holds only a stub between these marks. The suite's driver fills it in from TIMER.
 GENERATED = re.compile(r"(?ms)^# >>> AKA-GENERATED[^\n]*\n(.*?)^# <<< AKA-GENERATED")

@@ -21,7 +21,7 @@ from hpcbench.core.files import read_text, shown
 from hpcbench.core.paths import ResultPaths
 from hpcbench.core.sweep import SweepRow, stem
 from hpcbench.core.terms import Framework, Status
-from hpcbench.suites.tilebench.dtypes import our_dtype, their_dtype
+from hpcbench.suites.formats.tilebench.dtypes import our_dtype, their_dtype
 
 TORCH, TRITON, CUTILE, TILELANG, NKI = map(Framework, ("torch", "triton", "cutile", "tilelang", "nki"))
 TIMES = {"torch_ms": TORCH, "triton_ms": TRITON, "cutile_ms": CUTILE, "tilelang_ms": TILELANG}

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from hpcbench.suites.aiter import arena, held_out
 from hpcbench.suites.base import Adaptation, Draft, Skipped
-from hpcbench.suites.tasks.checking import check
+from hpcbench.suites.formats.aiter import arena, held_out
+from hpcbench.suites.runner_tasks.checking import check
 
 __all__ = ["adapt", "check"]
 

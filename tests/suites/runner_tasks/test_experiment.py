@@ -7,7 +7,7 @@ import pytest
 
 from hpcbench.cli.main import main
 from tests.lab import Lab
-from tests.suites.tasks.support import COMMANDS, FAST_C, FILES, SLOW_C, add, arena, geak, held_out, row, write
+from tests.suites.runner_tasks.support import COMMANDS, FAST_C, FILES, SLOW_C, add, arena, geak, held_out, row, write
 
 pytestmark = pytest.mark.full
 

@@ -15,11 +15,11 @@ from hpcbench.core.templates import fill
 from hpcbench.judge.compare import RELATIVE
 from hpcbench.kernels.dtypes import Dtype
 from hpcbench.suites.base import Adaptation, Draft, Skipped, inside, operator_name, or_skipped
+from hpcbench.suites.formats.tilebench.cases import MOST_CASES, Case, find_grid, label
+from hpcbench.suites.formats.tilebench.dtypes import our_dtype
 from hpcbench.suites.python_files import imported, read_python
 from hpcbench.suites.pytorch.probing import Code, Prober, Unfit, open_prober, packages_of
 from hpcbench.suites.pytorch.wrapping import Call, draft
-from hpcbench.suites.tilebench.cases import MOST_CASES, Case, find_grid, label
-from hpcbench.suites.tilebench.dtypes import our_dtype
 
 OPERATORS = "tilebench/benchmarks/operators"
 TENSORS = "tilebench.data.tensors"

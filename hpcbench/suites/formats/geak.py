@@ -11,8 +11,8 @@ from hpcbench.judge.languages import DIALECTS, language_of
 from hpcbench.judge.runner import geak
 from hpcbench.judge.runner.spec import Command, Spec, Step
 from hpcbench.suites.base import Adaptation, Draft, Skipped, or_skipped
-from hpcbench.suites.tasks.checking import check
-from hpcbench.suites.tasks.drafting import draft_task, find_folders, read_files
+from hpcbench.suites.runner_tasks.checking import check
+from hpcbench.suites.runner_tasks.drafting import draft_task, find_folders, read_files
 
 __all__ = ["adapt", "check"]
 
