@@ -1,10 +1,10 @@
 """Building a source, and what it may ask for."""
 
-import re
 import threading
 from collections import OrderedDict
 from collections.abc import Sequence
 from concurrent.futures import Future
+from pathlib import Path
 
 from hpcbench.core.errors import suggest
 from hpcbench.core.grade import Grading, Source
@@ -17,7 +17,6 @@ from hpcbench.judge.machine import find_compiler, has_library
 from hpcbench.judge.verdict import Refusal
 from hpcbench.sandbox.policy import MIB
 
-KILLED_FROM_OUTSIDE = re.compile("(Killed|Terminated) signal terminated program")
 MOST_REQUESTS = 64
 CACHE_BYTES = 16 * MIB
 CACHE_ENTRIES = 128
@@ -56,12 +55,8 @@ class Builder:
         with self._lock:
             program = self._cache.get(key)
         if program is None:
-            try:
-                program = _compile(source, bench)
-            except Refusal as refusal:
-                if not KILLED_FROM_OUTSIDE.search(refusal.detail):
-                    raise
-                program = _compile(source, bench)  # a source can print that too, so it is no fault
+            on_card = source.language.device.is_gpu
+            program = build_for_card(source, bench) if on_card else compile_source(source, bench)
         with self._lock:
             self._cache[key] = program
             self._cache.move_to_end(key)
@@ -73,21 +68,26 @@ class Builder:
         return sum(len(source.source) + len(program) for (source, *_), program in self._cache.items())
 
 
-def compile_source(source: Source, bench: Bench, product: str, extra_flags: Sequence[str] = ()) -> bytes:
-    """The content of `product`, one of the files that the compiler writes."""
+def compile_source(
+    source: Source,
+    bench: Bench,
+    product: str = LIBRARY,
+    flags: Sequence[str] = LINK_FLAGS,
+    readable: tuple[Path, ...] = (),
+) -> bytes:
+    """The content of `product`, one of the files that the compiler writes. `flags` follow the source's name."""
     toolchain, compiler = LANGUAGES[source.language], find_compiler(source.language)
     assert compiler is not None
     if toolchain.added:
         words = (word.replace("{source}", toolchain.filename) for word in toolchain.added.arguments)
         own = (str(compiler), *(word.replace("{library}", LIBRARY) for word in words), *source.flags)
         return run_compiler(source, Recipe(command=own, programs=(compiler,)), bench, product).product
-    command = [str(compiler), *toolchain.build_flags, *source.flags, *extra_flags, "-pipe", "-fmax-errors=10"]
-    command += [toolchain.filename, "-o", LIBRARY, *LINK_FLAGS, *(f"-l{name}" for name in source.libraries), "-lm"]
-    return run_compiler(source, Recipe(command=tuple(command), programs=(compiler,)), bench, product).product
-
-
-def _compile(source: Source, bench: Bench) -> bytes:
-    return build_for_card(source, bench) if source.language.device.is_gpu else compile_source(source, bench, LIBRARY)
+    command = [str(compiler), *toolchain.build_flags, *source.flags, "-pipe", "-fmax-errors=10", toolchain.filename]
+    command += ["-o", LIBRARY, *flags, *(f"-l{name}" for name in source.libraries), "-lm"]
+    if set(source.libraries) <= set(toolchain.given_libraries):  # only a site's own archive could need the LTO plugin
+        command.append("-fno-use-linker-plugin")  # saves 2 ms
+    recipe = Recipe(command=tuple(command), programs=(compiler,), readable=readable)
+    return run_compiler(source, recipe, bench, product).product
 
 
 def check_requests(source: Source, grading: Grading, device: Device = Device.CPU) -> None:

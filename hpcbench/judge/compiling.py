@@ -14,9 +14,9 @@ from hpcbench.judge.bench import Bench, run_untimed
 from hpcbench.judge.languages import LANGUAGES
 from hpcbench.judge.machine import find_program
 from hpcbench.judge.toolkit import installation
-from hpcbench.judge.verdict import Fault, Refusal
+from hpcbench.judge.verdict import Fault, Refusal, within_limits
 from hpcbench.sandbox.policy import MIB, Policy
-from hpcbench.sandbox.process import SHOWN_BYTES, Event, LimitError
+from hpcbench.sandbox.process import SHOWN_BYTES, Event
 
 LIBRARY = "submission.so"
 # An undefined name fails now rather than at load, and a source's own functions win over the C library's.
@@ -24,6 +24,11 @@ LINK_FLAGS = ("-Wl,-z,defs", "-Wl,-Bsymbolic")
 COMPILER_MEMORY = 2048 * MIB
 CANNOT_START = 125
 FULL_DISK_BYTES = MIB
+# How gcc, its collect2, clang and nvcc say that one of their steps was ended, as by a lack of memory.
+KILLED_FROM_OUTSIDE = re.compile(
+    r"(Killed|Terminated) signal terminated program|execute command: (Killed|Terminated)"
+    r"|(terminated with|died due to) signal (9|15)\b"
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +49,15 @@ def run_compiler(
     source: Source, recipe: Recipe, bench: Bench, product: str, notes: re.Pattern[str] | None = None
 ) -> Compiled:
     """`product` is one of the files that the compiler writes. An error's message leaves out the `notes`."""
+    try:
+        return _run_once(source, recipe, bench, product, notes)
+    except Refusal as refusal:
+        if not KILLED_FROM_OUTSIDE.search(refusal.detail):
+            raise
+    return _run_once(source, recipe, bench, product, notes)  # a source can print that too, so it is no fault
+
+
+def _run_once(source: Source, recipe: Recipe, bench: Bench, product: str, notes: re.Pattern[str] | None) -> Compiled:
     toolkit = bench.toolkit
     programs = (*recipe.programs, *(found for name in ("as", "ld") if (found := find_program(name))))
     folders = dict.fromkeys(str(each.parent) for each in programs)
@@ -63,10 +77,8 @@ def run_compiler(
             may_fork=True,
         )
         with toolkit.sandbox.start(recipe.command, policy, bench.isolation) as process:
-            try:
+            with within_limits("The compiler", Status.BUILD_ERROR):
                 turn = run_untimed(process, bench.grading.build_timeout)
-            except LimitError as error:
-                raise Refusal(Status.BUILD_ERROR, f"The compiler {error}.") from None
             message = process.output(head=True, most=policy.file_bytes)
         bench.clock.build += turn.ns
         if (turn.event, turn.code) == (Event.EXITED, 0):

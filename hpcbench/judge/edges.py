@@ -1,6 +1,6 @@
 """Edge cases: tiny sizes and unusual values, with NumPy's answers. They are checked first, and never timed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from statistics import median
@@ -8,13 +8,15 @@ from statistics import median
 from hpcbench.core.terms import Preset
 from hpcbench.judge.compare import Outputs, check_outputs, magnitude
 from hpcbench.judge.cpu.arena import Arena
-from hpcbench.judge.cpu.worker import Worker
+from hpcbench.judge.cpu.worker import Callee
 from hpcbench.judge.seeds import Seeds
 from hpcbench.judge.verdict import Refusal
 from hpcbench.kernels.manifest import Sizes
 from hpcbench.kernels.reference import Draw, Reference, Spread
 from hpcbench.kernels.sizes import edge_sizes
 
+EDGE_LIMIT_S = 5  # for one call of a candidate
+BASELINE_EDGE_LIMIT_S = 60
 SPREADS = (Spread.WHOLE, Spread.WHOLE, Spread.WHOLE, Spread.LOWER_HALF, Spread.UPPER_HALF, Spread.TIES, Spread.WHOLE)
 
 
@@ -38,7 +40,7 @@ def make_edges(reference: Reference, preset: Preset, seeds: Seeds) -> list[Edge]
     ]
 
 
-def check_edges(worker: Worker, edges: list[Edge], arena: Arena, limit_s: float) -> None:
+def check_edges(worker: Callee, edges: Sequence[Edge], arena: Arena, limit_s: float) -> None:
     for edge in edges:
         sizes = edge.draw.sizes
         with naming_sizes(sizes):

@@ -2,6 +2,7 @@
 
 import hmac
 import random
+import uuid
 from dataclasses import dataclass, field
 
 
@@ -11,6 +12,10 @@ class Seeds:
 
     def within(self, *purpose: object) -> "Seeds":
         return Seeds(hmac.digest(self.key, "\0".join(map(str, purpose)).encode(), "sha256"))
+
+    def for_grade(self) -> "Seeds":
+        """New at each call, so that values are never drawn twice."""
+        return self.within("grade", uuid.uuid4())
 
     def of(self, *purpose: object) -> int:
         """64 bits."""

@@ -18,6 +18,7 @@ from hpcbench.judge.packages import package_entries
 from hpcbench.sandbox.sandbox import Sandbox, compile_trusted
 
 NATIVE = Path(__file__).with_name("native")
+AS_LIBRARY = ("-fPIC", "-shared", "-ldl")
 SEARCH_PATHS = ("LD_LIBRARY_PATH", "LIBRARY_PATH", "CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
 
 
@@ -36,22 +37,22 @@ class Toolkit:
             flags = ("-O3", "-march=native", "-fPIC", "-shared")
             routines = pool.submit(compile_trusted, scratch / "arrays.so", NATIVE / "arrays.c", *flags)
             self.sandbox = Sandbox(scratch, hidden)
-            self.worker = compile_trusted(self.folder / "worker", NATIVE / "worker.c", "-rdynamic", "-ldl")
+            self.worker = self.compiled("worker", NATIVE / "worker.c", "-rdynamic", "-ldl")
             self.routines = load_routines(routines.result())
         searched = {name: self._searched(name) for name in SEARCH_PATHS}
         self.environment = {name: os.pathsep.join(map(str, paths)) for name, paths in searched.items() if paths}
         self.readable = (self.folder, *(path for paths in searched.values() for path in paths))
         self.guests = Guests(self)
 
-    def python(self, packages: tuple[str, ...]) -> tuple[list[str], tuple[Path, ...]]:
-        """The command of a Python worker that can import these packages and no others, and what it must read."""
-        library, script = self.folder / "worker.so", self.folder / "python_worker.py"
+    def compiled(self, name: str, *arguments: str | Path) -> Path:
+        """A file in `folder`, which gcc builds from these arguments on first use."""
         with self._lock:
-            if not script.exists():
-                compile_trusted(library, NATIVE / "worker.c", "-fPIC", "-shared", "-ldl")
-                shutil.copy(NATIVE / script.name, script)
-        interpreter, links, readable = self.interpreter(packages)
-        return [*interpreter, str(script), str(library), str(links)], readable
+            return path if (path := self.folder / name).exists() else compile_trusted(path, *arguments)
+
+    def copied(self, script: Path, name: str = "") -> Path:
+        """A copy in `folder`, since no sandbox can read hpcbench's own files."""
+        with self._lock:
+            return path if (path := self.folder / (name or script.name)).exists() else Path(shutil.copy(script, path))
 
     def interpreter(self, packages: tuple[str, ...]) -> tuple[list[str], Path, tuple[Path, ...]]:
         """A Python that sees no installed package, a folder with just these for its path, and what it must read."""

@@ -1,9 +1,10 @@
 """The ways in which grading ends early."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from hpcbench.core.terms import Kind, Status
+from hpcbench.sandbox.process import LimitError
 
 
 class Refusal(Exception):
@@ -34,3 +35,25 @@ def hiding_inputs(kind: Kind) -> Iterator[None]:
         if kind is Kind.SCORE:
             raise
         raise Refusal(refusal.status, f"On a hidden input: {refusal.detail}") from None
+
+
+@contextmanager
+def as_fault(what: str) -> Iterator[None]:
+    """For code that no optimizer wrote: its Refusal becomes a Fault whose message starts with `what`."""
+    try:
+        yield
+    except Refusal as refusal:
+        raise Fault(f"{what} ({refusal.status}): {refusal}") from refusal
+
+
+def baseline_at_fault() -> AbstractContextManager[None]:
+    return as_fault("The baseline failed")
+
+
+@contextmanager
+def within_limits(who: str = "It", status: Status = Status.VIOLATION) -> Iterator[None]:
+    """Refuses a program that passes the sandbox's limit on files, disk or threads."""
+    try:
+        yield
+    except LimitError as error:
+        raise Refusal(status, f"{who} {error}.") from None

@@ -11,12 +11,11 @@ from hpcbench.core.grade import Source
 from hpcbench.core.terms import Language, Status
 from hpcbench.judge.aie.building import ENTRY, build_for_host
 from hpcbench.judge.aie.row import Row, read_row
-from hpcbench.judge.arrays import Arrays
 from hpcbench.judge.bench import Bench
 from hpcbench.judge.cpu.arena import Arena
 from hpcbench.judge.cpu.worker import start_worker
 from hpcbench.judge.examiner import Measured, Order
-from hpcbench.judge.verdict import Fault, Refusal
+from hpcbench.judge.verdict import Refusal, as_fault
 from hpcbench.kernels.dtypes import poison_byte
 from hpcbench.kernels.manifest import Arg, Intent, Kernel, Manifest, Sizes
 from hpcbench.kernels.reference import Array, Draw
@@ -48,10 +47,8 @@ class AieExaminer:
         """No optimizer is blamed for a row whose own solution fails here."""
         if kernel.folder not in self._sound:
             row = read_row(kernel)
-            try:
+            with as_fault("Its canonical solution does not pass"):
                 _check(row, Source(language=Language.AIE, source=row.canonical), bench)
-            except Refusal as refusal:
-                raise Fault(f"Its canonical solution does not pass ({refusal.status}): {refusal.detail}") from None
             self._sound[kernel.folder] = row
         return self._sound[kernel.folder]
 
@@ -94,10 +91,7 @@ def _run(row: Row, program: bytes, source: Source, seed: int, bench: Bench) -> A
         for name, each in buffers.items()
     }
     call = Kernel(Path(ENTRY), Manifest.model_construct(level=1, summary="", args=args))
-    with (
-        closing(Arrays(bench.toolkit.routines, bench.lane.cores)) as arrays,
-        closing(Arena(call, [{}], arrays)) as arena,
-    ):
+    with closing(Arena(call, [{}], bench.toolkit.routines, bench.lane.cores)) as arena:
         arena.load(Draw({}, seed, {name: each.array() for name, each in buffers.items() if name != output}))
         with start_worker(source, arena, bench) as worker:
             worker.load(program)

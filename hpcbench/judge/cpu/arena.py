@@ -6,13 +6,15 @@
 Both sides use the same buffers, at the same addresses. native/worker.c is the other end.
 """
 
+import ctypes
 import fcntl
 import marshal
 import mmap
 import os
 import platform
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -39,8 +41,8 @@ INTEGER_CANARY = 0xA5A5A5A5A5A5A5A0
 class Arena:
     """Has room for each of `all_sizes`. Pages cost memory only once they are used."""
 
-    def __init__(self, kernel: Kernel, all_sizes: Iterable[Sizes], arrays: Arrays) -> None:
-        self.kernel, self.arrays, self._args = kernel, arrays, kernel.manifest.args
+    def __init__(self, kernel: Kernel, all_sizes: Iterable[Sizes], routines: ctypes.CDLL, cores: Sequence[int]) -> None:
+        self.kernel, self.arrays, self._args = kernel, Arrays(routines, cores), kernel.manifest.args
         needs = [argument_bytes(kernel, sizes) for sizes in all_sizes]
         self._room = {name: max(need[name] for need in needs) for name in needs[0]}
         self._offsets: dict[str, int] = {}
@@ -68,9 +70,15 @@ class Arena:
 
     def close(self) -> None:
         """The mapping goes with the last view of it."""
+        self.arrays.close()
         for fd in self.fds:
             os.close(fd)
         self.__dict__.clear()
+
+    def worker_arguments(self, file: Path) -> list[str]:
+        """Those that every worker program starts with: what to load, what to call, and how to map this memory."""
+        numbers = (*self.fds, self.input_bytes, self.total_bytes - self.input_bytes)
+        return [str(file), self.kernel.id, *map(str, numbers)]
 
     def load(self, draw: Draw) -> None:
         """Writes every input and poisons every output, so that each call starts from the same memory and caches."""

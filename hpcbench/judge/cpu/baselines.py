@@ -2,50 +2,43 @@
 
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
-from statistics import median
 
 from hpcbench.core.files import publish_once, read_text
 from hpcbench.core.grade import Source
 from hpcbench.core.paths import RunPaths
 from hpcbench.core.terms import Baseline, Language, Status
-from hpcbench.judge.arrays import Arrays
 from hpcbench.judge.bench import Bench, Clock
 from hpcbench.judge.build import Builder
 from hpcbench.judge.cpu.arena import Arena
-from hpcbench.judge.cpu.rounds import BASELINE_LIMIT_S, ROUNDS, SLOWDOWN, SPARE_S, baseline_at_fault
+from hpcbench.judge.cpu.rounds import BASELINE_LIMIT_S, SLOWDOWN, SPARE_S, time_alone
 from hpcbench.judge.cpu.worker import Worker, start_worker
-from hpcbench.judge.edges import Edge, check_edges, make_edges
-from hpcbench.judge.lanes import timing
+from hpcbench.judge.edges import BASELINE_EDGE_LIMIT_S, Edge, check_edges, make_edges
 from hpcbench.judge.references import open_reference
 from hpcbench.judge.seeds import Seeds
-from hpcbench.judge.verdict import Fault, Refusal
+from hpcbench.judge.verdict import Fault, Refusal, baseline_at_fault
 from hpcbench.kernels.manifest import Kernel, Sizes
 from hpcbench.kernels.reference import Reference
 
 JIT_EVERY_FUNCTION = "\n\nimport numba\n\nnumba.jit_module(nopython=True, error_model='numpy')\n"
-EDGE_LIMIT_S = 60
 
 
 @dataclass(frozen=True)
 class Prepared:
+    """What all the grades of one kernel share."""
+
     reference: Reference
     edges: list[Edge]
     baseline: Baseline  # never FASTEST
     source: Source
     program: bytes
 
-    @contextmanager
-    def arena(self, inputs: Iterable[Sizes], bench: Bench) -> Iterator[Arena]:
+    def arena(self, inputs: Iterable[Sizes], bench: Bench) -> AbstractContextManager[Arena]:
         """Its size is the preset's, and so tells a worker nothing of the hidden sizes."""
         kernel = self.reference.kernel
         all_sizes = [kernel.sizes(bench.grading.preset), *inputs, *(edge.draw.sizes for edge in self.edges)]
-        with (
-            closing(Arrays(bench.toolkit.routines, bench.lane.cores)) as arrays,
-            closing(Arena(kernel, all_sizes, arrays)) as arena,
-        ):
-            yield arena
+        return closing(Arena(kernel, all_sizes, bench.toolkit.routines, bench.lane.cores))
 
     @contextmanager
     def worker(self, arena: Arena, bench: Bench) -> Iterator[Worker]:
@@ -54,22 +47,13 @@ class Prepared:
             with baseline_at_fault():
                 worker = stack.enter_context(start_worker(self.source, arena, bench))
                 worker.load(self.program)
-                check_edges(worker, self.edges, arena, EDGE_LIMIT_S)
+                check_edges(worker, self.edges, arena, BASELINE_EDGE_LIMIT_S)
             yield worker
 
-    def time_baseline(self, bench: Bench, seeds: Seeds, limit_s: float = BASELINE_LIMIT_S) -> int:
-        """The median of some calls at the preset, in nanoseconds."""
-        sizes, times = self.reference.kernel.sizes(bench.grading.preset), []
-        with (
-            baseline_at_fault(),
-            self.arena([], bench) as arena,
-            self.worker(arena, bench) as worker,
-            timing(bench.lane),
-        ):
-            for index in range(1 + ROUNDS):
-                arena.load(self.reference.draw(sizes, seeds.of("baseline", index)))
-                times.append(worker.call(limit_s, timed=True))
-        return round(median(times[1:]))
+    def time_baseline(self, bench: Bench, limit_s: float = BASELINE_LIMIT_S) -> int:
+        sizes = self.reference.kernel.sizes(bench.grading.preset)
+        with self.arena([], bench) as arena, self.worker(arena, bench) as worker:
+            return time_alone(worker, self.reference, sizes, arena, bench.lane, limit_s)
 
 
 def baseline_source(kernel: Kernel, baseline: Baseline) -> Source:
@@ -134,7 +118,7 @@ class Baselines:
         for baseline in (Baseline.C, Baseline.NUMBA, Baseline.NUMPY)[0 if kernel.reference_c else 1 :]:
             limit_s = SPARE_S + SLOWDOWN * min(times.values()) / 1e9 if times else BASELINE_LIMIT_S
             try:
-                times[baseline] = self._verified(kernel, baseline, bench).time_baseline(bench, self._seeds, limit_s)
+                times[baseline] = self._verified(kernel, baseline, bench).time_baseline(bench, limit_s)
             except Fault as fault:
                 status = fault.__cause__.status if isinstance(fault.__cause__, Refusal) else None
                 if not (status and baseline is Baseline.NUMBA) and not (times and status is Status.TIMEOUT):

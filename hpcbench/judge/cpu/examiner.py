@@ -1,6 +1,5 @@
 """Checking and timing a source on a lane's cores: the protocol mw4x5."""
 
-import uuid
 from collections.abc import Sequence
 from contextlib import ExitStack
 
@@ -11,14 +10,9 @@ from hpcbench.judge.cpu.baselines import Baselines
 from hpcbench.judge.cpu.profile import profile_calls, vectorization_report
 from hpcbench.judge.cpu.rounds import Rounds
 from hpcbench.judge.cpu.worker import start_worker
-from hpcbench.judge.edges import check_edges
 from hpcbench.judge.examiner import Measured, Order
-from hpcbench.judge.lanes import timing
 from hpcbench.judge.seeds import Seeds
-from hpcbench.judge.verdict import hiding_inputs
 from hpcbench.kernels.manifest import Kernel, Sizes
-
-EDGE_LIMIT_S = 5
 
 
 class CpuExaminer:
@@ -29,7 +23,7 @@ class CpuExaminer:
         return self._baselines.prepare(kernel, bench).baseline
 
     def time_baseline(self, kernel: Kernel, bench: Bench) -> int:
-        return self._baselines.prepare(kernel, bench).time_baseline(bench, Seeds(uuid.uuid4().bytes))
+        return self._baselines.prepare(kernel, bench).time_baseline(bench)
 
     def measure(self, order: Order, inputs: Sequence[Sizes], bench: Bench) -> Measured:
         prepared = self._baselines.prepare(order.kernel, bench)
@@ -39,14 +33,12 @@ class CpuExaminer:
             baseline = stack.enter_context(prepared.worker(arena, bench))
             candidate = stack.enter_context(start_worker(order.source, arena, bench))
             candidate.load(program.result())
-            check_edges(candidate, prepared.edges, arena, order.grading.call_timeout or EDGE_LIMIT_S)
-            seeds = self._seeds.within("grade", uuid.uuid4())  # values are never drawn twice
+            seeds, report = self._seeds.for_grade(), ""
             rounds = Rounds(prepared.reference, arena, baseline, candidate, seeds, order.grading.call_timeout)
-            with timing(bench.lane):
-                with hiding_inputs(order.kind):
-                    rounds.run(inputs)
-                calls = profile_calls(rounds, inputs[0], bench) if order.profile else ""
-        report = f"{vectorization_report(order.source, bench)}\n\n{calls}" if order.profile else ""
+            rounds.examine(order.kind, prepared.edges, inputs, bench.lane)
+            if order.profile:
+                calls = profile_calls(rounds, candidate.process, inputs[0], bench)
+                report = f"{vectorization_report(order.source, bench)}\n\n{calls}"
         return Measured(rounds.timings, rounds.suspect, report)
 
     def close(self) -> None:

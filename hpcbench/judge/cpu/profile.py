@@ -8,12 +8,14 @@ from pathlib import Path
 from hpcbench.core.grade import Source
 from hpcbench.judge.bench import Bench
 from hpcbench.judge.build import compile_source
+from hpcbench.judge.compiling import LINK_FLAGS
 from hpcbench.judge.cpu.rounds import Rounds
+from hpcbench.judge.lanes import timing
 from hpcbench.judge.languages import LANGUAGES
 from hpcbench.judge.toolkit import installation
 from hpcbench.kernels.manifest import Sizes
 from hpcbench.sandbox.policy import MIB, Policy
-from hpcbench.sandbox.process import Event
+from hpcbench.sandbox.process import Event, Process
 
 REPORT = "vectorization.txt"
 REPORT_LINES = 40
@@ -26,7 +28,8 @@ def vectorization_report(source: Source, bench: Bench) -> str:
     toolchain = LANGUAGES[source.language]
     if toolchain.compiler is None or toolchain.added:
         return f"Vectorization: there is no report for {source.language}."
-    text = compile_source(source, bench, REPORT, [f"-fopt-info-vec-optimized-missed={REPORT}"]).decode(errors="replace")
+    flags = (*LINK_FLAGS, f"-fopt-info-vec-optimized-missed={REPORT}")
+    text = compile_source(source, bench, REPORT, flags).decode(errors="replace")
     pattern = rf"^{re.escape(toolchain.filename)}:(\d+):\d+: +((?:optimized|missed): .{{0,160}})"
     notes = sorted(dict.fromkeys(re.findall(pattern, text, re.MULTILINE)), key=lambda note: int(note[0]))
     lines = [f"  line {line}: {note.strip()}" for line, note in notes] or ["  it found no loop to vectorize"]
@@ -34,15 +37,14 @@ def vectorization_report(source: Source, bench: Bench) -> str:
     return "\n".join([f"Vectorization, by {toolchain.compiler}:", *lines[:REPORT_LINES], *more])
 
 
-def profile_calls(rounds: Rounds, sizes: Sizes, bench: Bench) -> str:
+def profile_calls(rounds: Rounds, candidate: Process, sizes: Sizes, bench: Bench) -> str:
     """Samples further calls of the candidate, which count for nothing in its grade."""
     if not (perf := shutil.which("perf")):
         return "perf: not installed on the judge's machine."
-    worker = rounds.candidate
-    with bench.toolkit.sandbox.folder() as folder:
+    with bench.toolkit.sandbox.folder() as folder, timing(bench.lane):
         # perf starts its command once it is sampling, and stops when that ends. `cat` ends with its input.
         record = [perf, "record", "-q", "-N", "-B", "-e", "cpu-clock:u", "-F", "4000", "-o", "perf.data"]
-        record += ["-p", str(worker.process.pid), "--", "sh", "-c", "echo; exec cat"]
+        record += ["-p", str(candidate.pid), "--", "sh", "-c", "echo; exec cat"]
         pipe = subprocess.PIPE
         with subprocess.Popen(record, cwd=folder, stdin=pipe, stdout=pipe, stderr=pipe, text=True) as recorder:
             assert recorder.stdout is not None
@@ -54,7 +56,7 @@ def profile_calls(rounds: Rounds, sizes: Sizes, bench: Bench) -> str:
             complaint = recorder.communicate()[1]
         if not calls:
             return f"perf: does not work on the judge's machine: {' '.join(complaint.split())[:300]}"
-        return f"perf, share of samples over {calls} calls:\n{_summarize(perf, folder, worker.process.policy, bench)}"
+        return f"perf, share of samples over {calls} calls:\n{_summarize(perf, folder, candidate.policy, bench)}"
 
 
 def _summarize(perf: str, folder: Path, worker: Policy, bench: Bench) -> str:

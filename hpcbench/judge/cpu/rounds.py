@@ -1,16 +1,19 @@
 """Timed rounds: both sides on the same new values, in random order, with every call checked."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from statistics import median
 
 from hpcbench.core.grade import Timing
+from hpcbench.core.terms import Kind
 from hpcbench.judge.compare import Outputs, check_outputs, magnitude
 from hpcbench.judge.cpu.arena import Arena
-from hpcbench.judge.cpu.worker import Worker
+from hpcbench.judge.cpu.worker import Callee
+from hpcbench.judge.edges import EDGE_LIMIT_S, Edge, check_edges
+from hpcbench.judge.lanes import Lane, timing
 from hpcbench.judge.seeds import Seeds
-from hpcbench.judge.verdict import Fault, Refusal
+from hpcbench.judge.verdict import Fault, Refusal, baseline_at_fault, hiding_inputs
 from hpcbench.kernels.manifest import Sizes
 from hpcbench.kernels.reference import Draw, Reference
 from hpcbench.kernels.sizes import elements
@@ -25,22 +28,14 @@ FLOOR_FROM_BYTES = 2**16  # a shorter sweep would measure Python
 FLOOR_SHARE = 0.5  # of the time to read the arguments once; the margin is for the noise in measuring that
 
 
-@contextmanager
-def baseline_at_fault() -> Iterator[None]:
-    try:
-        yield
-    except Refusal as refusal:
-        raise Fault(f"The baseline failed ({refusal.status}): {refusal}") from refusal
-
-
 @dataclass
 class Rounds:
-    """The caller holds the lane."""
+    """One grade's calls of both sides."""
 
     reference: Reference
     arena: Arena
-    baseline: Worker
-    candidate: Worker
+    baseline: Callee
+    candidate: Callee
     seeds: Seeds
     call_timeout: float | None
     timings: list[Timing] = field(default_factory=list)
@@ -48,12 +43,17 @@ class Rounds:
     _typical: dict[str, float] = field(default_factory=dict)
     _slowest_ns: int = 0
 
-    def run(self, inputs: Sequence[Sizes]) -> None:
+    def examine(self, kind: Kind, edges: Sequence[Edge], inputs: Sequence[Sizes], lane: Lane) -> None:
+        """Checks the candidate at the edge cases, then takes the lane and fills `timings`."""
+        check_edges(self.candidate, edges, self.arena, self.call_timeout or EDGE_LIMIT_S)
+        with timing(lane), hiding_inputs(kind):
+            self._run(inputs)
+
+    def _run(self, inputs: Sequence[Sizes]) -> None:
         self._survey(inputs[0])
         for index, sizes in enumerate(inputs):
-            self._round(
-                self.reference.draw(sizes, self.seeds.of("warm-up", index)), candidate_first=False, warm_up=True
-            )
+            draw = self.reference.draw(sizes, self.seeds.of("warm-up", index))
+            self._round(draw, candidate_first=False, warm_up=True)
             for round_ in range(ROUNDS):
                 first = self.seeds.of("order", index, round_) % 2 == 1
                 draw = self.reference.draw(sizes, self.seeds.of("values", index, round_))
@@ -111,6 +111,7 @@ class Rounds:
         return ns
 
     def call_candidate(self, draw: Draw, *, warm_up: bool = False) -> int:
+        """The caller holds the lane."""
         self.arena.load(draw)
         return self.candidate.call(self.limit_s, timed=True, warm_up=warm_up)
 
@@ -121,3 +122,15 @@ class Rounds:
         for name, value in magnitudes.items():
             kept = self._typical.get(name, 0.0) if expected[name].size < FEW_ELEMENTS else 0.0
             self._typical[name] = max(kept, value or 0.0)
+
+
+def time_alone(
+    baseline: Callee, reference: Reference, sizes: Sizes, arena: Arena, lane: Lane, limit_s: float = BASELINE_LIMIT_S
+) -> int:
+    """The median of a baseline's calls after one warm-up, in nanoseconds."""
+    times = []
+    with timing(lane), baseline_at_fault():
+        for _ in range(1 + ROUNDS):
+            arena.load(reference.draw(sizes, secrets.randbits(64)))
+            times.append(baseline.call(limit_s, timed=True))
+    return round(median(times[1:]))

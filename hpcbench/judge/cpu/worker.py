@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum
 from pathlib import Path
+from typing import Protocol
 
 from hpcbench.core.grade import Source
 from hpcbench.core.terms import Status
@@ -14,11 +15,11 @@ from hpcbench.judge.compiling import LIBRARY, check_disk
 from hpcbench.judge.cpu.arena import Arena
 from hpcbench.judge.languages import LANGUAGES
 from hpcbench.judge.machine import find_compiler
-from hpcbench.judge.toolkit import installation
-from hpcbench.judge.verdict import Fault, Refusal
+from hpcbench.judge.toolkit import AS_LIBRARY, NATIVE, installation
+from hpcbench.judge.verdict import Fault, Refusal, within_limits
 from hpcbench.kernels.dtypes import is_narrow
 from hpcbench.sandbox.policy import MIB, STACK_BYTES, Policy
-from hpcbench.sandbox.process import Event, LimitError, Process, Turn
+from hpcbench.sandbox.process import Event, Process, Turn
 
 GIB = 2**30
 START_LIMIT_S = 120
@@ -39,6 +40,14 @@ class Reason(IntEnum):
     READ_ONLY = 2
     NOT_LOADED = 3
     NO_FUNCTION = 4
+
+
+class Callee(Protocol):
+    """One side of a grade, as the edge cases and the rounds see it: a Worker, or a team of ranks."""
+
+    def call(self, limit_s: float, *, timed: bool, warm_up: bool = False) -> int: ...
+
+    def audit(self) -> None: ...
 
 
 class Worker:
@@ -79,7 +88,7 @@ class Worker:
 
     def audit(self) -> None:
         """Checks that it has stayed frozen and within its limits, and has loaded only what it may."""
-        with self._limits():
+        with within_limits():
             self._expect_stop(self.process.turn(0), 0, "")
             self.process.check_limits()
         if not (libraries := self.process.libraries()):
@@ -90,17 +99,10 @@ class Worker:
 
     def _step(self, limit_s: float, what: str, *, timed: bool) -> int:
         self._arena.advance()
-        with self._limits():
+        with within_limits():
             turn = self.process.turn(limit_s) if timed else run_untimed(self.process, limit_s)
         self._expect_stop(turn, limit_s, what)
         return turn.ns
-
-    @contextmanager
-    def _limits(self) -> Iterator[None]:
-        try:
-            yield
-        except LimitError as error:
-            raise Refusal(Status.VIOLATION, f"It {error}.") from None
 
     def _expect_stop(self, turn: Turn, limit_s: float, what: str) -> None:
         if turn.event is Event.STOPPED:
@@ -138,6 +140,11 @@ class Worker:
         return Refusal(Status.CRASH, f"It was killed by {name} ({signal.strsignal(killed_by)}).{hint}", output)
 
 
+def program_file(source: Source, folder: Path) -> Path:
+    toolchain = LANGUAGES[source.language]
+    return folder / (LIBRARY if toolchain.compiler else toolchain.filename)
+
+
 def memory_limit(bench: Bench, arena: Arena) -> int:
     """Bytes that a worker may use besides its arguments."""
     asked = bench.grading.memory_limit_gb
@@ -157,14 +164,15 @@ def start_worker(source: Source, arena: Arena, bench: Bench) -> Iterator[Worker]
         preloads = [f"lib{name}.so" for name in libraries]
     else:
         libraries += ["ml_dtypes"] * any(is_narrow(arg.dtype) for arg in arena.kernel.manifest.args.values())
-        command, own = toolkit.python((*toolchain.given_libraries, *sorted(set(libraries))))
+        python, links, own = toolkit.interpreter((*toolchain.given_libraries, *sorted(set(libraries))))
+        library = toolkit.compiled("worker.so", NATIVE / "worker.c", *AS_LIBRARY)
+        command = [*python, str(toolkit.copied(NATIVE / "python_worker.py")), str(library), str(links)]
         readable, preloads = own, []
         if has_torch or arena.kernel.manifest.origin:  # torch takes seconds to import, and a suite has many kernels
             parent = toolkit.guests.parent([*command, str(toolkit.folder / "guest")], environment, bench.isolation)
     with toolkit.sandbox.folder() as folder:
-        file = folder / (LIBRARY if compiler else toolchain.filename)
-        numbers = (*arena.fds, arena.input_bytes, arena.total_bytes - arena.input_bytes)
-        command += [str(file), arena.kernel.id, *map(str, numbers), *preloads]
+        file = program_file(source, folder)
+        command += [*arena.worker_arguments(file), *preloads]
         policy = Policy(
             folder=folder,
             cores=bench.lane.cores,

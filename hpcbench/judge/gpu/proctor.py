@@ -2,7 +2,6 @@
 
 import secrets
 import time
-import uuid
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -13,9 +12,8 @@ from hpcbench.core.grade import Source
 from hpcbench.core.terms import Baseline, Device, Kind, Language, Status
 from hpcbench.judge.bench import Bench
 from hpcbench.judge.compiling import LIBRARY
-from hpcbench.judge.cpu.examiner import EDGE_LIMIT_S
-from hpcbench.judge.cpu.rounds import BASELINE_LIMIT_S, baseline_at_fault
-from hpcbench.judge.edges import Edge, make_edges
+from hpcbench.judge.cpu.rounds import BASELINE_LIMIT_S
+from hpcbench.judge.edges import EDGE_LIMIT_S, Edge, make_edges
 from hpcbench.judge.examiner import Measured, Order
 from hpcbench.judge.gpu.baselines import baseline_source
 from hpcbench.judge.gpu.cards import Card, hold_card
@@ -33,7 +31,7 @@ from hpcbench.judge.languages import LANGUAGES
 from hpcbench.judge.references import open_reference
 from hpcbench.judge.seeds import Seeds
 from hpcbench.judge.toolkit import Toolkit
-from hpcbench.judge.verdict import Refusal, hiding_inputs
+from hpcbench.judge.verdict import Refusal, baseline_at_fault, hiding_inputs
 from hpcbench.kernels.manifest import Kernel, Sizes
 from hpcbench.kernels.reference import Reference
 
@@ -164,7 +162,7 @@ class Proctor:
             rig.baseline(kernel, prepared.source, arena, bench) as baseline,
         ):
             torch.manual_seed(secrets.randbits(63))  # for the places that the clock samples
-            yield Rounds(prepared.reference, arena, clock, baseline, self._seeds.within("grade", uuid.uuid4()))
+            yield Rounds(prepared.reference, arena, clock, baseline, self._seeds.for_grade())
 
     def _prepare(self, kernel: Kernel, bench: Bench) -> Prepared:
         baseline = kernel.baseline(bench.grading.baseline, Device.GPU)

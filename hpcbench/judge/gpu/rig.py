@@ -12,7 +12,6 @@ import torch
 from hpcbench.core.grade import Source
 from hpcbench.core.terms import Isolation, Status
 from hpcbench.judge.bench import Bench
-from hpcbench.judge.cpu.rounds import baseline_at_fault
 from hpcbench.judge.gpu.arena import Arena, Buffer
 from hpcbench.judge.gpu.cards import HOST, Card
 from hpcbench.judge.gpu.clock import Clock, Side
@@ -24,7 +23,7 @@ from hpcbench.judge.gpu.worker import Worker, machine_at_fault
 from hpcbench.judge.gpu.workers import Stack, Workers
 from hpcbench.judge.lanes import hold
 from hpcbench.judge.toolkit import Toolkit
-from hpcbench.judge.verdict import Fault, Refusal
+from hpcbench.judge.verdict import Fault, Refusal, baseline_at_fault
 from hpcbench.kernels.manifest import Kernel, Sizes
 
 MEMORY_SHARE = 1 / 16  # of the card's, for each of the three buffers, unless one set needs more

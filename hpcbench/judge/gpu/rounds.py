@@ -18,7 +18,6 @@ from hpcbench.judge.cpu.rounds import (
     ROUNDS,
     SLOWDOWN,
     SPARE_S,
-    baseline_at_fault,
 )
 from hpcbench.judge.examiner import Measured
 from hpcbench.judge.gpu.arena import Arena, Batch
@@ -27,7 +26,7 @@ from hpcbench.judge.gpu.compare import check_outputs, check_untouched, magnitude
 from hpcbench.judge.gpu.layout import Layout
 from hpcbench.judge.gpu.spans import Null, batch_size, resolve_times
 from hpcbench.judge.seeds import Seeds
-from hpcbench.judge.verdict import Fault, Refusal
+from hpcbench.judge.verdict import Fault, Refusal, baseline_at_fault
 from hpcbench.kernels.expression import evaluate
 from hpcbench.kernels.reference import Reference
 

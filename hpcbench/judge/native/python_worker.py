@@ -2,6 +2,8 @@
 
 python -I -S python_worker.py WORKER_SO PACKAGES FILE FUNCTION INPUT_FD OUTPUT_FD INPUT_BYTES OUTPUT_BYTES
 python -I -S python_worker.py WORKER_SO PACKAGES PARENT_FOLDER WARDEN FD      a warm parent of such workers
+
+ranks/native/dist_worker.py uses this file as a library.
 """
 
 import contextlib
@@ -12,47 +14,64 @@ import marshal
 import os
 import sys
 import traceback
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 NO_MEMORY, NOT_LOADED, NO_FUNCTION = 1, 3, 4
 PYTHON_CALL = slice(1024, 8192)
 
 
-def main(library: str, packages: str, file: str, name: str, *numbers: str) -> None:
-    sys.path[:0] = [packages, str(Path(file).parent)]
-    import numpy as np
+def attach(library: ctypes.CDLL, numbers: Sequence[str]) -> memoryview:
+    """The whole arena. Inputs are marked writable, as numba's signatures need. The page tables still refuse a write."""
+    library.attach.restype = ctypes.c_void_p
+    base = library.attach(*(ctypes.c_int64(int(number)) for number in numbers))
+    return memoryview((ctypes.c_char * (int(numbers[2]) + int(numbers[3]))).from_address(base))
 
-    with contextlib.suppress(ImportError):  # it is there if an argument needs it, and teaches NumPy the narrow reals
-        importlib.import_module("ml_dtypes")
-    worker = ctypes.CDLL(library)
-    worker.attach.restype = ctypes.c_void_p
-    base = worker.attach(*(ctypes.c_int64(int(number)) for number in numbers))
-    # Inputs are marked writable, as numba's explicit signatures need. The page tables still refuse a write.
-    memory = memoryview((ctypes.c_char * (int(numbers[2]) + int(numbers[3]))).from_address(base))
 
-    @functools.cache
-    def array(shape: tuple[int, ...], dtype: str, offset: int) -> Any:
-        return np.ndarray(shape, dtype, memory, offset)
-
-    worker.await_call()
+def answer_calls(
+    library: ctypes.CDLL,
+    memory: memoryview,
+    file: str,
+    name: str,
+    view: Callable[[tuple[int, ...], str, int], Any],
+    after_call: Callable[[], object] | None = None,
+    lacks_memory: Callable[[BaseException], bool] = lambda error: False,
+) -> NoReturn:
+    """Loads the source, and calls it in each turn. `view` makes an array from its shape, dtype and offset."""
+    view = functools.cache(view)
+    library.await_call()
     reason = NOT_LOADED
     try:
+        importlib.invalidate_caches()  # the file is new, and its folder's time may count whole seconds, as on Lustre
         module = importlib.import_module(Path(file).stem)
         reason = NO_FUNCTION
         function = getattr(module, name)
         reason = 0
         while True:
-            worker.await_call()
-            function(*[array(*arg) if type(arg) is tuple else arg for arg in marshal.loads(memory[PYTHON_CALL])])
+            library.await_call()
+            function(*[view(*arg) if type(arg) is tuple else arg for arg in marshal.loads(memory[PYTHON_CALL])])
+            if after_call:
+                after_call()
     except BaseException as error:
-        worker.leave_note(NO_MEMORY if isinstance(error, MemoryError) else reason)
+        library.leave_note(NO_MEMORY if isinstance(error, MemoryError) or lacks_memory(error) else reason)
         frames = error.__traceback__
         while frames and frames.tb_frame.f_code.co_filename != file:
             frames = frames.tb_next
         traceback.print_exception(type(error), error, frames)
     finally:
         os._exit(1)  # without waiting for the submission's threads
+
+
+def main(worker_so: str, packages: str, file: str, name: str, *numbers: str) -> None:
+    sys.path[:0] = [packages, str(Path(file).parent)]
+    import numpy as np
+
+    with contextlib.suppress(ImportError):  # it is there if an argument needs it, and teaches NumPy the narrow reals
+        importlib.import_module("ml_dtypes")
+    library = ctypes.CDLL(worker_so)
+    memory = attach(library, numbers)
+    answer_calls(library, memory, file, name, lambda shape, dtype, offset: np.ndarray(shape, dtype, memory, offset))
 
 
 def serve(library: str, packages: str, folder: str, warden: str, fd: str) -> list[str]:

@@ -1,25 +1,19 @@
 """Checking and timing a source that runs as ranks: the protocols mw4x5-mpi, mw4x5-dist and mw4x5-dist-gloo."""
 
 import threading
-import uuid
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
-from statistics import median
-from typing import cast
 
 from hpcbench.core.files import read_text
 from hpcbench.core.grade import Grading, Source
 from hpcbench.core.terms import Baseline, Device, Isolation, Language, Status
 from hpcbench.judge.bench import Bench, Clock
 from hpcbench.judge.config import Peers
-from hpcbench.judge.cpu.examiner import EDGE_LIMIT_S
-from hpcbench.judge.cpu.rounds import BASELINE_LIMIT_S, ROUNDS, Rounds, baseline_at_fault
-from hpcbench.judge.cpu.worker import Worker
-from hpcbench.judge.edges import Edge, check_edges, make_edges
+from hpcbench.judge.cpu.rounds import BASELINE_LIMIT_S, Rounds, time_alone
+from hpcbench.judge.edges import BASELINE_EDGE_LIMIT_S, Edge, check_edges, make_edges
 from hpcbench.judge.examiner import Measured, Order
-from hpcbench.judge.lanes import timing
 from hpcbench.judge.ranks.allocation import Allocation, other_nodes
 from hpcbench.judge.ranks.checks import check_ranks, has_gpus, network_of, on_gpus
 from hpcbench.judge.ranks.mpi import build
@@ -27,12 +21,11 @@ from hpcbench.judge.ranks.runtimes import Runtimes
 from hpcbench.judge.ranks.team import Deployment, Team, deploy
 from hpcbench.judge.seeds import Seeds
 from hpcbench.judge.toolkit import Toolkit
-from hpcbench.judge.verdict import Refusal, hiding_inputs
+from hpcbench.judge.verdict import Refusal, baseline_at_fault
 from hpcbench.kernels.manifest import Kernel, Sizes
 from hpcbench.kernels.sizes import check_enough_to_split
 from hpcbench.kernels.split import Gathered
 
-BASELINE_EDGE_LIMIT_S = 60
 NO_PROFILE = "There is no profile of ranks: this is a plain preview."
 
 
@@ -104,14 +97,10 @@ class RanksExaminer:
         return kernel.baseline(bench.grading.baseline, self._device)
 
     def time_baseline(self, kernel: Kernel, bench: Bench) -> int:
-        prepared, seeds, times = self._prepare(kernel, bench), Seeds(uuid.uuid4().bytes), []
+        prepared, sizes = self._prepare(kernel, bench), kernel.sizes(bench.grading.preset)
         with self._ranks.deploy(prepared, [], self._device, bench) as deployment:
             baseline = _baseline(prepared, deployment)
-            with timing(replace(bench.lane, cores=deployment.cores)), baseline_at_fault():
-                for index in range(1 + ROUNDS):
-                    deployment.whole.load(prepared.reference.draw(kernel.sizes(bench.grading.preset), seeds.of(index)))
-                    times.append(baseline.call(BASELINE_LIMIT_S, timed=True))
-        return round(median(times[1:]))
+            return time_alone(baseline, prepared.reference, sizes, deployment.whole, deployment.lane)
 
     def check_baseline(self, kernel: Kernel, cases: Sequence[Edge], bench: Bench) -> None:
         """Against NumPy, at the edge cases and at these. Nothing is timed, so ranks may share cores."""
@@ -129,13 +118,10 @@ class RanksExaminer:
             )
         prepared, program = self._prepare(order.kernel, bench), build(order.source, bench)
         with self._ranks.deploy(prepared, inputs, self._device, bench) as deployment:
-            baseline, whole = _baseline(prepared, deployment), deployment.whole
-            candidate = cast(Worker, Team(deployment, order.source, program))
-            check_edges(candidate, prepared.edges, whole, order.grading.call_timeout or EDGE_LIMIT_S)
-            seeds = self._seeds.within("grade", uuid.uuid4())  # values are never drawn twice
-            rounds = Rounds(prepared.reference, whole, baseline, candidate, seeds, order.grading.call_timeout)
-            with timing(replace(bench.lane, cores=deployment.cores)), hiding_inputs(order.kind):
-                rounds.run(inputs)
+            sides = _baseline(prepared, deployment), Team(deployment, order.source, program)
+            seeds = self._seeds.for_grade()
+            rounds = Rounds(prepared.reference, deployment.whole, *sides, seeds, order.grading.call_timeout)
+            rounds.examine(order.kind, prepared.edges, inputs, deployment.lane)
         within_the_lane = order.grading.rank_nodes == 1 and not on_gpus(self._device)  # whose speed sets the floor
         return Measured(rounds.timings, rounds.suspect if within_the_lane else None, NO_PROFILE * order.profile)
 
@@ -154,9 +140,9 @@ class RanksExaminer:
         return self._prepared[key]
 
 
-def _baseline(prepared: Prepared, deployment: Deployment) -> Worker:
+def _baseline(prepared: Prepared, deployment: Deployment) -> Team:
     """Once it has passed the edge cases: so it has the same history as a candidate."""
     with baseline_at_fault():
-        team = cast(Worker, Team(deployment, prepared.source, prepared.program))
+        team = Team(deployment, prepared.source, prepared.program)
         check_edges(team, prepared.edges, deployment.whole, BASELINE_EDGE_LIMIT_S)
     return team

@@ -10,8 +10,8 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Source
 from hpcbench.core.terms import Language
 from hpcbench.judge.bench import Bench
-from hpcbench.judge.compiling import LIBRARY, LINK_FLAGS, Recipe, run_compiler
-from hpcbench.judge.languages import LANGUAGES
+from hpcbench.judge.build import compile_source
+from hpcbench.judge.compiling import LINK_FLAGS
 from hpcbench.judge.machine import find_compiler, find_program
 from hpcbench.judge.toolkit import installation
 
@@ -47,15 +47,11 @@ def find_mpi(language: Language) -> Mpi:
 
 def build(source: Source, bench: Bench) -> bytes:
     """What a rank loads. The wrapper is only asked for its flags, so sources are compiled as on one node."""
-    toolchain, compiler = LANGUAGES[source.language], find_compiler(source.language)
-    if compiler is None:
+    if find_compiler(source.language) is None:
         return source.source.encode()
     mpi = find_mpi(source.language)
-    command = [str(compiler), *toolchain.build_flags, *source.flags, "-pipe", "-fmax-errors=10", toolchain.filename]
     links = [SHARING_DATA.get(flag, flag) if source.language is Language.FORTRAN else flag for flag in LINK_FLAGS]
-    command += ["-o", LIBRARY, *links, *mpi.flags, *(f"-l{name}" for name in source.libraries), "-lm"]
-    recipe = Recipe(command=tuple(command), programs=(compiler,), readable=mpi.readable)
-    return run_compiler(source, recipe, bench, LIBRARY).product
+    return compile_source(source, bench, flags=(*links, *mpi.flags), readable=mpi.readable)
 
 
 @cache

@@ -12,16 +12,15 @@ from typing import Any
 
 from hpcbench.core.grade import Grading, Source
 from hpcbench.core.terms import Isolation, Status
-from hpcbench.judge.arrays import Arrays
 from hpcbench.judge.bench import Bench, Clock
 from hpcbench.judge.cpu.arena import Arena
-from hpcbench.judge.cpu.worker import START_LIMIT_S
+from hpcbench.judge.cpu.worker import START_LIMIT_S, program_file
 from hpcbench.judge.gpu.cards import find_cards, hold_card
 from hpcbench.judge.lanes import Cpu, Lane, pinned
 from hpcbench.judge.machine import detect_platform
 from hpcbench.judge.ranks.placement import Offer, Spot
-from hpcbench.judge.ranks.porter import Porter, Way, carry, start_porter
-from hpcbench.judge.ranks.rank import Rank, Starting, file_of, start_rank
+from hpcbench.judge.ranks.porter import Direction, Porter, carry, start_porter
+from hpcbench.judge.ranks.rank import Rank, Starting, start_rank
 from hpcbench.judge.ranks.runtimes import Program, Runtimes, Wiring
 from hpcbench.judge.verdict import Fault, Refusal
 from hpcbench.kernels.manifest import Kernel, Sizes
@@ -72,8 +71,7 @@ class Node:
         self._bench = Bench(toolkit, grading, toolkit.sandbox.choose(isolation), Lane(cores, cores), Clock())
         self._arenas, self._porters = list[Arena](), list[Porter]()
         for spot in spots:
-            arrays = self._stack.enter_context(closing(Arrays(toolkit.routines, spot.cores)))
-            arena = Arena(part_of(kernel, spot.rank, grading.ranks), sizes, arrays)
+            arena = Arena(part_of(kernel, spot.rank, grading.ranks), sizes, toolkit.routines, spot.cores)
             self._arenas.append(self._stack.enter_context(closing(arena)))
             if spot.card:
                 self._stack.enter_context(hold_card(spot.card))
@@ -98,7 +96,7 @@ class Node:
         while not all(each.line.at_barrier for each in starting) and len(stopped) < len(starting):
             running = {at: each for at, each in enumerate(starting) if at not in stopped}
             lines = [each.line for each in running.values() if not each.line.ended]
-            ready = self._wait([*lines, *(each.process for each in running.values())], WATCH_S)
+            ready = _readable([*lines, *(each.process for each in running.values())])
             for at, each in running.items():
                 try:
                     if each.line in ready:
@@ -115,7 +113,7 @@ class Node:
 
     def deliver(self, side: int, program: bytes) -> None:
         own = self._sides[side]
-        file = file_of(own.source, own.folder)
+        file = program_file(own.source, own.folder)
         for each, arena in zip(own.starting, self._arenas, strict=True):
             each.line.close()
             own.ranks.append(Rank(own.source, file, each.process, arena, self._bench, set(own.program.own)))
@@ -126,7 +124,7 @@ class Node:
         for spot, arena, values in zip(self._spots, self._arenas, parts, strict=True):
             with pinned(spot.cores[:1]):  # so that its part lies in its own memory and caches
                 arena.load(replace(draw, values=draw.values | dict(values)))
-        carry(self._porters, Way.IN)
+        carry(self._porters, Direction.IN)
         self._each(side, lambda at, rank: rank.check_limits())  # now, or the clock would pay for it
 
     def turn(self, side: int, limit_s: float, what: str) -> None:
@@ -137,7 +135,7 @@ class Node:
             rank.begin(limit_s)
         deadline, ending = time.monotonic() + limit_s + PATIENCE_S, False
         while running and time.monotonic() < deadline:
-            ready = self._wait(list(running), WATCH_S)
+            ready = _readable(list(running))
             for at in [running.pop(process) for process in ready]:
                 try:
                     ranks[at].finish(limit_s, what)
@@ -153,7 +151,7 @@ class Node:
             raise Fault("A rank's warden did not answer.")
 
     def outputs(self, side: int) -> list[dict[str, Array]]:
-        carry(self._porters, Way.OUT)
+        carry(self._porters, Direction.OUT)
         self._each(side, lambda at, rank: self._arenas[at].check_guards())
         return [arena.outputs() for arena in self._arenas]
 
@@ -173,9 +171,10 @@ class Node:
             return Refusal(refusal.status, f"{refusal.detail} {hint}")
         return Refusal(refusal.status, f"Rank {self._spots[at].rank}: {refusal.detail}", refusal.output)
 
-    @staticmethod
-    def _wait(waitables: list[Any], seconds: float) -> list[Any]:
-        return wait(waitables, seconds)
+
+def _readable(sources: list[Any]) -> list[Any]:
+    """`wait` takes anything that has a fileno(), though its annotation does not say so."""
+    return wait(sources, WATCH_S)
 
 
 def blame(failure: Exception) -> int:

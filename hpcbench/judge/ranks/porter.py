@@ -23,7 +23,7 @@ EITHER_WAY = 4  # hipMemcpyDefault. CUDA's call has no such argument, and ignore
 OTHER_SELECTORS = ("HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", *(vendor.visible for vendor in VENDORS.values()))
 
 
-class Way(bytes, Enum):
+class Direction(bytes, Enum):
     IN = b"i"  # the whole arena, with its poison and guards
     OUT = b"o"  # its writable part
 
@@ -65,11 +65,11 @@ def start_porter(card: Card, arena: Arena) -> Iterator[Porter]:
                 os.close(fd)
 
 
-def carry(porters: Sequence[Porter], way: Way) -> None:
+def carry(porters: Sequence[Porter], direction: Direction) -> None:
     """On all the GPUs at once."""
     try:
         for porter in porters:
-            porter.channel.send(way, socket.MSG_NOSIGNAL)
+            porter.channel.send(direction, socket.MSG_NOSIGNAL)
         for porter in porters:
             if not porter.channel.recv(1):
                 raise ConnectionError
@@ -92,17 +92,17 @@ def _serve(vendor: str, library: str, *numbers: str) -> None:
     memory = driver.allocate(total_bytes)
     socket.send_fds(channel, [str(memory.size).encode()], [memory.fd])
     copies = {
-        Way.IN: (memory.address, host, total_bytes),
-        Way.OUT: (host + input_bytes, memory.address + input_bytes, total_bytes - input_bytes),
+        Direction.IN: (memory.address, host, total_bytes),
+        Direction.OUT: (host + input_bytes, memory.address + input_bytes, total_bytes - input_bytes),
     }
-    while way := channel.recv(1):
-        target, source, size = copies[Way(way)]
+    while direction := channel.recv(1):
+        target, source, size = copies[Direction(direction)]
         if vendor == HOST:
             driver.copy(target, source, size)
         else:
             driver.call("Memcpy", ctypes.c_void_p(target), ctypes.c_void_p(source), ctypes.c_size_t(size), EITHER_WAY)
         driver.synchronize()
-        channel.send(way)
+        channel.send(direction)
 
 
 if __name__ == "__main__":

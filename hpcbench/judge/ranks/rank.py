@@ -9,18 +9,17 @@ from pathlib import Path
 from hpcbench.core.grade import Source
 from hpcbench.core.terms import Isolation, RankNetwork
 from hpcbench.judge.bench import Bench
-from hpcbench.judge.compiling import LIBRARY
 from hpcbench.judge.cpu.arena import Arena
-from hpcbench.judge.cpu.worker import GIB, THREAD_BYTES, THREAD_VARIABLES, Worker, memory_limit
+from hpcbench.judge.cpu.worker import GIB, THREAD_BYTES, THREAD_VARIABLES, Worker, memory_limit, program_file
 from hpcbench.judge.gpu.cards import HOST
 from hpcbench.judge.gpu.toolchains import runtime_paths
 from hpcbench.judge.gpu.workers import DRIVER_FILES, HOST_MEMORY_GB
-from hpcbench.judge.languages import LANGUAGES
 from hpcbench.judge.ranks.checks import network_of
 from hpcbench.judge.ranks.placement import Spot
 from hpcbench.judge.ranks.pmi import Line
 from hpcbench.judge.ranks.porter import Porter
 from hpcbench.judge.ranks.runtimes import LAYOUT, Program, Wiring, interconnects, runtime_variables
+from hpcbench.judge.verdict import within_limits
 from hpcbench.sandbox.policy import MIB, Policy
 from hpcbench.sandbox.process import Process
 
@@ -36,11 +35,11 @@ class Rank(Worker):
         self.process.begin(limit_s)
 
     def check_limits(self) -> None:
-        with self._limits():
+        with within_limits():
             self.process.check_limits()
 
     def finish(self, limit_s: float, what: str) -> None:
-        with self._limits():
+        with within_limits():
             turn = self.process.finish()
         self._expect_stop(turn, limit_s, what)
 
@@ -49,11 +48,6 @@ class Rank(Worker):
 class Starting:
     process: Process
     line: Line
-
-
-def file_of(source: Source, folder: Path) -> Path:
-    toolchain = LANGUAGES[source.language]
-    return folder / (LIBRARY if toolchain.compiler else toolchain.filename)
 
 
 @contextmanager
@@ -71,8 +65,7 @@ def start_rank(
     toolkit, grading, threads = bench.toolkit, bench.grading, len(spot.cores)
     network = network_of(grading, bench.isolation)
     devices = interconnects() if network is RankNetwork.OPEN else ()
-    numbers = (*arena.fds, arena.input_bytes, arena.total_bytes - arena.input_bytes)
-    command = [*program.command, str(file_of(source, folder)), arena.kernel.id, *map(str, numbers)]
+    command = [*program.command, *arena.worker_arguments(program_file(source, folder))]
     command += ["none" if bench.isolation is Isolation.NONE else network, *program.preloads]
     with closing(Line()) as line:
         identity = {"PMI_FD": line.theirs.fileno(), "PMI_RANK": spot.rank, "PMI_SIZE": grading.ranks}

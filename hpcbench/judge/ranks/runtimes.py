@@ -1,8 +1,6 @@
 """The program that a rank runs, with its environment: MPI for a compiled language, torch.distributed for Python."""
 
 import os
-import shutil
-import threading
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,9 +13,9 @@ from hpcbench.judge.gpu.inside import driver
 from hpcbench.judge.languages import LANGUAGES
 from hpcbench.judge.machine import find_compiler
 from hpcbench.judge.ranks.mpi import find_mpi
-from hpcbench.judge.toolkit import NATIVE, Toolkit, installation
+from hpcbench.judge.toolkit import AS_LIBRARY, NATIVE, Toolkit, installation
 from hpcbench.judge.verdict import Fault
-from hpcbench.sandbox.sandbox import SOURCES, compile_trusted
+from hpcbench.sandbox.sandbox import SOURCES
 
 OWN = Path(__file__).with_name("native")
 SEAL = SOURCES[0].with_name("seal.c")
@@ -49,23 +47,19 @@ class Runtimes:
     """Built on first use, in the toolkit's folder."""
 
     def __init__(self, toolkit: Toolkit) -> None:
-        self.toolkit, self._lock = toolkit, threading.Lock()
+        self.toolkit = toolkit
 
     def program(self, source: Source) -> Program:
-        folder, compiler = self.toolkit.folder, find_compiler(source.language)
+        toolkit, compiler = self.toolkit, find_compiler(source.language)
         if compiler is None:
-            script, library = folder / "dist_worker.py", folder / "dist_worker.so"
-            with self._lock:
-                if not script.exists():
-                    compile_trusted(library, NATIVE / "worker.c", SEAL, "-fPIC", "-shared", "-ldl")
-                    shutil.copy(driver.__file__, folder / "dist_driver.py")
-                    shutil.copy(OWN / script.name, script)
-            python, links, own = self.toolkit.interpreter(tuple(sorted({"torch", "numpy", *source.libraries})))
+            library = toolkit.compiled("dist_worker.so", NATIVE / "worker.c", SEAL, *AS_LIBRARY)
+            toolkit.copied(NATIVE / "python_worker.py")
+            toolkit.copied(Path(driver.__file__), "dist_driver.py")
+            python, links, own = toolkit.interpreter(tuple(sorted({"torch", "numpy", *source.libraries})))
+            script = toolkit.copied(OWN / "dist_worker.py")
             return Program((*python, str(script), str(library), str(links)), (), own, own)
-        plain, mpi, worker = find_mpi(Language.C), find_mpi(source.language), folder / "mpi_worker"
-        with self._lock:
-            if not worker.exists():
-                compile_trusted(worker, OWN / "mpi_worker.c", SEAL, "-rdynamic", *plain.flags, "-ldl")
+        plain, mpi = find_mpi(Language.C), find_mpi(source.language)
+        worker = toolkit.compiled("mpi_worker", OWN / "mpi_worker.c", SEAL, "-rdynamic", *plain.flags, "-ldl")
         asked = [name for name in source.libraries if name not in LANGUAGES[source.language].given_libraries]
         preloads = (*mpi.libraries, *(f"lib{name}.so" for name in asked))
         return Program((str(worker),), preloads, (*installation(compiler), *plain.readable, *mpi.readable))

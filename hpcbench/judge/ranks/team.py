@@ -7,12 +7,11 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 
 from hpcbench.core.grade import Source
-from hpcbench.judge.arrays import Arrays
 from hpcbench.judge.bench import Bench
 from hpcbench.judge.config import Peers
 from hpcbench.judge.cpu.arena import Arena
 from hpcbench.judge.cpu.worker import START_LIMIT_S
-from hpcbench.judge.lanes import hold, read_cpu
+from hpcbench.judge.lanes import Lane, hold, read_cpu
 from hpcbench.judge.ranks.links import Nodes, Remote
 from hpcbench.judge.ranks.node import Node
 from hpcbench.judge.ranks.placement import Spot, place, ranks_per_node
@@ -41,7 +40,7 @@ class Deployment:
 
     nodes: Nodes
     spots: list[list[Spot]]  # by node
-    cores: tuple[int, ...]  # all that ranks use on the judge's machine
+    lane: Lane  # widened to all the cores that ranks use on the judge's machine
     whole: Whole
     bench: Bench
     sides: Iterator[int]
@@ -68,20 +67,17 @@ def deploy(
             for address, own in zip(addresses, spots, strict=True)
         ]
         nodes.each("open", [(*shared, *own) for own in zip(spots, wirings, strict=True)])
-        here = (
-            spot for offer, own in zip(offers, spots, strict=True) if offer.machine == offers[0].machine for spot in own
-        )
-        cores = tuple(dict.fromkeys((*lane.cores, *(core for spot in here for core in spot.cores))))
-        arrays = stack.enter_context(closing(Arrays(bench.toolkit.routines, lane.cores)))
-        whole = stack.enter_context(closing(Whole(gathered, sizes, arrays)))
-        yield Deployment(nodes, spots, cores, whole, bench, itertools.count())
+        here = (own for offer, own in zip(offers, spots, strict=True) if offer.machine == offers[0].machine)
+        cores = tuple(dict.fromkeys((*lane.cores, *(core for own in here for spot in own for core in spot.cores))))
+        whole = stack.enter_context(closing(Whole(gathered, sizes, bench.toolkit.routines, lane.cores)))
+        yield Deployment(nodes, spots, replace(lane, cores=cores), whole, bench, itertools.count())
 
 
 class Team:
     def __init__(self, deployment: Deployment, source: Source, program: bytes) -> None:
         self._deployment, self._nodes, self._side = deployment, deployment.nodes, next(deployment.sides)
         start = time.perf_counter_ns()
-        with hold(deployment.cores, alone=False):
+        with hold(deployment.lane.cores, alone=False):
             self._nodes.all("start", self._side, source)
             entries = first_entries(len(deployment.spots), len(deployment.spots[0]))
             while known := list(filter(None, self._nodes.all("join", self._side, entries, limit_s=START_LIMIT_S))):
@@ -119,7 +115,7 @@ class Team:
         """One clock, from before the first rank is thawed until the last is known to be frozen."""
         with ExitStack() as stack:
             if not timed:  # else the caller holds them. On shared cores each message would wait for a time slice.
-                stack.enter_context(hold(self._deployment.cores, alone=True))
+                stack.enter_context(hold(self._deployment.lane.cores, alone=True))
             start = time.perf_counter_ns()
             self._nodes.all("turn", self._side, limit_s, what, limit_s=limit_s)
             return time.perf_counter_ns() - start

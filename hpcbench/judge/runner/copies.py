@@ -19,9 +19,9 @@ from hpcbench.judge.bench import Bench, run_untimed
 from hpcbench.judge.compiling import check_disk
 from hpcbench.judge.lanes import hold
 from hpcbench.judge.runner.spec import REPORT, TASK, Spec, Step
-from hpcbench.judge.verdict import Refusal
+from hpcbench.judge.verdict import Refusal, within_limits
 from hpcbench.sandbox.policy import MIB, Policy
-from hpcbench.sandbox.process import SHOWN_BYTES, Event, LimitError, Turn
+from hpcbench.sandbox.process import SHOWN_BYTES, Event, Turn
 
 MOST_BYTES = 8 * MIB  # of what a step prints, and of its report
 MOST_MESSAGES = 1000
@@ -99,7 +99,7 @@ class TaskCopy:
         )
         program = ["/bin/bash", "-c", f"set -eo pipefail\ncd {TASK}\n{self._spec.commands[step].script}"]
         with bench.toolkit.sandbox.start(program, policy, bench.isolation, [channel]) as process:
-            try:
+            with within_limits(f"The {step} step"):
                 if step is Step.PERFORMANCE:
                     with hold(policy.cores, alone=True):
                         turn = process.turn(seconds)
@@ -107,8 +107,6 @@ class TaskCopy:
                 else:
                     turn = run_untimed(process, seconds)
                     process.kill()
-            except LimitError as error:
-                raise Refusal(Status.VIOLATION, f"The {step} step {error}.") from None
             output = process.output(most=MOST_BYTES)
         if step is Step.COMPILE:
             bench.clock.build += turn.ns

@@ -24,11 +24,12 @@ from hpcbench.judge.runner.interface import BASELINE
 from hpcbench.judge.runner.software import Software
 from hpcbench.judge.runner.spec import Step, initial_source, read_spec, task_folder
 from hpcbench.judge.seeds import Seeds
-from hpcbench.judge.verdict import Fault, Refusal
+from hpcbench.judge.verdict import Fault, Refusal, as_fault
 from hpcbench.kernels.manifest import Kernel, Sizes
 
 DEVICE_KERNEL = re.compile(r"\b__global__\b|^[ \t]*@[\w.]*\b(?:jit|kernel)\b", re.MULTILINE)
 PRINTED_STEPS_NS = (1000, 100, 10, 1)  # a runner prints milliseconds with three decimals or more
+INITIAL_FAILS = "The initial source fails its own runner"
 Traces = Mapping[Step, Trace]
 
 
@@ -64,7 +65,7 @@ class RunnerExaminer:
         with (
             hold_card(_card(kernel, bench) or NO_CARD),
             self._copy(kernel, None, bench) as initial,
-            _initial_at_fault(),
+            as_fault(INITIAL_FAILS),
         ):
             initial.run(Step.COMPILE)
             return round(geometric_mean(case.ns for case in _timed(initial, expected)))
@@ -92,13 +93,13 @@ class RunnerExaminer:
         """Its programs end with the sandbox."""
 
     def _in_turn(self, order: Order, candidate: TaskCopy, initial: TaskCopy, expected: Traces) -> list[Timing]:
-        with _initial_at_fault():
+        with as_fault(INITIAL_FAILS):
             initial.run(Step.COMPILE)
         timings, rng = [], self._seeds.rng("order", order.id)
         for round_ in range(1 if order.kind is Kind.SCORE else ROUNDS):
             first = rng.random() < 0.5
             ours = _timed(candidate, expected) if first else []
-            with _initial_at_fault():
+            with as_fault(INITIAL_FAILS):
                 theirs = _timed(initial, expected)
             timings += [
                 Timing(input=at, round=round_, sizes={}, baseline_ns=b.ns, candidate_ns=c.ns, candidate_first=first)
@@ -112,7 +113,7 @@ class RunnerExaminer:
         key = (kernel.folder, bench.grading, card and card.name)
         with self._locks.setdefault(key, threading.Lock()):
             if key not in self._initial:
-                with hold_card(card or NO_CARD), self._copy(kernel, None, bench) as initial, _initial_at_fault():
+                with hold_card(card or NO_CARD), self._copy(kernel, None, bench) as initial, as_fault(INITIAL_FAILS):
                     traces = {step: initial.run(step) for step in Step}
                     read_cases(traces[Step.PERFORMANCE], traces[Step.PERFORMANCE])
                 self._initial[key] = traces
@@ -173,11 +174,3 @@ def _timed(copy: TaskCopy, expected: Traces) -> list[Case]:
     trace = copy.run(Step.PERFORMANCE)
     check_like(Step.PERFORMANCE, trace, expected[Step.PERFORMANCE])
     return read_cases(trace, expected[Step.PERFORMANCE])
-
-
-@contextmanager
-def _initial_at_fault() -> Iterator[None]:
-    try:
-        yield
-    except Refusal as refusal:
-        raise Fault(f"The initial source fails its own runner. {refusal}") from None

@@ -19,9 +19,8 @@ from hpcbench.judge.languages import LANGUAGES
 from hpcbench.judge.machine import find_program
 from hpcbench.judge.packages import is_installed
 from hpcbench.judge.runner.spec import Spec
-from hpcbench.judge.toolkit import Toolkit, installation
+from hpcbench.judge.toolkit import AS_LIBRARY, Toolkit, installation
 from hpcbench.sandbox.policy import Policy
-from hpcbench.sandbox.sandbox import compile_trusted
 
 NATIVE = Path(__file__).with_name("native")
 COMPILERS = ("gcc", "g++", "gfortran", "as", "ld")
@@ -45,8 +44,7 @@ class Software:
             home = self._environments.get(packages) or _environment(toolkit, packages)
             self._environments[packages] = home
             policy = workers.policy(Stack(packages, flydsl=language is Language.FLYDSL), bench, folder)
-            if not (detours := toolkit.folder / "detours.so").exists():
-                compile_trusted(detours, NATIVE / "detours.c", "-fPIC", "-shared", "-ldl")
+        detours = toolkit.compiled("detours.so", NATIVE / "detours.c", *AS_LIBRARY)
         programs = [found for name in COMPILERS if (found := find_program(name))]
         readable = [found.resolve() for name in BUILDERS if (found := find_program(name))]
         variables = {name: value for name, value in os.environ.items() if name.startswith(PASSED_ON)}
