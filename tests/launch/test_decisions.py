@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from hpcbench.core.errors import UserError
 from hpcbench.core.paths import JobPaths
 from hpcbench.core.settings import Conditions, Operations
 from hpcbench.core.setup import Setup
@@ -77,6 +78,16 @@ def test_gpus_are_chosen_at_one_layer_among_those_granted(vendor, name):
     variables = gpu_variables([1, 2], Operations(gpus_per_node=8, gpu_vendor=vendor), given)
     assert {key: value for key, value in variables.items() if value is not None} == {name: "5,6"}
     assert variables.keys() >= given.keys()
+
+
+def test_a_choice_of_gpus_in_the_shell_is_kept_to(monkeypatch, tmp_path):
+    two = Operations(gpus_per_node=2)
+    monkeypatch.setattr("hpcbench.launch.node.environment.NVIDIA_DRIVER", tmp_path / "driver")
+    assert gpu_variables([1], two, {"HIP_VISIBLE_DEVICES": "6,7"})["ROCR_VISIBLE_DEVICES"] == "7"
+    (tmp_path / "driver").touch()
+    assert gpu_variables([1], two, {"CUDA_VISIBLE_DEVICES": "6,7"})["CUDA_VISIBLE_DEVICES"] == "7"
+    with pytest.raises(UserError, match="need 2 GPUs, and see 1"):
+        gpu_variables([1], two, {"CUDA_VISIBLE_DEVICES": "6"})
 
 
 def spec(**fields):

@@ -9,7 +9,7 @@ import sympy
 from dace.transformation.auto import auto_optimize
 
 from hpcbench.agents.compilers.lowering import fixed_sizes, import_reference, may_refuse, symbolic
-from hpcbench.agents.compilers.running import fill
+from hpcbench.core.templates import fill
 from hpcbench.kernels.manifest import Kernel
 
 HEADERS = Path(dace.__file__).parent / "runtime" / "include"
@@ -38,6 +38,7 @@ def lower(kernel: Kernel, signature: str) -> str:
         if unknown := {*at_start, *at_call[1:]} - {*kernel.manifest.args, *symbols}:
             raise ValueError(f"DaCe's code needs values that are no arguments: {', '.join(sorted(unknown))}")
     return _with_headers(code, HEADERS, set()) + fill(
+        __file__,
         "dace_entry.cpp",
         signature=signature,
         at_start=", ".join(at_start),

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 from hpcbench.agents.compilers.base import Compiler
-from hpcbench.agents.compilers.running import fill, submit_text, unsupported
+from hpcbench.agents.compilers.running import submit_text, unsupported
 from hpcbench.agents.task import Task
 from hpcbench.core.grade import Source
+from hpcbench.core.templates import fill
 from hpcbench.core.terms import Device, Language, Status
 from hpcbench.kernels.compiled import under_torch_compile
 
@@ -18,7 +19,7 @@ class Numba:
 
     def __call__(self, task: Task) -> None:
         told = task.description
-        text = f"{told.start}\n\n{fill('numba.py', kernel=told.kernel, parallel=self.parallel)}"
+        text = f"{told.start}\n\n{fill(__file__, 'numba.py', kernel=told.kernel, parallel=self.parallel)}"
         _submit(task, text, ("scipy",) if "scipy" in told.allowed_libraries else ())
 
 

@@ -7,7 +7,6 @@ import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from string import Template
 
 import psutil
 
@@ -66,10 +65,6 @@ def translate(task: Task, name: str, command: Sequence[str], text: str) -> str:
         if code or not (folder / "result").exists():
             raise unsupported(f"{name}: {said or 'it wrote no file'}")
         return (folder / "result").read_text(encoding="utf-8")
-
-
-def fill(template: str, **values: object) -> str:
-    return Template((Path(__file__).with_name("templates") / f"{template}.template").read_text()).substitute(values)
 
 
 def submit_text(task: Task, text: str) -> Grade | None:

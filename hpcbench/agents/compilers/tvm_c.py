@@ -12,9 +12,10 @@ import tvm
 from tvm import s_tir, te, tirx
 
 from hpcbench.agents.compilers.lowering import fixed_sizes, import_reference, may_refuse, symbolic
-from hpcbench.agents.compilers.running import as_c, fill
+from hpcbench.agents.compilers.running import as_c
 from hpcbench.agents.compilers.tvm_numpy.array import Array, as_array, integer, scalar, wide
 from hpcbench.agents.compilers.tvm_numpy.functions import MAKERS
+from hpcbench.core.templates import fill
 from hpcbench.kernels.dtypes import is_real
 from hpcbench.kernels.manifest import Intent, Kernel
 
@@ -124,6 +125,7 @@ def _entry(kernel: Kernel, signature: str, given: list[str], copied: list[str]) 
     passed = [described(name, f"tvm_old_{name}" if name in copied else name) for name in given]
     before = [f"void *tvm_old_{n} = tvm_copy({n}, sizeof *{n} * {' * '.join(shape(n))});" for n in copied]
     return fill(
+        __file__,
         "tvm_entry.c",
         signature=signature,
         before=" ".join(before),

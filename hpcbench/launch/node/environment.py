@@ -8,18 +8,30 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from hpcbench.core.errors import UserError
 from hpcbench.core.settings import Environment, Operations
 from hpcbench.launch.node.live import Post
 
 GPU_VARIABLES = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
+NVIDIA_DRIVER = Path("/dev/nvidiactl")
+
+
+def gpu_vendor(operations: Operations) -> str:
+    """Called on the node, whose driver tells where the settings do not."""
+    return operations.gpu_vendor or ("nvidia" if NVIDIA_DRIVER.exists() else "amd")
 
 
 def gpu_variables(indexes: Sequence[int], operations: Operations, given: Mapping[str, str]) -> dict[str, str | None]:
     """Shows a seat only its GPUs. The variables stack, so one is set and the others are unset (None)."""
     if not operations.gpus_per_node:
         return {}
-    name = "CUDA_VISIBLE_DEVICES" if operations.gpu_vendor == "nvidia" else "ROCR_VISIBLE_DEVICES"
-    granted = given[name].split(",") if given.get(name) else list(map(str, range(operations.gpus_per_node)))
+    name = "CUDA_VISIBLE_DEVICES" if gpu_vendor(operations) == "nvidia" else "ROCR_VISIBLE_DEVICES"
+    chosen = given.get(name) or (name == "ROCR_VISIBLE_DEVICES" and given.get("HIP_VISIBLE_DEVICES"))
+    granted = chosen.split(",") if chosen else list(map(str, range(operations.gpus_per_node)))
+    if indexes and max(indexes) >= len(granted):
+        raise UserError(
+            f"the roles need {max(indexes) + 1} GPUs, and see {len(granted)}. Check gpus_per_node and {name}"
+        )
     return dict.fromkeys(GPU_VARIABLES) | {name: ",".join(granted[index] for index in indexes)}
 
 
@@ -77,7 +89,7 @@ def wrap(
 def _container(image: Path, mounts: Sequence[str], operations: Operations, post: Post) -> list[str]:
     if operations.container_runtime == "apptainer":
         # /dev is bound anyway. --rocm would also put the host's ROCm libraries over the image's.
-        gpus = ["--nv"] if post.seat.gpus and operations.gpu_vendor == "nvidia" else []
+        gpus = ["--nv"] if post.seat.gpus and gpu_vendor(operations) == "nvidia" else []
         return ["apptainer", "exec", *gpus, *(f"--bind={mount}" for mount in mounts), str(image)]
     # A nested step does not inherit the CPU count or the affinity, and waits for ever without --overlap.
     cpus = [f"--cpus-per-task={count}"] if (count := os.environ.get("SLURM_CPUS_PER_TASK")) else []

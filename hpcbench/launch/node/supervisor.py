@@ -9,6 +9,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from hpcbench.core.errors import UserError
 from hpcbench.core.files import publish, publish_once, read_record
 from hpcbench.core.paths import JobPaths
 from hpcbench.core.record import now_ms
@@ -84,6 +85,8 @@ class _Supervisor:
                     self._report()
                 time.sleep(TICK_S)
             halt = found
+        except UserError as error:
+            halt = Halt(Cause.NODE, f"{self.allocation.node}: {error}")
         except OSError as error:
             halt = Halt(Cause.NODE, f"{self.allocation.node}: {error}")
             raise

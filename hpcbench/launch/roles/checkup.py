@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import publish, read_record
 from hpcbench.core.terms import Engine, Role
-from hpcbench.launch.node.environment import python_of, wrap
+from hpcbench.launch.node.environment import gpu_vendor, python_of, wrap
 from hpcbench.launch.node.live import Address, Post
 from hpcbench.launch.node.versions import role_facts
 from hpcbench.launch.prepare import checks
@@ -78,7 +78,7 @@ def _shell(post: Post, spec: JobSpec, line: str) -> str:
 
 
 def _gpus(post: Post, spec: JobSpec) -> dict[str, str]:
-    found = int(_shell(post, spec, COUNT_GPUS[spec.setup.operations.gpu_vendor or "amd"]).split()[-1])
+    found = int(_shell(post, spec, COUNT_GPUS[gpu_vendor(spec.setup.operations)]).split()[-1])
     if found < len(post.seat.gpus):
         raise UserError(f"the role needs {len(post.seat.gpus)} GPUs and sees {found}.")
     return {"gpus": str(found)}
