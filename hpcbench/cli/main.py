@@ -6,6 +6,7 @@ import importlib
 import io
 import os
 import sys
+from typing import Annotated
 
 import typer
 
@@ -41,6 +42,7 @@ def build_app(command: str | None = None) -> typer.Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
+    app.callback()(_options)
     parts = []
     for module, attribute, group in COMMANDS:
         parts.append((getattr(importlib.import_module(module), attribute), group))
@@ -48,8 +50,26 @@ def build_app(command: str | None = None) -> typer.Typer:
             parts = parts[-1:]
             break
     for part, group in parts:
+        for each in part.registered_commands:  # a list of commands wraps a given summary, and cuts its own short
+            each.short_help = str(each.callback.__doc__).partition(". ")[0].partition("\n")[0].rstrip(".") + "."
         app.add_typer(part, name=group)
     return app
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"hpcbench {version('hpcbench')}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 def _names(part: typer.Typer) -> list[str]:

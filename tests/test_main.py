@@ -1,0 +1,19 @@
+"""What `hpcbench` shows before any command is chosen."""
+
+import tomllib
+
+from typer.testing import CliRunner
+
+from hpcbench.cli.main import build_app
+from tests.support import ROOT
+
+
+def test_version_is_the_projects():
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert CliRunner().invoke(build_app(), ["--version"]).output == f"hpcbench {version}\n"
+
+
+def test_help_cuts_no_summary_short():
+    listed = CliRunner().invoke(build_app(), ["--help"]).output.partition("Commands:")[2]
+    assert "where each setting came from." in " ".join(listed.split())
+    assert "..." not in listed
