@@ -58,7 +58,7 @@ class Lab:
             self.write(f"{folder}/reference.c", source(kernel))
         self.write("tags/tiny.txt", "\n".join(KERNELS))
         self.write("envs/studies.yaml", "tiny: {title: Tiny}")
-        self.write("layers/common.env", "THREADS=1\nBUDGET_TIME=40s\n")
+        self.write("layers/common.env", "THREADS=1\nBUDGET_TIME=40s\nCHECK_KERNELS=false\n")
         self.script(solves)
 
     def write(self, name, text):

@@ -73,8 +73,7 @@ def submit(
     _show_submitted(submitted, waits=waits, as_json=as_json)
     check_step(submitted.step)
     if waits:
-        complete = follow(submitted.run, to_stderr=as_json)
-        report_run(submitted.run, as_json)
+        complete = follow(submitted.run, to_stderr=as_json, report=lambda: report_run(submitted.run, as_json))
         raise typer.Exit(0 if complete else 1)
 
 

@@ -76,9 +76,10 @@ def live_status(run: RunPaths, out: "Console", *, hours: bool) -> Iterator[Calla
                     for s in status.setups
                     if s.solved + s.failed
                 }
+                now |= {s.setup: s.why for s in status.setups if s.why.startswith("paused")}
                 now |= {f"{p.name} pass": f"{p.done} of {p.kernels} kernels" for p in status.passes if p.done}
                 for name in (name for name in now if now[name] != lines.get(name)):
-                    out.print(f"{name}: {now[name]}")
+                    out.print(f"{name}: {now[name]}", soft_wrap=True)
                 lines.update(now)
             return status.state == "running"
 
@@ -91,8 +92,15 @@ def check_step(step: "Step") -> None:
         raise UserError(f"{step.refusal}\n{step.deferred} job(s) were not queued. {later} again sends only those.")
 
 
-def follow(run: RunPaths, *, to_stderr: bool) -> bool:
-    """Shows progress until the run has no more jobs, and returns whether it is complete."""
+def way_on(status: RunStatus) -> str:
+    """What to do about a run that has stopped."""
+    if any(each.abandoned for each in status.setups):
+        return "Submit again to go on, with a higher MAX_RERUNS for the abandoned slots."
+    return "Submit again to go on."
+
+
+def follow(run: RunPaths, *, to_stderr: bool, report: Callable[[], None] = lambda: None) -> bool:
+    """Shows progress until the run has no more jobs, and returns whether it is complete. If not, why is said last."""
     from hpcbench.launch.waves import control
 
     out, local = console(stderr=to_stderr), read_plan(run).operations.executor == "local"
@@ -110,8 +118,12 @@ def follow(run: RunPaths, *, to_stderr: bool) -> bool:
             file=sys.stderr,
         )
         raise typer.Exit(INTERRUPTED_EXIT) from None
-    if (status := run_status(run)).state != "complete":
-        print(
-            f"{status_view(status, hours=False)}\n\n{run.name} is not complete. Submit again to go on.", file=sys.stderr
-        )
+    try:
+        report()
+    finally:
+        if (status := run_status(run)).state != "complete":
+            sys.stdout.flush()
+            print(
+                f"\n{status_view(status, hours=False)}\n{run.name} is not complete. {way_on(status)}", file=sys.stderr
+            )
     return status.state == "complete"

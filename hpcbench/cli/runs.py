@@ -51,7 +51,7 @@ def status(
     as_json: JsonOption = False,
 ) -> None:
     """Show each setup's slots, why any are owed, and its node-hours."""
-    from hpcbench.cli.progress import live_status, status_view
+    from hpcbench.cli.progress import live_status, status_view, way_on
     from hpcbench.core.paths import Workspace
     from hpcbench.launch.waves.status import run_status
 
@@ -64,7 +64,7 @@ def status(
     if as_json:
         print_json(found.model_dump(mode="json"))
         return
-    hint = " Submit again to go on." if found.state == "stopped" else ""
+    hint = f" {way_on(found)}" if found.state == "stopped" else ""
     print(f"{found.run} is {found.state}.{hint}\n{status_view(found, hours=True)}")
     if jobs:
         shown = table("job", ">id", ">nodes", "state", "cause")

@@ -164,3 +164,4 @@ class Operations(Record):
     pause_after: int = Field(3, ge=0)
     max_node_hours: float | None = Field(None, gt=0)
     closing: bool = True
+    check_kernels: bool = True

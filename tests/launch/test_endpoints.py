@@ -47,7 +47,11 @@ def test_a_missing_or_wrong_key_stops_the_setup_at_once(lab, server):
     assert "MY_KEY, which is not set" in lab.submit(code=2)
 
     lab.env["MY_KEY"] = "a-wrong-secret"
-    assert "The key is wrong" in " ".join(lab.submit(code=1).split())
+    assert "The key is wrong" in lab.submit(code=2)
+    assert lab.run is None
+
+    lab.experiment(models="m", inference={"env": "A=1"})  # now only the job can tell
+    assert "The key is wrong" in lab.submit(code=1).splitlines()[-2]
     assert (list(lab.jobs()), set(lab.answers().outcome)) == (["x-m-c.wave1"], {"owed"})
     assert "a-wrong-secret" not in lab.logs()
 

@@ -23,14 +23,14 @@ from hpcbench.core.terms import Engine, Role
 from hpcbench.core.text import last_words
 from hpcbench.core.units import format_duration
 from hpcbench.launch.node.environment import python_of, wrap
-from hpcbench.launch.node.frozen import endpoint_key, frozen_python, role_token
+from hpcbench.launch.node.frozen import frozen_python, role_token
 from hpcbench.launch.node.live import Facts, Post, Rendezvous
 from hpcbench.launch.node.processes import describe_exit, spawn
 from hpcbench.launch.node.versions import ROCM_VERSION, role_facts
 from hpcbench.launch.prepare.downloads import find_weights, revision_of
 from hpcbench.launch.roles import RoleFailure
 from hpcbench.launch.serving.engines import Replica, server_of
-from hpcbench.launch.serving.readiness import Nonsense, NotAnswering, ReadyCheck
+from hpcbench.launch.serving.readiness import Nonsense, NotAnswering, ReadyCheck, endpoint_check
 from hpcbench.launch.serving.script import IMPLEMENTATION
 from hpcbench.store.jobs import JobSpec
 
@@ -50,17 +50,18 @@ def run(post: Post, spec: JobSpec) -> None:
 
 
 def _check_endpoint(post: Post, spec: JobSpec) -> None:
-    conditions, operations = spec.setup.conditions, spec.setup.operations
-    url, model_id = str(conditions.base_url).rstrip("/"), str(conditions.model_id)
-    publish(post.file("facts"), Facts(facts={"engine": "endpoint", "model_id": model_id, "base_url": url}))
+    operations = spec.setup.operations
     first = spec.may_pause and operations.executor == "local"
     with httpx.Client() as http:
-        ready = ReadyCheck(http, url, model_id, endpoint_key(operations), APIS[api_of(spec.setup.harness)])
+        ready = endpoint_check(http, spec.setup)
+        facts = {"engine": "endpoint", "model_id": ready.model_id, "base_url": ready.url}
+        publish(post.file("facts"), Facts(facts=facts))
         try:
             _await_ready(ready, spec, FIRST_CONTACT_S if first else operations.failover_timeout, 1, lambda: None)
         except RoleFailure as failure:
-            raise UserError(f"{failure}. Start the server, or correct BASE_URL.") if first else failure from None
-    post.announce(url)
+            advice = "Start the server, or give another BASE_URL with --new"
+            raise UserError(f"{failure}. {advice}.") if first else failure from None
+    post.announce(ready.url)
 
 
 def _serve(post: Post, spec: JobSpec) -> None:

@@ -8,8 +8,11 @@ from typing import Any
 
 import httpx
 
-from hpcbench.agents.meter.apis import Api, Reply
-from hpcbench.core.errors import UserError
+from hpcbench.agents.meter.apis import APIS, Api, Reply
+from hpcbench.agents.optimizers import api_of
+from hpcbench.core.errors import UserError, suggest
+from hpcbench.core.setup import Setup
+from hpcbench.launch.node.frozen import endpoint_key
 
 QUESTION = "What is 17 + 25? Answer with the number alone."
 ANSWER = re.compile(r"\b42\b")
@@ -21,6 +24,7 @@ TOOL = {
 }
 ROOM_TO_THINK = 2048  # tokens: a reasoning model thinks before it answers
 ROOM_TO_REPLY = 16
+GLANCE_S = 10  # a server that refuses does so at once
 TRIES = 3  # a sampled answer can be off once
 
 
@@ -56,6 +60,21 @@ class ReadyCheck:
         ):
             raise Nonsense("the server parsed no tool call. Check TOOL_PARSER, or set READY_CHECK=answer.")
 
+    def check_names(self) -> None:
+        """Raises UserError if the server refuses the key, the model or the path. An outage passes."""
+        listed: list[str] = []
+        with contextlib.suppress(httpx.HTTPError, ValueError, LookupError, TypeError):
+            answer = self.http.get(f"{self.url}/models", headers=self.api.headers(self.url, self.key), timeout=GLANCE_S)
+            listed = [str(each["id"]) for each in answer.json()["data"]]
+        if self.model_id in listed:
+            return
+        try:
+            self.run("reply", GLANCE_S)  # many servers answer to names that they do not list
+        except NotAnswering:
+            return
+        except UserError as error:
+            raise UserError(f"{error} {suggest(self.model_id, listed)}" if listed else str(error)) from None
+
     def _ask(self, text: str, room: int, timeout: float, **more: Any) -> Reply:
         body = {"model": self.model_id, "messages": [{"role": "user", "content": text}], **self.api.limit(room), **more}
         headers = self.api.headers(self.url, self.key)
@@ -65,17 +84,21 @@ class ReadyCheck:
             raise NotAnswering(f"{self.url} does not answer ({str(error) or type(error).__name__})") from None
         said = f"{self.url} answered HTTP {response.status_code}: {response.text.replace(self.key, '[key]')[:300]}"
         if response.status_code in (401, 403):
-            raise UserError(f"{said}\nThe key is wrong. API_KEY_ENV names the variable that holds it.")
+            raise UserError(f"{said}\nThe key is wrong or missing. API_KEY_ENV names the variable that holds it.")
         if response.is_server_error or response.status_code in (408, 429):
             raise NotAnswering(said)
         reply = Reply()
         with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
             self.api.read(response.json(), reply)
         if not reply.finish:
-            raise UserError(
-                f"{said}\nCheck MODEL_ID, TOOL_PARSER, and that BASE_URL ends in /v1 and has {self.api.path}."
-            )
+            suspects = "TOOL_PARSER" if "tools" in more else "MODEL_ID"
+            raise UserError(f"{said}\nCheck {suspects}, and that BASE_URL ends in /v1 and has {self.api.path}.")
         return reply
+
+
+def endpoint_check(http: httpx.Client, setup: Setup) -> ReadyCheck:
+    url, model_id = str(setup.conditions.base_url).rstrip("/"), str(setup.conditions.model_id)
+    return ReadyCheck(http, url, model_id, endpoint_key(setup.operations), APIS[api_of(setup.harness)])
 
 
 def _calls_add(reply: Reply) -> bool:

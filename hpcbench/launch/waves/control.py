@@ -15,6 +15,7 @@ from hpcbench.launch.locking import locked
 from hpcbench.launch.planning.preflight import check_one_judge, obstacles
 from hpcbench.launch.planning.proposal import Proposal
 from hpcbench.launch.planning.reconcile import reconcile
+from hpcbench.launch.planning.trials import try_out
 from hpcbench.launch.serving.sharing import Servers, serves
 from hpcbench.launch.waves.endings import settle_ended, states_of, stop_jobs
 from hpcbench.launch.waves.freeze import freeze, new_folder
@@ -41,6 +42,8 @@ def submit(workspace: Workspace, proposal: Proposal, *, redo: Sequence[str] = ()
     experiment = proposal.plan.experiment
     if found := obstacles(proposal.plan.setups, proposal.plan.system):
         raise UserError("\n".join(found).replace("hpcbench prepare", f"hpcbench prepare {experiment}"))
+    newest = None if new else workspace.newest_run(experiment)
+    try_out(proposal, read_plan(newest) if newest else None)  # it can take long, so outside the lock
     with locked(workspace.experiment_lock(experiment)):
         run = None if new else workspace.newest_run(experiment)
         if redo and not run:
