@@ -1,7 +1,6 @@
 """Every setting, in two groups: conditions can change a result, operations cannot. docs/settings.md lists them."""
 
 import re
-import shlex
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
@@ -9,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 from hpcbench.core.grade import Grading
 from hpcbench.core.record import Record
 from hpcbench.core.terms import Engine, Isolation, Role, StartFrom, SubmissionMode
-from hpcbench.core.units import Count, Duration, Line, Many, Name, Words
+from hpcbench.core.units import Count, Duration, Line, Many, Name, Words, split_words
 
 VARIABLE = r"[A-Za-z_][A-Za-z0-9_]*"
 
@@ -17,7 +16,7 @@ VARIABLE = r"[A-Za-z_][A-Za-z0-9_]*"
 def parse_variables(value: Any) -> Any:
     """A mapping, or text such as `A=1 B="two words"`."""
     if isinstance(value, str):
-        words = shlex.split(value)
+        words = split_words(value)
         if stray := [word for word in words if "=" not in word]:
             raise ValueError(f'"{stray[0]}" is not NAME=VALUE')
         value = dict(word.split("=", 1) for word in words)
@@ -33,7 +32,7 @@ def check_sbatch_options(options: tuple[str, ...]) -> tuple[str, ...]:
     for option in options:
         if not (match := re.fullmatch(r"--([a-z][a-z-]*)(=[^']+)?", option)):
             raise ValueError(f'write "{option}" in the long form, --name or --name=value')
-        if match[1] in own.split():
+        if any(name.startswith(match[1]) for name in own.split()):  # sbatch takes any prefix
             raise ValueError(f"hpcbench sets --{match[1]} itself. See the settings in docs/settings.md")
     return options
 

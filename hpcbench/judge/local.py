@@ -9,7 +9,7 @@ from pathlib import Path
 
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import shown
-from hpcbench.core.grade import Grade, Grading, Source
+from hpcbench.core.grade import MAX_SOURCE_BYTES, Grade, Grading, Source
 from hpcbench.core.paths import Workspace
 from hpcbench.core.peaks import read_peaks
 from hpcbench.core.terms import Device, Kind
@@ -89,5 +89,7 @@ def grade_source(
     device: Device | None = None,
     workspace: Path | str | None = None,
 ) -> Grade:
+    if len(source.source.encode()) > MAX_SOURCE_BYTES:
+        raise UserError(f"the source is larger than the limit of {MAX_SOURCE_BYTES:,} bytes. Shorten it.")
     with local_judge([kernel], grading, device or kernel.device(source.language), workspace) as judge:
         return judge.grade(kernel, source, kind)

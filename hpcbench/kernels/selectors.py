@@ -1,17 +1,20 @@
 """Finding kernels by id, track, tag, level or folder."""
 
+import os
 import re
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 
-from hpcbench.core.errors import UserError, unknown
-from hpcbench.core.files import read_record, read_text, shown
+from hpcbench.core.errors import UserError, quoted, unknown
+from hpcbench.core.files import read_record, read_text, shown, user_path
 from hpcbench.core.format import Versioned
 from hpcbench.core.paths import SuitePaths, Workspace
 from hpcbench.core.terms import Track
 from hpcbench.kernels.loading import load_kernel
 from hpcbench.kernels.manifest import Kernel
+
+MAX_TAG_DEPTH = 20
 
 
 class Catalog:
@@ -20,6 +23,7 @@ class Catalog:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._loaded: dict[Path, Kernel] = {}
+        self._tagged: dict[str, list[Kernel]] = {}  # or tags that share tags would take exponential time
 
     @cached_property
     def folders(self) -> dict[str, Path]:
@@ -58,12 +62,12 @@ class Catalog:
     def tag(self, tag: str, where: str = "") -> list[Kernel]:
         if tag not in self.tags:
             raise unknown("tag", tag, self.tags, where)
-        return _distinct(self._read_tag(tag, ()))
+        return list(self._read_tag(tag, ()))
 
     def _select(self, selector: str, where: str, base: Path, within: tuple[str, ...]) -> list[Kernel]:
         prefix = f"{where}: " if where else ""
         name, level = selector, None
-        if suffix := re.fullmatch(r"(.*)@lvl(\d+)", selector):
+        if suffix := re.fullmatch(r"(.*)@lvl(\d{1,9})", selector):
             name, level = suffix[1] or "all", int(suffix[2])
         if name in self.folders:
             kernels = [self._load(self.folders[name])]
@@ -73,11 +77,14 @@ class Catalog:
         elif name in within:
             raise UserError(f'{prefix}tag "{name}" includes itself. Remove this line.')
         elif name in self.tags:
+            if len(within) == MAX_TAG_DEPTH:
+                raise UserError(f"{prefix}tags include each other over {MAX_TAG_DEPTH} deep. List the kernels here.")
             kernels = self._read_tag(name, within)
-        elif name and ((folder := base / Path(name).expanduser()) / "manifest.yaml").is_file():
+        # Path.is_file would raise for a name that is too long.
+        elif name and os.path.isfile((folder := base / user_path(name)) / "manifest.yaml"):  # noqa: PTH113
             kernels = [self._load(folder)]
         elif "/" in name:
-            raise UserError(f"{prefix}{name} is not a kernel's folder: it has no manifest.yaml.")
+            raise UserError(f"{prefix}{quoted(name)} is not a kernel's folder: it has no manifest.yaml.")
         else:
             raise unknown("kernel", name, [*self.folders, *self.tags, *Track], where)
         kernels = [kernel for kernel in kernels if level in (None, kernel.manifest.level)]
@@ -87,13 +94,19 @@ class Catalog:
 
     def _read_tag(self, tag: str, within: tuple[str, ...]) -> list[Kernel]:
         """One selector a line. A folder is relative to the workspace."""
-        file, kernels = self.tags[tag], []
-        for number, line in enumerate(read_text(file).split("\n"), 1):
-            if selector := re.sub(r"(^|\s)#.*", "", line).strip():
-                kernels += self._select(selector, f"{shown(file)}:{number}", self._workspace.root, (*within, tag))
-        if not kernels:
-            raise UserError(f"{shown(file)}: the tag is empty. List one kernel a line.")
-        return kernels
+        if tag not in self._tagged:
+            file, lines = self.tags[tag], dict[str, int]()
+            for number, line in enumerate(read_text(file).split("\n"), 1):
+                if line and (selector := re.sub(r"(^|\s)#.*", "", line).strip()):
+                    lines.setdefault(selector, number)
+            if not lines:
+                raise UserError(f"{shown(file)}: the tag is empty. List one kernel a line.")
+            self._tagged[tag] = _distinct(
+                kernel
+                for selector, number in lines.items()
+                for kernel in self._select(selector, f"{shown(file)}:{number}", self._workspace.root, (*within, tag))
+            )
+        return self._tagged[tag]
 
     def _load(self, folder: Path) -> Kernel:
         if folder not in self._loaded:

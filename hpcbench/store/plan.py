@@ -1,5 +1,7 @@
 """plan.json: what a run set out to measure. Every denominator comes from here."""
 
+from pydantic import NonNegativeFloat
+
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import read_record, shown
 from hpcbench.core.format import Versioned
@@ -30,9 +32,9 @@ class Pair(Record):
 class CostCard(Record):
     """The weight of each kind of token."""
 
-    fresh: float
-    cached: float
-    output: float
+    fresh: NonNegativeFloat
+    cached: NonNegativeFloat
+    output: NonNegativeFloat
 
 
 class Plan(Versioned):

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from hpcbench.analysis.study import Study
 from hpcbench.core.document import Document, Keys, read_yaml, validate
@@ -12,12 +12,14 @@ from hpcbench.core.errors import UserError, mistake_at, unknown
 from hpcbench.core.paths import Workspace
 from hpcbench.core.record import Record
 from hpcbench.core.terms import DEFAULT_HARNESS, DEFAULT_VARIANT, NO_PACKET, Device, Language
-from hpcbench.core.units import Many, Name, check_name
+from hpcbench.core.units import Many, Name, check_name, parse_count
 from hpcbench.kernels.selectors import Catalog
 from hpcbench.launch.planning.layers import Layer, yaml_layer
 
 Axis = Literal["model", "compiler", "optimizer", "language", "packet", "harness", "device", "variant"]
 MAX_REPEATS = 1000
+MAX_RULES = 200  # each is tried on every setup
+MAX_EXTENDS = 20
 
 
 class PairRule(Record):
@@ -38,9 +40,9 @@ class Matrix(Record):
     harnesses: Many[Name] = Field((DEFAULT_HARNESS,), min_length=1)
     devices: Many[Device] = ()
     variants: dict[Name, Any] = Field({DEFAULT_VARIANT: None}, min_length=1)
-    exclude: Many[dict[Axis, Many[str]]] = ()
-    repeats: int = Field(1, ge=1, le=MAX_REPEATS)
-    pairs: Many[PairRule] = ()
+    exclude: Many[dict[Axis, Annotated[Many[str], Field(min_length=1)]]] = Field((), max_length=MAX_RULES)
+    repeats: Annotated[int, BeforeValidator(parse_count)] = Field(1, ge=1, le=MAX_REPEATS)
+    pairs: Many[PairRule] = Field((), max_length=MAX_RULES)
 
 
 @dataclass(frozen=True)
@@ -93,8 +95,12 @@ def _lineage(document: Document, name: str) -> list[str]:
     lineage: list[str] = []
     where, current = document.name, name
     while current is not None:
-        if not isinstance(current, str) or current not in document.data:
-            raise unknown("experiment", str(current), document.data, where)
+        if not isinstance(current, str):
+            raise UserError(f"{where}: name one experiment, without brackets.")
+        if current not in document.data:
+            raise unknown("experiment", current, document.data, where)
+        if len(lineage) > MAX_EXTENDS:
+            raise UserError(f"{where}: a chain of over {MAX_EXTENDS} `extends`. Extend the first one directly.")
         if current in lineage:
             raise UserError(f"{where}: experiments extend each other in a circle: {', '.join(lineage)}.")
         if not isinstance(document.data[current], dict):

@@ -14,6 +14,8 @@ from hpcbench.store.plan import Pair
 
 MAX_SETUPS = 10_000
 MAX_NAME = 200
+TASK_AXES: tuple[Axis, ...] = ("language", "device", "variant")
+WRITER_AXES: tuple[Axis, ...] = ("model", "compiler", "packet", "harness")
 
 
 def expand(experiment: Experiment) -> list[Identity]:
@@ -128,27 +130,21 @@ def _pairs_of(rule: PairRule, setups: Sequence[Identity]) -> list[Pair]:
     if rule.vary is None:
         both = {rule.treatment, rule.control} <= {setup.setup for setup in setups}
         return [Pair(treatment=str(rule.treatment), control=rule.control)] if both else []
-    groups: dict[tuple[str, ...], list[Identity]] = {}
+    by_writer = rule.vary in ("optimizer", "compiler")
+    same = [axis for axis in (*TASK_AXES, *(() if by_writer else WRITER_AXES)) if axis != rule.vary]
+    groups: dict[tuple[str | None, ...], list[Identity]] = {}
     for setup in setups:
         if _on(setup, rule.vary) is not None:
-            key = tuple(getattr(setup, axis) for axis in ("language", "device", "variant") if axis != rule.vary)
-            groups.setdefault(key, []).append(setup)
+            groups.setdefault(tuple(_on(setup, axis) for axis in same), []).append(setup)
     return [
         Pair(treatment=treatment.setup, control=control.setup, vary=rule.vary)
         for group in groups.values()
         for control in group
         if _on(control, rule.vary) == rule.control
         for treatment in group
-        if _on(treatment, rule.vary) != rule.control and _same_writer(treatment, control, rule.vary)
-    ]
-
-
-def _same_writer(one: Identity, other: Identity, vary: Axis) -> bool:
-    """Whether two setups agree on who writes the code and with which packet, apart from the varied axis."""
-    if vary in ("optimizer", "compiler"):
-        return one.packet == other.packet or not (one.model and other.model)  # a compiler takes no packet
-    axes: tuple[Axis, ...] = ("model", "compiler", "packet", "harness")
-    return all(_on(one, axis) == _on(other, axis) for axis in axes if axis != vary)
+        if _on(treatment, rule.vary) != rule.control
+        if not by_writer or treatment.packet == control.packet or not (treatment.model and control.model)
+    ]  # a compiler takes no packet, so it pairs with each
 
 
 def _why_no_pair(rule: PairRule, setups: Sequence[Identity], where: str) -> UserError:

@@ -16,6 +16,8 @@ if TYPE_CHECKING:  # `status` comes here, and reads no layers
 
 GPU_ENGINES = (Engine.VLLM, Engine.SGLANG)
 MAX_MARGIN_S = 120
+MAX_SEATS = 1024  # of one job
+MAX_SEAT_GPUS = 1024
 
 
 def margin(time_limit: float) -> float:
@@ -80,6 +82,11 @@ class _Seats:
         return 0 if one_node(self.operations) else 1 + max((seat.node for seat in self.seats), default=-1)
 
     def add(self, role: Role, node: int, gpus: int, workers: int = 0, lends_to: int | None = None) -> None:
+        if len(self.seats) == MAX_SEATS or gpus > MAX_SEAT_GPUS:
+            raise UserError(
+                f"a job would have over {MAX_SEATS:,} processes of its roles, or one with over {MAX_SEAT_GPUS:,} GPUs."
+                f" Lower the {role} role's nodes, replicas, ranks or GPUs."
+            )
         rank = sum(seat.role is role for seat in self.seats)
         taken = sum(len(seat.gpus) for seat in self.seats if seat.node == node)
         own = tuple(range(taken, taken + gpus))

@@ -5,12 +5,13 @@ import re
 import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 from hpcbench.core.document import read_yaml
 from hpcbench.core.errors import UserError, unknown
-from hpcbench.core.files import shown
+from hpcbench.core.files import read_text, shown
 from hpcbench.core.grade import Grading
 from hpcbench.core.paths import Workspace
 from hpcbench.core.settings import Environment, Operations
@@ -114,8 +115,11 @@ class Site:
 
     @cached_property
     def _key_variables_of_models(self) -> list[str]:
-        texts = (file.read_text(errors="replace") for file in self.workspace.layers.glob("*.env"))
-        return [name for text in texts for name in re.findall(r"API_KEY_ENV\W+(\w+)", text)]
+        names = []
+        for file in self.workspace.layers.glob("*.env"):
+            with suppress(UserError):  # a layer that is in use is read again, and refused there
+                names += re.findall(r"(?i:API_KEY_ENV)\W+(\w+)", read_text(file))
+        return names
 
     def _read_systems(self) -> dict[str, Layer]:
         local = [

@@ -1,5 +1,6 @@
 """Copying what a run's jobs read into its folder, so that later edits cannot reach them."""
 
+import re
 import secrets
 import shutil
 import stat
@@ -8,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from hpcbench.core.errors import UserError
+from hpcbench.core.errors import UserError, quoted
 from hpcbench.core.extensions import FROZEN, Extension
 from hpcbench.core.files import digest, publish, publish_once, shown
 from hpcbench.core.paths import STAMP_FORMAT, RunPaths
@@ -18,9 +19,10 @@ from hpcbench.launch.planning.proposal import Proposal, code_folders
 
 def new_folder(parent: Path, name: str) -> RunPaths:
     """`<name>-<stamp>` with a secret and a copy of hpcbench. Stamps are UTC, so they sort the same for everyone."""
-    if any(character in str(parent) for character in "%\\'\n"):
+    # Slurm and submitit read % and \ in a log's path, and a colon would split PYTHONPATH.
+    if found := re.search(r"[%\\:\x00-\x1f\udc80-\udcff]", str(parent)):
         raise UserError(
-            f"{shown(parent)}: Slurm cannot use a path with % \\ or '. Set HPCBENCH_RUNS to another folder."
+            f"{shown(parent)}: jobs cannot use a path with {quoted(found[0])}. Set HPCBENCH_RUNS to another folder."
         )
     moment = datetime.now(UTC)
     while (run := RunPaths(parent / f"{name}-{moment.strftime(STAMP_FORMAT)}")).root.exists():
