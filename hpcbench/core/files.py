@@ -125,8 +125,20 @@ def digest(path: Path) -> str:
     if path.is_file():
         return hashlib.sha256(path.read_bytes()).hexdigest()
     total = hashlib.sha256()
-    for file in sorted(path.rglob("*")):
-        name = file.relative_to(path)
-        if file.is_file() and not any(part == "__pycache__" or part.startswith(".") for part in name.parts):
-            total.update(f"{name}\0{digest(file)}\n".encode())
+    for file in _files_below(path, ()) if path.is_dir() else ():
+        total.update(f"{file.relative_to(path)}\0{digest(file)}\n".encode())
     return total.hexdigest()
+
+
+def _files_below(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+    """Links are followed, as they are when the folder is copied."""
+    real = folder.resolve()
+    if any(each.is_relative_to(real) for each in above):
+        raise UserError(f"{shown(folder)} links to a folder that holds it. Remove the link.")
+    for entry in sorted(folder.iterdir()):
+        if entry.name == "__pycache__" or entry.name.startswith("."):
+            continue
+        if entry.is_dir():
+            yield from _files_below(entry, (*above, real))
+        elif entry.is_file():
+            yield entry

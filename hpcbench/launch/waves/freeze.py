@@ -80,6 +80,11 @@ def _copy(source: Path, target: Path) -> None:
     """Times are kept, so Python's byte code stays valid and jobs need not compile it again."""
     target.parent.mkdir(parents=True, exist_ok=True)
     if source.is_dir():
-        shutil.copytree(source, target, ignore=shutil.ignore_patterns(".*"))
+        shutil.copytree(source, target, ignore=_left_out)
     else:
         shutil.copy2(source, target)
+
+
+def _left_out(folder: str, names: list[str]) -> list[str]:
+    """Hidden files and dead links, which have no part in a digest."""
+    return [name for name in names if name.startswith(".") or not Path(folder, name).exists()]
