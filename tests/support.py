@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 import time
 from pathlib import Path
 
@@ -45,3 +46,11 @@ def wait_for(condition, seconds=60):
         assert time.monotonic() < deadline, f"waited {seconds} s in vain"
         time.sleep(0.1)
     return value
+
+
+def borrowing_venv(folder):
+    """A new environment that sees this one's dependencies, and not its hpcbench. Returns its site-packages."""
+    subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+    (site,) = folder.glob("lib/python*/site-packages")
+    (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    return site

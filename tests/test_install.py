@@ -3,13 +3,11 @@
 import json
 import os
 import subprocess
-import sys
-import sysconfig
 import zipfile
 
 import pytest
 
-from tests.support import ROOT, hpcbench, need
+from tests.support import ROOT, borrowing_venv, hpcbench, need
 
 
 def run(*command, cwd=None, env=None):
@@ -23,13 +21,11 @@ def run(*command, cwd=None, env=None):
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_the_demo_runs_in_an_empty_folder(tmp_path, origin):
-    """The new environment borrows its dependencies from this one, and has its own hpcbench."""
+    """On one kernel: tests/docs/test_readme.py runs the whole demo."""
     need("git")
     clone, venv, empty = tmp_path / "clone", tmp_path / "venv", tmp_path / "empty"
     run("git", "clone", "--quiet", ROOT, clone)
-    run(sys.executable, "-m", "venv", venv)
-    (site,) = venv.glob("lib/python*/site-packages")
-    (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    site = borrowing_venv(venv)
     wanted = f"git+{clone.as_uri()}"
     if origin == "wheel":
         (clone / "layers" / "site.env").write_text("ACCOUNT=private")
@@ -40,12 +36,12 @@ def test_the_demo_runs_in_an_empty_folder(tmp_path, origin):
     empty.mkdir()
     assert str(site) in run(venv / "bin/python", "-c", "import hpcbench; print(hpcbench.__file__)", cwd=empty)
 
-    kernels = [] if origin == "wheel" else ["--kernels", "saxpy"]
+    kernels = ["--kernels", "saxpy", "--preset", "S"]
     result = json.loads(
         run(venv / "bin/hpcbench", "submit", "demo", "--system", "local", "--json", *kernels, cwd=empty)
     )
 
-    assert {(row["n"], row["n_missing"]) for row in result["paired"]} == {(1 if kernels else 8, 0)}
+    assert {(row["n"], row["n_missing"]) for row in result["paired"]} == {(1, 0)}
     assert len(result["paired"]) == 6
     assert result["folder"].startswith(str(empty / "runs"))
     run(venv / "bin/hpcbench", "init", "mine", cwd=empty)

@@ -6,9 +6,8 @@ import pytest
 
 import hpcbench
 from hpcbench.launch.planning.layers import KEYS, ROLE_KEYS
+from tests.docs.pages import PAGES
 from tests.support import ROOT
-
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def test_every_setting_is_documented():
