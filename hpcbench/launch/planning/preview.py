@@ -58,7 +58,8 @@ def _continuation(workspace: Workspace, proposal: Proposal, redo: Sequence[str])
     if not (run := workspace.newest_run(proposal.plan.experiment)):
         return []
     try:
-        slots = standings(continued(run, proposal, redo).setups, read_jobs(run))
+        _, plan = continued(run, proposal, redo)
+        slots = standings(plan.setups, read_jobs(run))
     except UserError as refusal:
         return [str(refusal)]
     owed = sum(each.outcome is Outcome.OWED for each in slots)

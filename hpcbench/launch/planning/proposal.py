@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,12 @@ from hpcbench.core.extensions import Extension
 from hpcbench.core.files import digest
 from hpcbench.core.paths import PACKAGE, Workspace
 from hpcbench.core.peaks import read_peaks
+from hpcbench.core.settings import Conditions
 from hpcbench.kernels.manifest import Kernel
 from hpcbench.kernels.selectors import Catalog
 from hpcbench.launch.planning.experiments import Experiment, read_experiment, read_study
 from hpcbench.launch.planning.extensions import extensions_of
-from hpcbench.launch.planning.layers import Resolved
+from hpcbench.launch.planning.layers import Resolved, flatten
 from hpcbench.launch.planning.matrix import declared_pairs, expand
 from hpcbench.launch.planning.setups import SetupBuilder
 from hpcbench.launch.planning.site import Site
@@ -76,6 +78,8 @@ def propose(workspace: Workspace, request: Request) -> Proposal:
         title=study.title or experiment.matrix.study,
         system=builder.site.system,
         code_sha256=code_digest(),
+        release=version("hpcbench"),
+        known_conditions=tuple(flatten(Conditions())),
         operations=setups[0].operations,
         setups=setups,
         kernels=tuple(map(_planned, kernels)),

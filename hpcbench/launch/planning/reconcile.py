@@ -10,6 +10,7 @@ from hpcbench.launch.planning.proposal import Proposal
 from hpcbench.store.plan import Pair, Plan
 
 SHOWN_DIFFERENCES = 12
+FIXED_AT_LAUNCH = ("run", "format_version", "code_sha256", "release", "known_conditions")
 
 
 def reconcile(old: Plan, proposal: Proposal, redo: Sequence[str], unfinished: Container[str] = ()) -> Plan:
@@ -59,8 +60,7 @@ def reconcile(old: Plan, proposal: Proposal, redo: Sequence[str], unfinished: Co
     kernels_by_id = launched | {each.kernel: each for each in new.kernels}
     return new.model_copy(
         update={
-            "run": old.run,
-            "code_sha256": old.code_sha256,
+            **{key: getattr(old, key) for key in FIXED_AT_LAUNCH},
             "setups": tuple(setups.values()),
             "superseded": tuple(superseded),
             "kernels": tuple(kernels_by_id.values()),

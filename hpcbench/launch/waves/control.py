@@ -16,6 +16,7 @@ from hpcbench.launch.planning.preflight import check_one_judge, obstacles
 from hpcbench.launch.planning.proposal import Proposal
 from hpcbench.launch.planning.reconcile import reconcile
 from hpcbench.launch.planning.trials import try_out
+from hpcbench.launch.planning.upgrades import as_launched, refuse_later_release
 from hpcbench.launch.serving.sharing import Servers, serves
 from hpcbench.launch.waves.endings import settle_ended, states_of, stop_jobs
 from hpcbench.launch.waves.freeze import freeze, new_folder
@@ -48,7 +49,7 @@ def submit(workspace: Workspace, proposal: Proposal, *, redo: Sequence[str] = ()
         run = None if new else workspace.newest_run(experiment)
         if redo and not run:
             raise UserError(f"--redo: {experiment} has no run to redo a setup in. Submit without it.")
-        plan = continued(run, proposal, redo) if run else proposal.plan
+        proposal, plan = continued(run, proposal, redo) if run else (proposal, proposal.plan)
         if any(setup.operations.closing for setup in plan.setups):
             check_one_judge(plan.setups)
         resumed, run = run is not None, run or new_folder(workspace.runs, experiment)
@@ -63,11 +64,23 @@ def submit(workspace: Workspace, proposal: Proposal, *, redo: Sequence[str] = ()
     return Submitted(run, plan, resumed, step, list(_notes(run, plan, proposal)))
 
 
-def continued(run: RunPaths, proposal: Proposal, redo: Sequence[str]) -> Plan:
-    """The plan that a run would go on with."""
-    old = read_plan(run)
+def continued(run: RunPaths, proposal: Proposal, redo: Sequence[str]) -> tuple[Proposal, Plan]:
+    """The proposal as it applies to a run, and the plan that the run would go on with."""
+    old = _plan_to_go_on(run)
+    proposal = as_launched(old, proposal)
     unfinished = {each.setup for each in standings(old.setups, read_jobs(run)) if not each.fill} if redo else ()
-    return reconcile(old, proposal, redo, unfinished)
+    return proposal, reconcile(old, proposal, redo, unfinished)
+
+
+def _plan_to_go_on(run: RunPaths) -> Plan:
+    plan = read_plan(run)
+    refuse_later_release(plan)
+    if lacking := next((path for path in (run.secret, run.code) if not path.exists()), None):
+        raise UserError(
+            f"{run.name} can be analysed but can start no job: it has no {lacking.relative_to(run.root)}."
+            " Restore that (an artifact has the secret only if packed --with-secret), or submit with --new."
+        )
+    return plan
 
 
 def order_pass(run: RunPaths, pass_: str, operations: dict[str, object]) -> Step:
@@ -77,7 +90,7 @@ def order_pass(run: RunPaths, pass_: str, operations: dict[str, object]) -> Step
     if pass_ == LIVE_PASS:
         raise UserError('--pass: "live" is the pass that /submit makes. Choose another name.')
     with locked(run.lock):
-        plan = read_plan(run)
+        plan = _plan_to_go_on(run)
         check_one_judge(plan.setups)
         if operations:
             setups = tuple(each.with_operations(**operations) for each in plan.setups)
@@ -179,7 +192,12 @@ def _advance_for_user(run: RunPaths, plan: Plan, dependency: str | None = None) 
 
 
 def _notes(run: RunPaths, plan: Plan, proposal: Proposal) -> Iterator[str]:
-    if plan.code_sha256 != proposal.plan.code_sha256:
+    if plan.release != proposal.plan.release:
+        yield (
+            f"hpcbench {plan.release} launched this run. It keeps that release's code, prompts, packets and kernels;"
+            f" --new takes those of {proposal.plan.release}."
+        )
+    elif plan.code_sha256 != proposal.plan.code_sha256:
         yield "hpcbench has changed since this run began. Its jobs keep using the run's own copy; --new takes this one."
     servers = Servers(run.servers, executor_for(plan.operations))
     for setup in {setup.model: setup for setup in proposal.plan.setups if setup.model}.values():
