@@ -92,9 +92,9 @@ class Row(Record):
     def settled_outcome(self) -> str:
         if self.outcome:
             return self.outcome
-        if self.correct is None or self.status in (Status.JUDGE_FAULT, Status.COMPILED):
-            return Outcome.UNCHECKED
-        if self.status == Status.UNSUPPORTED and self.language in UNTIMED:
+        if self.status in (Status.JUDGE_FAULT, Status.COMPILED, Status.UNSUPPORTED):
+            return Outcome.of(self.status, timed=self.language not in UNTIMED)
+        if self.correct is None:
             return Outcome.UNCHECKED
         return Outcome.SOLVED if self.correct else Outcome.FAILED
 

@@ -217,3 +217,13 @@ class Outcome(StrEnum):
     UNCHECKED = "unchecked"
     OWED = "owed"
     ABANDONED = "abandoned"
+
+    @classmethod
+    def of(cls, status: str | None, *, timed: bool) -> "Outcome":
+        """Of a slot whose grade has this status. `timed` is False for AIE code."""
+        if status == Status.UNSUPPORTED:
+            # AIE vector code is `compiled` with llvm-aie and `unsupported` without, and checked under neither.
+            return cls.UNSUPPORTED if timed else cls.UNCHECKED
+        if status in (Status.COMPILED, Status.JUDGE_FAULT):
+            return cls.UNCHECKED
+        return cls.SOLVED if status == Status.OK else cls.FAILED

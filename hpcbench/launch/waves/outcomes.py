@@ -11,8 +11,6 @@ from hpcbench.store.history import GradeRow, History
 from hpcbench.store.jobs import Debt, Fill, JobSpec, NodeHours, Purpose, Retiming, Settlement
 from hpcbench.store.rows import EndRow
 
-# An unsupported grade is the judge's lack. An optimizer's own is a Stop.
-OUTCOMES = {Status.OK: Outcome.SOLVED, Status.UNSUPPORTED: Outcome.UNCHECKED, Status.COMPILED: Outcome.UNCHECKED}
 MS_PER_HOUR = 3_600_000
 
 
@@ -44,8 +42,10 @@ def filled(spec: JobSpec, history: History) -> list[Fill]:
     for end in history.ends.values():
         episode = history.episodes.get(end.episode_id)
         if episode and (episode.kernel, episode.slot) in planned and not interruption(end, history):
-            unsolved = Outcome.UNSUPPORTED if end.stop is Stop.UNSUPPORTED else Outcome.FAILED
-            outcome = OUTCOMES.get(history.grades[end.grade].status, unsolved) if end.grade else unsolved
+            status = history.grades[end.grade].status if end.grade else None
+            outcome = Outcome.of(status, timed=spec.setup.language.is_timed)
+            if outcome is Outcome.FAILED and end.stop is Stop.UNSUPPORTED:
+                outcome = Outcome.UNSUPPORTED
             fill = Fill(
                 kernel=episode.kernel, slot=episode.slot, episode_id=end.episode_id, grade=end.grade, outcome=outcome
             )
@@ -67,7 +67,7 @@ def retimed(spec: JobSpec, history: History) -> list[Fill]:
         if grades := next((found for found in by_shard.values() if all(e.episode_id in found for e in batch)), None):
             for each in batch:
                 grade = grades[each.episode_id]
-                outcome = OUTCOMES.get(grade.status, Outcome.FAILED)
+                outcome = Outcome.of(grade.status, timed=True)  # a pass takes only timed slots
                 fills.append(
                     Fill(
                         kernel=each.kernel, slot=each.slot, episode_id=each.episode_id, grade=grade.id, outcome=outcome
