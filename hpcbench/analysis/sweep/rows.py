@@ -12,11 +12,13 @@ from hpcbench.analysis.export import FORMULA_STARTS, to_csv
 from hpcbench.core.document import validate
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import read_text, shown
+from hpcbench.core.format import FORMAT_VERSION, NewerFormat
 from hpcbench.core.paths import ResultPaths
 from hpcbench.core.sweep import SweepRow
 from hpcbench.core.terms import Framework, Status
 
 COLUMNS = list(SweepRow.model_fields)
+VERSION_COLUMN = "format_version"  # a file without it has format 1
 MOST_BYTES = 256 * 2**20
 
 
@@ -32,7 +34,10 @@ def append(path: Path, text: str, header: str = "") -> None:
 
 
 def add_row(path: Path, row: SweepRow) -> None:
-    frame = pd.DataFrame([row.model_dump(mode="json")], dtype=object)
+    """Under the file's own columns, which another release may have chosen."""
+    columns = next((cells for _, cells in _lines(path)), COLUMNS) if path.exists() else COLUMNS
+    values = row.model_dump(mode="json") | {VERSION_COLUMN: FORMAT_VERSION}
+    frame = pd.DataFrame([{column: values.get(column) for column in columns}], dtype=object)
     append(path, to_csv(frame, header=False), to_csv(frame[:0]))
 
 
@@ -60,22 +65,31 @@ def _key(row: SweepRow) -> tuple[str, str, tuple[int, ...], str, bool, int]:
     return row.kernel, row.dtype, numbers, row.sizes, row.mode != "default", list(Framework).index(row.framework)
 
 
-def _read(path: Path) -> Iterator[tuple[str, SweepRow]]:
+def _lines(path: Path) -> Iterator[tuple[str, list[str]]]:
     lines = csv.reader(io.StringIO(read_text(path, MOST_BYTES)))
     try:
-        if next(lines, COLUMNS) != COLUMNS:
-            raise UserError(f"{shown(path)}:1: these are not a sweep's columns. Move the file out of csv/.")
-        for cells in filter(None, lines):
-            yield (where := f"{shown(path)}:{lines.line_num}"), _parse(cells, where)
+        yield from ((f"{shown(path)}:{lines.line_num}", cells) for cells in lines if cells)
     except csv.Error as error:
         raise UserError(f"{shown(path)}:{lines.line_num}: not CSV: {error}.") from None
 
 
-def _parse(cells: Sequence[str], where: str) -> SweepRow:
-    if len(cells) != len(COLUMNS):
-        raise UserError(f"{where}: {len(cells)} cells for {len(COLUMNS)} columns. Mend or remove the line.")
+def _read(path: Path) -> Iterator[tuple[str, SweepRow]]:
+    lines = _lines(path)
+    where, columns = next(lines, ("", COLUMNS))
+    required = {name for name, field in SweepRow.model_fields.items() if field.is_required()}
+    if not (required <= set(columns) or VERSION_COLUMN in columns) or len(set(columns)) < len(columns):
+        raise UserError(f"{where}: these are not a sweep's columns. Move the file out of csv/.")
+    return ((where, _parse(columns, cells, where)) for where, cells in lines)
+
+
+def _parse(columns: Sequence[str], cells: Sequence[str], where: str) -> SweepRow:
+    if len(cells) != len(columns):
+        raise UserError(f"{where}: {len(cells)} cells for {len(columns)} columns. Mend or remove the line.")
     plain = (
         cell[1:] if cell[:1] == "'" and cell[1:].lstrip(" ").startswith(FORMULA_STARTS) else cell for cell in cells
     )
-    values = {column: cell for column, cell in zip(COLUMNS, plain, strict=True) if cell}
-    return validate(SweepRow, values, lambda keys: ": ".join([where, *map(str, keys)]))
+    values = {column: cell for column, cell in zip(columns, plain, strict=True) if cell}
+    if (version := values.get(VERSION_COLUMN, "1")) not in map(str, range(1, FORMAT_VERSION + 1)):
+        raise NewerFormat(where, version)
+    known = {column: cell for column, cell in values.items() if column in COLUMNS}
+    return validate(SweepRow, known, lambda keys: ": ".join([where, *map(str, keys)]))
