@@ -131,12 +131,19 @@ def prepare(
 
 
 @app.command()
-def init(folder: Annotated[Path, typer.Argument(metavar="DIR")], workspace: WorkspaceOption = None) -> None:
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    workspace: WorkspaceOption = None,
+    as_json: JsonOption = False,
+) -> None:
     """Copy the shipped workspace (or --workspace) into a folder, to edit. Overwrites nothing."""
     from hpcbench.launch.prepare.scaffold import copy_workspace
 
     copied = copy_workspace(workspace, folder)
-    print(f"Wrote {len(copied)} files to {folder}. Next: cd there, and run ./submit.sh EXPERIMENT=demo")
+    if as_json:
+        print_json({"folder": str(folder.absolute()), "files": len(copied)})
+    else:
+        print(f"Wrote {len(copied)} files to {folder}. Next: cd there, and run ./submit.sh EXPERIMENT=demo")
 
 
 def _show_plan(knobs: "Knobs", *, scripts: bool, as_json: bool, prompts: bool = False) -> None:
