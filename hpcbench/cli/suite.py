@@ -17,6 +17,7 @@ from hpcbench.core.text import split
 if TYPE_CHECKING:
     from hpcbench.suites.adding import Index
     from hpcbench.suites.base import Checked
+    from hpcbench.suites.checking import Checks
 
 app = typer.Typer(help="Make your copy of another benchmark suite a tag.", no_args_is_help=True)
 app.add_typer(suite_export.app, name="export")
@@ -88,7 +89,7 @@ def list_(workspace: WorkspaceOption = None, as_json: JsonOption = False) -> Non
 
     suites = []
     for suite in Workspace.find(workspace).all_suites().values():
-        index, passed = read_index(suite), sum(each.status == "ok" for each in read_checks(suite).values())
+        index, passed = read_index(suite), len(read_checks(suite).passed)
         counts = {"kernels": len(index.kernels), "skipped": len(index.skipped), "ok": passed}
         suites.append(
             {"suite": suite.name, "format": index.format, **counts, "commit": index.commit, "path": index.path}
@@ -134,7 +135,7 @@ def check(
     kernels: Annotated[list[str] | None, typer.Option(metavar="SELECTOR", help="Only these of its kernels.")] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Keep the results of those that were ok.")] = False,
     preset: Annotated[Preset | None, typer.Option(case_sensitive=False, help="Default: each one's smallest.")] = None,
-    device: Annotated[Device | None, typer.Option(help="Default: the format's own.")] = None,
+    device: Annotated[Device | None, typer.Option(help="Default: cpu, or the runner's.")] = None,
     timeout: TimeoutOption = None,
     isolation: IsolationOption = None,
     workspace: WorkspaceOption = None,
@@ -144,7 +145,7 @@ def check(
     from hpcbench.core.paths import Workspace
     from hpcbench.kernels.selectors import Catalog
     from hpcbench.suites.base import Checking
-    from hpcbench.suites.checking import check_suite, passed_before
+    from hpcbench.suites.checking import check_suite, passed_before, read_checks
 
     found = Workspace.find(workspace)
     suite, catalog = found.find_suite(name), Catalog(found)
@@ -153,7 +154,7 @@ def check(
         raise UserError(f"--kernels: {kernel.id} is not of the suite {name}. See: hpcbench kernels list {name}")
     grading = read_grading(preset=preset, call_timeout=timeout, isolation=isolation)
     checking = Checking(workspace=found, grading=grading, device=device)
-    results = passed_before(suite, checking) if resume else {}
+    results = passed_before(suite, chosen, checking) if resume else {}
     for each in check_suite(suite, [kernel for kernel in chosen if kernel.id not in results], checking):
         results[each.kernel] = each
         if not as_json:
@@ -162,7 +163,7 @@ def check(
     if as_json:
         print_json([each.model_dump(mode="json") for each in ordered])
     else:
-        _print_totals(name, ordered)
+        _print_totals(name, ordered, read_checks(suite))
     raise typer.Exit(0 if all(each.status == "ok" for each in ordered) else 1)
 
 
@@ -198,7 +199,7 @@ def _print_skipped(index: "Index") -> None:
         print(f"skipped {each.task}: {each.reason}")
 
 
-def _print_totals(name: str, results: Sequence["Checked"]) -> None:
+def _print_totals(name: str, results: Sequence["Checked"], checks: "Checks") -> None:
     statuses, inputs = Counter(each.status for each in results), Counter((e.status, e.inputs) for e in results)
     print(
         f"\n{statuses['ok']} of {len(results)} ok: {inputs['ok', 'seeded']} with seeded inputs, and"
@@ -208,5 +209,8 @@ def _print_totals(name: str, results: Sequence["Checked"]) -> None:
         print(f"An empty answer passes: {', '.join(empty)}")
     if zeros := [each.kernel for each in results if each.zeros_pass]:
         print(f"All zeros pass: {', '.join(zeros)}")
-    if statuses["ok"]:
-        print(f"The tag {name}-ok holds the kernels that are ok. Each other tag of the suite has such a twin.")
+    for each in results:
+        if each.status == "ok" and (refusals := checks.where(each.kernel, "refused")):
+            print(f"{each.kernel} stays out of {name}-ok, since it was refused at {', '.join(refusals)}.")
+    if passed := checks.passed:
+        print(f"The tag {name}-ok holds {len(passed)} kernels. Each other tag of the suite has such a twin.")

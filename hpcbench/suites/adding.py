@@ -113,6 +113,8 @@ def _check_name(workspace: Workspace, name: str, target: SuitePaths, replace: bo
     catalog = Catalog(workspace)
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,23}", name):
         raise UserError(f'--name: "{name}" cannot name a suite. Use a letter, then up to 23 letters, digits, _ and -.')
+    if name.endswith(CHECKED_SUFFIX):
+        raise UserError(f'--name: "{name}" cannot name a suite, since `suite check` writes such tags. Choose another.')
     if target.root.exists() and not (replace and target.index.is_file()):
         fix = "Pass --replace, or another --name" if target.index.is_file() else "Pass another --name"
         raise UserError(f"{shown(target.root)} exists. {fix}.")
@@ -159,9 +161,9 @@ def _swap(new: Path, target: Path) -> None:
 
 
 def _commit(path: Path) -> str | None:
-    """rev-parse runs none of the hooks and filters that a repository may configure."""
-    folder = path if path.is_dir() else path.parent
-    if not shutil.which("git") or not any((each / ".git").exists() for each in (folder, folder.parent)):
+    """Of the repository that tracks it, and not of one that it only lies in. rev-parse runs no hook or filter."""
+    if not shutil.which("git"):
         return None
-    result = subprocess.run(["git", "rev-parse", "HEAD"], cwd=folder, capture_output=True, text=True, check=False)
-    return result.stdout.strip() if result.returncode == 0 else None
+    folder, name = (path, "") if path.is_dir() else (path.parent, path.name)
+    result = subprocess.run(["git", "rev-parse", "HEAD", f"HEAD:./{name}"], cwd=folder, capture_output=True, text=True)
+    return result.stdout.split()[0] if result.returncode == 0 else None

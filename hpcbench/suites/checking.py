@@ -1,4 +1,4 @@
-"""Checking a suite's kernels, and keeping the tag of those that passed."""
+"""Checking a suite's kernels, and keeping the tags of those that passed."""
 
 from collections.abc import Iterator, Sequence
 
@@ -11,41 +11,44 @@ from hpcbench.suites.base import Checked, Checking, find_format
 
 
 class Checks(Record):
-    """checks.json: each kernel's latest check."""
+    """checks.json: each kernel's latest verdict at each preset and device, such as "S on cpu"."""
 
-    kernels: dict[str, Checked] = {}
-    asked: dict[str, str] = {}  # the preset and the device of each one's check
+    kernels: dict[str, dict[str, Checked]] = {}
 
+    def where(self, kernel: str, status: str) -> list[str]:
+        return [place for place, checked in self.kernels.get(kernel, {}).items() if checked.status == status]
 
-def read_checks(suite: SuitePaths) -> dict[str, Checked]:
-    return dict(_read(suite).kernels)
-
-
-def passed_before(suite: SuitePaths, checking: Checking) -> dict[str, Checked]:
-    """A check at another preset, or on another device, says nothing of this one."""
-    checks, asked = _read(suite), _asked(checking)
-    return {
-        name: each for name, each in checks.kernels.items() if each.status == "ok" and checks.asked.get(name) == asked
-    }
+    @property
+    def passed(self) -> set[str]:
+        """Passing at a small preset does not undo a refusal at a large one."""
+        return {kernel for kernel in self.kernels if self.where(kernel, "ok") and not self.where(kernel, "refused")}
 
 
-def check_suite(suite: SuitePaths, kernels: Sequence[Kernel], checking: Checking) -> Iterator[Checked]:
-    """Each result is kept as it comes, so an interrupted check loses none."""
-    index = read_index(suite)
-    for checked in find_format(index.format).check(kernels, checking):
-        before = _read(suite)
-        checks = before.kernels | {checked.kernel: checked}
-        publish(suite.checks, Checks(kernels=checks, asked=before.asked | {checked.kernel: _asked(checking)}))
-        passed = {kernel for kernel, each in checks.items() if each.status == "ok"}
-        for tag, listed in index.tags.items():
-            publish(suite.tag(tag + CHECKED_SUFFIX), "".join(f"{kernel}\n" for kernel in listed if kernel in passed))
-        yield checked
-
-
-def _read(suite: SuitePaths) -> Checks:
+def read_checks(suite: SuitePaths) -> Checks:
     return read_record(suite.checks, Checks) or Checks()
 
 
-def _asked(checking: Checking) -> str:
-    preset = checking.grading.preset if "preset" in checking.grading.model_fields_set else "smallest"
-    return f"{preset} on {checking.device or 'its own device'}"
+def passed_before(suite: SuitePaths, kernels: Sequence[Kernel], checking: Checking) -> dict[str, Checked]:
+    """A check at another preset, or on another device, says nothing of this one."""
+    checks = read_checks(suite).kernels
+    found = (checks.get(kernel.id, {}).get(_place(kernel, checking)) for kernel in kernels)
+    return {each.kernel: each for each in found if each and each.status == "ok"}
+
+
+def check_suite(suite: SuitePaths, kernels: Sequence[Kernel], checking: Checking) -> Iterator[Checked]:
+    """Each verdict is kept as it comes, so an interrupted check loses none."""
+    index, places = read_index(suite), {kernel.id: _place(kernel, checking) for kernel in kernels}
+    for checked in find_format(index.format).check(kernels, checking):
+        checks = read_checks(suite)
+        if checked.status != "unchecked":  # which says something of this machine, and nothing of the kernel
+            checks.kernels.setdefault(checked.kernel, {})[places[checked.kernel]] = checked
+            publish(suite.checks, checks)
+        lines = {kernel: f"{kernel}  # ok: {', '.join(checks.where(kernel, 'ok'))}\n" for kernel in checks.passed}
+        for tag, listed in index.tags.items():
+            publish(suite.tag(tag + CHECKED_SUFFIX), "".join(lines.get(kernel, "") for kernel in listed))
+        yield checked
+
+
+def _place(kernel: Kernel, checking: Checking) -> str:
+    preset = checking.preset_of(kernel) if kernel.is_native else "its own sizes"
+    return f"{preset} on {checking.device_of(kernel)}"

@@ -7,11 +7,14 @@ import pytest
 
 import hpcbench
 from hpcbench.core.errors import UserError
+from hpcbench.core.grade import Grading
 from hpcbench.core.terms import SuiteFormat
 from hpcbench.kernels.manifest import check_identifier
 from hpcbench.kernels.selectors import Catalog
 from hpcbench.suites.adding import add_suite
-from hpcbench.suites.base import Adaptation
+from hpcbench.suites.base import Adaptation, Checked, Checking
+from hpcbench.suites.checking import check_suite
+from hpcbench.suites.formats import npbench as npbench_format
 from tests.lab import Lab
 from tests.suites.numerical.tasks import npbench
 from tests.support import need
@@ -61,7 +64,7 @@ def test_two_tasks_never_share_an_id(added):
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        *((name, "cannot name a suite") for name in ("../up", "two words", "9lives", "x" * 25)),
+        *((name, "cannot name a suite") for name in ("../up", "two words", "9lives", "x" * 25, "mine-ok")),
         *((name, "already selects other kernels") for name in ("all", "tiny", "times2", "machine_learning")),
         ("mine", "Pass --replace"),
     ],
@@ -109,6 +112,46 @@ def test_a_check_is_resumed_only_at_its_own_preset_and_a_wrong_device_loses_none
     next(copied.root.glob("suites/mine/*/mine_other/reference.py")).write_text("1 / 0")
     assert copied.json(*check, "--resume")[0]["status"] == "ok"
     assert copied.json(*check, "--resume", "--preset", "M", code=1)[0]["status"] == "refused"
+
+
+def test_a_refusal_keeps_a_kernel_out_of_the_tag_until_that_same_check_passes(copied, monkeypatch):
+    suite, kernels = copied.workspace.find_suite("mine"), Catalog(copied.workspace).select(["mine_other"])
+
+    def tag_after(status, device=None, **grading):
+        scripted = Checked(kernel="mine_other", status=status, inputs="seeded")
+        monkeypatch.setattr(npbench_format, "check", lambda *_: [scripted])
+        list(
+            check_suite(suite, kernels, Checking(workspace=copied.workspace, grading=Grading(**grading), device=device))
+        )
+        return suite.tag("mine-ok").read_text()
+
+    assert tag_after("ok") == tag_after("unchecked", "gpu") == "mine_other  # ok: S on cpu\n"
+    assert tag_after("refused", preset="M") == tag_after("ok", preset="S") == tag_after("unchecked", preset="M") == ""
+    assert tag_after("ok", preset="M") == "mine_other  # ok: S on cpu, M on cpu\n"
+    assert selected(copied, "mine-ok") == ["mine_other"]
+
+
+def test_a_suite_has_the_commit_only_of_a_repository_that_tracks_it(copied):
+    need("git")
+    git = [
+        "git",
+        "-C",
+        copied.root,
+        "-c",
+        "user.name=a",
+        "-c",
+        "user.email=a@example.org",
+        "-c",
+        "commit.gpgsign=false",
+    ]
+    subprocess.run([*git, "init", "-q"], check=True)
+    subprocess.run([*git, "commit", "-qm", "The workspace", "--allow-empty"], check=True)
+    copied.write("copy/bench_info/broken.json", "{")
+    assert add(copied, "loose", tasks=["broken"]).commit is None
+    subprocess.run([*git, "add", "copy"], check=True)
+    subprocess.run([*git, "commit", "-qm", "The suite"], check=True)
+    head = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
+    assert add(copied, "tracked", tasks=["broken"]).commit == head
 
 
 def test_git_ignores_a_suite_in_any_workspace(copied):

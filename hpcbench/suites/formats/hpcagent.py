@@ -98,7 +98,7 @@ class Spec(Foreign):
 
 def adapt(adaptation: Adaptation) -> Iterator[Draft | Skipped]:
     files: dict[str, Path] = {}
-    for file in sorted(file for track in Track for file in (adaptation.path / BENCHMARKS / track).rglob("*.yaml")):
+    for file in sorted((adaptation.path / BENCHMARKS).rglob("*.yaml")):
         whole = file.relative_to(adaptation.path / BENCHMARKS).with_suffix("").as_posix()
         files[whole if file.stem in files else file.stem] = file
     if not files:
@@ -109,6 +109,8 @@ def adapt(adaptation: Adaptation) -> Iterator[Draft | Skipped]:
 
 
 def _read(root: Path, name: str, file: Path) -> Task:
+    if (track := file.relative_to(root / BENCHMARKS).parts[0]) not in list(Track):
+        raise UserError(f"{shown(file)}: it is in no track. Move its folder under one of {', '.join(Track)}.")
     document = read_yaml(inside(root, file))
     spec = document.parse(Spec)
     if spec.sparse_layouts:
@@ -135,7 +137,7 @@ def _read(root: Path, name: str, file: Path) -> Task:
         args.pop()
     return Task(
         name=name,
-        track=Track(file.relative_to(root / BENCHMARKS).parts[0]),
+        track=Track(track),
         level=spec.level,
         summary=spec.name or file.stem,
         operator=operator_name(spec.taxonomy.dwarf),

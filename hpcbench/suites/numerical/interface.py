@@ -88,6 +88,8 @@ def choose_args(sizing: Sizing, shapes: Mapping[Key, tuple[str, ...]], names: Na
     results = {index: name for index, name in enumerate(result_names(sizing)) if name}
     changed = {name for _, seen in sizing.samples for name, each in seen.arguments.items() if each.changed}
     outputs = {name for name in task.outputs if name not in results.values()}
+    if unknown := sorted(outputs - first.arguments.keys()):
+        raise ValueError(f'output_args names "{unknown[0]}", which {task.function}() neither takes nor returns.')
     if not results and not task.returns_outputs and changed and not changed & outputs:
         outputs |= changed
         notes.append(f"The suite checks nothing that it changes. Here that is: {', '.join(sorted(changed))}.")

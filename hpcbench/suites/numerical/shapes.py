@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from itertools import permutations
+from itertools import combinations, permutations
 
 from hpcbench.kernels.expression import extent
 from hpcbench.suites.numerical.task import Values
@@ -21,7 +21,9 @@ def declared_axes(shape: str) -> list[str]:
 
 
 def names_in(expression: str) -> set[str]:
-    return {node.id for node in ast.walk(ast.parse(expression)) if isinstance(node, ast.Name)}
+    nodes = list(ast.walk(ast.parse(expression)))
+    functions = [node.func for node in nodes if isinstance(node, ast.Call)]
+    return {node.id for node in nodes if isinstance(node, ast.Name) and node not in functions}
 
 
 def substituted(expression: str, values: Values) -> str:
@@ -31,6 +33,8 @@ def substituted(expression: str, values: Values) -> str:
         if isinstance(node, ast.Name) and node.id in values:
             value = values[node.id]
             return ast.Name(value) if isinstance(value, str) else ast.Constant(value)
+        if isinstance(node, ast.Call):
+            return ast.Call(node.func, list(map(walk, node.args)), node.keywords)
         if not isinstance(node, ast.BinOp):
             return node
         node = ast.BinOp(left := walk(node.left), node.op, right := walk(node.right))
@@ -55,9 +59,10 @@ def fit(samples: Sequence[Sample], symbols: Collection[str], declared: str | Non
 
 
 def influences(samples: Sequence[Sample], symbols: Collection[str]) -> list[str]:
-    """Each sample after the first differs from it in one symbol."""
+    """The symbols that change the first sample's length on their own."""
     base, length = samples[0]
-    return [name for name in symbols if any(at[name] != base[name] and n != length for at, n in samples)]
+    changes = [[name for name in symbols if at[name] != base[name]] for at, n in samples if n != length]
+    return [name for name in symbols if [name] in changes]
 
 
 def _candidates(samples: Sequence[Sample], symbols: Collection[str], declared: str | None) -> Iterator[str]:
@@ -72,6 +77,7 @@ def _candidates(samples: Sequence[Sample], symbols: Collection[str], declared: s
     forms += [f"{a} {operator} {b}" for a, b in permutations(moving, 2) for operator in ("+", "-", "*", "**")]
     if not moving:
         yield str(length)
+        yield from (f"min({a}, {b})" for a, b in combinations(symbols, 2))
     for form in (*forms, " * ".join(moving) or "0"):
         with suppress(ValueError):
             rest = length - extent(form, base)

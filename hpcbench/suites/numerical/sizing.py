@@ -15,7 +15,7 @@ from hpcbench.suites.numerical.task import Values
 
 Axis = tuple[Key, int]
 STRUCTURAL = 16  # a size that no preset takes further is a stride, a radix or the like
-SMALL = (4, 8, 32)
+SMALL = (4, 8, 32)  # the sizes that are tried as a base, in turn
 LEAST = 4  # below it NumPy wraps indices and broadcasts where a faithful translation would not
 MOST_LINES = 100_000  # of Python, and bytes, for a call with a larger preset's fixed values
 MOST_BYTES = 2**25
@@ -30,7 +30,7 @@ class Sizing:
     free: dict[str, Symbol] = field(default_factory=dict)
     axes: dict[Axis, str | None] = field(default_factory=dict)  # None: it is measured for each preset
     base: Values = field(default_factory=dict)
-    samples: list[tuple[Values, Observation]] = field(default_factory=list)  # the base, then one symbol changed
+    samples: list[tuple[Values, Observation]] = field(default_factory=list)  # the base first
 
     @property
     def first(self) -> Observation:
@@ -44,11 +44,12 @@ class Sizing:
         rules = {name: self._rule(name) for name in self.symbols}
         self.free = {name: rule for name, rule in rules.items() if rule}
         self._fit_axes()
-        if not self._together():
+        self._refit_if_all_grow()
+        if not self._holds_at_corners():
             self.free = {name: rule.model_copy(update={"min": self.base[name]}) for name, rule in self.free.items()}
-            self.free = self.free if self._together() else {}
+            self.free = self.free if self._holds_at_corners() else {}
         for values in self.probes.task.presets.values():
-            self._hold_at(values)
+            self._narrow_for_preset(values)
 
     def bytes_at(self, values: Values, measured: Mapping[Axis, int]) -> int:
         """An axis that has no expression, and was not measured, counts as it was first seen."""
@@ -75,13 +76,13 @@ class Sizing:
             return None
         return self.probes.attempt(small, most_lines=most_lines)
 
-    def _column(self, name: str) -> list[int]:
+    def _by_preset(self, name: str) -> list[int]:
         return [values[name] for values in self.probes.task.presets.values()]
 
     def _find_symbols(self) -> None:
         task = self.probes.task
         for name in next(iter(task.presets.values())):
-            column = self._column(name)
+            column = self._by_preset(name)
             counts = all(type(value) is int and value > 0 for value in column)
             varies = any(value != column[0] for value in column)
             if counts and (varies or (name in task.sizes and column[0] > STRUCTURAL)):
@@ -101,7 +102,7 @@ class Sizing:
         """Small sizes that it takes, or else its smallest preset."""
         smallest = next(iter(self.probes.task.presets.values()))
         for most in SMALL:
-            self.base = {**smallest, **{name: min(most, *self._column(name)) for name in self._scaled()}}
+            self.base = {**smallest, **{name: min(most, *self._by_preset(name)) for name in self._large_symbols()}}
             seen = self.probes.attempt(self.base)
             if seen and seen.finished and all(each.finite for each in seen.everything.values()):
                 break
@@ -112,8 +113,8 @@ class Sizing:
             self.probes.drawing = Drawing.UNSEEDED
         self.samples = [(self.base, self.probes.observe(self.base))]
 
-    def _scaled(self) -> list[str]:
-        return [name for name in self.symbols if max(self._column(name)) > STRUCTURAL]
+    def _large_symbols(self) -> list[str]:
+        return [name for name in self.symbols if max(self._by_preset(name)) > STRUCTURAL]
 
     def _sound(self, values: Values, most_lines: int | None = None) -> Observation | None:
         """It has the same arrays as at first, and none has become empty or lost its last finite element."""
@@ -121,30 +122,28 @@ class Sizing:
         if seen is None or not seen.finished or seen.everything.keys() != first.keys():
             return None
         for key, each in seen.everything.items():
-            if (each.dtype, len(each.shape)) != (first[key].dtype, len(first[key].shape)) or each.finite < first[
-                key
-            ].finite:
+            was = first[key]
+            if (each.dtype, len(each.shape)) != (was.dtype, len(was.shape)) or (was.finite and not each.finite):
                 return None
         return seen
 
     def _takes(self, name: str, *sizes: int) -> bool:
+        """Each size that it takes becomes a sample."""
         for size in sizes:
-            if not (
-                seen := self._sound(
-                    values := {**self.base, name: size}, FAR_LINES if size > 4 * self.base[name] else None
-                )
-            ):
+            values, is_far = {**self.base, name: size}, size > 4 * self.base[name]
+            if not (seen := self._sound(values, FAR_LINES if is_far else None)):
                 return False
             self.samples.append((values, seen))
         return True
 
     def _rule(self, name: str) -> Symbol | None:
-        size, column = self.base[name], self._column(name)
-        if name not in self._scaled():
+        """The values that this size may take alone. None: it stays fixed."""
+        size, column = self.base[name], self._by_preset(name)
+        if name not in self._large_symbols():
             if self.probes.drawing is not Drawing.DECLARED:  # only to learn what it does to the shapes
                 self._takes(name, size + 1, size + 2)
             return None
-        above = max(self.base[each] for each in self._scaled())  # so that a bound by another size shows
+        above = max(self.base[each] for each in self._large_symbols())  # so that a bound by another size shows
         for step in dict.fromkeys((1, math.gcd(2, *column), math.gcd(size, *column))):
             odd = step * ((above // step + 2) | 1)
             far = [] if self.probes.drawing is Drawing.DECLARED else [step * 27]  # so that a rounded length shows
@@ -164,16 +163,25 @@ class Sizing:
                 given = substituted(declared[index], numbers) if len(declared) == len(seen.shape) else None
                 expression = fit(samples, self.symbols, given)
                 if expression is None:
-                    self.free = {n: rule for n, rule in self.free.items() if n not in influences(samples, self.symbols)}
+                    suspects = influences(samples, self.symbols) or self.symbols
+                    self.free = {name: rule for name, rule in self.free.items() if name not in suspects}
                 guessed = expression != given and not names_in(expression or "")
                 self.axes[key, index] = None if guessed and self._unexplored() else expression
+
+    def _refit_if_all_grow(self) -> None:
+        """x[:k] has min(n, k) rows. Where n and k start equal, no change of one size shows that."""
+        grown = {**self.base, **{name: self.base[name] + rule.multiple_of for name, rule in self.free.items()}}
+        if (seen := self._sound(grown)) and not self._as_predicted(seen, grown):
+            points = (grown, *({**grown, name: self.base[name]} for name in self.free))
+            self.samples += [(values, seen) for values in points if (seen := self._sound(values))]
+            self._fit_axes()
 
     def _unexplored(self) -> bool:
         """Some parameter differs between presets, and was never changed here: a length may depend on it."""
         varying = (name for name in self.base if name not in self.constants)
         return any(all(values[name] == self.base[name] for values, _ in self.samples) for name in varying)
 
-    def _together(self) -> bool:
+    def _holds_at_corners(self) -> bool:
         return all((seen := self._sound(values)) and self._as_predicted(seen, values) for values in self._corners())
 
     def _corners(self) -> Iterator[Values]:
@@ -188,7 +196,7 @@ class Sizing:
         except ValueError:
             return False
 
-    def _hold_at(self, values: Values) -> None:
+    def _narrow_for_preset(self, values: Values) -> None:
         """A larger preset's fixed values may bound a free size, as a wider filter bounds an image."""
         if not self.free or all(values[name] == self.base[name] for name in values if name not in self.free):
             return

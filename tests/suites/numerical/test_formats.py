@@ -48,6 +48,7 @@ def write_broken(root):
     npbench(numpy, "syntax", "return (")
     npbench(numpy, "leaves", "return x", relative_path="../../../agent")
     npbench(numpy, "orphan", "return x", args=["x", "y"])
+    npbench(numpy, "misnamed", "x += 1; return 2 * x", output_args=["y"])
     npbench(numpy, "wordy", "return 'text'")
     npbench(numpy, "rigid", "return -x", "return np.random.default_rng().random(10**5)")
     write(numpy, "bench_info/cut.json", '{\n "benchmark": {\n')
@@ -55,6 +56,7 @@ def write_broken(root):
     (numpy / "bench_info/linked.json").symlink_to(root / "secret.json")
     hpcagent(agent, "shapeless", "x", "x += 1", {"arrays": {"x": "(N,"}}, ["x"])
     hpcagent(agent, "sparse", "x", "x += 1", {}, ["x"], sparse_layouts={"A": {}})
+    write(agent, "hpcagent_bench/benchmarks/extras/astray/astray.yaml", "name: astray\n")
     write(agent, "hpcagent_bench/benchmarks/machine_learning/torn/torn.yaml", "name: torn\ninit: [\n")
 
 
@@ -92,6 +94,8 @@ def judge(kernels):
         ("leaves", "leaves.json:4: benchmark.relative_path"),
         ("linked", "leaves the suite's folder"),
         ("orphan", '"y" is neither a parameter nor made by the initialiser'),
+        ("misnamed", 'output_args names "y", which kernel() neither takes nor returns'),
+        ("astray", "astray.yaml: it is in no track"),
         ("wordy", "result is a str"),
         ("rigid", "more than --max-mb"),
         ("cut", "cut.json:3: not valid JSON"),
@@ -157,6 +161,17 @@ def test_tasks_of_one_name_are_all_listed(tmp_path):
     for track in Track:
         write(tmp_path, f"hpcagent_bench/benchmarks/{track}/same/same.yaml", "init: [")
     assert len(add(tmp_path, "hpcagent", tmp_path)[1]) == len(Track) > 2
+
+
+def test_a_length_that_two_sizes_bound_holds_at_every_preset(tmp_path):
+    sizes = {"S": {"steps": 20, "N": 500, "float": 8}, "M": {"steps": 20, "N": 5000, "float": 50}}
+    init = "return np.random.default_rng(7).random(N)[:float]"
+    npbench(tmp_path, "head", "return steps * x", init, args=["x", "steps"], parameters=sizes)
+    kernel = add(tmp_path, "npbench", tmp_path)[0]["head"]
+    assert kernel.manifest.args["x"].shape == ("min(N, float_)",)
+    assert [
+        each.status for each in native.check([kernel], Checking(workspace=Workspace.find(), grading=Grading()))
+    ] == ["ok"]
 
 
 def test_a_preset_at_which_an_array_loses_an_axis_is_noted(tmp_path):
