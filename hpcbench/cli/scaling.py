@@ -20,7 +20,6 @@ from hpcbench.cli.judge_options import (
 )
 from hpcbench.cli.options import JsonOption, WorkspaceOption, console, print_json, table
 from hpcbench.core.errors import UserError
-from hpcbench.core.terms import Device
 from hpcbench.core.text import printable, split
 
 app = typer.Typer()
@@ -53,21 +52,11 @@ def scaling(
     if bad := [word for word in words if not (word.isdecimal() and int(word))]:
         raise UserError(f'--ranks: "{bad[0]}" is not a count. Give whole numbers from 1, such as 1,2,4.')
     chosen, source = select_kernel(kernel, workspace), file and read_source(file, None, flag, library)
-    if not chosen.is_split:
-        raise UserError(f"{chosen.id} splits no arg between ranks. See `hpcbench kernels list multinode`.")
-    import pandas as pd
-
-    from hpcbench.analysis.figures.scaling import draw_scaling
+    from hpcbench.analysis.figures.scaling import write_scaling
     from hpcbench.judge.local import local_judge
     from hpcbench.judge.ranks import scaling as study
-    from hpcbench.judge.ranks.examiner import baseline_source
 
-    device = device or (chosen.device(source.language) if source else Device.CPU_MULTINODE)
-    if not device.has_ranks:
-        raise UserError(f"--device: {device} has no ranks. Leave it out, or choose a multi-node device.")
-    graded = source or baseline_source(chosen, device)
-    if not chosen.allows(graded.language, device):
-        raise UserError(f"{chosen.id} does not take {graded.language} on {device}.")
+    graded, device = study.source_and_device(chosen, source, device)
     grading = read_grading(preset=preset, call_timeout=timeout, isolation=isolation, libraries=graded.libraries)
     modes = (study.STRONG, study.WEAK) if mode == "both" else (mode,)
     series = study.Series(modes, tuple(sorted(set(map(int, words)))), per_node, cores, grow)
@@ -77,9 +66,7 @@ def scaling(
         folder.mkdir(parents=True, exist_ok=True)
         study.measure(judge, graded, points, repeats)
     rows = study.rows(points, ("baseline", "candidate") if source else ("baseline",))
-    frame = pd.DataFrame(rows).astype(dict.fromkeys(("median_ns", "q1_ns", "q3_ns"), "Int64"))
-    frame.to_csv(folder / "scaling.csv", index=False)
-    draw_scaling(pd.DataFrame(rows), [folder / "scaling.pdf", folder / "scaling.png"])
+    write_scaling(rows, folder)
     if as_json:
         print_json(rows)
     else:

@@ -9,13 +9,14 @@ from functools import lru_cache
 import numpy as np
 
 from hpcbench.core.errors import UserError
-from hpcbench.core.terms import Baseline, Device
+from hpcbench.core.grade import Grading
+from hpcbench.core.terms import Baseline, Device, Preset
 from hpcbench.judge.arrays import Arrays
 from hpcbench.judge.compare import Outputs, check_outputs, magnitude, tolerance
 from hpcbench.judge.cpu.rounds import BASELINE_LIMIT_S, ROUNDS
 from hpcbench.judge.edges import Edge, check_edges
 from hpcbench.judge.lanes import lanes_for
-from hpcbench.judge.local import LocalJudge
+from hpcbench.judge.local import LocalJudge, local_judge
 from hpcbench.judge.machine import check_kernel_fits
 from hpcbench.judge.packages import is_installed
 from hpcbench.judge.references import open_reference
@@ -39,6 +40,20 @@ class Check:
     check: str
     passed: bool
     detail: str = ""
+
+
+def check_kernels(
+    kernels: Sequence[Kernel], grading: Grading, preset: Preset | None = None
+) -> Iterator[tuple[Kernel, Preset, list[Check]]]:
+    """On this machine, each at its smallest preset unless one is given."""
+    if origin := next((each.manifest.origin for each in kernels if not each.is_native), None):
+        raise UserError(
+            f"{origin.task} keeps its suite's interface. Check it with: hpcbench suite check {origin.suite}"
+        )
+    with local_judge(kernels, grading) as judge:
+        for kernel in kernels:
+            at = preset or kernel.smallest_preset
+            yield kernel, at, check_kernel(replace(judge, grading=grading.model_copy(update={"preset": at})), kernel)
 
 
 def check_kernel(judge: LocalJudge, kernel: Kernel) -> list[Check]:

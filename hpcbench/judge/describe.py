@@ -1,5 +1,6 @@
 """What an optimizer is told about a kernel."""
 
+from hpcbench.core.errors import UserError
 from hpcbench.core.files import read_text
 from hpcbench.core.grade import Grading
 from hpcbench.core.terms import Device, Language, StartFrom, SubmissionMode
@@ -64,3 +65,17 @@ def describe(
         "start": for_ranks(description.start, kernel, language),
     }
     return description.model_copy(update=changes)
+
+
+def outline(kernel: Kernel, language: Language | None) -> tuple[Description, str]:
+    """A kernel outside any run, with the name of its baseline. The language defaults to the kernel's own."""
+    usual, allowed = Language.PYTHON if kernel.manifest.form else Language.C, kernel.manifest.languages
+    language = language or kernel.language or (allowed[0] if allowed and usual not in allowed else usual)
+    device = kernel.device(language)
+    if language is Language.AIE and kernel.is_native:
+        raise UserError(f"{kernel.id} cannot be written in aie, which is for the kernels of an npueval suite.")
+    if allowed and not kernel.allows(language, device):
+        raise UserError(f"{kernel.id} is a task in {' or '.join(allowed)}. Leave out --language.")
+    baseline = kernel.baseline(None, device) if kernel.is_native else interface_of(kernel).BASELINE
+    grading = Grading(preset=kernel.smallest_preset) if kernel.manifest.sizes else Grading()
+    return describe(kernel, language, device, grading, StartFrom.STUB, SubmissionMode.MULTI, 1), baseline

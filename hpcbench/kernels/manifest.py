@@ -123,6 +123,10 @@ class Kernel:
         return next((track for track in Track if track == self.folder.parent.name), None)
 
     @property
+    def smallest_preset(self) -> Preset:
+        return next(each for each in Preset if each in self.manifest.sizes)
+
+    @property
     def is_native(self) -> bool:
         """It has args, sizes and a reference.py. Any other keeps its suite's own interface."""
         return self.manifest.origin is None or bool(self.manifest.args)

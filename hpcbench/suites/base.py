@@ -88,7 +88,7 @@ class Checking:
 
     def preset_of(self, kernel: Kernel) -> Preset:
         asked = "preset" in self.grading.model_fields_set
-        return self.grading.preset if asked else next(each for each in Preset if each in kernel.manifest.sizes)
+        return self.grading.preset if asked else kernel.smallest_preset
 
     def device_of(self, kernel: Kernel) -> Device:
         return self.device or kernel.device(kernel.language or Language.C)

@@ -108,3 +108,8 @@ def test_a_new_kernel_is_listed_shown_and_admitted_until_it_is_broken(tmp_path):
     assert hpcbench_json("kernels", "check", "mine", cwd=tmp_path)[0]["status"] == "ok"
     (folder / "reference.c").write_text(hpcbench("kernels", "show", "mine", "--stub", cwd=tmp_path).stdout)
     assert "never written" in hpcbench("kernels", "check", "mine", cwd=tmp_path, code=1).stdout
+
+
+def test_a_kernel_is_shown_with_the_baseline_of_the_languages_device():
+    shown = hpcbench_json("kernels", "show", "adamw_step", "--language", "triton")
+    assert shown["baseline"] == "torch"

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 import pandas as pd
@@ -14,6 +15,12 @@ from hpcbench.analysis.figures.canvas import BLUE, GREY, ORANGE, SMALL, STYLE, T
 SIDES = {"baseline": (ORANGE, "s"), "candidate": (BLUE, "o")}
 HEADINGS = {"strong": "Strong: the same problem", "weak": "Weak: the problem grows with the ranks"}
 COLUMN_INCHES = 3.2
+
+
+def write_scaling(rows: list[dict[str, Any]], folder: Path) -> None:
+    frame = pd.DataFrame(rows)
+    frame.astype(dict.fromkeys(("median_ns", "q1_ns", "q3_ns"), "Int64")).to_csv(folder / "scaling.csv", index=False)
+    draw_scaling(frame, [folder / "scaling.pdf", folder / "scaling.png"])
 
 
 def draw_scaling(rows: pd.DataFrame, files: Sequence[Path]) -> None:

@@ -8,13 +8,14 @@ from typing import Any
 
 from hpcbench.core.errors import UserError, unknown
 from hpcbench.core.grade import Grade, Grading, Source
-from hpcbench.core.terms import Kind
+from hpcbench.core.terms import Device, Kind
 from hpcbench.judge.examiner import Order
 from hpcbench.judge.lanes import Lane, lanes_for
 from hpcbench.judge.local import LocalJudge
 from hpcbench.judge.machine import check_kernel_fits
 from hpcbench.judge.ranks.allocation import other_nodes
 from hpcbench.judge.ranks.checks import check_ranks
+from hpcbench.judge.ranks.examiner import baseline_source
 from hpcbench.kernels.manifest import Kernel
 from hpcbench.kernels.sizes import split_symbols
 
@@ -39,6 +40,19 @@ class Point:
     grade: Grade | None = None  # the last, which is the first that failed if any did
     platform: str = ""
     times: dict[str, list[int]] = field(default_factory=lambda: {"baseline": [], "candidate": []})
+
+
+def source_and_device(kernel: Kernel, source: Source | None, device: Device | None) -> tuple[Source, Device]:
+    """Without a source, the baseline's own is timed."""
+    if not kernel.is_split:
+        raise UserError(f"{kernel.id} splits no arg between ranks. See `hpcbench kernels list multinode`.")
+    device = device or (kernel.device(source.language) if source else Device.CPU_MULTINODE)
+    if not device.has_ranks:
+        raise UserError(f"--device: {device} has no ranks. Leave it out, or choose a multi-node device.")
+    graded = source or baseline_source(kernel, device)
+    if not kernel.allows(graded.language, device):
+        raise UserError(f"{kernel.id} does not take {graded.language} on {device}.")
+    return graded, device
 
 
 def plan_points(judge: LocalJudge, kernel: Kernel, series: Series) -> list[Point]:

@@ -1,14 +1,13 @@
 """Trying what is new to a run before any job starts, since a mistake that is frozen takes a --redo to correct."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grading
 from hpcbench.core.paths import PACKAGE
 from hpcbench.core.settings import Environment
 from hpcbench.core.setup import Setup
-from hpcbench.core.terms import Engine, Preset
+from hpcbench.core.terms import Engine
 from hpcbench.kernels.manifest import Kernel
 from hpcbench.launch.planning.proposal import Proposal
 from hpcbench.store.plan import Plan
@@ -53,13 +52,9 @@ def _try_endpoint(setup: Setup) -> None:
 
 def _refusals(kernels: Sequence[Kernel], grading: Grading) -> Iterator[str]:
     """As `kernels check` does it: at the smallest preset, which is all that a login node should be asked for."""
-    from hpcbench.judge.admission import check_kernel
-    from hpcbench.judge.local import local_judge
+    from hpcbench.judge.admission import check_kernels
 
     plain = Grading(isolation=grading.isolation, build_timeout=grading.build_timeout, threads=1)
-    with local_judge(kernels, plain) as judge:
-        for kernel in kernels:
-            smallest = next(preset for preset in Preset if preset in kernel.manifest.sizes)
-            checks = check_kernel(replace(judge, grading=plain.model_copy(update={"preset": smallest})), kernel)
-            if failed := [f"  {each.check}: no. {each.detail}" for each in checks if not each.passed]:
-                yield "\n".join([f"kernel {kernel.id} is refused:", *failed])
+    for kernel, _, checks in check_kernels(kernels, plain):
+        if failed := [f"  {each.check}: no. {each.detail}" for each in checks if not each.passed]:
+            yield "\n".join([f"kernel {kernel.id} is refused:", *failed])
