@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 
 from hpcbench.core.paths import Workspace
-from hpcbench.launch.node.live import latest_board
+from hpcbench.launch.node.board import latest_board
 from hpcbench.launch.prepare.scaffold import copy_workspace
 from hpcbench.store.history import read_history
 from hpcbench.store.jobs import read_jobs

@@ -13,7 +13,7 @@ from hpcbench.core.setup import Slot
 from hpcbench.launch.planning.proposal import Request, propose
 from hpcbench.launch.prepare.downloads import fetch
 from hpcbench.launch.prepare.installs import environment_of
-from hpcbench.launch.serving.script import Script
+from hpcbench.launch.serving.replies import Script
 from hpcbench.launch.serving.scripted import ScriptedServer
 from hpcbench.sandbox.jail import Jail
 from hpcbench.store.history import read_history

@@ -16,7 +16,7 @@ from hpcbench.agents.meter.apis import APIS, equalize
 from hpcbench.agents.meter.relay import Meter
 from hpcbench.core.settings import Conditions
 from hpcbench.core.terms import Stop
-from hpcbench.launch.serving.script import Reply
+from hpcbench.launch.serving.replies import Reply
 from hpcbench.store.transcript import Transcript, read_transcript
 from tests.agents.rig import KEY, USAGE, shell
 from tests.lab import solves

@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from hpcbench.core.terms import Cause
-from hpcbench.launch.node.live import latest_board
+from hpcbench.launch.node.board import latest_board
 from tests.cluster.cluster import BOTH_CLUSTERS
 from tests.lab import alive, copy_package, solves
 from tests.support import wait_for

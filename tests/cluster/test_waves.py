@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from hpcbench.launch.node.live import latest_board
+from hpcbench.launch.node.board import latest_board
 from tests.agents.rig import edit, shell
 from tests.lab import READY, install_engine, solves
 from tests.small_model import CACHE

@@ -19,7 +19,7 @@ from hpcbench.core.sweep import SweepRow
 from hpcbench.core.terms import Language
 from hpcbench.kernels.loading import load_kernel
 from hpcbench.launch.planning.proposal import Request, propose
-from hpcbench.launch.serving.script import read_script
+from hpcbench.launch.serving.replies import read_script
 from hpcbench.suites.base import Adaptation, Skipped
 from hpcbench.suites.formats.aiter import held_out
 from hpcbench.suites.formats.npueval import adapting

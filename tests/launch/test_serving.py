@@ -4,8 +4,8 @@ import httpx
 import pytest
 
 from hpcbench.core.terms import Role
+from hpcbench.launch.node.board import latest_board
 from hpcbench.launch.node.frozen import role_token
-from hpcbench.launch.node.live import latest_board
 from tests.lab import READY, install_engine, solves
 
 pytestmark = pytest.mark.full

@@ -12,7 +12,7 @@ from pathlib import Path
 from hpcbench.core.paths import JobPaths
 from hpcbench.core.record import now_ms
 from hpcbench.launch.executors import Allocation, State
-from hpcbench.launch.node.live import SILENT_S, has_heartbeat, latest_board
+from hpcbench.launch.node.board import SILENT_S, has_heartbeat, latest_board
 from hpcbench.store.jobs import JobSpec, Ticket
 
 OWNER_VARIABLE = "SUBMITTED_BY_PID"

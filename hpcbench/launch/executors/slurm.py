@@ -13,7 +13,7 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.paths import JobPaths
 from hpcbench.core.units import parse_duration
 from hpcbench.launch.executors import Allocation, State
-from hpcbench.launch.node.live import has_heartbeat
+from hpcbench.launch.node.board import has_heartbeat
 from hpcbench.store.jobs import JobSpec, Purpose, Ticket
 
 # Any other state, known or not, may still run. REQUEUED and SUSPENDED are among those.

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from hpcbench.core.errors import UserError
 from hpcbench.core.settings import Environment, Operations
-from hpcbench.launch.node.live import Post
+from hpcbench.launch.node.board import Post
 
 GPU_VARIABLES = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
 NVIDIA_DRIVER = Path("/dev/nvidiactl")

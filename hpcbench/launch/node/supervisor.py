@@ -18,10 +18,10 @@ from hpcbench.core.terms import Cause, Engine, Role
 from hpcbench.core.text import last_words
 from hpcbench.judge.lanes import available_cpus
 from hpcbench.launch.executors import Allocation, executor_for, new_ticket
+from hpcbench.launch.node.board import HEARTBEAT_S, Board, NodeRecord, Post, SeatEnd
 from hpcbench.launch.node.cpus import cpus_of_seats
 from hpcbench.launch.node.environment import gpu_variables, python_of, wrap
 from hpcbench.launch.node.frozen import frozen_python, require_frozen
-from hpcbench.launch.node.live import HEARTBEAT_S, Board, NodeRecord, Post, SeatEnd
 from hpcbench.launch.node.processes import describe_exit, end_groups, spawn
 from hpcbench.launch.prepare.installs import environment_of
 from hpcbench.launch.roles import USER_ERROR_EXIT

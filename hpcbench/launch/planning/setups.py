@@ -19,7 +19,7 @@ from hpcbench.launch.planning.layers import Resolved
 from hpcbench.launch.planning.shape import check_shape
 from hpcbench.launch.planning.site import Site
 from hpcbench.launch.prepare import installs
-from hpcbench.launch.serving.script import find_implementations
+from hpcbench.launch.serving.replies import find_implementations
 
 
 class SetupBuilder:

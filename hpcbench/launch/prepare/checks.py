@@ -12,7 +12,7 @@ from hpcbench.core.grade import Grading
 from hpcbench.core.paths import Workspace
 from hpcbench.core.terms import Language
 from hpcbench.launch.locking import locked
-from hpcbench.launch.node.live import Facts
+from hpcbench.launch.node.board import Facts
 from hpcbench.launch.planning.site import Site
 
 Check = Callable[[], dict[str, str]]

@@ -10,7 +10,7 @@ from hpcbench.core.setup import Setup
 from hpcbench.core.terms import DEFAULT_VARIANT, NO_PACKET, Device, Engine, Language
 from hpcbench.launch.executors import executor_for
 from hpcbench.launch.locking import locked
-from hpcbench.launch.node.live import Facts, latest_board
+from hpcbench.launch.node.board import Facts, latest_board
 from hpcbench.launch.planning.extensions import extensions_of
 from hpcbench.launch.planning.layers import Resolved
 from hpcbench.launch.planning.preflight import seat_obstacles, site_obstacles

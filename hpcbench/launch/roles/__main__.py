@@ -4,8 +4,8 @@ import sys
 
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import publish, read_record
+from hpcbench.launch.node.board import Post, SeatEnd
 from hpcbench.launch.node.frozen import require_frozen
-from hpcbench.launch.node.live import Post, SeatEnd
 from hpcbench.launch.roles import USER_ERROR_EXIT, RoleFailure
 from hpcbench.store.jobs import JobSpec, Purpose
 

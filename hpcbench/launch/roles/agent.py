@@ -18,8 +18,8 @@ from hpcbench.core.files import publish
 from hpcbench.core.paths import JobPaths
 from hpcbench.core.setup import Setup, Slot
 from hpcbench.core.terms import Cause, Engine, Role
+from hpcbench.launch.node.board import Address, Facts, Post, Shortfall, is_serving, latest_board
 from hpcbench.launch.node.frozen import endpoint_key, kernel_folder, role_token
-from hpcbench.launch.node.live import Address, Facts, Post, Shortfall, is_serving, latest_board
 from hpcbench.launch.node.versions import role_facts
 from hpcbench.launch.planning.shape import margin
 from hpcbench.launch.prepare.installs import environment_of

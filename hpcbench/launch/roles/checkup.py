@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import publish, read_record
 from hpcbench.core.terms import Engine, Role
+from hpcbench.launch.node.board import Address, Post
 from hpcbench.launch.node.environment import gpu_vendor, python_of, wrap
-from hpcbench.launch.node.live import Address, Post
 from hpcbench.launch.node.versions import role_facts
 from hpcbench.launch.prepare import checks
 from hpcbench.store.jobs import JobSpec

@@ -22,16 +22,16 @@ from hpcbench.core.files import publish, read_record
 from hpcbench.core.terms import Engine, Role
 from hpcbench.core.text import last_words
 from hpcbench.core.units import format_duration
+from hpcbench.launch.node.board import Facts, Post, Rendezvous
 from hpcbench.launch.node.environment import python_of, wrap
 from hpcbench.launch.node.frozen import frozen_python, role_token
-from hpcbench.launch.node.live import Facts, Post, Rendezvous
 from hpcbench.launch.node.processes import describe_exit, spawn
 from hpcbench.launch.node.versions import ROCM_VERSION, role_facts
 from hpcbench.launch.prepare.downloads import find_weights, revision_of
 from hpcbench.launch.roles import RoleFailure
 from hpcbench.launch.serving.engines import Replica, server_of
 from hpcbench.launch.serving.readiness import Nonsense, NotAnswering, ReadyCheck, endpoint_check
-from hpcbench.launch.serving.script import IMPLEMENTATION
+from hpcbench.launch.serving.replies import IMPLEMENTATION
 from hpcbench.store.jobs import JobSpec
 
 log = logging.getLogger(__name__)

@@ -12,8 +12,8 @@ from hpcbench.core.terms import Device, Role
 from hpcbench.judge.config import ServiceConfig, Station
 from hpcbench.judge.machine import check_gpus, check_machine
 from hpcbench.judge.passes import Entry, run_pass
+from hpcbench.launch.node.board import Facts, Post
 from hpcbench.launch.node.frozen import frozen_kernels, role_token, run_secret
-from hpcbench.launch.node.live import Facts, Post
 from hpcbench.launch.node.versions import role_facts
 from hpcbench.launch.planning.shape import margin
 from hpcbench.launch.roles.ranks import await_peers, lend_node, ranks_facts

@@ -14,8 +14,8 @@ from hpcbench.core.files import publish, read_record
 from hpcbench.core.terms import Role
 from hpcbench.judge.config import Peers
 from hpcbench.judge.verdict import Fault
+from hpcbench.launch.node.board import Post, Rendezvous
 from hpcbench.launch.node.frozen import role_token
-from hpcbench.launch.node.live import Post, Rendezvous
 from hpcbench.launch.roles import RoleFailure
 from hpcbench.store.jobs import JobSpec, Purpose, Seat
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from hpcbench.core.extensions import Point, find_extension
 from hpcbench.core.settings import Serving
 from hpcbench.core.terms import Engine
-from hpcbench.launch.node.live import Rendezvous
+from hpcbench.launch.node.board import Rendezvous
 from hpcbench.launch.serving.scripted import KEY_VARIABLE
 
 

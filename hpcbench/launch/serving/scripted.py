@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
-from hpcbench.launch.serving.script import Reply, Script, read_script
+from hpcbench.launch.serving.replies import Reply, Script, read_script
 
 KEY_VARIABLE = "SCRIPTED_API_KEY"
 Json = dict[str, Any]

@@ -12,7 +12,7 @@ from hpcbench.core.paths import JobPaths, RunPaths
 from hpcbench.core.setup import Setup
 from hpcbench.core.terms import Cause, Role
 from hpcbench.launch.executors import Executor, State, executor_for
-from hpcbench.launch.node.live import is_serving, latest_board
+from hpcbench.launch.node.board import is_serving, latest_board
 from hpcbench.launch.planning.shape import margin
 from hpcbench.launch.waves.endings import states_of
 from hpcbench.store.jobs import Job, JobSpec, read_jobs

@@ -10,7 +10,7 @@ from hpcbench.core.paths import JobPaths
 from hpcbench.core.record import now_ms
 from hpcbench.core.terms import Cause
 from hpcbench.launch.executors import Executor, State
-from hpcbench.launch.node.live import Board, latest_board
+from hpcbench.launch.node.board import Board, latest_board
 from hpcbench.launch.waves.outcomes import MS_PER_HOUR, Ending, settle
 from hpcbench.store.history import History, read_history
 from hpcbench.store.jobs import Job, Settlement
