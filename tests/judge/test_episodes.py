@@ -65,7 +65,7 @@ def interrupt_a_grade(job, agent):
         ("multi", [SLOW, reference(), SLOW, wrong()], [wrong()], "tokens", SLOW, ("promoted", "ok", reference())),
         ("multi", [wrong()], [], "time", reference(), ("harvested", "ok", reference())),
         ("multi", [], [], "finished", wrong(), ("harvested", "wrong", wrong())),
-        ("multi", [WRONG_WHEN_HIDDEN], [], "turns", None, ("promoted", "wrong", WRONG_WHEN_HIDDEN)),
+        ("multi", [WRONG_WHEN_HIDDEN], [], "turns", SLOW, ("promoted", "wrong", WRONG_WHEN_HIDDEN)),
         ("multi", [WRONG_WHEN_HIDDEN, SLOW], [WRONG_WHEN_HIDDEN], "turns", None, ("promoted", "ok", SLOW)),
         ("multi", [], [wrong()], "finished", None, ("submit", "wrong", wrong())),
         ("multi", [wrong()], [], "finished", None, None),
