@@ -8,13 +8,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
+from hpcbench.core.document import unique_keys
 from hpcbench.core.errors import UserError
-from hpcbench.core.files import read_text, shown
+from hpcbench.core.files import read_lines, read_text, shown
 from hpcbench.core.record import Record
 from hpcbench.judge.runner.spec import SPEC, read_spec, task_folder
 from hpcbench.kernels.manifest import Kernel
 
-LONGEST_ROW = 64 * 2**20  # bytes
+LONGEST_ROW = 64 * 2**20  # characters
 MOST_UNREADABLE = 1000  # then it is no JSONL file
 SHA256 = re.compile(r"\b[0-9a-fA-F]{64}\b")
 # A string is matched so that a comment's mark within it stays. One that is never closed ends with its line or text.
@@ -67,9 +68,10 @@ def find_overlap(kernels: Sequence[Kernel], files: Sequence[Path]) -> Overlap:
     matches: dict[str, Match] = {}
     unreadable: list[str] = []
     for file in files:
-        for where, line in _lines(file):
+        for number, line in read_lines(file, LONGEST_ROW):
+            where = f"{shown(file)}:{number}"
             try:
-                found = sources.find(json.loads(line))
+                found = sources.find(json.loads(line, object_pairs_hook=unique_keys))
             except (ValueError, RecursionError) as error:
                 unreadable.append(f"{where}: not valid JSON: {getattr(error, 'msg', type(error).__name__)}.")
                 if len(unreadable) >= MOST_UNREADABLE:
@@ -95,15 +97,6 @@ def _source(kernel: Kernel) -> Path:
 def _normalized(text: str, syntax: re.Pattern[str]) -> str:
     """Docstrings count as comments."""
     return "".join(syntax.sub(lambda found: found["kept"] or "", text).split())
-
-
-def _lines(file: Path) -> Iterator[tuple[str, bytes]]:
-    with file.open("rb") as lines:
-        for number, line in enumerate(iter(lambda: lines.readline(LONGEST_ROW), b""), 1):
-            if len(line) == LONGEST_ROW:
-                raise UserError(f"{shown(file)}:{number}: longer than {LONGEST_ROW:,} bytes. Give one value a line.")
-            if line.strip():
-                yield f"{shown(file)}:{number}", line
 
 
 def _texts(value: object) -> Iterator[str]:

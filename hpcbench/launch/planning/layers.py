@@ -110,9 +110,7 @@ def _read_env(path: Path) -> Iterator[tuple[int, str, str]]:
             continue
         where = f"{shown(path)}:{number}"
         if not (match := re.fullmatch(rf"(?:export\s+)?({VARIABLE})\s*=(.*)", line)):
-            raise UserError(
-                f"{where}: expected KEY=VALUE. Nothing in this file is run: make any other line a # comment."
-            )
+            raise UserError(f"{where}: expected KEY=VALUE. Nothing here is run: make any other line a # comment.")
         key, value = match[1].upper(), match[2]
         if first_lines.setdefault(key, number) != number:
             raise UserError(f"{where}: duplicate key {key} (first on line {first_lines[key]}). Remove one.")
@@ -129,9 +127,7 @@ def _env_value(text: str, where: str) -> str:
     if value.startswith(tuple("\u2018\u201c\u201e")) or "\\ " in value:
         raise UserError(f"{where}: put the value in plain quotes, with no curly ones and no backslash before a space.")
     if second := next((key for key in re.findall(r"\s([A-Z_]+)=", value) if key.lower() in (*KEYS, *ALIASES)), None):
-        raise UserError(
-            f"{where}: {second} would be part of this value. Give it a line of its own, or quote the value."
-        )
+        raise UserError(f"{where}: {second} would be part of this value. Give it its own line, or quote the value.")
     return value
 
 

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from hpcbench.core.document import validate
+from hpcbench.core.document import unique_keys, validate
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import read_text, shown
 from hpcbench.core.terms import Language
@@ -91,7 +91,7 @@ def _lines(root: Path, name: str) -> list[str]:
 def _read_row(line: str, where: str) -> tuple[str, Row | str]:
     """Its task's name if it has one, and the row or what is wrong with it."""
     try:
-        value: Any = json.loads(line)
+        value: Any = json.loads(line, object_pairs_hook=unique_keys)
     except (ValueError, RecursionError) as error:
         return "", f"{where}: not valid JSON: {getattr(error, 'msg', 'it is nested too deeply')}."
     name = value.get("task_id") if isinstance(value, dict) else None

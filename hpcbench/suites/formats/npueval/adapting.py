@@ -1,14 +1,15 @@
 """From the lines of npueval.jsonl to kernels."""
 
-import codecs
+import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from pydantic import ValidationError
 
+from hpcbench.core.document import unique_keys
 from hpcbench.core.errors import UserError
-from hpcbench.core.files import read_text, shown
+from hpcbench.core.files import read_lines, shown
 from hpcbench.core.terms import SuiteProtocol, Track
 from hpcbench.judge.aie.row import ROW_FILE, Row
 from hpcbench.suites.base import Adaptation, Draft, Skipped, inside
@@ -22,7 +23,9 @@ NAME = re.compile(rb'"kernel_name"\s*:\s*"(\w{1,63})"')  # of a row that cannot 
 def adapt(adaptation: Adaptation) -> Iterator[Draft | Skipped]:
     """A broken row keeps its place, so that a slice means what it does in NPUEval."""
     file = _find(adaptation.path)
-    lines = {number: line for number, line in enumerate(_lines(file), 1) if line.strip()}
+    if not file.is_file() or file.stat().st_size > MOST_BYTES:
+        raise UserError(f"{shown(file)} must be a plain file of at most {MOST_BYTES:,} bytes.")
+    lines = dict(read_lines(file, MOST_BYTES))
     names = {
         number: name[1].decode() if (name := NAME.search(line)) else f"line {number}" for number, line in lines.items()
     }
@@ -33,8 +36,10 @@ def adapt(adaptation: Adaptation) -> Iterator[Draft | Skipped]:
         where = f"{shown(file)}:{number}"
         try:
             row = Row.model_validate_json(lines[number])
-        except ValidationError as error:
-            yield Skipped(task=task, reason=f"{where}: {first_problem(error)}")
+            json.loads(lines[number], object_pairs_hook=unique_keys)
+        except (ValidationError, json.JSONDecodeError) as error:
+            problem = first_problem(error) if isinstance(error, ValidationError) else f"{error.msg}."
+            yield Skipped(task=task, reason=f"{where}: {problem}")
             continue
         if first.setdefault(row.kernel_name, number) == number:
             yield _draft(row)
@@ -59,16 +64,6 @@ def _find(path: Path) -> Path:
         except ValueError as error:
             raise UserError(f"{shown(path)}: {error}. Give that file itself.") from None
     raise UserError(f"{shown(path)} has no {PLACES[0]}. Give NPUEval's folder, or a JSONL file in its format.")
-
-
-def _lines(file: Path) -> list[bytes]:
-    """Left as bytes, so that a byte that is not UTF-8 spoils only its own row."""
-    if not file.is_file() or file.stat().st_size > MOST_BYTES:
-        raise UserError(f"{shown(file)} must be a plain file of at most {MOST_BYTES:,} bytes.")
-    data = file.read_bytes()
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        data = read_text(file, MOST_BYTES).encode()
-    return data.removeprefix(codecs.BOM_UTF8).splitlines()
 
 
 def _draft(row: Row) -> Draft:
