@@ -156,7 +156,7 @@ def judge(
 def calibrate(
     kernels: Annotated[list[str] | None, typer.Option("--kernels", metavar="SELECTOR", help="Default: all.")] = None,
     grades: Annotated[int, typer.Option(min=1, metavar="N", help="How many A/A grades to make.")] = 40,
-    device: Annotated[Device, typer.Option(help="cpu or gpu.")] = Device.CPU,
+    device: Annotated[Device, typer.Option(help="Where the kernels are timed.")] = Device.CPU,
     preset: PresetOption = None,
     threads: ThreadsOption = None,
     baseline: BaselineOption = None,
@@ -169,8 +169,8 @@ def calibrate(
     if not kernels:
         chosen = [kernel for kernel in chosen if kernel.reference_torch or not device.is_gpu]
     grading = read_grading(preset=preset, threads=threads, baseline=baseline, isolation=isolation)
-    if not (chosen := [kernel for kernel in chosen if kernel.is_native and not kernel.is_split]):
-        raise UserError("calibrate takes neither multi-node kernels nor those with a suite's interface. Name others.")
+    if not (chosen := [kernel for kernel in chosen if kernel.is_native and kernel.is_split == device.has_ranks]):
+        raise UserError(f"none of these kernels has a baseline of its own on {device}. Name others, or pass --device.")
     from hpcbench.judge.calibrate import grade_unchanged, summarize
 
     result = summarize(grade_unchanged(chosen, grading, grades, device))

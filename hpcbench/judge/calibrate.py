@@ -14,6 +14,7 @@ from hpcbench.core.terms import Device, Kind, Language
 from hpcbench.judge.credit import CONFIRM_P
 from hpcbench.judge.gpu.baselines import baseline_source
 from hpcbench.judge.local import local_judge
+from hpcbench.judge.ranks.examiner import baseline_source as baseline_of_ranks
 from hpcbench.kernels.manifest import Kernel
 
 ALARM_P = 0.01
@@ -36,12 +37,16 @@ def grade_unchanged(
 ) -> list[Grade]:
     """The kernels take turns. Each copy is built afresh, as a submission would be."""
     grades = []
-    with local_judge(kernels, grading.model_copy(update={"libraries": ("scipy",)}), device) as judge:
-        if device is not Device.CPU and judge.lane.card is None:
+    libraries = ("scipy", *(name for kernel in kernels for name in kernel.manifest.packages))  # the baselines'
+    with local_judge(kernels, grading.model_copy(update={"libraries": libraries}), device) as judge:
+        if device.is_gpu and judge.lane.card is None:
             raise UserError(f"calibrate times on the cpu, or on a gpu that is here. This machine has no {device}.")
         for index, kernel in enumerate(islice(cycle(kernels), count)):
             baseline = kernel.baseline(grading.baseline, device)
-            source = baseline_source(kernel, baseline) if baseline.on_gpu else judge.prepare(kernel).source
+            if device.has_ranks:
+                source = baseline_of_ranks(kernel, device)
+            else:
+                source = baseline_source(kernel, baseline) if baseline.on_gpu else judge.prepare(kernel).source
             comment = f"\n{'#' if source.language is Language.PYTHON else '//'} copy {index}\n"
             grade = judge.grade(kernel, source.model_copy(update={"source": source.source + comment}), Kind.PROBE)
             if not grade.correct:

@@ -122,12 +122,12 @@ class Grader:
             check_requests(order.source, order.grading, order.device)
             native = replace(order, source=adapted(order.kernel, order.source))
             measured = self._examiner(order.kernel, order.device).measure(native, self._inputs(order), bench)
-            if measured.timings:
-                fields |= asdict(measured.credit or credit(measured.timings, measured.resolution))
-                fields["suspect"] = measured.suspect
             if order.device is Device.GPU and order.kernel.is_native:
                 peaks = self.station.peaks.get(self.place(lane).platform)
                 fields["roofline"] = roofline_share(order.kernel, measured.timings, peaks)
+            if measured.timings:  # last, since a grade that has times must be ok
+                fields |= asdict(measured.credit or credit(measured.timings, measured.resolution))
+                fields["suspect"] = measured.suspect
             timings, status, detail = measured.timings, Status.OK, measured.detail
         except Refusal as refusal:
             status, detail = refusal.status, str(refusal)

@@ -97,12 +97,13 @@ def check_packages(language: Language, names: Iterable[str]) -> None:
 
 
 def find_program(name: str) -> Path | None:
-    return _search(name, tuple(os.get_exec_path()))
+    return _search(name, os.environ.get("PATH", os.defpath))
 
 
 @cache
-def _search(name: str, folders: tuple[str, ...]) -> Path | None:
+def _search(name: str, search_path: str) -> Path | None:
     """Passes over compiler caches, whose files are outside the sandbox."""
+    folders = search_path.split(os.pathsep)
     found = (Path(path).absolute() for folder in folders if (path := shutil.which(name, path=folder)))
     return next((path for path in found if path.resolve().name not in ("ccache", "sccache")), None)
 

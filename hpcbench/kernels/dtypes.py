@@ -1,6 +1,7 @@
 """The types of a kernel's arguments. NumPy knows the narrow reals through ml_dtypes."""
 
 import re
+from functools import cache
 from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
@@ -26,11 +27,13 @@ Dtype = Literal[
 ]
 
 
+@cache  # naming a NumPy dtype is slow, and each call of a kernel asks several times
 def is_real(dtype: object) -> bool:
     """For a name, or a dtype of NumPy or torch."""
     return "float" in str(dtype)
 
 
+@cache
 def bits(dtype: object) -> int:
     return int(re.findall(r"\d+", str(dtype))[0])
 

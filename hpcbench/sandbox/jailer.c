@@ -8,8 +8,6 @@
 #include "warden.h"
 
 #include <errno.h>
-#include <linux/audit.h>
-#include <linux/capability.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <netinet/in.h>
@@ -28,24 +26,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define CANNOT_START 125
 #define FILE_BYTES (1L << 30)
 #define WATCH_MS 100
-#ifdef __x86_64__
-#define ARCHITECTURE AUDIT_ARCH_X86_64
-#else
-#define ARCHITECTURE AUDIT_ARCH_AARCH64
-#endif
 
-enum { CREATE_RULESET = 444, ADD_RULE = 445, RESTRICT_SELF = 446, IO_URING_SETUP = 425, X32_CALLS = 0x40000000 };
-enum { ASK_VERSION = 1, NET_PORT = 2, CONNECT_TCP = 2, SCOPE_SOCKETS_AND_SIGNALS = 3 };
-
-void limit_memory(long long limit, char *const *mounts);
-
-void die(const char *what) {
-    perror(what);
-    _exit(CANNOT_START);
-}
+enum { IO_URING_SETUP = 425, X32_CALLS = 0x40000000 };
 
 static void hand_out_listener(int control, int port) {
     struct sockaddr_in address = {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
@@ -58,17 +42,6 @@ static void hand_out_listener(int control, int port) {
     struct msghdr message = {NULL, 0, &(struct iovec){"L", 1}, 1, &rights, sizeof rights};
     if (sendmsg(control, &message, 0) < 0) die("sendmsg");
     close(listener);
-}
-
-/* A second Landlock layer. With port 0 it leaves TCP alone. */
-static void restrict_ports_and_signals(int port) {
-    long version = syscall(CREATE_RULESET, NULL, 0, ASK_VERSION);
-    uint64_t handled[] = {0, port ? CONNECT_TCP : 0, version >= 6 ? SCOPE_SOCKETS_AND_SIGNALS : 0};
-    if (!handled[1] && !handled[2]) return;
-    int ruleset = syscall(CREATE_RULESET, handled, sizeof handled, 0);
-    if (ruleset < 0 || (port && syscall(ADD_RULE, ruleset, NET_PORT, (uint64_t[]){CONNECT_TCP, port}, 0)) ||
-        syscall(RESTRICT_SELF, ruleset, 0))
-        die("Landlock for TCP");
 }
 
 #define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
@@ -144,9 +117,7 @@ int main(int argc, char **argv) {
         setrlimit(RLIMIT_FSIZE, &(struct rlimit){FILE_BYTES, FILE_BYTES});
         setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
         if (landlock) {
-            struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
-            struct __user_cap_data_struct none[2] = {{0}};
-            if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) || syscall(SYS_capset, &header, none)) die("dropping privileges");
+            drop_privileges();
             restrict_ports_and_signals(port);
             restrict_paths();
             restrict_sockets(port);

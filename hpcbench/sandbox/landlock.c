@@ -1,4 +1,4 @@
-/* Which files a process may open. The constants are spelled out because many clusters' headers predate Landlock. */
+/* Which files and ports a process may open. The constants are spelled out, as many clusters' headers lack them. */
 #include "warden.h"
 
 #include <fcntl.h>
@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 enum { CREATE_RULESET = 444, ADD_RULE = 445, RESTRICT_SELF = 446, ASK_VERSION = 1, PATH_BENEATH = 1 };
+enum { NET_PORT = 2, CONNECT_TCP = 2, SCOPE_SOCKETS_AND_SIGNALS = 3 };
 enum {
     EXECUTE = 1 << 0, WRITE_FILE = 1 << 1, READ_FILE = 1 << 2, READ_DIR = 1 << 3,
     RIGHTS_OF_VERSION_1 = (1 << 13) - 1, REFER = 1 << 13, TRUNCATE = 1 << 14,
@@ -36,4 +37,15 @@ void allow_path(const char *path, enum access access) {
 
 void restrict_paths(void) {
     if (syscall(RESTRICT_SELF, ruleset, 0) || close(ruleset)) die("Landlock");
+}
+
+/* A second Landlock layer. With port 0 it leaves TCP alone. */
+void restrict_ports_and_signals(int port) {
+    long version = syscall(CREATE_RULESET, NULL, 0, ASK_VERSION);
+    uint64_t handled[] = {0, port ? CONNECT_TCP : 0, version >= 6 ? SCOPE_SOCKETS_AND_SIGNALS : 0};
+    if (!handled[1] && !handled[2]) return;
+    int ruleset = syscall(CREATE_RULESET, handled, sizeof handled, 0);
+    if (ruleset < 0 || (port && syscall(ADD_RULE, ruleset, NET_PORT, (uint64_t[]){CONNECT_TCP, port}, 0)) ||
+        syscall(RESTRICT_SELF, ruleset, 0))
+        die("Landlock for TCP");
 }

@@ -4,12 +4,12 @@ import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from hpcbench.core.terms import Isolation
 
-MIB = 2**20
+MIB, GIB = 2**20, 2**30
 STACK_BYTES = 64 * MIB
 SYSTEM = (
     *(
@@ -45,7 +45,7 @@ def command_line(
     isolation: Isolation, warden: Path, policy: Policy, hidden: tuple[Path, ...], program: Sequence[str]
 ) -> tuple[list[str], list[str]]:
     """The warden's command and its arguments. A `hidden` folder stays unreadable inside a readable one."""
-    readable = (*map(Path, SYSTEM), *policy.readable)
+    readable = (*_system(), *policy.readable)
     devices = (os.devnull, *map(str, policy.devices))
     options = [f"-m{policy.memory_bytes}", f"-f{policy.file_bytes}", f"-k{STACK_BYTES}"]
     options += [f"-c{core}" for core in policy.cores]
@@ -73,6 +73,12 @@ def command_line(
         wrapper += [word for mask in _masked(readable, hidden) for word in ("--remount-ro", str(mask))]
         wrapper += ["--remount-ro", "/"]
     return [*wrapper, str(warden)], [*options, "--", *program]
+
+
+@cache
+def _system() -> tuple[Path, ...]:
+    """Making and hashing these anew would cost each start more than the rest of its command line."""
+    return tuple(map(Path, SYSTEM))
 
 
 @lru_cache(maxsize=64)

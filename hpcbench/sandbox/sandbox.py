@@ -22,6 +22,10 @@ def compile_trusted(output: Path, *arguments: str | Path) -> Path:
     """Builds C that ships with hpcbench."""
     if not shutil.which("gcc"):
         raise UserError("gcc is not on PATH, and the judge needs it for every language. Install it or load its module.")
+    if os.statvfs(output.parent).f_flag & os.ST_NOEXEC:
+        raise UserError(
+            f"no program can run in {output.parent}, which is mounted noexec. Set TMPDIR to another folder."
+        )
     command = ["gcc", "-std=gnu11", "-pipe", "-o", str(output), *map(str, arguments)]
     environment = os.environ | {"TMPDIR": str(output.parent)}
     done = subprocess.run(command, capture_output=True, text=True, errors="replace", env=environment)

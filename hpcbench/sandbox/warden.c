@@ -9,7 +9,6 @@
 #include "warden.h"
 
 #include <fcntl.h>
-#include <linux/capability.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
@@ -29,7 +28,6 @@
 #define OPEN_FILES 64
 #define OPEN_FILES_ACCELERATED 1024
 #define OPEN_FILES_NETWORKED 8192
-#define CANNOT_START 125
 
 enum event { STOPPED, PAUSED, EXITED, KILLED, WOKE, DISTURBED };
 struct report { int64_t event, code, ns; };
@@ -38,11 +36,6 @@ static pid_t child;
 static int control, signals;
 static bool may_fork;
 static cpu_set_t cores, home;
-
-void die(const char *what) {
-    perror(what);
-    _exit(CANNOT_START);
-}
 
 static int64_t now(void) {
     struct timespec time;
@@ -121,12 +114,6 @@ static void set_limit(int resource, rlim_t value) {
     getrlimit(resource, &limit);
     limit.rlim_cur = limit.rlim_max = value < limit.rlim_max ? value : limit.rlim_max;
     if (setrlimit(resource, &limit)) die("setrlimit");
-}
-
-static void drop_privileges(void) {
-    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
-    struct __user_cap_data_struct none[2] = {{0}};
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) || syscall(SYS_capset, &header, none)) die("dropping privileges");
 }
 
 /* A GPU's driver reads this process's maps and names its threads. The open folder keeps the rule's inode alive. */

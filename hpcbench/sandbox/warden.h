@@ -1,15 +1,43 @@
-/* What the warden's three files share. */
+/* What the files of the warden and of the jailer share. */
 #define _GNU_SOURCE
+#include <linux/audit.h>
+#include <linux/capability.h>
 #include <stdbool.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
-enum access { LIST, READ, WRITE };
+#if defined(__x86_64__)
+#define ARCHITECTURE AUDIT_ARCH_X86_64
+#elif defined(__aarch64__)
+#define ARCHITECTURE AUDIT_ARCH_AARCH64
+#else
+#error "the sandbox knows the system calls of x86-64 and AArch64 only"
+#endif
 
-_Noreturn void die(const char *what);
+#define CANNOT_START 125
+
+static inline _Noreturn void die(const char *what) {
+    perror(what);
+    _exit(CANNOT_START);
+}
+
+static inline void drop_privileges(void) {
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+    struct __user_cap_data_struct none[2] = {{0}};
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) || syscall(SYS_capset, &header, none)) die("dropping privileges");
+}
 
 /* landlock.c */
+enum access { LIST, READ, WRITE };
 void allow_path(const char *path, enum access access);
 void restrict_paths(void);
+void restrict_ports_and_signals(int port);
 
 /* seccomp.c */
 enum part { ALONE, PROFILER, PROFILED };
 void restrict_calls(bool may_fork, bool accelerated, bool networked, enum part part);
+
+/* memory.c */
+void limit_memory(long long limit, char *const *mounts);

@@ -9,6 +9,7 @@ Both sides use the same buffers, at the same addresses. native/worker.c is the o
 import ctypes
 import fcntl
 import marshal
+import math
 import mmap
 import os
 import platform
@@ -24,7 +25,7 @@ from hpcbench.judge.verdict import Refusal
 from hpcbench.kernels.dtypes import numpy_dtype
 from hpcbench.kernels.manifest import Intent, Kernel, Sizes
 from hpcbench.kernels.reference import Array, Draw, normal, value_range
-from hpcbench.kernels.sizes import argument_bytes, elements
+from hpcbench.kernels.sizes import argument_bytes
 
 BASE = 0x1000000000
 CALL = struct.Struct("q8q64q")  # its number, the registers for reals, then integer registers and stack words
@@ -145,9 +146,9 @@ class Arena:
 
     def _resize(self, sizes: Sizes) -> None:
         self._sizes = sizes
-        for name, count in elements(self.kernel, sizes).items():
+        for name in self._room:
             self._shapes[name] = self._args[name].dimensions(sizes)
-            dtype = numpy_dtype(self._args[name].dtype)
+            dtype, count = numpy_dtype(self._args[name].dtype), math.prod(self._shapes[name])
             self.views[name] = np.frombuffer(self._memory, dtype, count, self._offsets[name])
             for guard in self._guards(name):
                 self._memory[guard] = self._canaries[name]

@@ -18,10 +18,9 @@ from hpcbench.judge.machine import find_compiler
 from hpcbench.judge.toolkit import AS_LIBRARY, NATIVE, installation
 from hpcbench.judge.verdict import Fault, Refusal, within_limits
 from hpcbench.kernels.dtypes import is_narrow
-from hpcbench.sandbox.policy import MIB, STACK_BYTES, Policy
+from hpcbench.sandbox.policy import GIB, MIB, STACK_BYTES, Policy
 from hpcbench.sandbox.process import Event, Process, Turn
 
-GIB = 2**30
 START_LIMIT_S = 120
 THREAD_BYTES = 2 * STACK_BYTES + 128 * MIB  # address space that OpenMP, BLAS and malloc reserve for each thread
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")

@@ -10,7 +10,7 @@ from hpcbench.core.grade import Source
 from hpcbench.core.terms import Isolation, RankNetwork
 from hpcbench.judge.bench import Bench
 from hpcbench.judge.cpu.arena import Arena
-from hpcbench.judge.cpu.worker import GIB, THREAD_BYTES, THREAD_VARIABLES, Worker, memory_limit, program_file
+from hpcbench.judge.cpu.worker import THREAD_BYTES, THREAD_VARIABLES, Worker, memory_limit, program_file
 from hpcbench.judge.gpu.cards import HOST
 from hpcbench.judge.gpu.toolchains import runtime_paths
 from hpcbench.judge.gpu.workers import DRIVER_FILES, HOST_MEMORY_GB
@@ -20,7 +20,7 @@ from hpcbench.judge.ranks.pmi import Line
 from hpcbench.judge.ranks.porter import Porter
 from hpcbench.judge.ranks.runtimes import LAYOUT, Program, Wiring, interconnects, runtime_variables
 from hpcbench.judge.verdict import within_limits
-from hpcbench.sandbox.policy import MIB, Policy
+from hpcbench.sandbox.policy import GIB, MIB, Policy
 from hpcbench.sandbox.process import Process
 
 RUNTIME_BYTES = 2 * GIB  # address space for the runtime's own threads and libraries
