@@ -51,7 +51,7 @@ def scaling(
     words = split(ranks) or ["1", "2"]
     if bad := [word for word in words if not (word.isdecimal() and int(word))]:
         raise UserError(f'--ranks: "{bad[0]}" is not a count. Give whole numbers from 1, such as 1,2,4.')
-    chosen, source = select_kernel(kernel, workspace), file and read_source(file, None, flag, library)
+    chosen, source = select_kernel(kernel, workspace), read_source(file, None, flag, library) if file else None
     from hpcbench.analysis.figures.scaling import write_scaling
     from hpcbench.judge.local import local_judge
     from hpcbench.judge.ranks import scaling as study

@@ -129,7 +129,7 @@ def _write(
     suite: SuitePaths, suite_format: str, adaptation: Adaptation, draft: Draft, taken: dict[str, str]
 ) -> Adapted | Skipped | None:
     """None if the user asked for other languages or operators."""
-    kernel = adaptation.kernel_id(draft.task)
+    kernel = adaptation.kernel_of(draft.task)
     if kernel in taken:
         return Skipped(task=draft.task, reason=f"Its id would be {kernel}, and {taken[kernel]} has that id.")
     origin = Origin(

@@ -38,7 +38,7 @@ class Adaptation:
     timeout: float | None = None  # seconds, for one call of the suite's code
     isolation: Isolation = Isolation.AUTO
 
-    def kernel_id(self, task: str) -> str:
+    def kernel_of(self, task: str) -> str:
         """An identifier that begins with the suite's name, since ids are unique over all suites."""
         whole = re.sub(r"[^a-z0-9]+", "_", f"{self.suite}_{task}".lower()).strip("_")
         if len(whole) <= LONGEST_ID:

@@ -176,5 +176,5 @@ def test_a_choice_of_nothing_is_refused(tmp_path, entry):
 
 
 def test_long_names_get_distinct_ids_that_c_allows(tmp_path):
-    ids = {Adaptation(suite="my-suite", path=tmp_path).kernel_id(f"{'conv é ' * 20}{n}") for n in range(2)}
+    ids = {Adaptation(suite="my-suite", path=tmp_path).kernel_of(f"{'conv é ' * 20}{n}") for n in range(2)}
     assert len({check_identifier(each) for each in ids}) == 2

@@ -168,7 +168,7 @@ def _initialiser(spec: Spec, module: Module, function: str) -> Initialiser:
 
 
 def _declared(spec: Spec, document: Document, module: Module, values: Values) -> Initialiser:
-    """An initialiser that draws as the suite's harness does. A declared scalar hides a parameter of its name."""
+    """An initialiser that draws as the suite's runner does. A declared scalar hides a parameter of its name."""
     arrays = {name: array for name, array in spec.init.arrays.items() if name not in spec.init.scalars}
     entries = {
         name: repr(value)

@@ -24,7 +24,7 @@ COMPLEX = "The last axis of {} holds the real and the imaginary part of complex 
 
 
 def draft(probes: Probes, adaptation: Adaptation) -> Draft:
-    task, kernel, sizing = probes.task, adaptation.kernel_id(probes.task.name), Sizing(probes)
+    task, kernel, sizing = probes.task, adaptation.kernel_of(probes.task.name), Sizing(probes)
     if (arrays := sum(name in task.shapes for name in task.args)) > MOST_PARAMETERS:
         raise ValueError(f"It takes {arrays} arrays, and a kernel has at most {MOST_PARAMETERS} args and symbols.")
     notes: list[str] = []

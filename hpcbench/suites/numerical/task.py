@@ -69,7 +69,7 @@ class Task:
     outputs: Sequence[str]
     returns_outputs: bool  # what it returns is `outputs`, if the counts agree. Otherwise it is more outputs
     initialiser: Initialiser | None
-    stand_ins: Sequence[Module] = ()  # for modules of the suite's harness
+    stand_ins: Sequence[Module] = ()  # for modules of the suite's runner
     shapes: Mapping[str, Sequence[str]] = field(default_factory=dict)  # as declared, which is not always true
     constraints: Sequence[str] = ()
     tolerance: float | None = None  # its own

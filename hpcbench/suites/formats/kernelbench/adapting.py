@@ -65,7 +65,7 @@ def _adapt(adaptation: Adaptation, prober: Prober, root: Path, task: str) -> Dra
         "form": {"signature": "class ModelNew", "torch_computes": True},
     }
     files = {"start.py": code.solution, "rules.md": rules}
-    return draft(task, adaptation.kernel_id(task), code, call, manifest, files, notes)
+    return draft(task, adaptation.kernel_of(task), code, call, manifest, files, notes)
 
 
 def _code(problem: Problem) -> Code:

@@ -122,7 +122,7 @@ def _adapt(adaptation: Adaptation, prober: Prober, operator: Operator, name: str
     }
     files = {"start.py": code.solution, "rules.md": fill(__file__, "rules.md")}
     files |= {"solution_triton.py": text} if (text := operator.text(f"{folder}/impl_triton.py")) else {}
-    return draft(task, adaptation.kernel_id(task), code, grid.call, manifest, files, grid.notes)
+    return draft(task, adaptation.kernel_of(task), code, grid.call, manifest, files, grid.notes)
 
 
 def _passed(call: Call) -> str:

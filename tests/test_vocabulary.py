@@ -1,0 +1,132 @@
+"""Each concept has one word in every tracked file, and no file depends on the machine that it was written on."""
+
+import re
+import subprocess
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from tests.support import ROOT, need
+
+VOCABULARY = (
+    "kernel, track, level, tag, preset, suite, runner, language, device, framework, optimizer, harness, model, packet, "
+    "judge, baseline, episode, slot, attempt, turn, candidate, submission, grade, protocol, final grade, pass, "
+    "observation, answer, system, hardware, platform, site, role, job, wave, run, shard, setup, variant, treatment, "
+    "control, experiment, study"
+)
+TERMS = VOCABULARY.split(", ")
+OF_RUNNERS = ("hpcbench/suites/", "hpcbench/judge/", "hpcbench/kernels/", "hpcbench/packets/hip-runner/", "docs/suites")
+
+# What to write instead, the words, and the paths where they are wrong. Words are matched as snake_case.
+RULES = (
+    ("setup", "arms?", ""),
+    ("model", "llms?", ""),
+    ("episode", "rollouts?|trajector(y|ies)", ""),
+    ("the term alone", f"({'|'.join(TERMS)})_(name|key|id|label)", ""),
+    ("runner", "harness", OF_RUNNERS),
+)
+OURS = "(job|episode|model)_id"  # Slurm's number, an episode's key, and the server's name for a model
+# Other projects' own names, and the paths that speak to those projects.
+THEIRS = {
+    "v_llm|lite_llm": "",
+    "llm": "hpcbench/agents/harnesses/openhands_driver.py",
+    "served_model_name": ("hpcbench/launch/serving/engines.py", "tests/launch/"),
+    "job_name": ("hpcbench/launch/executors/sbatch.py", "tests/launch/", "tests/cluster/"),
+    "geak_harness|harness_shapes_source|test_kernel_harness": "",
+    "kernel_name": (  # NPUEval's field, and the profilers' column
+        *("hpcbench/judge/aie/", "hpcbench/suites/formats/npueval/", "docs/suites/npueval.md", "tests/suites/"),
+        "tests/inputs/",
+        *("hpcbench/judge/gpu/profilers.py", "tests/sweep/"),
+    ),
+    "hip_kernel_name|platform_key": ("hpcbench/judge/gpu/", "tests/judge/gpu/"),
+    "device_id": ("hpcbench/agents/compilers/templates/tvm", "hpcbench/judge/ranks/native/"),
+}
+
+# What may be named is listed, so that this file need not name what may not. A new source's host is added here.
+FOLDERS = re.compile(
+    r"/(bin|dev|etc|lib|lib64|proc|run|sbin|sys|usr)/|/opt/(amdgpu|nvidia|rocm)"  # on any Linux, or from a vendor
+    r"|/(v1|baseline|episodes|grades|kernels|tools|chat)/|/flydsl/"  # routes, and a part of a package's path
+    r"|/(absolute/path|home/me|opt/site|scratch/my-project|no/\w+|tmp/(a|x|slurm))\b"  # made up
+)
+HOSTS = {"github.com", "api.anthropic.com", "example.com", "example.org", "glennklockwood.com"}
+PATH = re.compile(r"(?:(?<![^\s\"'`=(:,\[])|(?<=file://))/[a-z][\w-]*/[\w.-]+")
+HOST = re.compile(r"\b(?:[a-z0-9-]+\.)+(?:com|org|net|io|co)\b(?![.(]\w)|(?<=://)(?:[a-z0-9-]+\.)+[a-z]{2,}")
+
+
+def words(pattern):
+    return re.compile(rf"(?<![a-z])(?:{pattern})(?![a-z])")
+
+
+def wrong_words(name, text):
+    text = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", text).lower()
+    text = re.sub(r"--[a-z-]+", lambda flag: flag[0].replace("-", "_"), text)
+    allowed = [OURS, *(theirs for theirs, paths in THEIRS.items() if name.startswith(paths))]
+    text = words("|".join(allowed)).sub("", text)
+    for instead, pattern, paths in RULES:
+        for found in words(pattern).finditer(text) if name.startswith(paths) else ():
+            yield f"{name}:{text.count(chr(10), 0, found.start()) + 1}: {found[0]}. Write {instead}."
+
+
+def local_names(name, text):
+    yield from (f"{name}: the path {path}" for path in PATH.findall(text) if not FOLDERS.match(path))
+    yield from (f"{name}: the host {host}" for host in HOST.findall(text) if host not in HOSTS)
+
+
+def rows_by_term(page):
+    cells = re.findall(r"(?m)^\| (?!term )(.+?) \|", page)
+    return Counter(term.strip("`") for cell in cells for term in cell.split(", "))
+
+
+@pytest.fixture(scope="module")
+def tracked():
+    """The text of each file, by its name."""
+    need("git")
+    if not (ROOT / ".git").exists():
+        pytest.skip("this is no checkout")
+    names = subprocess.run(["git", "ls-files", "-z"], cwd=ROOT, capture_output=True, text=True, check=True).stdout
+    files = {name: (ROOT / name).read_bytes() for name in names.split("\0") if (ROOT / name).is_file()}
+    assert "hpcbench/store/schema.sql" in files
+    return {name: "" if b"\0" in data else data.decode(errors="replace") for name, data in files.items()}
+
+
+def test_each_concept_has_one_word(tracked):
+    others = ((name, text) for name, text in tracked.items() if ROOT / name != Path(__file__).resolve())
+    found = [each for name, text in others for each in wrong_words(name, f"{text}\n{name}")]
+    assert not found, "\n".join(found)
+
+
+def test_no_file_names_a_machines_folder_or_a_registry(tracked):
+    found = [each for name, text in tracked.items() if name != ".gitignore" for each in local_names(name, text)]
+    assert not found, "\n".join(found)
+
+
+def test_each_term_has_exactly_one_row():
+    rows = rows_by_term((ROOT / "docs/concepts.md").read_text())
+    assert {term: rows[term] for term in {*TERMS, *rows} if rows[term] != 1} == {}
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("hpcbench/a.py", "for control_arm in pairs:"),
+        ("hpcbench/a.py", "class LlmClient:"),
+        ("hpcbench/a.sql", "setup_key TEXT NOT NULL"),
+        ("docs/a.md", "hpcbench submit --setup-name x"),
+        ("layers/a.env", "HPCBENCH_LLM=x"),
+        ("hpcbench/a.html.j2", "{{ row.kernel_name }}"),
+        ("hpcbench/suites/a.py", "def run_harness(): ..."),
+    ],
+)
+def test_a_wrong_word_is_found(name, text):
+    assert len(list(wrong_words(name, text))) == 1
+
+
+def test_a_folder_and_a_host_are_found():
+    folder, host = "/".join(["", "srv", "someone"]), ".".join(["packages", "example", "net"])
+    for text in (f"cd {folder}", f'"file://{folder}"', f"--index-url https://{host}", f"IMAGE={host}/image"):
+        assert len(list(local_names("a", text))) == 1
+
+
+def test_a_second_row_is_found():
+    assert rows_by_term("| term | meaning |\n|---|---|\n| job, wave | a |\n| `wave` | b |") == {"job": 1, "wave": 2}
