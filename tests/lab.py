@@ -19,6 +19,9 @@ from hpcbench.store.jobs import read_jobs
 from tests.support import ROOT, hpcbench, hpcbench_json, wait_for
 
 KERNELS = {"times2": 2, "times3": 3, "times5": 5}
+# Text that a shell, sbatch, a path or a spreadsheet could take for syntax.
+AWKWARD = ["it's", 'a "b"', "$(touch made)", "`touch made`", "a #b; *", "%j", "../up", "--wrap=x", "=cmd", "été"]
+AWKWARD_FOLDER = 'Zoë\'s "runs" #1 $(touch made) [a]'
 
 
 def source(kernel, factor=None):
