@@ -13,7 +13,7 @@ SLICE_S = 0.5
 
 @dataclass
 class Clock:
-    """Nanoseconds, as a grade's phases report them."""
+    """Where one grade's time has gone so far, in nanoseconds: see Phases. It times nothing itself."""
 
     build: int = 0
     kernels: int = 0

@@ -14,6 +14,8 @@ from hpcbench.kernels.manifest import Kernel, Sizes
 
 @dataclass(frozen=True)
 class Order:
+    """One source to grade, and how."""
+
     kernel: Kernel
     source: Source
     grading: Grading
@@ -29,6 +31,8 @@ class Order:
 
 @dataclass(frozen=True)
 class Measured:
+    """What an examiner found of a correct source."""
+
     timings: list[Timing]  # none: it is correct, and its time here would mean nothing
     suspect: bool | None = False  # None: there is no floor to hold it against
     detail: str = ""

@@ -31,7 +31,7 @@ class Records:
         self._unsaved: dict[str, tuple[Grade, Source, Owner, Place]] = {}
 
     def grade(self, order: Order, lane: Lane, owner: Owner, *, retry: bool = False) -> Grade:
-        """With `retry`, a first judge_fault is only logged."""
+        """Grades and saves. With `retry`, a judge_fault is logged, and only the second try is saved."""
         self.shard.add_source(order.source)
         result = self._attempt(order, lane)
         if retry and result.grade.status is Status.JUDGE_FAULT:

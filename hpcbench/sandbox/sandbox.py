@@ -24,7 +24,8 @@ def compile_trusted(output: Path, *arguments: str | Path) -> Path:
         raise UserError("gcc is not on PATH, and the judge needs it for every language. Install it or load its module.")
     if os.statvfs(output.parent).f_flag & os.ST_NOEXEC:
         raise UserError(
-            f"no program can run in {output.parent}, which is mounted noexec. Set TMPDIR to another folder."
+            f"no program can run in {output.parent}, which is mounted noexec."
+            " Set TMPDIR, or a system's `scratch`, to a folder on another file system."
         )
     command = ["gcc", "-std=gnu11", "-pipe", "-o", str(output), *map(str, arguments)]
     environment = os.environ | {"TMPDIR": str(output.parent)}

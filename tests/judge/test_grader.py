@@ -3,8 +3,10 @@
 import os
 import subprocess
 import sys
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 
+import psutil
 import pytest
 import yaml
 
@@ -12,8 +14,10 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grading, Source
 from hpcbench.core.paths import JobPaths
 from hpcbench.core.terms import Device, Kind, Language, StartFrom
-from hpcbench.judge.build import Builder
+from hpcbench.judge.build import Builder, compile_source
 from hpcbench.judge.config import Station
+from hpcbench.judge.cpu.worker import program_file, start_worker
+from hpcbench.judge.edges import check_edges
 from hpcbench.judge.examiner import Order
 from hpcbench.judge.grader import Grader
 from hpcbench.judge.languages import LANGUAGES
@@ -21,9 +25,10 @@ from hpcbench.judge.machine import check_machine, has_library
 from hpcbench.judge.signatures import signature, starting_point, stub
 from hpcbench.kernels.loading import load_kernel
 from tests.judge.support import HERE, SECRET, changed_kernel, kernel, reference
-from tests.support import ROOT, need
+from tests.support import ROOT, need, wait_for
 
 EVERY_LANGUAGE = ["c", "python", *(pytest.param(each, marks=pytest.mark.full) for each in ("cpp", "fortran"))]
+SLOW_TO_COMPILE = "".join(f"void f{n}(double *x, int n) {{ while (n--) x[n] *= {n}.5; }}\n" for n in range(80))
 
 
 def language_here(name):
@@ -109,6 +114,29 @@ def test_a_builder_compiles_a_source_once(judge):
     program, spent = builder.build(reference(), bench), bench.clock.build
     assert (builder.build(reference(), bench), bench.clock.build) == (program, spent)
     assert builder.build(reference().model_copy(update={"flags": ("-O1",)}), bench) != program
+
+
+def test_a_compiler_that_is_killed_from_outside_runs_again(judge):
+    def compiling():
+        with suppress(psutil.Error):
+            return next((each for each in psutil.Process().children(True) if each.name() == "cc1"), None)
+
+    with ThreadPoolExecutor(1) as pool:
+        program = pool.submit(compile_source, reference(suffix=SLOW_TO_COMPILE), judge.bench)
+        wait_for(compiling).kill()
+        assert program.result().startswith(b"\x7fELF")
+
+
+def test_python_loads_where_a_folders_time_counts_whole_seconds(judge):
+    source = Source(language="python", source=kernel("axpy").reference_py.read_text())
+    prepared, bench = judge.prepare(kernel("axpy")), judge.bench
+    with prepared.arena([], bench) as arena, start_worker(source, arena, bench) as worker:
+        folder = worker.process.policy.folder
+        before = folder.stat()
+        program_file(source, folder).touch()
+        os.utime(folder, ns=(before.st_atime_ns, before.st_mtime_ns))
+        worker.load(source.source.encode())
+        check_edges(worker, prepared.edges, arena, 60)
 
 
 def test_a_time_below_the_bandwidth_floor_is_suspect(grade, tmp_path):

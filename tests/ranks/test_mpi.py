@@ -242,3 +242,9 @@ def test_scaling_writes_both_series_and_leaves_a_failed_point_without_a_time(tmp
     rows = hpcbench_json(*arguments, tmp_path / "a.c", "--mode", "strong", code=1)
     assert [(row["status"], row["median_ns"] is None) for row in rows] == [("ok", False), ("wrong", True)] * 2
     assert "not a count" in hpcbench(*arguments, "--ranks", "1,0", code=2).stderr
+
+
+def test_calibrate_grades_the_baseline_of_ranks():
+    need("mpicc")
+    options = ("--device", "cpu-multinode", "--kernels", "halo_diffusion", "--preset", "S", "--grades", "1")
+    assert hpcbench_json("calibrate", *options)["grades"] == 1

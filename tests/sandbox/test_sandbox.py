@@ -2,6 +2,8 @@ import os
 import shutil
 import signal
 import socket
+import subprocess
+import sys
 from pathlib import Path
 
 import psutil
@@ -131,3 +133,12 @@ def test_without_a_working_sandbox_nothing_runs_unless_the_user_says_so(tmp_path
     with pytest.raises(UserError, match=r"Landlock: Function not implemented.*bwrap is not on PATH.*isolation: none"):
         sandbox.choose(Isolation.AUTO)
     assert sandbox.choose(Isolation.NONE) is Isolation.NONE
+
+
+@pytest.mark.full
+def test_a_scratch_folder_where_nothing_can_run_is_named(tmp_path):
+    need("bwrap")
+    noexec = ["bwrap", "--dev-bind", "/", "/", "--unshare-pid", "--proc", tmp_path]  # it mounts every /proc so
+    code = f"from hpcbench.sandbox.sandbox import Path, Sandbox; Sandbox(Path({str(tmp_path)!r}))"
+    done = subprocess.run([*noexec, sys.executable, "-c", code], capture_output=True, text=True)
+    assert f"UserError: no program can run in {tmp_path}, which is mounted noexec" in done.stderr

@@ -42,7 +42,7 @@ class Prepared:
 
     @contextmanager
     def worker(self, arena: Arena, bench: Bench) -> Iterator[Worker]:
-        """The baseline, once it has passed the edge cases: so it has the same history as a candidate."""
+        """The baseline's. It runs the edge cases first, as a candidate does, so neither side starts colder."""
         with ExitStack() as stack:
             with baseline_at_fault():
                 worker = stack.enter_context(start_worker(self.source, arena, bench))

@@ -16,6 +16,7 @@ from hpcbench.kernels.sizes import check_enough_to_split
 
 
 def on_gpus(device: Device) -> bool:
+    """Whether ranks get cards. Unlike `has_gpus`, this counts a card that host memory stands in for."""
     return device.is_gpu and bool(find_cards())
 
 

@@ -141,7 +141,7 @@ class RanksExaminer:
 
 
 def _baseline(prepared: Prepared, deployment: Deployment) -> Team:
-    """Once it has passed the edge cases: so it has the same history as a candidate."""
+    """The baseline's ranks. They run the edge cases first, as a candidate's do, so neither side starts colder."""
     with baseline_at_fault():
         team = Team(deployment, prepared.source, prepared.program)
         check_edges(team, prepared.edges, deployment.whole, BASELINE_EDGE_LIMIT_S)

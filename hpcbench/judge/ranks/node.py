@@ -29,7 +29,7 @@ from hpcbench.kernels.split import part_of
 from hpcbench.sandbox.process import PATIENCE_S, WATCH_S, Event
 
 BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
-ECHO_S = 0.2  # after one rank fails: for the rank whose death it only echoed to be seen
+GRACE_S = 0.2  # a rank may fail only because another has, so the others get this long to show theirs
 
 
 @dataclass
@@ -144,7 +144,7 @@ class Node:
             if not (ready or ending):
                 self._each(side, lambda at, rank: rank.check_limits())
             if not ending and (failures or (not ready and self.interrupted())):
-                deadline, ending = time.monotonic() + ECHO_S, True
+                deadline, ending = time.monotonic() + GRACE_S, True
         if failures:
             raise min(failures, key=blame)
         if running and not ending:

@@ -1,4 +1,4 @@
-"""All the ranks of one side, which the rounds and the edge cases take for one worker."""
+"""Placing a grade's ranks on their nodes, and calling all those of one side as if they were one worker."""
 
 import itertools
 import time
@@ -25,7 +25,7 @@ LOOPBACK = "127.0.0.1"
 
 
 class Whole(Arena):
-    """The whole problem. No rank shares it."""
+    """The arguments before they are split. The edge cases and the rounds write and read here, and no rank does."""
 
     draw: Draw
 

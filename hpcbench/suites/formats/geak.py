@@ -13,6 +13,7 @@ from hpcbench.judge.runner.spec import Command, Spec, Step
 from hpcbench.suites.base import Adaptation, Draft, Skipped, or_skipped
 from hpcbench.suites.runner_tasks.checking import check
 from hpcbench.suites.runner_tasks.drafting import draft_task, find_folders, read_files
+from hpcbench.suites.runners import geak_task
 
 __all__ = ["adapt", "check"]
 
@@ -21,16 +22,17 @@ USES_GPU = re.compile(r"""torch\.cuda\b|\.cuda\(|["']cuda\b""")
 
 
 def adapt(adaptation: Adaptation) -> Iterator[Draft | Skipped]:
-    folders = find_folders(adaptation.path, geak.COMMANDMENT, "test_kernel_harness.py")
+    folders = find_folders(adaptation.path, geak_task.COMMANDMENT, "test_kernel_harness.py")
     if not folders:
         raise UserError(
-            f"{shown(adaptation.path)}: no folder in it has a {geak.COMMANDMENT}. Write one with: hpcbench runner new"
+            f"{shown(adaptation.path)}: no folder in it has a {geak_task.COMMANDMENT}."
+            " Write one with: hpcbench runner new"
         )
     return (or_skipped(name, _draft, name, folders[name]) for name in adaptation.choose(list(folders)))
 
 
 def _draft(name: str, folder: Path) -> Draft:
-    files, task = read_files(folder), geak.find_task(folder)
+    files, task = read_files(folder), geak_task.find_task(folder)
     commands = {step: Command(script=task.exports() + task.commandment.script(mode)) for step, mode in MODES.items()}
     spec = Spec(kernel=task.kernel.as_posix(), runner=task.runner.as_posix(), commands=commands)
     language = _language(folder / task.kernel)
@@ -46,4 +48,4 @@ def _language(file: Path) -> Language:
         return language
     if re.search(DIALECTS[Language.OPUS], text):
         return Language.OPUS
-    return Language.HIP if geak.is_hip(file, text) else language
+    return Language.HIP if geak_task.is_hip(file, text) else language

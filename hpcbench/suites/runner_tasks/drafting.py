@@ -12,13 +12,13 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.files import read_text, shown
 from hpcbench.core.grade import MAX_SOURCE_BYTES
 from hpcbench.core.terms import Device, Language, SuiteProtocol, Track
-from hpcbench.judge.runner import geak
 from hpcbench.judge.runner.spec import SPEC, TASK, Spec
 from hpcbench.suites.base import Draft, inside, operator_name
 from hpcbench.suites.python_files import packages_in
+from hpcbench.suites.runners import geak_task
 
 MOST_FILES, MOST_BYTES = 2000, 256 * 2**20  # of one task
-PRODUCTS = ("__pycache__", "build", geak.BUILD)  # a stale build or report would stand in for the answer's
+PRODUCTS = ("__pycache__", "build", geak_task.BUILD)  # a stale build or report would stand in for the answer's
 
 
 def find_folders(root: Path, *marks: str) -> dict[str, Path]:

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from hpcbench.core.errors import UserError, unknown
 from hpcbench.core.files import read_text, shown
-from hpcbench.judge.runner.geak import DEVICE_CODE, SUPPORT
 from hpcbench.suites.python_files import parse_python
 from hpcbench.suites.runners import arguments, shapes
 from hpcbench.suites.runners.bench import read_bench
+from hpcbench.suites.runners.geak_task import DEVICE_CODE, SUPPORT
 from hpcbench.suites.runners.geometry import find_geometry
 from hpcbench.suites.runners.project import BINDING, Project, name_within
 from hpcbench.suites.runners.request import LOOSEST_TOLERANCE, Build, Case, Recipe, Request

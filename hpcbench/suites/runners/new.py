@@ -11,7 +11,7 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.files import read_text, shown
 from hpcbench.core.terms import Language
 from hpcbench.judge.gpu.recipes import INCLUDE
-from hpcbench.judge.runner.geak import COMMANDMENT, SHAPES_SOURCE, SUPPORT
+from hpcbench.suites.runners.geak_task import COMMANDMENT, SHAPES_SOURCE, SUPPORT
 from hpcbench.suites.runners.inference import infer
 from hpcbench.suites.runners.project import WRITTEN, Project, name_within
 from hpcbench.suites.runners.request import Build, Recipe, Request

@@ -8,7 +8,15 @@ from pathlib import Path
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import read_text, shown
 from hpcbench.core.terms import Language
-from hpcbench.judge.runner.geak import BUILD, COMMANDMENT, DEVICE_CODE, KERNEL_SUFFIXES, SHAPES_SOURCE, SUPPORT, is_hip
+from hpcbench.suites.runners.geak_task import (
+    BUILD,
+    COMMANDMENT,
+    DEVICE_CODE,
+    KERNEL_SUFFIXES,
+    SHAPES_SOURCE,
+    SUPPORT,
+    is_hip,
+)
 from hpcbench.suites.runners.request import Build, Request
 from hpcbench.suites.runners.runner_files.building import SOURCE_SUFFIXES
 from hpcbench.suites.runners.signatures import without_comments

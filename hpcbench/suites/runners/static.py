@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum, auto
 
-from hpcbench.judge.runner.geak import ITERATIONS_VARIABLE, Mode
+from hpcbench.judge.runner.geak import Mode
+from hpcbench.suites.runners.geak_task import ITERATIONS_VARIABLE
 from hpcbench.suites.runners.request import LOOSEST_TOLERANCE
 
 MAKER = re.compile(r"torch\.(rand|randn|randint|randperm|empty|zeros|ones|full|arange)(_like)?")

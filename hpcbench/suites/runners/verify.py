@@ -27,11 +27,12 @@ from hpcbench.suites.base import write_files
 from hpcbench.suites.confined import open_toolkit
 from hpcbench.suites.python_files import parse_python
 from hpcbench.suites.runner_tasks.drafting import draft_task, read_files
+from hpcbench.suites.runners import geak_task
 from hpcbench.suites.runners.project import Project
 from hpcbench.suites.runners.static import Finding, Outcome, check_tree
 
 READS_KERNEL, SAME_CASES = "reads the kernel", "same cases"
-STEPS = (geak.SETUP, *(mode.flag for mode in Mode), SAME_CASES, READS_KERNEL)
+STEPS = (geak_task.SETUP, *(mode.flag for mode in Mode), SAME_CASES, READS_KERNEL)
 BROKEN = '#include "not a kernel"\nnot a kernel\n'  # in C++ and in Python
 
 
@@ -57,7 +58,7 @@ def verify_runner(
     if not path.exists():
         raise UserError(f"{shown(path)} does not exist. Name a task's folder, or the runner in it.")
     folder, runner = (path, None) if path.is_dir() else (path.parent, path.name if path.suffix == ".py" else None)
-    task, card = geak.find_task(folder, runner), next(iter(find_cards()), None)
+    task, card = geak_task.find_task(folder, runner), next(iter(find_cards()), None)
     where, language = str(task.runner), _language(folder, task)
     findings = check_tree(parse_python(read_text(folder / task.runner), shown(folder / where)), where)
     skipped = "An earlier check failed."
@@ -73,7 +74,7 @@ def verify_runner(
     return Report(card.name if card else None, tuple(findings))
 
 
-def _language(folder: Path, task: geak.Task) -> Language:
+def _language(folder: Path, task: geak_task.Task) -> Language:
     """That of the compiler which it needs, if it needs one."""
     kernel = folder / task.kernel
     if kernel.suffix == ".py" and "cpp_extension" not in read_text(kernel):
@@ -81,12 +82,12 @@ def _language(folder: Path, task: geak.Task) -> Language:
     return Project(folder, str(task.kernel), ()).language
 
 
-def _steps(task: geak.Task, run: Callable[[str], str], iterations: int, card: Card) -> Iterator[Finding]:
+def _steps(task: geak_task.Task, run: Callable[[str], str], iterations: int, card: Card) -> Iterator[Finding]:
     exports = task.exports(iterations)
     if card is NO_CARD and (architecture := os.environ.get("RUNNER_ARCH")):  # so that at least Setup can be tried
         exports += f"export RUNNER_ARCH={shlex.quote(architecture)}\n"
     outputs: dict[Mode, geak.Output] = {}
-    step = geak.SETUP
+    step = geak_task.SETUP
     try:
         run(exports + task.commandment.script(None))
         yield Finding(step, Outcome.PASSED)
@@ -134,7 +135,7 @@ def _same_cases(outputs: dict[Mode, geak.Output]) -> Finding:
 
 @contextmanager
 def _sandboxed(
-    folder: Path, task: geak.Task, language: Language, card: Card | None, isolation: Isolation, timeout_s: float
+    folder: Path, task: geak_task.Task, language: Language, card: Card | None, isolation: Isolation, timeout_s: float
 ) -> Iterator[Callable[[str], str]]:
     """Runs bash in one copy of the task, so that a build lasts, and gives its output. Raises Refusal if that fails."""
     bare = Spec(kernel=str(task.kernel), runner=str(task.runner), commands={})

@@ -5,7 +5,8 @@ import ast
 import pytest
 
 from hpcbench.core.errors import UserError
-from hpcbench.judge.runner.geak import Mode, OutputError, find_task, parse_commandment, parse_output
+from hpcbench.judge.runner.geak import Mode, OutputError, parse_output
+from hpcbench.suites.runners.geak_task import find_task, parse_commandment
 from hpcbench.suites.runners.static import Outcome, check_tree
 
 SECTIONS = ("Setup", "Correctness", "Benchmark", "Full Benchmark", "Profile")

@@ -8,10 +8,10 @@ import pytest
 
 from hpcbench.cli.main import main
 from hpcbench.core.errors import UserError
-from hpcbench.judge.runner.geak import find_task
 from hpcbench.suites.base import Adaptation
 from hpcbench.suites.formats import geak
 from hpcbench.suites.runners import shapes
+from hpcbench.suites.runners.geak_task import find_task
 from hpcbench.suites.runners.new import new_runner
 from hpcbench.suites.runners.request import Request
 from hpcbench.suites.runners.static import check_tree
