@@ -51,7 +51,8 @@ def test_the_demo_and_the_endpoint_command_run_in_a_clone(tmp_path):
             printed = run(line, KERNELS="saxpy", PRESET="S", COLUMNS="120")
         finally:
             server.shutdown()
-    assert re.search(r"(?m)^endpoint-endpoint-c +1 +1 +0 ", printed), printed
+    assert "endpoint-endpoint-c: 1 solved, 0 failed of 1" in printed
+    assert "endpoint-endpoint-c against endpoint-gcc-c" in printed
     assert {request["model"] for request in server.requests} == {re.search(r"MODEL_ID=(\S+)", endpoint)[1]}
 
 
