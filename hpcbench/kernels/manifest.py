@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from hpcbench.core.errors import UserError, unknown
+from hpcbench.core.errors import UserError, quoted, unknown
 from hpcbench.core.files import shown
 from hpcbench.core.record import Record
 from hpcbench.core.terms import Baseline, Device, Language, Preset, SuiteProtocol, Track
@@ -26,7 +26,7 @@ C_KEYWORDS = """auto bool case catch char const default delete do double enum ex
 
 def check_identifier(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,62}", name):
-        raise ValueError(f'"{name}" cannot name a function or an argument. Use a letter, then letters, digits and _')
+        raise ValueError(f"{quoted(name)} cannot name a function or an argument. Use a letter, then letters, digits, _")
     if keyword.iskeyword(name) or name in C_KEYWORDS.split():
         raise ValueError(f'"{name}" cannot name a function or an argument: it is a keyword of C, C++ or Python')
     return name

@@ -1,5 +1,7 @@
 """plan.json: what a run set out to measure. Every denominator comes from here."""
 
+from pathlib import Path
+
 from pydantic import NonNegativeFloat
 
 from hpcbench.core.errors import UserError
@@ -21,6 +23,9 @@ class PlannedKernel(Record):
     operator: str | None = None
     eval_only: bool = False
     sha256: str
+
+    def folder(self, run: RunPaths) -> Path:
+        return run.frozen_kernel(self.kernel, self.track or "kernels", self.sha256)
 
 
 class Pair(Record):

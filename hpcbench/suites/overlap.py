@@ -8,12 +8,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from hpcbench.core.document import unique_keys
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import read_lines, read_text, shown
 from hpcbench.core.record import Record
 from hpcbench.judge.runner.spec import SPEC, read_spec, task_folder
 from hpcbench.kernels.manifest import Kernel
+from hpcbench.suites.json_files import parse_json
 
 LONGEST_ROW = 64 * 2**20  # characters
 MOST_UNREADABLE = 1000  # then it is no JSONL file
@@ -71,9 +71,9 @@ def find_overlap(kernels: Sequence[Kernel], files: Sequence[Path]) -> Overlap:
         for number, line in read_lines(file, LONGEST_ROW):
             where = f"{shown(file)}:{number}"
             try:
-                found = sources.find(json.loads(line, object_pairs_hook=unique_keys))
-            except (ValueError, RecursionError) as error:
-                unreadable.append(f"{where}: not valid JSON: {getattr(error, 'msg', type(error).__name__)}.")
+                found = sources.find(parse_json(line, where))
+            except (UserError, RecursionError) as error:
+                unreadable.append(str(error) if isinstance(error, UserError) else f"{where}: it is nested too deeply.")
                 if len(unreadable) >= MOST_UNREADABLE:
                     raise UserError(f"{unreadable[0]} Nor are many more rows. Give one JSON value a line.") from None
                 continue

@@ -3,7 +3,6 @@
 import hmac
 import os
 from collections.abc import Iterable
-from pathlib import Path
 
 from hpcbench.core.errors import UserError
 from hpcbench.core.paths import PACKAGE, JobPaths, RunPaths
@@ -13,12 +12,8 @@ from hpcbench.kernels.manifest import Kernel
 from hpcbench.store.plan import PlannedKernel
 
 
-def kernel_folder(run: RunPaths, kernel: PlannedKernel) -> Path:
-    return run.frozen_kernel(kernel.kernel, kernel.track or "kernels", kernel.sha256)
-
-
 def frozen_kernels(run: RunPaths, planned: Iterable[PlannedKernel]) -> dict[str, Kernel]:
-    return {each.kernel: load_kernel(kernel_folder(run, each)) for each in planned}
+    return {each.kernel: load_kernel(each.folder(run)) for each in planned}
 
 
 def frozen_python(run: RunPaths) -> dict[str, str]:

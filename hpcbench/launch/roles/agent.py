@@ -19,7 +19,7 @@ from hpcbench.core.paths import JobPaths
 from hpcbench.core.setup import Setup, Slot
 from hpcbench.core.terms import Cause, Engine, Role
 from hpcbench.launch.node.board import Address, Facts, Post, Shortfall, is_serving, latest_board
-from hpcbench.launch.node.frozen import endpoint_key, kernel_folder, role_token
+from hpcbench.launch.node.frozen import endpoint_key, role_token
 from hpcbench.launch.node.versions import role_facts
 from hpcbench.launch.planning.shape import margin
 from hpcbench.launch.prepare.installs import environment_of
@@ -43,7 +43,7 @@ def run(post: Post, spec: JobSpec) -> None:
         judge_token=role_token(job, Role.JUDGE),
         transcript=job.transcript,
         model=_model_side(post, setup, queue) if setup.model else None,
-        folders={each.kernel: kernel_folder(job.run, each) for each in spec.kernels},
+        folders={each.kernel: each.folder(job.run) for each in spec.kernels},
     )
     confinement = (
         {"isolation": world.model.jail.isolation, "enforced": world.model.jail.enforced} if world.model else {}

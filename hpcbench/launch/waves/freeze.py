@@ -13,7 +13,6 @@ from hpcbench.core.errors import UserError, quoted
 from hpcbench.core.extensions import FROZEN, Extension
 from hpcbench.core.files import digest, publish, publish_once, shown
 from hpcbench.core.paths import STAMP_FORMAT, RunPaths
-from hpcbench.launch.node.frozen import kernel_folder
 from hpcbench.launch.planning.proposal import Proposal, code_folders
 
 
@@ -39,7 +38,7 @@ def freeze(run: RunPaths, proposal: Proposal) -> None:
     freeze_extensions(run, proposal.extensions)
     freeze_inputs(run, proposal.inputs)
     for planned in proposal.plan.kernels:
-        _freeze(proposal.kernels[planned.kernel].folder, kernel_folder(run, planned), planned.sha256)
+        _freeze(proposal.kernels[planned.kernel].folder, planned.folder(run), planned.sha256)
 
 
 def freeze_inputs(run: RunPaths, inputs: Mapping[str, Path]) -> None:

@@ -180,6 +180,10 @@ def _declared(spec: Spec, document: Document, module: Module, values: Values) ->
         dtype = array.dtype or spec.init.dtypes.get(name, "float64")
         if array.dist not in DRAWS:
             raise UserError(f"{document.where('init', 'arrays', name, 'dist')}: not one of {', '.join(DRAWS)}.")
+        if not ("float" in dtype or ("int" in dtype and not array.domain)):
+            raise UserError(
+                f"{document.where('init', 'arrays', name)}: only reals, and indices with no domain, are drawn."
+            )
         if "int" not in dtype:
             entries[name] = (
                 f"rng.{(f'uniform(*{array.domain}, {{}})' if array.domain else DRAWS[array.dist]).format(shape)}"

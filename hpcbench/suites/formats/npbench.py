@@ -1,6 +1,5 @@
 """NPBench: bench_info/<task>.json describes a function and its initialiser under npbench/benchmarks/."""
 
-import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +12,7 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.files import read_text, shown
 from hpcbench.core.terms import Preset, Track
 from hpcbench.suites.base import Adaptation, Draft, Foreign, Skipped, inside, operator_name
+from hpcbench.suites.json_files import parse_json
 from hpcbench.suites.native.checking import check
 from hpcbench.suites.numerical.adapting import adapt_files
 from hpcbench.suites.numerical.task import Initialiser, Module, Task, Variable, read_presets
@@ -62,12 +62,7 @@ def _read(root: Path, name: str, file: Path) -> Task:
         line = text.count("\n", 0, found.start() if found else 0) + 1
         return f"{shown(file)}:{line}: {'.'.join(map(str, keys))}".removesuffix(": ")
 
-    try:
-        info = validate(Info, json.loads(text), where).benchmark
-    except json.JSONDecodeError as error:
-        raise UserError(f"{shown(file)}:{error.lineno}: not valid JSON: {error.msg}.") from None
-    except RecursionError:
-        raise UserError(f"{shown(file)}:1: nested too deeply.") from None
+    info = validate(Info, parse_json(text, shown(file)), where).benchmark
     try:
         folder = inside(root, Path("npbench/benchmarks", info.relative_path))
     except ValueError as error:

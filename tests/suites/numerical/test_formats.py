@@ -55,6 +55,7 @@ def write_broken(root):
     write(root, "secret.json", "{}")
     (numpy / "bench_info/linked.json").symlink_to(root / "secret.json")
     hpcagent(agent, "shapeless", "x", "x += 1", {"arrays": {"x": "(N,"}}, ["x"])
+    hpcagent(agent, "complex", "x", "x += 1", {"arrays": {"x": {"shape": "(N,)", "dtype": "complex128"}}}, ["x"])
     hpcagent(agent, "sparse", "x", "x += 1", {}, ["x"], sparse_layouts={"A": {}})
     write(agent, "hpcagent_bench/benchmarks/extras/astray/astray.yaml", "name: astray\n")
     write(agent, "hpcagent_bench/benchmarks/machine_learning/torn/torn.yaml", "name: torn\ninit: [\n")
@@ -100,6 +101,7 @@ def judge(kernels):
         ("rigid", "more than --max-mb"),
         ("cut", "cut.json:3: not valid JSON"),
         ("shapeless", "shapeless.yaml:10: init.arrays.x"),
+        ("complex", "init.arrays.x: only reals"),
         ("sparse", "it takes a SciPy matrix"),
         ("torn", "torn.yaml:3: not valid YAML"),
     ],

@@ -1,22 +1,21 @@
 """The held-out set: a row for each task, the tasks' folders, and checksums."""
 
 import hashlib
-import json
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import Field
 
-from hpcbench.core.document import unique_keys, validate
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import read_text, shown
 from hpcbench.core.terms import Language
 from hpcbench.suites.base import Adaptation, Draft, Foreign, Skipped, inside, or_skipped
 from hpcbench.suites.formats.aiter.config import read_config, spec_of
+from hpcbench.suites.json_files import as_record, parse_json
 from hpcbench.suites.runner_tasks.drafting import draft_task, read_files
 
 ROWS, CHECKSUMS = "tasks/kernel.jsonl", "checksums.sha256"
@@ -90,14 +89,12 @@ def _lines(root: Path, name: str) -> list[str]:
 
 def _read_row(line: str, where: str) -> tuple[str, Row | str]:
     """Its task's name if it has one, and the row or what is wrong with it."""
+    name = ""
     try:
-        value: Any = json.loads(line, object_pairs_hook=unique_keys)
-    except (ValueError, RecursionError) as error:
-        return "", f"{where}: not valid JSON: {getattr(error, 'msg', 'it is nested too deeply')}."
-    name = value.get("task_id") if isinstance(value, dict) else None
-    name = name[:200] if isinstance(name, str) and name.isprintable() else ""
-    try:
-        return name, validate(Row, value, lambda keys: f"{where}: {'.'.join(map(str, keys))}".removesuffix(": "))
+        value = parse_json(line, where)
+        task_id = value.get("task_id") if isinstance(value, dict) else None
+        name = task_id[:200] if isinstance(task_id, str) and task_id.isprintable() else ""
+        return name, as_record(Row, value, where)
     except UserError as error:
         return name, str(error)
 

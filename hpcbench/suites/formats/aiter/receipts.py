@@ -92,7 +92,7 @@ def _tasks(run: RunPaths) -> dict[str, str]:
     """Each name in its suite, by kernel."""
     tasks = {}
     for each in (each for each in read_plan(run).kernels if each.suite):
-        folder = run.frozen_kernel(each.kernel, each.track or "kernels", each.sha256)
+        folder = each.folder(run)
         if not folder.exists():
             raise UserError(f"{run.name} was packed without {each.kernel}. Write receipts from the original run.")
         if (origin := load_kernel(folder).manifest.origin) and origin.protocol is SuiteProtocol.RUNNER:

@@ -1,22 +1,18 @@
 """From the lines of npueval.jsonl to kernels."""
 
-import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from pydantic import ValidationError
-
-from hpcbench.core.document import unique_keys
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import read_lines, shown
 from hpcbench.core.terms import SuiteProtocol, Track
 from hpcbench.judge.aie.row import ROW_FILE, Row
 from hpcbench.suites.base import Adaptation, Draft, Skipped, inside
+from hpcbench.suites.json_files import as_record, parse_json
 
 PLACES = ("dataset/npueval.jsonl", "npueval.jsonl")
 MOST_BYTES = 64 * 2**20
-MOST_SHOWN = 400  # characters of a problem, which may quote the file
 NAME = re.compile(rb'"kernel_name"\s*:\s*"(\w{1,63})"')  # of a row that cannot be parsed
 
 
@@ -35,24 +31,14 @@ def adapt(adaptation: Adaptation) -> Iterator[Draft | Skipped]:
     for number, task in ((number, task) for number, task in names.items() if task in chosen):
         where = f"{shown(file)}:{number}"
         try:
-            row = Row.model_validate_json(lines[number])
-            json.loads(lines[number], object_pairs_hook=unique_keys)
-        except (ValidationError, json.JSONDecodeError) as error:
-            problem = first_problem(error) if isinstance(error, ValidationError) else f"{error.msg}."
-            yield Skipped(task=task, reason=f"{where}: {problem}")
+            row = as_record(Row, parse_json(lines[number], where), where)
+        except UserError as error:
+            yield Skipped(task=task, reason=str(error))
             continue
         if first.setdefault(row.kernel_name, number) == number:
             yield _draft(row)
         else:
             yield Skipped(task=task, reason=f"{where}: line {first[row.kernel_name]} has this kernel_name too.")
-
-
-def first_problem(error: ValidationError) -> str:
-    first = error.errors()[0]
-    key = ".".join(map(str, first["loc"]))
-    message = first["msg"].removeprefix("Value error, ").replace(" at line 1 column", " at column")
-    text = f"{key}: {message}"[:MOST_SHOWN] if key else message
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text) + "."
 
 
 def _find(path: Path) -> Path:

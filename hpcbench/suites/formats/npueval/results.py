@@ -1,6 +1,5 @@
 """NPUEval's result files: what an NPU made of a run's sources."""
 
-import json
 import math
 import re
 from collections.abc import Iterator, Sequence
@@ -9,7 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import pandas as pd
-from pydantic import BeforeValidator, Field, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from hpcbench.analysis.answers import PLANNED
 from hpcbench.core.errors import UserError
@@ -18,8 +17,8 @@ from hpcbench.core.terms import Outcome, SuiteProtocol
 from hpcbench.judge.aie.examiner import BASELINE
 from hpcbench.judge.aie.row import Row
 from hpcbench.suites.base import Foreign
-from hpcbench.suites.formats.npueval.adapting import first_problem
 from hpcbench.suites.formats.npueval.solutions import Solution
+from hpcbench.suites.json_files import as_record, parse_json
 
 MAIN = re.compile(r"int\s+main\s*\([^)]*\)\s*\{")
 LAST_WORDS = '// extern "C"'  # NPUEval drops a solution's main, and then everything from these on
@@ -105,19 +104,16 @@ def _read(folders: Sequence[Path], problems: list[str]) -> Iterator[Found]:
     for folder in (each for each in folders if not each.is_dir()):
         raise UserError(f"{shown(folder)} is not a folder. Give the results_path of run_functional_tests.")
     for file in sorted({file.absolute() for folder in folders for file in folder.rglob("*_wrapper.json")}):
+        where, source = shown(file), file.with_suffix(".cc")
         try:
-            if not (file.is_file() and (source := file.with_suffix(".cc")).is_file()):
-                raise ValueError(f"{file.stem}.cc is not beside it, so what it measured is unknown")
-            evaluation = Evaluation.model_validate(json.loads(read_text(file)))
+            if not (file.is_file() and source.is_file()):
+                raise UserError(f"{where}: {source.name} is not beside it, so what it measured is unknown.")
+            evaluation = as_record(Evaluation, parse_json(read_text(file), where), where)
             if evaluation.result == "Pass" and not evaluation.xdna_info:
-                raise ValueError("it passed, and has no xdna_info to say on which NPU")
+                raise UserError(f"{where}: it passed, and has no xdna_info to say on which NPU.")
             yield Found(file, read_text(source), evaluation)
-        except ValidationError as error:
-            problems.append(f"{shown(file)}: {first_problem(error)}")
         except UserError as error:
             problems.append(str(error))
-        except (ValueError, RecursionError) as error:
-            problems.append(f"{shown(file)}: {error}.")
 
 
 def _as_compiled(code: str) -> set[str]:

@@ -32,10 +32,7 @@ def read_solutions(results: Results) -> list[Solution]:
     if not len(answers := answers[answers["language"] == Language.AIE]):
         raise UserError(f"{run.name} has no setup in aie. Name a run over an npueval suite.")
     planned = (each for each in read_plan(run).kernels if each.kernel in set(answers["kernel"]))
-    rows = {
-        each.kernel: read_row(load_kernel(run.frozen_kernel(each.kernel, each.track or "kernels", each.sha256)))
-        for each in planned
-    }
+    rows = {each.kernel: read_row(load_kernel(each.folder(run))) for each in planned}
     sources = read_sources((shard for job in run.jobs() for shard in job.shards()), answers["id"].dropna())
     return [
         Solution(each, rows[each["kernel"]], sources[each["id"]].source if each["id"] else None)

@@ -15,13 +15,13 @@ import pandas as pd
 from hpcbench.analysis.export import write_csv
 from hpcbench.analysis.sweep.rows import add_row, newest, read_rows
 from hpcbench.analysis.sweep.summary import grouped
-from hpcbench.core.document import validate
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import read_text, shown
 from hpcbench.core.paths import ResultPaths
 from hpcbench.core.sweep import SweepRow, stem
 from hpcbench.core.terms import Framework, Status
 from hpcbench.suites.formats.tilebench.dtypes import our_dtype, their_dtype
+from hpcbench.suites.json_files import as_record
 
 TORCH, TRITON, CUTILE, TILELANG, NKI = map(Framework, ("torch", "triton", "cutile", "tilelang", "nki"))
 TIMES = {"torch_ms": TORCH, "triton_ms": TRITON, "cutile_ms": CUTILE, "tilelang_ms": TILELANG}
@@ -104,7 +104,7 @@ def _read(path: Path, gpu: ResultPaths, nki: ResultPaths | None, stamp: str) -> 
                 alone = {"status": Status.UNSUPPORTED, "detail": f"{_ms(ns)} ms, with no time of torch's beside it."}
                 place = {"platform": results.platform, "card": f"{results.platform}, as TileBench timed it"}
                 values = {**case, **place, "framework": framework, **(timed if times[TORCH] else alone)}
-                yield where, validate(SweepRow, values, lambda keys, at=where: ": ".join([at, *map(str, keys)]))  # type: ignore[misc]
+                yield where, as_record(SweepRow, values, where)
 
 
 def _lines(text: str, name: str) -> Iterator[tuple[str, dict[str, str]]]:
