@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterable, Sequence
 import pandas as pd
 
 from hpcbench.analysis.export import to_frame
-from hpcbench.analysis.paired import compare
-from hpcbench.analysis.pairs import choose_pairs, parse_pairs, parse_policies, with_a_run
-from hpcbench.analysis.samples import Comparison
 from hpcbench.analysis.selection import Place, Selection, opened
+from hpcbench.analysis.statistics.paired import compare
+from hpcbench.analysis.statistics.pairs import choose_pairs, parse_pairs, parse_policies, with_a_run
+from hpcbench.analysis.statistics.samples import Comparison
 from hpcbench.analysis.tables import TABLES
 from hpcbench.core.errors import unknown
 

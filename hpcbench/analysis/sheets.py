@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from hpcbench.analysis.power import Need
-from hpcbench.analysis.samples import Comparison
-from hpcbench.analysis.summary import Speedup, Summary
+from hpcbench.analysis.statistics.power import Need
+from hpcbench.analysis.statistics.samples import Comparison
+from hpcbench.analysis.statistics.summary import Speedup, Summary
 from hpcbench.analysis.terms import MIN_DIFFERENCES, Leg, Policy, Verdict
 
 NOTHING = "-"

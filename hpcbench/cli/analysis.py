@@ -99,10 +99,10 @@ def paired(
     as_json: JsonOption = False,
 ) -> None:
     """Compare setups in pairs, kernel by kernel: speed, solved rate and cost."""
-    from hpcbench.analysis.paired import compare
-    from hpcbench.analysis.pairs import choose_pairs, parse_pairs, parse_policies
     from hpcbench.analysis.selection import opened
     from hpcbench.analysis.sheets import paired_sheet
+    from hpcbench.analysis.statistics.paired import compare
+    from hpcbench.analysis.statistics.pairs import choose_pairs, parse_pairs, parse_policies
 
     policies = parse_policies(policy or ("served" if as_json else "both"))
     with opened(shared.selection(context)) as results:
@@ -130,7 +130,7 @@ def summary(
     """Show each setup by itself: slots by outcome, mean speedup, fast_p, pass@k and tokens."""
     from hpcbench.analysis.selection import opened
     from hpcbench.analysis.sheets import rates_sheet, speed_sheet
-    from hpcbench.analysis.summary import summarize
+    from hpcbench.analysis.statistics.summary import summarize
 
     with opened(shared.selection(context)) as results:
         summaries = summarize(results.answers, by)
@@ -167,11 +167,11 @@ def power(
     as_json: JsonOption = False,
 ) -> None:
     """Work out the kernels and repeats that it takes to show an effect on speed."""
-    from hpcbench.analysis.pairs import choose_pairs, parse_pairs
-    from hpcbench.analysis.pilot import pilot_needs
-    from hpcbench.analysis.power import Goal, Spread, needs
     from hpcbench.analysis.selection import opened
     from hpcbench.analysis.sheets import power_sheet
+    from hpcbench.analysis.statistics.pairs import choose_pairs, parse_pairs
+    from hpcbench.analysis.statistics.pilot import pilot_needs
+    from hpcbench.analysis.statistics.power import Goal, Spread, needs
 
     if not 0 < effect < math.inf or effect == 1:
         raise UserError("--effect is a ratio other than 1, such as 1.2 for 20% faster.")
@@ -189,7 +189,7 @@ def power(
 
 def report_run(run: "RunPaths", as_json: bool = False) -> None:
     """What `submit` shows at the end of a run."""
-    from hpcbench.analysis.report import first_report
+    from hpcbench.analysis.report.page import first_report
     from hpcbench.analysis.selection import Selection, opened
     from hpcbench.analysis.sheets import paired_sheet, speed_sheet
     from hpcbench.core.files import shown

@@ -39,8 +39,8 @@ AsFormat = Annotated[Format, typer.Option("--format", help="How tables are print
 
 
 def selection(context: typer.Context) -> "Selection":
-    from hpcbench.analysis.pairs import parse_pairs, with_a_run
     from hpcbench.analysis.selection import Selection
+    from hpcbench.analysis.statistics.pairs import parse_pairs, with_a_run
 
     given = {field.name: context.params.get(field.name) for field in fields(Selection)}
     given["out"] = given["out"] and Path(given["out"]).expanduser()

@@ -41,10 +41,10 @@ def figures(
     as_json: JsonOption = False,
 ) -> None:
     """Draw figures as PDF and PNG, each with the CSV behind it."""
-    from hpcbench.analysis.figures import Gallery
     from hpcbench.analysis.figures.choice import draw_figures
-    from hpcbench.analysis.pairs import choose_pairs, parse_pairs
+    from hpcbench.analysis.figures.gallery import Gallery
     from hpcbench.analysis.selection import opened
+    from hpcbench.analysis.statistics.pairs import choose_pairs, parse_pairs
     from hpcbench.core.files import shown
 
     with opened(shared.selection(context)) as results:
@@ -86,10 +86,10 @@ def report(
     as_json: JsonOption = False,
 ) -> None:
     """Write one HTML file: the finding, figures, tables, and each slot's source, grades and transcript."""
-    from hpcbench.analysis.figures import Gallery
-    from hpcbench.analysis.pairs import choose_pairs, parse_pairs
-    from hpcbench.analysis.report import full_report
+    from hpcbench.analysis.figures.gallery import Gallery
+    from hpcbench.analysis.report.page import full_report
     from hpcbench.analysis.selection import opened
+    from hpcbench.analysis.statistics.pairs import choose_pairs, parse_pairs
     from hpcbench.core.files import shown
 
     with opened(shared.selection(context)) as results:
@@ -118,7 +118,7 @@ def pack(
     as_json: JsonOption = False,
 ) -> None:
     """Archive a study or a run with a SHA-256 manifest. The same runs give the same bytes."""
-    from hpcbench.analysis import pack as packing
+    from hpcbench.analysis.artifacts import pack as packing
     from hpcbench.analysis.selection import Selection
     from hpcbench.analysis.study import kept_figures
     from hpcbench.core.files import shown
@@ -150,7 +150,7 @@ def fetch(
     as_json: JsonOption = False,
 ) -> None:
     """Check an artifact and restore its runs."""
-    from hpcbench.analysis import fetch as fetching
+    from hpcbench.analysis.artifacts import fetch as fetching
     from hpcbench.core.files import shown
     from hpcbench.core.paths import Workspace
 

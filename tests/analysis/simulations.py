@@ -7,8 +7,8 @@ import pandas as pd
 from scipy import stats
 
 from hpcbench.analysis.answers import Answers
-from hpcbench.analysis.paired import compare
-from hpcbench.analysis.significance import sign_flip
+from hpcbench.analysis.statistics.paired import compare
+from hpcbench.analysis.statistics.significance import sign_flip
 from hpcbench.store.plan import Pair
 
 

@@ -8,7 +8,7 @@ from matplotlib.collections import PathCollection
 from matplotlib.image import imread
 from matplotlib.text import Text
 
-from hpcbench.analysis.figures import DRAWERS, Gallery
+from hpcbench.analysis.figures.gallery import DRAWERS, Gallery
 from hpcbench.analysis.selection import Results, Selection
 from hpcbench.analysis.study import FigureSpec
 from tests.analysis.campaign import add_episodes, campaign

@@ -9,8 +9,8 @@ import pytest
 from statsmodels.stats.power import TTestPower
 
 from hpcbench.analysis.api import paired
-from hpcbench.analysis.power import Goal, Spread, needs, power
-from hpcbench.analysis.reach import reach_warnings
+from hpcbench.analysis.statistics.power import Goal, Spread, needs, power
+from hpcbench.analysis.statistics.reach import reach_warnings
 from hpcbench.store.plan import read_plan
 from tests.analysis.simulations import simulated_power
 from tests.store.runs import add_wave, make_run, make_setup
@@ -76,7 +76,7 @@ def test_a_plan_is_warned_of_pairs_that_cannot_be_significant(workspace, kernels
 
 def test_plan_prints_the_warning_and_the_analysis_costs_it_no_import(workspace):
     script = (
-        "import sys, hpcbench.analysis.reach, hpcbench.analysis.study, hpcbench.cli.main;"
+        "import sys, hpcbench.analysis.statistics.reach, hpcbench.analysis.study, hpcbench.cli.main;"
         "assert not {'numpy', 'scipy', 'pandas'} & set(sys.modules);"
         "hpcbench.cli.main.main(['plan', 'demo', '--system', 'local', '--kernels', 'dot'])"
     )

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from hpcbench.analysis import evidence
+from hpcbench.analysis.report import evidence
 from tests.analysis.campaign import add_episodes
 from tests.store.runs import add_wave, make_run, make_setup
 from tests.support import need

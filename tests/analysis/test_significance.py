@@ -6,7 +6,7 @@ from scipy import stats
 from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.multitest import multipletests
 
-from hpcbench.analysis.significance import benjamini_hochberg, bootstrap_interval, rate_difference, sign_flip
+from hpcbench.analysis.statistics.significance import benjamini_hochberg, bootstrap_interval, rate_difference, sign_flip
 from tests.analysis.simulations import NULLS, false_positives
 
 TRIALS = 1000

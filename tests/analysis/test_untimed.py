@@ -6,13 +6,13 @@ import pytest
 
 from hpcbench.analysis.answers import kernel_logs
 from hpcbench.analysis.bare import read_bare
-from hpcbench.analysis.figures import Gallery
-from hpcbench.analysis.paired import compare
-from hpcbench.analysis.pilot import pilot_needs
-from hpcbench.analysis.power import Goal
-from hpcbench.analysis.report import full_report
+from hpcbench.analysis.figures.gallery import Gallery
+from hpcbench.analysis.report.page import full_report
 from hpcbench.analysis.selection import Results, Selection
-from hpcbench.analysis.summary import summarize
+from hpcbench.analysis.statistics.paired import compare
+from hpcbench.analysis.statistics.pilot import pilot_needs
+from hpcbench.analysis.statistics.power import Goal
+from hpcbench.analysis.statistics.summary import summarize
 from hpcbench.analysis.terms import Policy
 from hpcbench.core.errors import UserError
 from hpcbench.core.terms import Kind, Status, SubmissionMode

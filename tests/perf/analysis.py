@@ -19,9 +19,9 @@ import numpy as np
 import pandas as pd
 
 from hpcbench.analysis.extract import extract
-from hpcbench.analysis.paired import compare
-from hpcbench.analysis.power import Goal, Spread, needs
-from hpcbench.analysis.significance import bootstrap_interval, sign_flip
+from hpcbench.analysis.statistics.paired import compare
+from hpcbench.analysis.statistics.power import Goal, Spread, needs
+from hpcbench.analysis.statistics.significance import bootstrap_interval, sign_flip
 from hpcbench.analysis.terms import Policy
 from hpcbench.core.files import publish
 from hpcbench.core.paths import AnalysisPaths

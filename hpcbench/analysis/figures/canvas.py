@@ -18,7 +18,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
 
 from hpcbench.analysis.answers import Answers
-from hpcbench.analysis.samples import ACROSS_RUNS, Comparison
+from hpcbench.analysis.statistics.samples import ACROSS_RUNS, Comparison
 from hpcbench.analysis.study import FigureSpec
 from hpcbench.core.errors import UserError
 from hpcbench.core.terms import DEFAULT_VARIANT, NO_PACKET

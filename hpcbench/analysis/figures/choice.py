@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from hpcbench.analysis.figures import Gallery, Picture
 from hpcbench.analysis.figures.canvas import NothingToDraw
+from hpcbench.analysis.figures.gallery import Gallery, Picture
 from hpcbench.analysis.selection import Results
 from hpcbench.analysis.slices import NoSlots
 from hpcbench.analysis.study import FigureSpec, Study, kept_figures

@@ -15,7 +15,7 @@ from hpcbench.analysis.answers import Answers, kernel_logs, value
 from hpcbench.analysis.budget import at_budget
 from hpcbench.analysis.figures import canvas
 from hpcbench.analysis.figures.canvas import Drawing, NothingToDraw, Scene
-from hpcbench.analysis.summary import fast_p
+from hpcbench.analysis.statistics.summary import fast_p
 from hpcbench.analysis.terms import Policy
 
 MAX_TOGETHER = 4  # more curves get a panel each

@@ -8,8 +8,8 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from hpcbench.analysis.figures import canvas
 from hpcbench.analysis.figures.canvas import Drawing, Scene
-from hpcbench.analysis.paired import EQUIVALENT_RATIO
-from hpcbench.analysis.samples import Comparison
+from hpcbench.analysis.statistics.paired import EQUIVALENT_RATIO
+from hpcbench.analysis.statistics.samples import Comparison
 from hpcbench.analysis.terms import Leg, Verdict
 
 LOOKS = {  # colour, marker, whether filled

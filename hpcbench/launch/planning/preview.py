@@ -7,7 +7,7 @@ from pydantic_core import to_jsonable_python
 
 from hpcbench.agents.packets import packets_of
 from hpcbench.agents.prompts import PROMPTS, render
-from hpcbench.analysis.reach import reach_warnings
+from hpcbench.analysis.statistics.reach import reach_warnings
 from hpcbench.core.errors import UserError
 from hpcbench.core.paths import RunPaths, Workspace
 from hpcbench.core.setup import Setup

@@ -12,11 +12,11 @@ from pathlib import Path
 
 from pydantic import Field
 
+from hpcbench.analysis.artifacts.withheld import eval_only_kernels, withhold
 from hpcbench.analysis.export import publishing
 from hpcbench.analysis.extract import extract
 from hpcbench.analysis.keys import Keys, keys_of
 from hpcbench.analysis.study import Study
-from hpcbench.analysis.withheld import eval_only_kernels, withhold
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import shown
 from hpcbench.core.format import Versioned

@@ -9,8 +9,8 @@ from typing import Self
 import numpy as np
 from scipy import optimize, stats
 
-from hpcbench.analysis.reach import smallest_p
-from hpcbench.analysis.significance import SEED, Floats, sign_flip
+from hpcbench.analysis.statistics.reach import smallest_p
+from hpcbench.analysis.statistics.significance import SEED, Floats, sign_flip
 from hpcbench.analysis.terms import ALPHA, MIN_DIFFERENCES
 from hpcbench.core.errors import UserError
 from hpcbench.core.record import Record

@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.dataset as dataset
 
 from hpcbench.analysis.answers import fates
+from hpcbench.analysis.artifacts.withheld import WITHHELD
 from hpcbench.analysis.extract import Extraction
 from hpcbench.analysis.keys import Keys
-from hpcbench.analysis.withheld import WITHHELD
 from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Source
 from hpcbench.core.paths import RunPaths

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from hpcbench.analysis.answers import Answers, fates, kernel_logs, value
-from hpcbench.analysis.significance import bootstrap_interval
 from hpcbench.analysis.slices import slices
+from hpcbench.analysis.statistics.significance import bootstrap_interval
 from hpcbench.analysis.terms import Policy
 from hpcbench.core.record import Record
 

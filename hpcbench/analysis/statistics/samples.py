@@ -7,8 +7,8 @@ from statistics import fmean
 import numpy as np
 
 from hpcbench.analysis.answers import Answers
-from hpcbench.analysis.sides import Side, differences
-from hpcbench.analysis.significance import ROUNDING, Floats
+from hpcbench.analysis.statistics.sides import Side, differences
+from hpcbench.analysis.statistics.significance import ROUNDING, Floats
 from hpcbench.analysis.terms import Leg, Policy, Verdict
 from hpcbench.core.record import Record
 

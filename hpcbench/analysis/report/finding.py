@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from hpcbench.analysis.samples import Comparison
 from hpcbench.analysis.sheets import interval, marked, ratio
-from hpcbench.analysis.summary import Summary
+from hpcbench.analysis.statistics.samples import Comparison
+from hpcbench.analysis.statistics.summary import Summary
 from hpcbench.analysis.terms import Leg, Policy, Verdict
 
 CLAIMS = {

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from hpcbench.analysis.answers import Answers, kernel_logs, value
-from hpcbench.analysis.paired import compare
-from hpcbench.analysis.power import Goal, Need, Spread, needs
-from hpcbench.analysis.significance import ROUNDING
+from hpcbench.analysis.statistics.paired import compare
+from hpcbench.analysis.statistics.power import Goal, Need, Spread, needs
+from hpcbench.analysis.statistics.significance import ROUNDING
 from hpcbench.analysis.terms import Leg, Policy
 from hpcbench.core.errors import UserError
 from hpcbench.store.plan import Pair

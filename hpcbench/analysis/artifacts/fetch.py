@@ -10,7 +10,7 @@ from typing import IO
 
 import httpx
 
-from hpcbench.analysis.pack import MANIFEST, Manifest, sha256_of
+from hpcbench.analysis.artifacts.pack import MANIFEST, Manifest, sha256_of
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import parse_record, shown
 from hpcbench.core.paths import RunPaths, Workspace

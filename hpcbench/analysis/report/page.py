@@ -10,22 +10,22 @@ from pathlib import Path
 import jinja2
 
 from hpcbench.analysis.answers import Answers, kernel_logs
-from hpcbench.analysis.evidence import gather
+from hpcbench.analysis.artifacts.withheld import eval_only_kernels
 from hpcbench.analysis.export import publishing
-from hpcbench.analysis.figures import Gallery, Picture
 from hpcbench.analysis.figures.choice import draw_figures
-from hpcbench.analysis.finding import finding
+from hpcbench.analysis.figures.gallery import Gallery, Picture
 from hpcbench.analysis.formats import footnotes
 from hpcbench.analysis.keys import keys_of
-from hpcbench.analysis.paired import compare
-from hpcbench.analysis.samples import Comparison
+from hpcbench.analysis.report.evidence import gather
+from hpcbench.analysis.report.finding import finding
 from hpcbench.analysis.selection import Results
 from hpcbench.analysis.sheets import Cell, marked, paired_sheet, rates_sheet, ratio, speed_sheet
-from hpcbench.analysis.sides import Incomparable
+from hpcbench.analysis.statistics.paired import compare
+from hpcbench.analysis.statistics.samples import Comparison
+from hpcbench.analysis.statistics.sides import Incomparable
+from hpcbench.analysis.statistics.summary import Summary, summarize
 from hpcbench.analysis.study import FigureSpec
-from hpcbench.analysis.summary import Summary, summarize
 from hpcbench.analysis.terms import FigureKind, Policy
-from hpcbench.analysis.withheld import eval_only_kernels
 
 TEMPLATES = Path(__file__).with_name("templates")
 SCREEN_DPI = 200

@@ -1,0 +1,1 @@
+"""From answers to claims: pairs, their tests, summaries and power."""
