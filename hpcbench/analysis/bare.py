@@ -1,33 +1,24 @@
 """Answers from a bare table: a CSV or Parquet file that comes with no plan."""
 
-import csv
-import io
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 import pandas as pd
-import pyarrow.parquet as parquet
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from hpcbench.analysis.answers import UNTIMED, Answers
-from hpcbench.analysis.tables import reading_parquet
+from hpcbench.analysis.cells import Cells, read_cells
 from hpcbench.core.errors import UserError, unknown
-from hpcbench.core.files import read_text, shown
+from hpcbench.core.files import shown
 from hpcbench.core.record import Record
 from hpcbench.core.terms import CLOSING_PASS, LIVE_PASS, NO_PACKET, Kind, Outcome, Status
 from hpcbench.core.units import Line
 
 SLOT = ["run", "setup", "revision", "kernel", "slot"]
-REQUIRED = ("setup", "kernel", "correct", "speedup")
 FINAL_KINDS = (Kind.SUBMIT, Kind.PROMOTED, Kind.HARVESTED, Kind.FINAL)
 BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "<na>")
-MAX_CSV_BYTES = 256 * 2**20
-MAX_TITLE_ROWS = 20
-
-Cells = dict[str, Any]
 
 
 def _refuse_thousands(value: Any) -> Any:
@@ -115,7 +106,7 @@ class Row(Record):
 
 
 def read_bare(path: Path, pass_: str | None) -> Answers:
-    cells = _parquet_cells(path) if path.suffix.lower() in (".parquet", ".pq") else _csv_cells(path)
+    cells = read_cells(path, (*Row.model_fields, "pass"))
     parsed = [row for where, each in cells if (row := _parse(where, each)).counts]
     if not parsed:
         raise UserError(f"{shown(path)} has no final grades: no row, or none of kind {', '.join(FINAL_KINDS)}.")
@@ -187,52 +178,3 @@ def _clean(column: str, cell: Any) -> Any:
     if not isinstance(cell, str):
         return cell
     return cell.strip().lower() if column in ("kind", "outcome", "engine", "status") else cell.strip()
-
-
-def _columns(names: Sequence[str]) -> list[str]:
-    return [name.strip().lower() for name in names]
-
-
-def _check_columns(path: Path, columns: Sequence[str]) -> None:
-    if lacking := [column for column in REQUIRED if column not in columns]:
-        raise UserError(f"{shown(path)}: no column {', '.join(lacking)}. A table needs {', '.join(REQUIRED)}.")
-    if twice := [column for column in (*Row.model_fields, "pass") if columns.count(column) > 1]:
-        raise UserError(f"{shown(path)}: two columns are named {twice[0]}. Remove one.")
-
-
-def _parquet_cells(path: Path) -> Iterator[tuple[str, Cells]]:
-    with reading_parquet(path), path.open("rb") as file:
-        table, name = parquet.ParquetFile(file).read(), shown(path)
-    _check_columns(path, columns := _columns(table.column_names))
-    for number, cells in enumerate(table.rename_columns(columns).to_pylist(), 1):
-        yield f"{name}: row {number}", cells
-
-
-def _csv_cells(path: Path) -> Iterator[tuple[str, Cells]]:
-    text, name = read_text(path, MAX_CSV_BYTES), shown(path)
-    delimiter, header_line = _find_header(text)
-    reader = csv.reader(io.StringIO(text.split("\n", header_line)[-1]), delimiter=delimiter, strict=True)
-    try:
-        _check_columns(path, columns := _columns(next(reader, [])))
-        lines = [(f"{name}:{header_line + reader.line_num}", cells) for cells in reader if "".join(cells).strip()]
-    except csv.Error as error:
-        raise UserError(f"{name}:{header_line + reader.line_num}: not CSV ({error}). Check its quotes.") from None
-    speedup = columns.index("speedup")
-    decimal_commas = delimiter == ";" and not any("." in "".join(cells[speedup : speedup + 1]) for _, cells in lines)
-    for where, cells in lines:
-        if len(cells) != len(columns):
-            raise UserError(f"{where}: {len(cells)} cells under {len(columns)} columns. Check its commas and quotes.")
-        if decimal_commas:
-            cells[speedup] = cells[speedup].replace(",", ".")
-        yield where, dict(zip(columns, cells, strict=True))
-
-
-def _find_header(text: str) -> tuple[str, int]:
-    """The delimiter, and the index of the first line that names the most required columns."""
-    lines = text.split("\n", MAX_TITLE_ROWS)[:MAX_TITLE_ROWS]
-    found = {
-        (delimiter, index): len(set(REQUIRED) & set(_columns(line.replace('"', "").split(delimiter))))
-        for index, line in enumerate(lines)
-        for delimiter in ",;\t|"
-    }
-    return max(found, key=found.__getitem__)

@@ -120,10 +120,15 @@ def parse_record(data: bytes, model: type[M], path: Path) -> M:
         raise UserError(f"{shown(path)} is damaged ({key} {first['msg']}). Restore it from a copy.") from None
 
 
+def sha256_of(file: Path) -> str:
+    with file.open("rb") as opened:
+        return hashlib.file_digest(opened, "sha256").hexdigest()
+
+
 def digest(path: Path) -> str:
     """SHA-256 of a file, or of a folder's file names and contents without Python's caches and hidden files."""
     if path.is_file():
-        return hashlib.sha256(path.read_bytes()).hexdigest()
+        return sha256_of(path)
     total = hashlib.sha256()
     for file in _files_below(path, ()) if path.is_dir() else ():
         total.update(f"{file.relative_to(path)}\0{digest(file)}\n".encode())

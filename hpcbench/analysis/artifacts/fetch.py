@@ -10,9 +10,9 @@ from typing import IO
 
 import httpx
 
-from hpcbench.analysis.artifacts.pack import MANIFEST, Manifest, sha256_of
+from hpcbench.analysis.artifacts.pack import MANIFEST, Manifest
 from hpcbench.core.errors import UserError
-from hpcbench.core.files import parse_record, shown
+from hpcbench.core.files import parse_record, sha256_of, shown
 from hpcbench.core.paths import RunPaths, Workspace
 from hpcbench.core.record import Record
 

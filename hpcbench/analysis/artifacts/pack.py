@@ -1,7 +1,6 @@
 """Packing runs as an artifact: an archive that holds what the analysis reads, and no key."""
 
 import gzip
-import hashlib
 import shutil
 import sqlite3
 import tarfile
@@ -18,7 +17,7 @@ from hpcbench.analysis.extract import extract
 from hpcbench.analysis.keys import Keys, keys_of
 from hpcbench.analysis.study import Study
 from hpcbench.core.errors import UserError
-from hpcbench.core.files import shown
+from hpcbench.core.files import sha256_of, shown
 from hpcbench.core.format import Versioned
 from hpcbench.core.paths import RunPaths
 from hpcbench.core.record import Record
@@ -84,11 +83,6 @@ def pack(
         redacted=tuple(redacted),
         withheld=tuple(sorted(withheld)),
     )
-
-
-def sha256_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _copy_run(run: RunPaths, copy: RunPaths, keys: Keys) -> list[str]:
