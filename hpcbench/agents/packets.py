@@ -16,6 +16,7 @@ from hpcbench.core.setup import Setup
 from hpcbench.core.terms import NO_PACKET, Language
 
 LINK = re.compile(r"\]\(([^):#\s]+\.md)(?:#[^)]*)?\)")  # relative, to a Markdown page
+UNRUNNABLE = re.compile(rb"#!.*\r|\xef\xbb\xbf#!|\xff\xfe#\0!|\xfe\xff\0#\0!")  # `#!` as Windows saves it
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,13 @@ class Packet:
                     waiting.append(target)
         return {f"packets/{self.name}/{path.relative_to(root)}": text for path, text in pages.items()}
 
+    def check_tools(self) -> None:
+        """A script that cannot start would leave the treatment without its tool, and nobody would be told."""
+        for tool in (file for part in self.parts for file in (self.folder / part).glob("tools/*") if file.is_file()):
+            with tool.open("rb") as file:
+                if UNRUNNABLE.match(file.readline(1024)):
+                    raise UserError(f"{shown(tool)}:1: Linux cannot run it. Save it as UTF-8 with LF and no BOM.")
+
     def copy_to(self, target: Path) -> list[Path]:
         """Returns the copy's folders of tools."""
         others = self._other_languages
@@ -73,6 +81,7 @@ def find_packets(workspace: Workspace, packet: str, language: Language, where: s
         packets.append(Packet(name, known[name], language))
         try:
             packets[-1].pages(linked=True)
+            packets[-1].check_tools()
         except UserError as error:
             raise UserError(f"{where}: {error}") from None
     return packets

@@ -25,12 +25,21 @@ def parse_variables(value: Any) -> Any:
     return value
 
 
+def _check_sbatch_value(value: str) -> str:
+    if "\\" in value:
+        raise ValueError("sbatch would drop its backslash, even within quotes. Write it without one")
+    return value
+
+
+SbatchValue = Annotated[Line, AfterValidator(_check_sbatch_value)]
+
+
 def check_sbatch_options(options: tuple[str, ...]) -> tuple[str, ...]:
     """Free options must not undo the shape, the folder or the chaining of a job."""
     own = "job-name nodes ntasks ntasks-per-node time array chdir output error export dependency"
     own += " wrap wait hold clusters"
     for option in options:
-        if not (match := re.fullmatch(r"--([a-z][a-z-]*)(=[^']+)?", option)):
+        if not (match := re.fullmatch(r"--([a-z][a-z-]*)(=.+)?", _check_sbatch_value(option))):
             raise ValueError(f'write "{option}" in the long form, --name or --name=value')
         if any(name.startswith(match[1]) for name in own.split()):  # sbatch takes any prefix
             raise ValueError(f"hpcbench sets --{match[1]} itself. See the settings in docs/settings.md")
@@ -126,16 +135,16 @@ class Operations(Record):
     scratch: Line | None = None
     cache: Line | None = None
     # sbatch
-    account: Line | None = None
-    partition: Line | None = None
-    steward_partition: Line | None = None
+    account: SbatchValue | None = None
+    partition: SbatchValue | None = None
+    steward_partition: SbatchValue | None = None
     time_limit: Duration | None = None
-    qos: Line | None = None
-    reservation: Line | None = None
-    constraint: Line | None = None
-    exclude_nodes: Line | None = None
+    qos: SbatchValue | None = None
+    reservation: SbatchValue | None = None
+    constraint: SbatchValue | None = None
+    exclude_nodes: SbatchValue | None = None
     nice: int | None = None
-    dependency: Annotated[Line, AfterValidator(_after_any)] | None = None
+    dependency: Annotated[SbatchValue, AfterValidator(_after_any)] | None = None
     sbatch_options: Annotated[Words, AfterValidator(check_sbatch_options)] = ()
     exclusive: bool = True
     max_queued_jobs: Count | None = None
