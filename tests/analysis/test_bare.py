@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 from hpcbench.analysis.api import paired
+from hpcbench.analysis.bare import read_bare
 from hpcbench.core.errors import UserError
 from tests.store.runs import add_pass, add_wave, make_run, make_setup
 
@@ -50,6 +51,12 @@ def test_only_final_grades_count_and_a_retiming_replaces_its_submission(speed):
 def test_an_episode_counts_its_last_accepted_submission(speed):
     rows = "t,dot,1,3,e,2\nt,dot,0,,e,3\nt,dot,1,9,e,1\nnone,dot,1,1,f,1\n"
     assert speed(f"{HEADER},episode_id,ts_ms\n{rows}").ratio == pytest.approx(3)
+
+
+@pytest.mark.parametrize(("language", "correct", "counted"), [("c", "0", 1), ("c", "", 1), ("aie", "0", 0)])
+def test_unsupported_is_unsolved_unless_it_is_aie_code(tmp_path, language, correct, counted):
+    (path := tmp_path / "t.csv").write_text(f"{HEADER},status,language\nt,dot,{correct},,unsupported,{language}\n")
+    assert list(read_bare(path, None).rows.outcome) == ["unsupported" if counted else "unchecked"]
 
 
 def test_a_judge_fault_is_missing_and_not_a_failure(speed):

@@ -121,6 +121,8 @@ def history(*episodes):
         (Stop.TIME, None, Outcome.FAILED),
         (Stop.CONTEXT, None, Outcome.FAILED),
         (Stop.UNSUPPORTED, None, Outcome.UNSUPPORTED),
+        (Stop.FINISHED, Status.UNSUPPORTED, Outcome.UNSUPPORTED),
+        (Stop.FINISHED, Status.COMPILED, Outcome.UNCHECKED),
         (Stop.SERVER, Status.OK, Cause.SERVER),
         (Stop.FINISHED, Status.JUDGE_FAULT, Cause.JUDGE),
         (None, Status.OK, Cause.PREEMPTION),
