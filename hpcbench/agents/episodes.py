@@ -129,7 +129,9 @@ def _attempts(setup: Setup, task: Task, report: dict[str, Any]) -> Stopped:
             if budget.stopped:  # the meter refused a turn
                 return budget.stopped
             if budget.server_error:
-                failure = Stopped(Stop.SERVER, budget.server_error)
+                refused_tools = setup.conditions.reply == "tools" and "tool" in budget.server_error and not budget.turns
+                advice = ". If the model cannot call tools, set `reply` to code_block" * refused_tools
+                failure = Stopped(Stop.SERVER, budget.server_error + advice)
             elif isinstance(error, Crashed) and budget.turns:
                 failure = Stopped(Stop.CRASHED, str(error))
             else:  # our own code failed, or the program cannot even start: neither may count against the model

@@ -46,6 +46,13 @@ def check_sbatch_options(options: tuple[str, ...]) -> tuple[str, ...]:
     return options
 
 
+def _names_a_variable(name: str) -> str:
+    """What does not is likely the key itself, so it is not repeated."""
+    if not re.fullmatch(VARIABLE, name):
+        raise ValueError("give the name of the variable that holds the key, such as OPENAI_API_KEY, and not the key")
+    return name
+
+
 def _after_any(dependency: str) -> str:
     """A bare job id waits for that job to end, however it ends."""
     return f"afterany:{dependency}" if dependency.isdecimal() else dependency
@@ -159,7 +166,7 @@ class Operations(Record):
     agent_gpus: int = Field(0, ge=0)
     agents: Count = 8
     # The server
-    api_key_env: Annotated[str, Field(pattern=f"^{VARIABLE}$")] | None = None
+    api_key_env: Annotated[str, AfterValidator(_names_a_variable)] | None = None
     weights_gb: float | None = Field(None, gt=0)
     ready_check: Literal["tools", "answer", "reply"] = "tools"
     ready_timeout: Duration = 3600

@@ -123,6 +123,11 @@ def test_a_failure_is_a_named_stop(rig, reply, stop):
     assert rig.episode(failover_timeout="0.3s").end.stop == stop
 
 
+def test_a_server_that_refuses_tools_is_met_with_the_setting_for_that(rig):
+    rig.server.play({"status": 400, "say": "m does not support tools"})
+    assert "set `reply` to code_block" in rig.episode().end.detail
+
+
 def test_a_wrong_key_is_not_retried_or_written_down(rig):
     result = rig.episode(key="a-wrong-secret")
     assert (result.end.stop, result.end.attempts, result.end.outage_ms) == ("server", 1, 0)

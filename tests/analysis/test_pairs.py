@@ -112,10 +112,13 @@ def test_another_limit_is_refused_unless_it_is_the_variant(workspace, capsys):
         paired(run.root)
     report_run(run)
     assert "--allow budget_tokens" in capsys.readouterr().out
-    (row,) = speeds(pair(workspace, {"budget_tokens": 500, "temperature": 1.5, "variant": "short"}).root)
+    (row,) = speeds(
+        pair(workspace, {"budget_tokens": 500, "budget_time": 90, "temperature": 1.5, "variant": "short"}).root
+    )
     assert set(row.differences) == {
         "variant: short against default",
         "budget_tokens: 500 against 2000000",
+        "budget_time: 1m30s against 30m",
         "temperature: 1.5 against none",
     }
 

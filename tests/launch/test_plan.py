@@ -141,7 +141,7 @@ def test_a_mistake_names_its_file_line_and_fix(lab, lines, message):
         ("layers/site.env", "", ["SYSTEM=mi35"], 'no system "mi35". Did you mean "mi350"?'),
         ("layers/site.env", "", ["MODLES=a"], 'no knob "MODLES". Did you mean "MODELS"?'),
         ("layers/site.env", "", ["SYSTEM=mi350"], "needs an account"),
-        ("layers/site.env", "ACCOUNT=a", ["SYSTEM=mi350", "MODELS=qwen3-8b"], "Run: hpcbench prepare x"),
+        ("layers/site.env", "ACCOUNT=a", ["SYSTEM=mi350", "MODELS=qwen3-8b"], "prepare x --system mi350"),
     ],
 )
 def test_submit_refuses_before_anything_starts(lab, file, text, knobs, message):

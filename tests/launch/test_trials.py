@@ -72,3 +72,10 @@ def test_an_endpoint_that_refuses_the_model_stops_the_launch_and_an_outage_does_
             try_out(proposed(lab, model_id="coder"), None)
         server.shutdown()
     assert server.asked == ["alias", "busy", "coder"]
+
+
+def test_a_key_given_in_place_of_its_variable_is_not_repeated(lab):
+    lab.experiment(models="endpoint", model_id="m")
+    with pytest.raises(UserError, match="the name of the variable that holds the key") as error:
+        proposed(lab, api_key_env="sk-dummy-123")
+    assert "sk-dummy" not in str(error.value)

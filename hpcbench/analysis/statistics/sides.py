@@ -10,9 +10,11 @@ import pandas as pd
 from hpcbench.analysis.answers import AXES, MEASURED, Answers, listed, value
 from hpcbench.analysis.terms import Leg, Policy
 from hpcbench.core.errors import UserError
+from hpcbench.core.units import format_duration
 
 MODEL_LIMITS = ("budget_tokens", "max_turns")  # a compiler has none
-LIMITS = (*MODEL_LIMITS, "budget_time", "call_timeout", "build_timeout", "memory_limit_gb")
+DURATIONS = ("budget_time", "call_timeout", "build_timeout")
+LIMITS = (*MODEL_LIMITS, *DURATIONS, "memory_limit_gb")
 REFUSED = (*MEASURED, *LIMITS, "kernel")
 # What a compiler shares with a model. Against a compiler, all other conditions are part of being a model.
 SHARED_CONDITIONS = ("preset", "threads", "baseline", "isolation", "libraries", "lanes_per_socket", "platform", "judge")
@@ -119,7 +121,7 @@ def _between_settings(treatment: Side, control: Side) -> Iterator[tuple[str, str
             continue  # its model and harness say the same
         shared = name.partition(".")[0] in ("run", *AXES, *SHARED_CONDITIONS, *LIMITS) and name not in MODEL_LIMITS
         if first.get(name) != second.get(name) and (both_models or shared):
-            yield name, " against ".join(_brief(each.get(name)) for each in (first, second))
+            yield name, " against ".join(_brief(name, each.get(name)) for each in (first, second))
 
 
 def _between_grades(treatment: Side, control: Side) -> Iterator[tuple[str, str]]:
@@ -135,6 +137,8 @@ def _between_grades(treatment: Side, control: Side) -> Iterator[tuple[str, str]]
             yield name, f"{' and '.join(sorted(ours))} against {' and '.join(sorted(theirs))}{where}"
 
 
-def _brief(text: str | None) -> str:
+def _brief(name: str, text: str | None) -> str:
+    if text and name in DURATIONS:
+        return format_duration(float(text))
     line = " ".join((text or "none").split())
     return line if len(line) <= SHOWN_CHARACTERS else f"{line[:SHOWN_CHARACTERS]}..."

@@ -12,12 +12,15 @@ from hpcbench.launch.node.frozen import endpoint_key
 from hpcbench.launch.planning.shape import gpus_per_node, wave_seats
 from hpcbench.launch.prepare.downloads import missing_downloads
 from hpcbench.store.jobs import Seat
+from hpcbench.store.plan import Plan
 
 
-def obstacles(setups: Sequence[Setup], system: str) -> list[str]:
+def obstacles(plan: Plan) -> list[str]:
     """Each once. Setups that differ only in packet share them."""
-    distinct = {(each.optimizer, each.variant, each.language, each.device): each for each in setups}.values()
-    return list(dict.fromkeys(found for setup in distinct for found in _obstacles(setup, system)))
+    distinct = {(each.optimizer, each.variant, each.language, each.device): each for each in plan.setups}.values()
+    found = dict.fromkeys(each for setup in distinct for each in _obstacles(setup, plan.system))
+    command = f"hpcbench prepare {plan.experiment} --system {plan.system}"  # the system decides the image and the cache
+    return [each.replace("hpcbench prepare", command) for each in found]
 
 
 def _obstacles(setup: Setup, system: str) -> Iterator[str]:
@@ -51,8 +54,8 @@ def seat_obstacles(setup: Setup, seats: Sequence[Seat], system: str) -> Iterator
     if needed > operations.gpus_per_node:
         yield (
             f"{setup.model or setup.optimizer} needs {needed} GPU(s) on one node, and system {system} has"
-            f" gpus_per_node: {operations.gpus_per_node}. Choose another --system, or lower TENSOR_PARALLEL,"
-            " replicas or a role's gpus."
+            f" gpus_per_node: {operations.gpus_per_node}. Correct that in systems.yaml, choose another --system,"
+            " or lower TENSOR_PARALLEL, replicas or a role's gpus."
         )
 
 

@@ -36,7 +36,7 @@ def preview(knobs: Knobs, *, prompts: bool = False) -> dict[str, Any]:
         if prompts and setup.model:
             shown["prompts"] = _prompts(setup, proposal)
     node_hours = sum(setup["node_hours"] for setup in setups)
-    notes = [*obstacles(plan.setups, plan.system), *reach_warnings(plan)]
+    notes = [*obstacles(plan), *reach_warnings(plan)]
     if (most := plan.operations.max_node_hours) and node_hours > most:
         notes.append(f"max_node_hours ({most:g}) may end this run early.")
     if not knobs.switch("new"):
@@ -49,7 +49,7 @@ def preview(knobs: Knobs, *, prompts: bool = False) -> dict[str, Any]:
         "setups": setups,
         "pairs": [pair.model_dump() for pair in plan.pairs],
         "node_hours": node_hours,
-        "notes": [note.replace("hpcbench prepare", f"hpcbench prepare {plan.experiment}") for note in notes],
+        "notes": notes,
     }
 
 

@@ -41,8 +41,8 @@ class Submitted:
 
 def submit(workspace: Workspace, proposal: Proposal, *, redo: Sequence[str] = (), new: bool = False) -> Submitted:
     experiment = proposal.plan.experiment
-    if found := obstacles(proposal.plan.setups, proposal.plan.system):
-        raise UserError("\n".join(found).replace("hpcbench prepare", f"hpcbench prepare {experiment}"))
+    if found := obstacles(proposal.plan):
+        raise UserError("\n".join(found))
     newest = None if new else workspace.newest_run(experiment)
     try_out(proposal, read_plan(newest) if newest else None)  # it can take long, so outside the lock
     with locked(workspace.experiment_lock(experiment)):

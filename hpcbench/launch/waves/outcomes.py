@@ -84,8 +84,8 @@ def why_pause(spec: JobSpec, history: History) -> str | None:
         return None
     last = f"{ends[-1].stop}: {ends[-1].detail}" if ends[-1].detail else f"{ends[-1].stop}, with no file written"
     why = f"its first {len(ends)} episode(s) never reached the judge (the last ended as {last})"
-    if spec.setup.conditions.reply == "tools" and (ends[-1].stop is Stop.FINISHED or "tool" in ends[-1].detail):
-        why += ". For a model that cannot call tools, give REPLY=code_block with --new"
+    if spec.setup.conditions.reply == "tools" and ends[-1].stop is Stop.FINISHED:
+        why += ". If the model cannot call tools, set `reply` to code_block"
     if ends[-1].stop.cause:
         return why
     return f"{why}. If that is the model's own doing, PAUSE_AFTER=0 counts them as failed"
