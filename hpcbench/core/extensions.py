@@ -32,6 +32,15 @@ class Extension:
     def __str__(self) -> str:
         return f'{self.point.name.lower()} "{self.entry.name}" ({self.entry.value})'
 
+    @property
+    def frozen_as(self) -> str:
+        """Python takes - _ and . in a distribution's name for the same, hence the hex."""
+        return f"{FROZEN}{self.point.name.lower()}_{self.entry.name.encode().hex()}"
+
+    @property
+    def declaration(self) -> str:
+        return f"[{self.point}]\n{self.entry.name} = {self.entry.value}\n"
+
     def load(self, expected: type | None = None) -> Any:
         """An instance of `expected`, or else a function."""
         try:

@@ -54,6 +54,11 @@ class RunPaths:
     def servers(self) -> Path:
         return self.root.parent / "servers"
 
+    def distribution(self, name: str) -> tuple[Path, Path]:
+        """The metadata and the entry points by which Python finds a frozen extension."""
+        folder = self.code / f"{name}-0.dist-info"
+        return folder / "METADATA", folder / "entry_points.txt"
+
     @property
     def code(self) -> Path:
         """The folder to put on PYTHONPATH."""

@@ -19,7 +19,7 @@ from hpcbench.launch.planning.trials import try_out
 from hpcbench.launch.planning.upgrades import as_launched, refuse_later_release
 from hpcbench.launch.serving.sharing import Servers, serves
 from hpcbench.launch.waves.endings import settle_ended, states_of, stop_jobs
-from hpcbench.launch.waves.freeze import freeze, new_folder
+from hpcbench.launch.waves.freeze import check_extensions, freeze, new_folder
 from hpcbench.launch.waves.owed import Order, Orders, by_line, last_settled_wave, pass_line, read_orders
 from hpcbench.launch.waves.steward import Step, advance, dismiss
 from hpcbench.store.jobs import Job, Void, read_jobs
@@ -67,6 +67,7 @@ def submit(workspace: Workspace, proposal: Proposal, *, redo: Sequence[str] = ()
 def continued(run: RunPaths, proposal: Proposal, redo: Sequence[str]) -> tuple[Proposal, Plan]:
     """The proposal as it applies to a run, and the plan that the run would go on with."""
     old = _plan_to_go_on(run)
+    check_extensions(run, proposal.extensions)
     proposal = as_launched(old, proposal)
     unfinished = {each.setup for each in standings(old.setups, read_jobs(run)) if not each.fill} if redo else ()
     return proposal, reconcile(old, proposal, redo, unfinished)

@@ -10,8 +10,8 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from hpcbench.core.errors import UserError, quoted
-from hpcbench.core.extensions import FROZEN, Extension
-from hpcbench.core.files import digest, publish, publish_once, shown
+from hpcbench.core.extensions import Extension
+from hpcbench.core.files import digest, publish_once, shown
 from hpcbench.core.paths import STAMP_FORMAT, RunPaths
 from hpcbench.launch.planning.proposal import Proposal, code_folders
 
@@ -49,19 +49,21 @@ def freeze_inputs(run: RunPaths, inputs: Mapping[str, Path]) -> None:
 def freeze_extensions(run: RunPaths, extensions: Iterable[Extension]) -> None:
     """Each goes beside the copy of hpcbench, with its entry point, so that jobs need not have it installed."""
     for extension in extensions:
-        code, entry = extension.code(), extension.entry
-        name = f"{FROZEN}{extension.point.name.lower()}_{entry.name.encode().hex()}"
-        points, declared = (
-            run.code / f"{name}-0.dist-info/entry_points.txt",
-            f"[{entry.group}]\n{entry.name} = {entry.value}\n",
-        )
-        _freeze(code, run.code / code.name, sha256 := digest(code))
-        publish(points.with_name("METADATA"), f"Name: {name}\nVersion: 0\n")
-        publish_once(points, declared)
-        if digest(run.code / code.name) != sha256 or points.read_text() != declared:
+        code, (metadata, points) = extension.code(), run.distribution(extension.frozen_as)
+        _freeze(code, run.code / code.name, digest(code))
+        publish_once(metadata, f"Name: {extension.frozen_as}\nVersion: 0\n")
+        publish_once(points, extension.declaration)
+
+
+def check_extensions(run: RunPaths, extensions: Iterable[Extension]) -> None:
+    """A run has one copy of each, so a change cannot become a revision."""
+    for extension in extensions:
+        code, (_, points) = extension.code(), run.distribution(extension.frozen_as)
+        edited = (copy := run.code / code.name).exists() and digest(copy) != digest(code)
+        if edited or (points.exists() and points.read_text() != extension.declaration):
             raise UserError(
                 f"the {extension} has changed since {run.name} was launched, which keeps its own copy in"
-                f" {shown(run.code / code.name)}. Undo the change to go on with it. Otherwise --new starts another run."
+                f" {shown(copy)}. Undo the change to go on with it. Otherwise --new starts another run."
             )
 
 
