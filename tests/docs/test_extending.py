@@ -98,11 +98,10 @@ def test_jobs_run_the_extensions_from_the_runs_own_copy(lab, package):
 
 
 def test_an_added_language_is_graded_like_c(lab, here):
-    from my_extension.language import stub
-
-    from hpcbench.extend import Function
-
-    (file := lab.root / "idle.s").write_text(stub(Function("times2", (), "")))
+    (file := lab.root / "idle.s").write_text(
+        lab.command("kernels", "show", "times2", "--language", "asm", "--stub").stdout
+    )
+    assert "/* void times2(const double *x, double *y, int64_t N) */" in file.read_text()
     grade = hpcbench.grade("times2", file, preset="S", kind="score", workspace=lab.root)
     assert (grade.language, grade.status) == ("asm", "wrong")
 
