@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from ctypes import c_double, c_int64, c_uint64, c_void_p
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -87,13 +88,14 @@ class Arrays:
 
     def sweep_ns(self, arrays: Iterable[Array]) -> float:
         """How long the lane's cores need, at best, to read these arrays once."""
-        total = 0.0
-        for array in arrays:
-            data = array.view(np.uint8)
-            start = time.perf_counter_ns()
-            parts = self._share(data, lambda a, b, at=data.ctypes.data: self._routines.sweep(at, a, b))  # type: ignore[misc]
-            total += (time.perf_counter_ns() - start) * len(parts) / self._threads
-        return total
+
+        def sweep(address: int, start: int, stop: int) -> int:
+            began = time.thread_time_ns()  # on a busy machine the wall clock would add the wait for a core
+            self._routines.sweep(address, start, stop)
+            return time.thread_time_ns() - began
+
+        parts = (self._share(array.view(np.uint8), partial(sweep, array.ctypes.data)) for array in arrays)
+        return sum(map(sum, parts)) / self._threads
 
     def _share(self, array: Array, work: Callable[[int, int], T]) -> list[T]:
         parts = min(self._threads, array.nbytes // SHARED_FROM_BYTES)

@@ -1,4 +1,5 @@
 import os
+import time
 
 import numpy as np
 import pytest
@@ -20,6 +21,13 @@ def filled(arrays, dtype, low, high, seed=1):
     array = np.empty(LARGE, dtype)
     arrays.fill(array, seed, low, high)
     return array
+
+
+def test_waiting_for_a_core_does_not_raise_the_floor_of_suspect_times(arrays):
+    data = filled(arrays, "float64", 0, 1)
+    for _ in range(2):
+        arrays._helpers.submit(time.sleep, 0.5)
+    assert 1e4 < arrays.sweep_ns([data]) < 1e8
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
