@@ -25,7 +25,7 @@ from hpcbench.store.snapshot import damaged, snapshot, version
 
 Tables = dict[str, pa.Table]
 
-SHARD_TABLES = ("episodes", "episode_ends", "grades")
+SHARD_TABLES = ("grades", "episodes", "episode_ends")  # in a cache file, whose grades are also read alone
 STREAMED_ROWS = 30_000  # in one batch
 
 
@@ -46,7 +46,7 @@ def read_shards(jobs: Iterable[Job], folder: AnalysisPaths) -> ShardRows:
     def outline(number: int, job: Job, shard: Path) -> Tables:
         return _outline(cache.read(shard), job.spec.job, number)
 
-    with ThreadPoolExecutor(threads()) as pool:
+    with ThreadPoolExecutor(2 * threads()) as pool:  # each often waits, for a file or for the interpreter
         readings = [pool.submit(outline, number, *each) for number, each in enumerate(shards)]
         for number, (job, shard) in enumerate(shards):
             try:
@@ -86,29 +86,29 @@ class ShardCache:
     def read(self, shard: Path) -> Tables:
         label = {b"version": version(shard).encode()}  # before the rows, which may then be newer but never older
         with suppress(OSError, pa.ArrowException):
-            tables = self._cached(shard)
+            tables = dict(zip(self.schemas, self._cached(shard), strict=True))
             if all(rows.schema.metadata == label and rows.schema == self.schemas[n] for n, rows in tables.items()):
                 return tables
         tables = _read_shard(shard, self.schemas)
-        sink, options = pa.BufferOutputStream(), pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+        sink = pa.BufferOutputStream()
         for rows in tables.values():
-            with pa.ipc.new_stream(sink, rows.schema.with_metadata(label), options=options) as stream:
+            with pa.ipc.new_stream(sink, rows.schema.with_metadata(label)) as stream:
                 stream.write_table(rows)
         with publishing(self._file(shard)) as draft:
-            draft.write_bytes(sink.getvalue())
+            draft.write_bytes(pa.compress(sink.getvalue(), "lz4"))  # whole: column by column takes twice as long
         return tables
 
     def stream_grades(self, shards: dict[int, Path]) -> Iterator[pa.RecordBatch]:
         waiting: list[pa.Table] = []
         for count, (number, shard) in enumerate(shards.items(), 1):
-            waiting.append(_with(self._cached(shard)["grades"], "shard", number))
+            waiting.append(_with(next(self._cached(shard)), "shard", number))
             if count == len(shards) or sum(map(len, waiting)) >= STREAMED_ROWS:
                 yield from pa.concat_tables(waiting).combine_chunks().to_batches()
                 waiting = []
 
-    def _cached(self, shard: Path) -> Tables:
-        source, options = pa.BufferReader(self._file(shard).read_bytes()), pa.ipc.IpcReadOptions(use_threads=False)
-        return {name: pa.ipc.open_stream(source, options=options).read_all() for name in self.schemas}
+    def _cached(self, shard: Path) -> Iterator[pa.Table]:
+        source = pa.input_stream(pa.py_buffer(self._file(shard).read_bytes()), compression="lz4")
+        return (pa.ipc.open_stream(source).read_all() for _ in self.schemas)
 
     def _file(self, shard: Path) -> Path:
         return self.folder.cached_shard(hashlib.sha256(repr(shard.parts[-5:]).encode()).hexdigest()[:32])
@@ -140,7 +140,7 @@ def _conformed(rows: pa.Table, schema: pa.Schema) -> pa.Table:
     """A shard that was written before a column of episode_ends was added has NULL there."""
     found = dict(zip(rows.schema.names, rows.columns, strict=True))
     if "stop" in found:
-        found = {name: pa.nulls(len(rows)) for name in schema.names} | found
+        found = dict.fromkeys(schema.names, pa.nulls(len(rows))) | found
     conformed = pa.Table.from_arrays([found[name] for name in schema.names], schema=schema)
     conformed.validate(full=True)
     return conformed

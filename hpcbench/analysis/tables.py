@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import duckdb
 import pyarrow as pa
+import pyarrow.compute as compute
 import pyarrow.dataset as dataset
 import pyarrow.parquet as parquet
 
@@ -46,10 +47,12 @@ class Reading:
         """Gives a message for each shard that could not be read."""
         shards = read_shards(self.jobs, folder)
         tables = {f"shard_{name}": rows for name, rows in (shards.tables | {"grades": shards.grades}).items()}
-        with self._connect(tables) as connection:
+        slots = list(_slots(self.plan, self.jobs, CLOSING_PASS))
+        with self._connect(tables, slots) as connection:
             write_table(connection, sql("episodes"), folder.table("episodes"), version)
-            write_table(connection, sql("observations"), folder.table("observations"), version)
-        with self._connect_answers(folder, CLOSING_PASS) as connection:
+            counted = write_table(connection, sql("observations"), folder.table("observations"), version, _ids(slots))
+            connection.register("observations", counted)
+            connection.register("episodes", open_table(folder.table("episodes")))
             write_table(connection, sql("answers"), folder.table("answers"), version)
         return (*shards.damage, *_lost_waves(self.jobs))
 
@@ -58,16 +61,14 @@ class Reading:
         passes = {LIVE_PASS, CLOSING_PASS} | {job.spec.pass_ for job in self.jobs if job.spec.pass_}
         if pass_ not in passes:
             raise unknown("pass", pass_, passes, self.plan.run)
-        with self._connect_answers(folder, pass_) as connection:
+        slots = list(_slots(self.plan, self.jobs, pass_))
+        counted = dataset.field("id").isin(_ids(slots))
+        grades = open_table(folder.table("observations")).to_table(filter=counted, batch_readahead=1)
+        tables = {"observations": grades, "episodes": open_table(folder.table("episodes"))}
+        with self._connect(tables, slots) as connection:
             return pa.table(connection.sql(sql("answers")))
 
-    def _connect_answers(self, folder: AnalysisPaths, pass_: str) -> duckdb.DuckDBPyConnection:
-        slots = list(_slots(self.plan, self.jobs, pass_))
-        counted = dataset.field("id").isin(pa.array([slot["grade"] for slot in slots], pa.string()))
-        grades = open_table(folder.table("observations")).to_table(filter=counted, batch_readahead=1)
-        return self._connect({"observations": grades, "episodes": open_table(folder.table("episodes"))}, slots)
-
-    def _connect(self, tables: Mapping[str, object], slots: Sequence[Row] = ()) -> duckdb.DuckDBPyConnection:
+    def _connect(self, tables: Mapping[str, object], slots: Sequence[Row]) -> duckdb.DuckDBPyConnection:
         """A database with `tables` and those of sql/inputs.sql."""
         setups = (*self.plan.setups, *self.plan.superseded)
         inputs = {
@@ -89,11 +90,17 @@ class Reading:
         return connection
 
 
-def write_table(connection: duckdb.DuckDBPyConnection, query: str, path: Path, version: str) -> None:
-    """The file says which version of its run it was made from, so that racing writers cannot mislabel it."""
+def write_table(
+    connection: duckdb.DuckDBPyConnection, query: str, path: Path, version: str, keep: pa.Array | None = None
+) -> pa.Table:
+    """Returns the rows whose id is in `keep`, which saves reading the file again.
+
+    The file says which version of its run it was made from, so that racing writers cannot mislabel it.
+    """
     rows = connection.sql(query).to_arrow_reader(ROW_GROUP)
     repeating = [each.name for each in rows.schema if pa.types.is_string(each.type) and each.name not in DISTINCT]
     schema, options = rows.schema.with_metadata({"version": version}), {"write_statistics": False}
+    kept = []
     with (
         publishing(path) as draft,
         draft.open("wb") as file,
@@ -104,6 +111,9 @@ def write_table(connection: duckdb.DuckDBPyConnection, query: str, path: Path, v
         while (batch := coming.result()) is not None:
             coming = pool.submit(next, rows, None)
             writer.write_batch(batch)
+            if keep is not None:
+                kept.append(batch.filter(compute.is_in(batch["id"], keep)))
+    return pa.Table.from_batches(kept, rows.schema)
 
 
 def table_version(path: Path) -> str | None:
@@ -149,6 +159,10 @@ def _slots(plan: Plan, jobs: Sequence[Job], pass_: str) -> Iterator[Row]:
             "cause": each.debt.cause if each.debt else None,
             "detail": each.debt.detail if each.debt else None,
         }
+
+
+def _ids(slots: Sequence[Row]) -> pa.Array:
+    return pa.array([slot["grade"] for slot in slots], pa.string())
 
 
 def _lost_waves(jobs: Sequence[Job]) -> Iterator[str]:
