@@ -21,6 +21,7 @@ from hpcbench.core.errors import UserError, unknown
 from hpcbench.core.files import shown
 from hpcbench.core.paths import AnalysisPaths, RunPaths, Workspace
 from hpcbench.core.terms import CLOSING_PASS
+from hpcbench.core.text import user_path
 from hpcbench.store.plan import read_plan
 
 Place = str | Path
@@ -119,7 +120,7 @@ class Results:
     def _whole(self) -> Extraction | None:
         chosen = self.selection
         if chosen.observations is not None:
-            path = Path(chosen.observations).expanduser()
+            path = user_path(chosen.observations)
             if path.is_dir() and chosen.pass_ not in (None, CLOSING_PASS):
                 raise UserError(f'an analysis folder has the closing pass. For pass "{chosen.pass_}", give the run.')
             return reopen(AnalysisPaths(path)) if path.is_dir() else None
@@ -130,7 +131,7 @@ class Results:
 
     def _as_graded(self) -> Answers:
         if self.extraction is None:
-            return read_bare(Path(str(self.selection.observations)).expanduser(), self.selection.pass_)
+            return read_bare(user_path(str(self.selection.observations)), self.selection.pass_)
         contents = self.extraction.contents
         frames = [self._rows(run) for run in self.runs] or [to_frame(self.extraction.read("answers"))]
         declared = tuple(pair for facts in contents.runs.values() for pair in facts.pairs)

@@ -10,6 +10,7 @@ import typer
 from hpcbench.analysis.terms import Format
 from hpcbench.cli.options import console, print_json, table
 from hpcbench.core.errors import UserError, mistake_at
+from hpcbench.core.text import user_path
 
 if TYPE_CHECKING:
     from hpcbench.analysis.selection import Selection
@@ -43,7 +44,7 @@ def selection(context: typer.Context) -> "Selection":
     from hpcbench.analysis.statistics.pairs import parse_pairs, with_a_run
 
     given = {field.name: context.params.get(field.name) for field in fields(Selection)}
-    given["out"] = given["out"] and Path(given["out"]).expanduser()
+    given["out"] = given["out"] and user_path(given["out"])
     given["budget"] = None if given["budget"] is None else _tokens(given["budget"])
     return with_a_run(Selection(**given), parse_pairs(context.params.get("pair")))
 

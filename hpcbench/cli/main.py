@@ -10,7 +10,8 @@ from typing import Annotated
 
 import typer
 
-from hpcbench.core.errors import UserError
+from hpcbench.core.errors import UserError, quoted
+from hpcbench.core.text import NOT_UTF8
 
 # Where the commands are, in the order of `--help`: a module, its Typer, and the name of their group if they have one.
 COMMANDS = (
@@ -90,6 +91,8 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # models write characters that a terminal's encoding may lack
     try:
+        if stray := next(filter(NOT_UTF8.search, arguments), None):
+            raise UserError(f"command line: {quoted(stray)} is not UTF-8 text. Set your terminal to UTF-8.")
         build_app(*arguments[:1])(arguments, prog_name="hpcbench")
     except UserError as error:
         print(error, file=sys.stderr)

@@ -12,7 +12,7 @@ from hpcbench.cli.judge_options import IsolationOption, TimeoutOption, read_grad
 from hpcbench.cli.options import JsonOption, WorkspaceOption, console, print_json, table
 from hpcbench.core.errors import UserError
 from hpcbench.core.terms import Device, Language, Preset, SuiteFormat
-from hpcbench.core.text import split
+from hpcbench.core.text import split, user_path
 
 if TYPE_CHECKING:
     from hpcbench.suites.adding import Index
@@ -54,7 +54,7 @@ def add(
     grading = read_grading(call_timeout=timeout, isolation=isolation)
     adaptation = Adaptation(
         suite=name or suite_format,
-        path=path.expanduser().resolve(),
+        path=user_path(path).resolve(),
         tasks=split(tasks),
         languages=language or (),
         operators=split(operator),
@@ -180,7 +180,7 @@ def overlap(
     from hpcbench.suites.overlap import find_overlap
 
     found = Workspace.find(workspace)
-    result = find_overlap(Catalog(found).tag(found.find_suite(name).name), [file.expanduser() for file in files])
+    result = find_overlap(Catalog(found).tag(found.find_suite(name).name), [user_path(file) for file in files])
     if as_json:
         print_json(result.model_dump(mode="json"))
     else:

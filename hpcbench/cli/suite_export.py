@@ -8,6 +8,7 @@ import typer
 from hpcbench.cli import analysis_options as shared
 from hpcbench.cli.options import JsonOption, RunArgument, WorkspaceOption, print_json
 from hpcbench.cli.sweep import results_of
+from hpcbench.core.text import user_path
 
 app = typer.Typer(help="Write results or sources in a suite's own files.", no_args_is_help=True)
 
@@ -31,7 +32,7 @@ def aiter(
     from hpcbench.suites.formats.aiter.receipts import write_receipts
 
     with opened(Selection(run, workspace=workspace, pass_=pass_)) as results:
-        written = write_receipts(results, out.expanduser() if out else results.folder.receipts)
+        written = write_receipts(results, user_path(out) if out else results.folder.receipts)
         if as_json:
             print_json([{"folder": str(at.absolute()), **each.model_dump(mode="json")} for at, each in written.items()])
             return
@@ -55,7 +56,7 @@ def npueval(
     from hpcbench.suites.formats.npueval import solutions
 
     with opened(Selection(run, workspace=workspace, where=where)) as results:
-        folders = solutions.export(solutions.read_solutions(results), out.expanduser())
+        folders = solutions.export(solutions.read_solutions(results), user_path(out))
         if as_json:
             print_json([{"folder": str(folder.absolute()), "solutions": count} for folder, count in folders.items()])
         else:

@@ -9,7 +9,7 @@ import typer
 from hpcbench.cli.options import JsonOption, RunArgument, WorkspaceOption, console, print_json, table
 from hpcbench.cli.suite_export import NkiOption, PlatformOption
 from hpcbench.cli.sweep import results_of
-from hpcbench.core.text import printable
+from hpcbench.core.text import printable, user_path
 
 app = typer.Typer(help="Read what a suite's own driver measured.", no_args_is_help=True)
 
@@ -36,8 +36,8 @@ def npueval(
     if out and out.suffix.lower() != ".csv":
         raise UserError(f"--out {shown(out)}: the table is CSV. Name a file that ends in .csv.")
     with opened(Selection(run, workspace=workspace)) as results:
-        imported = import_results(read_solutions(results), [folder.expanduser() for folder in folders])
-        write_csv([imported.table], file := out.expanduser() if out else results.folder.table("npu", "csv"))
+        imported = import_results(read_solutions(results), [user_path(folder) for folder in folders])
+        write_csv([imported.table], file := user_path(out) if out else results.folder.table("npu", "csv"))
         if as_json:
             records = imported.table.astype(object).where(imported.table.notna(), None).to_dict("records")
             print_json({"table": str(file.absolute()), "slots": records, "problems": imported.problems})

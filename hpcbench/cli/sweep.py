@@ -97,7 +97,7 @@ def results_of(platform: str, workspace: Path | None, option: str = "--platform"
     try:
         return Workspace.find(workspace).results(check_name(platform))
     except ValueError as error:
-        raise UserError(f"{option}: {error}, from a letter or a digit.") from None
+        raise UserError(f"{option}: {error}.") from None
 
 
 def _kernels(selectors: list[str] | None, workspace: Path | None) -> "list[Kernel]":

@@ -26,11 +26,6 @@ def shown(path: Path) -> str:
     return str(absolute.relative_to(here) if absolute.is_relative_to(here) else absolute)
 
 
-def user_path(path: str | Path) -> Path:
-    """With `~` expanded as a shell would: that of an unknown user stays, where Path.expanduser raises."""
-    return Path(os.path.expanduser(path))  # noqa: PTH111
-
-
 def _encoding(start: bytes) -> str:
     return "utf-16" if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
 

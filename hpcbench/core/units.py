@@ -71,7 +71,7 @@ def split_words(text: str) -> list[str]:
 def check_name(value: str) -> str:
     """Names become folder and job names, so they hold nothing that a shell or a path would read as syntax."""
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.+-]{0,79}", value):
-        raise ValueError(f"{quoted(value)} cannot be a name. Use up to 80 of A-Z, a-z, 0-9 and, after the first, _.+-")
+        raise ValueError(f"{quoted(value)} cannot be a name. Use up to 80 of A-Z a-z 0-9 _.+-, a letter or digit first")
     return value
 
 

@@ -13,6 +13,7 @@ from hpcbench.core.grade import MAX_SOURCE_BYTES, Grade, Grading, Source
 from hpcbench.core.paths import Workspace
 from hpcbench.core.peaks import read_peaks
 from hpcbench.core.terms import Device, Kind
+from hpcbench.core.text import NOT_UTF8
 from hpcbench.judge.bench import Bench
 from hpcbench.judge.config import Station
 from hpcbench.judge.cpu.baselines import Prepared
@@ -89,6 +90,8 @@ def grade_source(
     device: Device | None = None,
     workspace: Path | str | None = None,
 ) -> Grade:
+    if NOT_UTF8.search(source.source):
+        raise UserError("the source has a character that UTF-8 cannot hold. Decode it from the encoding that it is in.")
     if len(source.source.encode()) > MAX_SOURCE_BYTES:
         raise UserError(f"the source is larger than the limit of {MAX_SOURCE_BYTES:,} bytes. Shorten it.")
     with local_judge([kernel], grading, device or kernel.device(source.language), workspace) as judge:

@@ -7,10 +7,11 @@ from functools import cached_property
 from pathlib import Path
 
 from hpcbench.core.errors import UserError, quoted, unknown
-from hpcbench.core.files import read_record, read_text, shown, user_path
+from hpcbench.core.files import read_record, read_text, shown
 from hpcbench.core.format import Versioned
 from hpcbench.core.paths import SuitePaths, Workspace
 from hpcbench.core.terms import Track
+from hpcbench.core.text import user_path
 from hpcbench.kernels.loading import load_kernel
 from hpcbench.kernels.manifest import Kernel
 

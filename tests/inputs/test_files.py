@@ -186,7 +186,7 @@ def test_every_yaml_file_names_a_mistakes_line_and_fix(root, name):
         ("tag", "twice", "~nobody-here", ':1: no kernel "~nobody-here"'),
         ("packet", "Idées.", "Use when: slow", ":3: not valid YAML"),
         ("packet", "name: tips", "name: tips\nname: hints", ':3: duplicate key "name" (first on line 2)'),
-        ("npueval", '"note"', '"kernel_name": "shift_int8", "note"', ':1: duplicate key "kernel_name". Remove one'),
+        ("npueval", '"note"', '"kernel_name": "shift_int8", "note"', ":1: not valid JSON: duplicate key"),
         ("held out", '"split"', '"eval_only": false, "split"', ':1: not valid JSON: duplicate key "eval_only"'),
         ("training data", "1}", '1, "é": 2}', ':1: not valid JSON: duplicate key "é"'),
         ("table", "tokens", "speedup", ": two columns are named speedup. Remove one"),
@@ -200,3 +200,16 @@ def test_what_could_be_misread_is_refused(root, name, old, new, message):
 def test_quotes_keep_a_space_in_a_list_of_paths(root):
     plan = KINDS["site"].read(root, changed("site", "/data", "/a '/my data:/b'"))
     assert plan.setups[0].conditions.judge.binds == ("/a", "/my data:/b")
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_packets_tool_that_could_not_start_is_refused(root, form):
+    (tool := root / "packets/tips/tools/hint").parent.mkdir(exist_ok=True)
+    tool.write_text(script := "#!/bin/sh\necho Unroll.\n")
+    try:
+        KINDS["packet"].read(root)
+        tool.write_bytes(saved if isinstance(saved := SAVED[form](script), bytes) else saved.encode())
+        with pytest.raises(UserError, match=r"tools/hint:1: .* Save it as UTF-8 with LF and no BOM"):
+            KINDS["packet"].read(root)
+    finally:
+        tool.unlink()

@@ -9,6 +9,7 @@ from hpcbench.cli.judge_options import read_source
 from hpcbench.core import document, files, grade, units
 from hpcbench.core.errors import UserError
 from hpcbench.core.paths import Workspace
+from hpcbench.core.terms import Device
 from hpcbench.kernels import selectors
 from hpcbench.launch.planning import experiments, matrix, proposal, shape
 from tests.inputs.kinds import KINDS, SETUPS
@@ -82,10 +83,10 @@ def test_the_largest_matrix_pairs_up_soon():
     "settings", [{"judge_nodes": "2M"}, {"agent_gpus": 10**12}, {"ranks": "1G", "rank_nodes": "1G"}]
 )
 def test_a_job_of_no_sane_shape_is_refused(root, settings):
-    devices = "cpu-multinode" if "ranks" in settings else "cpu"
+    device = Device.CPU_MULTINODE if "ranks" in settings else Device.CPU
     setup = KINDS["setups"].read(root, experiment(**settings)).setups[0]
     with pytest.raises(UserError, match="over 1,024"):
-        shape.wave_seats(setup.model_copy(update={"device": type(setup.device)(devices)}), 8)
+        shape.wave_seats(setup.model_copy(update={"device": device}), 8)
 
 
 @pytest.mark.parametrize("name", KINDS)
@@ -119,6 +120,8 @@ def test_a_source_has_one_limit_as_a_file_and_as_text(root, tmp_path):
             hpcbench.grade("twice", source)
     with pytest.raises(UserError, match="larger than the limit of 1,048,576 bytes"):
         read_source(file, None, [], [])
+    with pytest.raises(UserError, match="UTF-8 cannot hold"):
+        hpcbench.grade("twice", "\udce9")
 
 
 def test_the_docs_state_each_limit():

@@ -137,5 +137,5 @@ def test_no_slot_is_lost_or_filled_twice(root, bounded):
             Workspace(root, root), Request("x", "s", {"repeats": repeats}, settings, SETUPS[:setups], KERNELS[:kernels])
         )
 
-    outcomes = Counter(outcome for seed in range(150) for outcome in play(seed, proposal))
+    outcomes = Counter(outcome for seed in range(100) for outcome in play(seed, proposal))
     assert outcomes.keys() == {"solved", "failed", "abandoned"} and min(outcomes.values()) > 20

@@ -92,12 +92,14 @@ def test_a_name_holds_no_syntax(root, key):
     for text in (*AWKWARD, TWO_LINES, "a\n"):
         with pytest.raises(UserError, match="cannot be a name"):
             setup_with(root, **{key: {text: {}} if key == "variants" else [text] if key.endswith("s") else text})
+
+
+def test_nor_does_an_experiments_name(tmp_path):
+    texts = (*AWKWARD, TWO_LINES)
+    write(tmp_path, {"experiments/setups.yaml": json.dumps({text: {"study": "s", "models": "m"} for text in texts})})
+    for text in texts:
         with pytest.raises(UserError, match="cannot be a name"):
-            (root / "experiments/setups.yaml").write_text(json.dumps({text: {"study": "tiny", "models": "m"}}))
-            try:
-                hpcbench.plan(text)
-            finally:
-                KINDS["setups"].read(root)
+            hpcbench.plan(text, workspace=tmp_path)
 
 
 @pytest.mark.parametrize("name", ["%j", "a\\b", "a:b", TWO_LINES, os.fsdecode(b"caf\xe9")])
@@ -105,6 +107,20 @@ def test_a_folder_that_jobs_would_misread_is_refused(tmp_path, name):
     with pytest.raises(UserError, match="Set HPCBENCH_RUNS to another folder"):
         new_folder(tmp_path / name, "x")
     assert not [*tmp_path.iterdir()]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["plan", "x", os.fsdecode(b"JUDGE_ENV=A=caf\xe9")], "is not UTF-8 text"),
+        (["plan", "x", "--workspace", "~nobody-here"], "no workspace at ~nobody-here"),
+        (["paired", "--observations", "~nobody-here/a.csv", "--pair", "a,b"], "~nobody-here/a.csv"),
+    ],
+)
+def test_an_argument_that_python_would_trip_over_gets_a_message(root, capsys, arguments, message):
+    with pytest.raises(SystemExit, match=r"^2$"):
+        main(arguments)
+    assert message in capsys.readouterr().err
 
 
 def test_tables_keep_their_text_and_a_path_is_no_pattern(tmp_path, capsys):

@@ -15,6 +15,7 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.files import parse_record, sha256_of, shown
 from hpcbench.core.paths import RunPaths, Workspace
 from hpcbench.core.record import Record
+from hpcbench.core.text import user_path
 
 MAX_MANIFEST_BYTES = 256 * 2**20
 DOWNLOAD_TIMEOUT_S = 60  # without a byte
@@ -33,7 +34,7 @@ class Refused(Exception):
 def fetch(source: str, workspace: Workspace, *, sha256: str | None = None, force: bool = False) -> Fetched:
     workspace.runs.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".fetch-", dir=workspace.runs) as scratch:
-        archive = _download(source, Path(scratch, "download")) if "://" in source else Path(source).expanduser()
+        archive = _download(source, Path(scratch, "download")) if "://" in source else user_path(source)
         if (found := sha256_of(archive)) != (found if sha256 is None else sha256).strip().lower():
             raise UserError(f"{source} has SHA-256 {found}, not {sha256!r}. Nothing was restored; get it again.")
         stage = Path(scratch, "runs")

@@ -8,6 +8,7 @@ from hpcbench.core.errors import UserError, unknown
 from hpcbench.core.files import shown
 from hpcbench.core.paths.results import ResultPaths
 from hpcbench.core.paths.run import RunPaths
+from hpcbench.core.text import user_path
 
 PACKAGE = Path(__file__).resolve().parents[2]
 WORKSPACE_ENTRIES = ("submit.sh", "systems.yaml", "experiments", "envs", "layers", "tags", "statistics")
@@ -26,7 +27,7 @@ class Workspace:
     @classmethod
     def find(cls, folder: Path | str | None = None) -> "Workspace":
         """The given folder, else the current one if it is a workspace, else the packaged defaults."""
-        home = Path(folder or ".").expanduser().resolve()
+        home = user_path(folder or ".").resolve()
         if not home.is_dir():
             raise UserError(f"no workspace at {shown(home)}. Make one with: hpcbench init {shown(home)}")
         here = cls(home, home)
@@ -94,7 +95,7 @@ class Workspace:
 
     @property
     def runs(self) -> Path:
-        return Path(os.environ.get("HPCBENCH_RUNS") or self.home / "runs").expanduser().resolve()
+        return user_path(os.environ.get("HPCBENCH_RUNS") or self.home / "runs").resolve()
 
     @property
     def servers(self) -> Path:
@@ -130,7 +131,7 @@ class Workspace:
         """An experiment's newest run, a run by name, or a run's folder."""
         if newest := self.newest_run(str(run)):
             return newest
-        for folder in (self.runs / run, Path(run).expanduser()):
+        for folder in (self.runs / run, user_path(run)):
             if RunPaths(folder).plan.is_file():
                 return RunPaths(folder.resolve())
         runs = self.all_runs()

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from hpcbench.core.errors import UserError
 from hpcbench.core.settings import Environment, Operations
+from hpcbench.core.text import user_path
 from hpcbench.launch.node.board import Post
 
 GPU_VARIABLES = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
@@ -42,7 +43,7 @@ def is_reference(image: str) -> bool:
 
 def image_path(image: str, operations: Operations) -> Path:
     if not is_reference(image):
-        return Path(image).expanduser()
+        return user_path(image)
     suffix = ".sif" if operations.container_runtime == "apptainer" else ".sqsh"
     name = f"{re.sub(r'[^A-Za-z0-9.-]+', '_', image)}-{hashlib.sha256(image.encode()).hexdigest()[:8]}{suffix}"
     return Path(str(operations.cache), "images", name)

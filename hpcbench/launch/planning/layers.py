@@ -9,9 +9,10 @@ from typing import Any
 
 from hpcbench.core.document import Document, validate
 from hpcbench.core.errors import UserError, quoted, suggest, unknown
-from hpcbench.core.files import read_text, shown, user_path
+from hpcbench.core.files import read_text, shown
 from hpcbench.core.settings import VARIABLE, Conditions, Environment, Operations
 from hpcbench.core.terms import Role
+from hpcbench.core.text import user_path
 
 ROLE_KEYS = {f"{role}_{key}": (str(role), key) for role in Role for key in Environment.model_fields}
 KEYS = (*(key for key in Conditions.model_fields if key not in list(Role)), *ROLE_KEYS, *Operations.model_fields)

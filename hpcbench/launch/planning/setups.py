@@ -10,6 +10,7 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.files import digest, shown
 from hpcbench.core.setup import Identity, Setup
 from hpcbench.core.terms import Device, Engine, Language, StartFrom
+from hpcbench.core.text import user_path
 from hpcbench.judge.gpu.compilers import ONLY_ON
 from hpcbench.kernels.manifest import Kernel
 from hpcbench.kernels.selectors import Catalog
@@ -72,12 +73,12 @@ class SetupBuilder:
 
     def cache(self, settings: Resolved) -> str:
         workspace = self.site.workspace
-        return str(workspace.home / Path(settings.operations.cache or workspace.cache).expanduser())
+        return str(workspace.home / user_path(settings.operations.cache or workspace.cache))
 
     def replies(self, settings: Resolved) -> dict[str, Path]:
         if settings.conditions.engine is not Engine.SCRIPTED:
             return {}
-        file = self.site.workspace.root / Path(str(settings.conditions.replies)).expanduser()
+        file = self.site.workspace.root / user_path(str(settings.conditions.replies))
         if (key := (str(file),)) not in self._files:
             self._files[key] = {"replies": file} | find_implementations(file, Catalog(self.site.workspace))
         return dict(self._files[key])

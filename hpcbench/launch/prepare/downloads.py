@@ -9,6 +9,7 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.files import publish
 from hpcbench.core.setup import Setup
 from hpcbench.core.terms import Engine, Role
+from hpcbench.core.text import user_path
 from hpcbench.launch.node.environment import image_path, is_reference
 from hpcbench.launch.prepare import installs
 
@@ -27,7 +28,7 @@ def _receipt(setup: Setup) -> Path:
 def find_weights(setup: Setup) -> Path:
     model_id = str(setup.conditions.model_id)
     if not is_reference(model_id):
-        if not (path := Path(model_id).expanduser()).exists():
+        if not (path := user_path(model_id)).exists():
             raise UserError(f"MODEL_ID of {setup.model}: there is no {path}.")
         return path
     receipt = _receipt(setup)
