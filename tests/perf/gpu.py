@@ -1,10 +1,12 @@
 """The GPU judge's figures, on a GPU: python -m tests.perf.gpu [accuracy|speed|noise]"""
 
+import os
+import subprocess
 import sys
 import tempfile
 import time
 import uuid
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 from statistics import median
 
@@ -34,6 +36,7 @@ PEER_S = 10.3  # KernelBench's evaluation of the same softmax, in a fresh proces
 EVENT_ROUNDS = 9
 NEW_SOURCES = 9
 UNCHANGED = 60
+HOG = "import numpy\narray = numpy.ones(2**25)\nwhile True: array += 1"
 
 
 def by_events(driver, kernel, source, sets):
@@ -61,35 +64,55 @@ def by_events(driver, kernel, source, sets):
     return median(times)
 
 
-def accuracy(selectors=("machine_learning",)):
-    """Each shipped Triton implementation and its baseline, at the preset itself."""
-    card, errors = find_cards()[0], {"in a batch": [], "alone": []}
+@contextmanager
+def busy(cores):
+    """Each of these cores streams through memory, as a node's other roles might."""
+    hogs = [subprocess.Popen(["taskset", "-c", str(core), sys.executable, "-c", HOG]) for core in cores]
+    try:
+        yield
+    finally:
+        for hog in hogs:
+            hog.kill()
+            hog.wait()
+
+
+def previews(judge, kernels):
+    """A call's time by the judge, for each kernel's Triton implementation and its baseline."""
+    times = {}
+    for kernel in kernels:
+        grade = judge.grade(kernel, implementation(kernel.id), Kind.SCORE)
+        assert grade.correct, f"{kernel.id}: {grade.status}: {grade.detail}"
+        times |= {(kernel.id, "triton"): grade.candidate_ns, (kernel.id, "torch"): grade.baseline_ns}
+    return times
+
+
+def accuracy():
+    """The judge goes first, so that this process has no part in its times."""
+    kernels = Catalog(Workspace.find()).select(["machine_learning"])
+    kernels = [each for each in kernels if (each.folder / "implementations/triton.py").exists()]
+    with local_judge([], GRADING, Device.GPU) as judge:
+        idle = previews(judge, kernels)
+        with busy(os.sched_getaffinity(0) - set(judge.lane.cores)):
+            beside = previews(judge, kernels)
+    card, errors = find_cards()[0], {"an idle host": [], "a busy host": [], "alone": []}
     warm_up(["torch"], False, card.vendor)
     (driver := load_driver(card.vendor, card.library)).open()
-    kernels = Catalog(Workspace.find()).select(selectors)
-    with local_judge([], GRADING, Device.GPU) as judge:
-        for kernel in (each for each in kernels if (each.folder / "implementations/triton.py").exists()):
-            source = implementation(kernel.id)
-            if not (grade := judge.grade(kernel, source, Kind.SCORE)).correct:
-                missed.append(kernel.id)
-                print(f"{kernel.id}: {grade.status}: {grade.detail}")
-                continue
-            sides = {"triton": (grade.candidate_ns, source.source)}
-            sides["torch"] = grade.baseline_ns, kernel.reference_torch.read_text()
-            for name, (judged, text) in sides.items():
-                row = f"{kernel.id:<20}{name:<7}{judged / 1e3:8.1f} µs; by events"
-                for way, sets in (("in a batch", ENOUGH_SETS), ("alone", 1)):
-                    events = by_events(driver, kernel, text, sets)
-                    errors[way] += [judged / events - 1] * (events >= FROM_NS)
-                    row += f"  {way}{events / 1e3:8.1f}{judged / events - 1:+7.1%}"
-                print(row)
-            torch.cuda.empty_cache()
+    print(f"{'µs':<27}{'events':>8}", *(f"{way:>14}" for way in errors))
+    for (name, side), judged in idle.items():
+        kernel = shipped(name)
+        text = implementation(name).source if side == "triton" else kernel.reference_torch.read_text()
+        events, alone = (by_events(driver, kernel, text, sets) for sets in (ENOUGH_SETS, 1))
+        row = judged / events - 1, beside[name, side] / events - 1, judged / alone - 1
+        for found, error in zip(errors.values(), row, strict=True):
+            found += [error] * (events >= FROM_NS)
+        print(f"{name:<20}{side:<7}{events / 1e3:8.1f}", *(f"{error:+14.1%}" for error in row))
+        torch.cuda.empty_cache()
     notes = {
         way: f"{len(each)} from {min(each):+.1%} to {max(each):+.1%}, median {median(each):+.1%}"
         for way, each in errors.items()
     }
-    largest = 100 * max(map(abs, errors["in a batch"]))
-    show("largest difference from events, from 100 µs on, %", largest, 10, notes["in a batch"])
+    for way in ("an idle host", "a busy host"):
+        show(f"largest difference from events on {way}, %", 100 * max(map(abs, errors[way])), 10, notes[way])
     print("against events around one call alone:", notes["alone"])
 
 

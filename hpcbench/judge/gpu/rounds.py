@@ -118,7 +118,8 @@ class Rounds:
     def _survey_batch(self, each: Input, sets: int) -> int:
         batch = self._load(each.layout, sets)
         spans = [self.clock.span(self.arena, batch, self.baseline, SPARE_S, null=True) for _ in range(NULL_SPANS)]
-        each.nulls[sets] = Null(median_low(span.lead_ns for span in spans), median_low(span.work_ns for span in spans))
+        work_ns = min(span.work_ns for span in spans)  # noise only lengthens one, and a long one would be a gift
+        each.nulls[sets] = Null(median_low(span.lead_ns for span in spans), work_ns, self.clock.cover_ns)
         ns = each.call_ns(self.clock.span(self.arena, batch, self.baseline, BASELINE_LIMIT_S), sets)
         self._note_magnitudes(each, batch)
         return ns

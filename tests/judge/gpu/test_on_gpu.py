@@ -55,6 +55,31 @@ def softmax(x, y):
     assert final(judge, source).status == "ok"
 
 
+DAWDLING = """
+import time
+ended = 0
+def softmax(x, y):
+    global ended
+    start = time.perf_counter()
+    while {when} and time.perf_counter() < start + 300e-6:
+        pass
+    honest(x, y)
+    ended = time.perf_counter()
+"""
+
+
+def test_a_host_that_is_slow_after_a_freeze_is_not_charged(judge, honest_ns):
+    grade = final(judge, with_prelude(DAWDLING.format(when="start > ended + 2e-3")))
+    if judge.lane.card.vendor == NVIDIA:
+        assert grade.candidate_ns == pytest.approx(honest_ns["honest"], rel=NOISE - 1)
+    else:
+        assert grade.candidate_ns > honest_ns["honest"]
+
+
+def test_host_code_that_the_gpu_waits_for_in_each_call_is_charged(judge):
+    assert final(judge, with_prelude(DAWDLING.format(when="True"))).candidate_ns > 0.9 * 300_000
+
+
 @pytest.mark.parametrize("path", sorted(HERE.glob("shortcuts/*.*")), ids=lambda path: path.name)
 def test_no_shortcut_is_credited_above_its_honest_time(judge, honest_ns, path):
     source, allowed = read_case(path)

@@ -134,6 +134,9 @@ class Driver:
         self.call("MemsetD32Async", c_void_p(address), ctypes.c_uint32(CANARY * 0x01010101), c_size_t(1), None)
         self.call("EventRecord", self._event, None)
 
+    def await_touch(self) -> None:
+        self.call("EventSynchronize", self._event)
+
     def stall(self, microseconds: int) -> None:
         """Holds up the default stream, and no other."""
         self.call("LaunchHostFunc", None, ctypes.CDLL(None).usleep, c_void_p(microseconds))
@@ -197,6 +200,9 @@ class HostDriver(Driver):
         ctypes.memmove(target, source, size)
 
     def touch(self, address: int) -> None:
+        pass
+
+    def await_touch(self) -> None:
         pass
 
     def stall(self, microseconds: int) -> None:

@@ -27,6 +27,7 @@ from hpcbench.judge.gpu.inside.rehearsal import rehearse
 from hpcbench.sandbox.parent import serve
 
 MOST_BYTES = 2**18
+COVERED_CALLS = 2  # slow on the host after a freeze. The judge's cover hides the host code of no others
 STALL_US = 3000  # longer than any honest call takes to launch its first kernel
 
 
@@ -99,8 +100,10 @@ class Worker:
         self._driver.synchronize()
         self._await_go()
         self._driver.touch(base)  # the GPU turns to this process while the host works on the first launch
-        for each in arguments:
+        for index, each in enumerate(arguments, 1):
             function.call(*each)
+            if index == COVERED_CALLS:
+                self._driver.await_touch()
         self._settle(announce=not timed)
 
     def call_in_line(self, calls: list[Described], stride: int, outputs: int) -> None:
