@@ -2,9 +2,13 @@ BIN := .venv/bin
 
 .PHONY: test test-full test-gpu chaos bench lint venv
 
+# Two files at a time. More would only queue for the judge's cores, which are locked across the whole machine.
+IN_PARALLEL := --numprocesses logical --maxprocesses 2 --dist loadfile --no-loadscope-reorder
+
 # Needs only Python and gcc.
 test: venv
-	$(BIN)/pytest -m "not full and not gpu"
+	$(BIN)/pytest -m "not full and not gpu and not alone" $(IN_PARALLEL)
+	$(BIN)/pytest -m "not full and not gpu and alone"
 
 # Adds what needs Slurm, other compilers, harnesses, a model server and a browser. .ci/install provides them.
 test-full: venv
@@ -17,10 +21,14 @@ test-gpu: venv
 chaos: venv
 	$(BIN)/pytest -m chaos --no-skips
 
-# Run it on an idle machine. BENCH=judge picks one. BENCH=gpu needs a GPU, and so runs only when it is named.
-BENCH ?= launch meter judge judge_noise analysis
+# Run it on an idle machine. BENCH=judge picks one, and docs/performance.md lists those that run only when named.
+BENCH ?= commands launch meter judge judge_noise analysis
+bench: export PYTHONDONTWRITEBYTECODE = # commands are timed with their byte code, as pip installs them
 bench: venv
-	@status=0; for name in $(BENCH); do $(BIN)/python -m tests.perf.$$name || status=1; done; exit $$status
+	@status=0; for name in $(BENCH); do \
+		start=$$(date +%s); $(BIN)/python -m tests.perf.$$name || status=1; \
+		echo "BENCH=$$name took $$(($$(date +%s) - start)) s"; \
+	done; exit $$status
 
 lint: venv
 	$(BIN)/ruff check

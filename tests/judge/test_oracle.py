@@ -28,6 +28,7 @@ def test_a_baseline_that_drifts_at_large_sizes_is_the_judges_fault(tmp_path):
     assert (grade.status, "The baseline failed" in grade.detail) == ("judge_fault", True)
 
 
+@pytest.mark.alone
 def test_numba_may_compile_in_the_warm_up_but_not_without_end(tmp_path):
     """A sleep stands in for the compiler, so that the test does not depend on its speed."""
     folder = make(tmp_path, "float64", "y", "y[:] = 2 * x")

@@ -50,6 +50,7 @@ def grade(judge, kernels):
     return grade
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize(("name", "fast", "cases"), [("held", FAST_C, 2), ("geak", FAST_C, 1)], ids=["held", "geak"])
 def test_a_final_grade_times_both_sources_in_five_rounds(judge, kernels, name, fast, cases):
     order = Order(kernels[name], Source(language="c", source=fast), judge.grading, Kind.FINAL)
@@ -60,6 +61,7 @@ def test_a_final_grade_times_both_sources_in_five_rounds(judge, kernels, name, f
     assert {(each.input, each.round) for each in result.timings} == {(c, r) for c in range(cases) for r in range(5)}
 
 
+@pytest.mark.alone
 def test_a_preview_reads_the_report_and_has_no_interval(grade):
     result = grade("arena", FAST_PY)
     assert result.correct and result.speedup > 2 and result.confirmed is None, result.detail
