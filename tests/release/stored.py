@@ -1,0 +1,52 @@
+"""The stored runs, one for each format, and what is asked of them."""
+
+import contextlib
+import io
+import json
+from pathlib import Path
+
+import pytest
+
+from hpcbench.cli.main import main
+
+HERE = Path(__file__).parent
+FORMATS = sorted(HERE.glob("format-*"))
+VIEWS = {  # by the name of their file in expected/
+    "answers": ("query", "FROM answers ORDER BY setup, kernel, slot"),
+    "observations": ("query", "FROM observations ORDER BY id"),
+    "episodes": ("query", "FROM episodes ORDER BY episode_id"),
+    "paired": ("paired", "x", "--policy", "both"),
+    "paired-live": ("paired", "x", "--pass", "live", "--cost-card", "billed"),
+    "summary": ("summary", "x"),
+    "status": ("status", "x"),
+}
+PROSE = ("notes", "note", "why", "differences", "folder")  # may be reworded
+
+
+def command(workspace, *arguments, code=0):
+    """Runs it in this process. Gives its JSON, or for a user's mistake its message."""
+    out, err = io.StringIO(), io.StringIO()
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err), pytest.raises(SystemExit) as exit_:
+        main([*map(str, arguments), "--json", "--workspace", str(workspace)])
+    assert exit_.value.code == code, out.getvalue() + err.getvalue()
+    return err.getvalue() if code == 2 else json.loads(out.getvalue())
+
+
+def leaves(value, path=()):
+    """Each scalar or empty collection, with the keys and indexes that lead to it."""
+    if value and isinstance(value, dict | list):
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from leaves(inner, (*path, key))
+    else:
+        yield path, value
+
+
+def assert_as_stored(stored, view, shown):
+    """The same rows with the same values. They may have more fields."""
+    expected = json.loads((stored / "expected" / f"{view}.json").read_text())
+    rows = shown if isinstance(shown, list) else [shown]
+    assert len(rows) == len(expected) > 0
+    found = dict(leaves(rows))
+    wanted = {path: value for path, value in leaves(expected) if set(path).isdisjoint(PROSE)}
+    close = {path: pytest.approx(value, rel=1e-9) for path, value in wanted.items() if isinstance(value, float)}
+    assert {path: found.get(path, "absent") for path in wanted} == wanted | close

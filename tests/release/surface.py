@@ -1,0 +1,231 @@
+"""The public surface, one promise a line. `python -m tests.release.surface` records additions in surface.txt."""
+
+import dataclasses
+import enum
+import inspect
+import json
+import re
+import shutil
+import sqlite3
+import sys
+import tempfile
+from contextlib import closing
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Literal, get_args, get_origin
+
+import typer
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+import hpcbench
+from hpcbench import extend
+from hpcbench.agents.optimizers import BUILT_IN
+from hpcbench.analysis import terms as analysis_terms
+from hpcbench.analysis.study import Study
+from hpcbench.analysis.tables import TABLES
+from hpcbench.cli.main import build_app
+from hpcbench.core import terms, wire
+from hpcbench.core.extensions import Point
+from hpcbench.core.grade import Grade
+from hpcbench.core.paths import PACKAGE
+from hpcbench.core.peaks import Peaks
+from hpcbench.core.settings import Conditions, Operations
+from hpcbench.core.sweep import SweepRow
+from hpcbench.judge.calibrate import Calibration
+from hpcbench.judge.service.routes import Routes
+from hpcbench.kernels.manifest import Manifest
+from hpcbench.launch.executors.local import OWNER_VARIABLE
+from hpcbench.launch.node.supervisor import supervise
+from hpcbench.launch.planning.experiments import Matrix
+from hpcbench.launch.planning.knobs import LAUNCH_KNOBS
+from hpcbench.launch.planning.layers import ALIASES, KEYS, OTHER_VARIABLES
+from hpcbench.launch.serving.replies import Script
+from hpcbench.launch.waves.conversations import EpisodeReport
+from hpcbench.launch.waves.owed import Orders
+from hpcbench.launch.waves.steward import tend
+from hpcbench.store.jobs import JobSpec, Settlement, Ticket, Void
+from hpcbench.store.plan import CostCard, Plan
+from hpcbench.suites.adding import Index
+from hpcbench.suites.base import Checked
+from tests.release.stored import FORMATS, HERE, command, leaves
+from tests.support import ROOT
+
+SNAPSHOT = HERE / "surface.txt"
+RECORDS = {
+    "file setups.yaml": Matrix,
+    "file studies.yaml": Study,
+    "file cost_cards.yaml": CostCard,
+    "file peaks.yaml": Peaks,
+    "file manifest.yaml": Manifest,
+    "file replies": Script,
+    "setting condition": Conditions,
+    "setting operation": Operations,
+    "stored plan.json": Plan,
+    "stored job.json": JobSpec,
+    "stored ticket.json": Ticket,
+    "stored settlement.json": Settlement,
+    "stored void.json": Void,
+    "stored orders.json": Orders,
+    "stored suite.json": Index,
+    "http GET /kernels": wire.Description,
+    "http GET /baseline": wire.BaselineTime,
+    "http POST /score": wire.GradeRequest,
+    "http POST /episodes": wire.Episode,
+    "http POST /episodes, answer": wire.EpisodeToken,
+    "http POST /episodes/end": wire.EpisodeEnd,
+    "http POST /episodes/end, answer": wire.EpisodeResult,
+    "json grade": Grade,
+    "json episode": EpisodeReport,
+    "json calibrate": Calibration,
+    "json suite check": Checked,
+    "json sweep": SweepRow,
+}
+RUN_FOR_JSON = (  # on a stored run, in this order
+    *("runs", "status x", "plan x --prompts", "extract x", "paired x", "summary x", "power --spread 1.5"),
+    *("kernels list saxpy", "kernels show saxpy", "kernels new mine", "tags sample --count 1", "prepare x"),
+    *("artifacts pack x --out {workspace}/packed", "void x --job x-gcc-c.wave1 --reason none", "cancel x"),
+    *("artifacts fetch {workspace}/packed --force", "init {workspace}/another"),
+)
+KEYED_BY_DATA = ("settings", "unsolved_by_cause", "missing_by_outcome", "pass_at", "args", "sizes")
+MEMBERS = {  # of the classes in hpcbench.extend that have others too; docs/extending.md lists the same
+    "Task": "description start score submit",
+    "AgentTask": "url token prompt shell",
+    "Compiler": "optimize languages devices needs",
+    "Program": "names install",
+    "Replica": "weights bind port key python scratch serving",
+    "Server": "command version_command variables secret_variables",
+    "Adaptation": "path choose kernel_of",
+    "Draft": "task track manifest files note eval_only",
+    "Skipped": "task reason",
+}
+
+
+def text(value):
+    return json.dumps(to_jsonable_python(value))
+
+
+def commands(group, name="hpcbench"):
+    yield name
+    positions = iter(range(1, 100))
+    for each in group.params:
+        spellings = each.opts if each.opts[0].startswith("-") else [f"argument {next(positions)}"]
+        for spelling in spellings:
+            takes = (
+                "switch" if getattr(each, "is_flag", False) else "many" if each.multiple or each.nargs < 0 else "one"
+            )
+            yield f"{name} {spelling}: {takes}, {'required' if each.required else f'default {text(each.default)}'}"
+            for kind in types_in(inspect.signature(group.callback).parameters[each.name].annotation):
+                choices = kind if isinstance(kind, enum.EnumType) else literals(kind)
+                yield from (f"{name} {spelling} may be {choice}" for choice in choices)
+    for inner, subcommand in getattr(group, "commands", {}).items():
+        yield from commands(subcommand, f"{name} {inner}")
+
+
+def fields(record):
+    """Its fields with their defaults, and those of the records in it that have no entry of their own."""
+    if dataclasses.is_dataclass(record):
+        yield from (each.name for each in dataclasses.fields(record))
+        return
+    for key, field in record.model_fields.items():
+        name, types = field.alias or key, list(types_in(field.annotation))
+        records = [each for each in types if inspect.isclass(each) and issubclass(each, BaseModel)]
+        has_default = not (field.is_required() or field.default_factory or records or key == "format_version")
+        yield name + (
+            ": required" if field.is_required() else f": default {text(field.default)}" if has_default else ""
+        )
+        yield from (f"{name} may be {v}" for each in types for v in literals(each))
+        yield from (f"{name}.{line}" for each in records if each not in RECORDS.values() for line in fields(each))
+
+
+def types_in(annotation):
+    yield annotation
+    for inner in get_args(annotation):
+        yield from types_in(inner)
+
+
+def literals(annotation):
+    return get_args(annotation) if get_origin(annotation) is Literal else ()
+
+
+def parameters(name, function, only=None):
+    for position, each in enumerate(inspect.signature(function).parameters.values(), 1):
+        if only is None or each.name in only:
+            place = f"position {position}" if each.kind is each.POSITIONAL_OR_KEYWORD else each.kind.description
+            plain = isinstance(each.default, str | int | float | tuple | None)
+            yield f"{name}({each.name}): {place}" + (f", default {text(each.default)}" if plain else "")
+
+
+def python():
+    for module in (hpcbench, extend):
+        for key in module.__all__:
+            yield (name := f"{module.__name__}.{key}")
+            if inspect.isfunction(value := getattr(module, key)):
+                yield from parameters(name, value)
+            elif key in MEMBERS or dataclasses.is_dataclass(value):
+                held = inspect.signature(value).parameters
+                for member in MEMBERS[key].split() if key in MEMBERS else held:
+                    if member in held or hasattr(value, member):
+                        yield f"{name}.{member}"
+                    if member not in held and inspect.isfunction(method := getattr(value, member, None)):
+                        yield from parameters(f"{name}.{member}", method)
+
+
+def of_a_run(workspace):
+    shutil.copytree(FORMATS[-1], workspace)
+    for table in TABLES:
+        for row in command(workspace, "query", f"DESCRIBE {table}"):
+            yield f"table {table} {row['column_name']}: {row['column_type']}"
+    for line in RUN_FOR_JSON:
+        name = re.split(r" (?:x|saxpy|mine|--|\{)", line)[0]
+        for path, _ in leaves(command(workspace, *(word.format(workspace=workspace) for word in line.split()))):
+            keys = [
+                "[]" if isinstance(key, int) else ".*" if before in KEYED_BY_DATA else f".{key}"
+                for before, key in zip((None, *path), path, strict=False)
+            ]
+            yield f"json {name} {''.join(keys).removesuffix('[]') or '[]'}"
+
+
+def shard_columns():
+    with closing(sqlite3.connect(":memory:")) as empty:
+        empty.executescript((PACKAGE / "store/schema.sql").read_text())
+        query = "SELECT t.name, c.name, c.type FROM sqlite_schema t, pragma_table_info(t.name) c WHERE t.type = 'table'"
+        return [f"stored shard {table}.{column}: {kind}" for table, column, kind in empty.execute(query)]
+
+
+def surface(scratch):
+    routes = Routes(SimpleNamespace(config=SimpleNamespace(token="")), 1).app().routes
+    from_environment = re.search(r"for knob in ([A-Z_\s\\]+);", (ROOT / "submit.sh").read_text())[1]
+    vocabularies = [each for module in (terms, analysis_terms) for each in vars(module).values()]
+    return {
+        *(f"command {line}" for line in commands(typer.main.get_command(build_app()))),
+        *(f"knob {knob.upper()}" for knob in (*LAUNCH_KNOBS, *KEYS, *ALIASES)),
+        *(f"variable {name}" for name in OTHER_VARIABLES),
+        *(f"variable {name}, for submit.sh" for name in re.findall(r"\w+", from_environment)),
+        *(f"route {method} {each.path}" for each in routes for method in each.methods - {"HEAD"}),
+        f"http header {wire.TOKENS_HEADER}",
+        *(f"{name} {line}" for name, record in RECORDS.items() for line in fields(record)),
+        *(f"term {each.__name__} {v}" for each in vocabularies if isinstance(each, enum.EnumType) for v in each),
+        *(f"python {line}" for line in python()),
+        *(f"entry points {point}" for point in Point),
+        *(f"shipped optimizer {name}" for names in BUILT_IN.values() for name in names),
+        *(f"shipped kernel {file.parent.name}" for file in PACKAGE.glob("benchmarks/*/*/manifest.yaml")),
+        *(f"shipped packet {file.parent.name}" for file in PACKAGE.glob("packets/*/SKILL.md")),
+        # How any later release starts a job, which then imports the run's own copy of hpcbench.
+        *(f"job calls {each.__module__}.{each.__name__}{inspect.signature(each)}" for each in (supervise, tend)),
+        f"job reads {OWNER_VARIABLE}",
+        *shard_columns(),
+        *of_a_run(scratch / "workspace"),
+    }
+
+
+def recorded():
+    return set(SNAPSHOT.read_text().splitlines()) if SNAPSHOT.exists() else set()
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        now = surface(Path(folder))
+    if gone := recorded() - now:
+        sys.exit("\n".join(["Nothing was recorded, since these were removed or changed:", *sorted(gone)]))
+    SNAPSHOT.write_text("".join(f"{line}\n" for line in sorted(now)))

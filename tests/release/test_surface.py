@@ -1,0 +1,28 @@
+"""What was released stays as it was."""
+
+import pytest
+
+from tests.release.surface import recorded, surface
+
+
+@pytest.fixture(scope="module")
+def now(tmp_path_factory):
+    return surface(tmp_path_factory.mktemp("surface"))
+
+
+def test_nothing_public_was_removed_or_changed(now):
+    gone = sorted(recorded() - now)
+    assert not gone, "\n".join(["Users rely on these. See docs/compatibility.md.", *gone])
+
+
+def test_additions_are_recorded(now):
+    added = sorted(now - recorded())
+    assert not added, "\n".join(["To make these public for good: python -m tests.release.surface", *added])
+
+
+def test_every_command_takes_workspace_and_json(now):
+    names = {line for line in now if line.startswith("command ") and not any(s in line for s in (":", " may be "))}
+    commands = {name for name in names if not any(other.startswith(f"{name} ") for other in names)}
+    assert "command hpcbench grade-under run" in commands
+    options = {line.partition(":")[0] for line in now}
+    assert {f"{name} {flag}" for name in commands for flag in ("--workspace", "--json")} - options == set()
