@@ -11,7 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullLocator
 
 from hpcbench.analysis.export import publishing
-from hpcbench.analysis.figures.gallery import DPI, canvas
+from hpcbench.analysis.figures import canvas
+from hpcbench.analysis.figures.gallery import DPI
 from hpcbench.analysis.sweep.summary import grouped
 from hpcbench.core.paths import ResultPaths
 from hpcbench.core.sweep import SweepRow
