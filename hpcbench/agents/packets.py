@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 from hpcbench.core.document import parse_yaml
 from hpcbench.core.errors import UserError, unknown
-from hpcbench.core.files import read_text, shown
+from hpcbench.core.files import publish, read_text, shown
 from hpcbench.core.paths import Workspace
 from hpcbench.core.setup import Setup
 from hpcbench.core.terms import NO_PACKET, Language
@@ -65,6 +65,9 @@ class Packet:
         """Returns the copy's folders of tools."""
         others = self._other_languages
         shutil.copytree(self.folder, target, ignore=lambda folder, _: others if Path(folder) == self.folder else [])
+        for name in self.pages(linked=True):  # an agent's `cat` would garble UTF-16
+            page = target / name.removeprefix(f"packets/{self.name}/")
+            publish(page, read_text(page))
         folders = [target / part / "tools" for part in self.parts if (target / part / "tools").is_dir()]
         for tool in (file for folder in folders for file in folder.iterdir()):
             tool.chmod(0o755)  # a wheel or an archive may have dropped the mode

@@ -4,7 +4,9 @@ import re
 
 import pytest
 
+from hpcbench.agents.packets import Packet
 from hpcbench.core.errors import UserError
+from hpcbench.core.terms import Language
 from tests.inputs.kinds import KINDS
 
 pytestmark = pytest.mark.usefixtures("bounded")
@@ -200,6 +202,15 @@ def test_what_could_be_misread_is_refused(root, name, old, new, message):
 def test_quotes_keep_a_space_in_a_list_of_paths(root):
     plan = KINDS["site"].read(root, changed("site", "/data", "/a '/my data:/b'"))
     assert plan.setups[0].conditions.judge.binds == ("/a", "/my data:/b")
+
+
+def test_an_agents_copy_of_a_packet_is_plain_text(tmp_path):
+    pages = {"SKILL.md": KINDS["packet"].text + "[More](more.md)\n", "more.md": "Déroulez.\n"}
+    (folder := tmp_path / "tips").mkdir()
+    for name, text in pages.items():
+        (folder / name).write_bytes(SAVED["UTF-16 with CRLF"](text))
+    Packet("tips", folder, Language.C).copy_to(tmp_path / "copy")
+    assert {page.name: page.read_bytes().decode() for page in (tmp_path / "copy").iterdir()} == pages
 
 
 @pytest.mark.parametrize("form", SAVED)
