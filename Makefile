@@ -12,7 +12,8 @@ test: venv
 
 # Adds what needs Slurm, other compilers, harnesses, a model server and a browser. .ci/install provides them.
 test-full: venv
-	PATH="$(CURDIR)/.tools/bin:$$PATH" $(BIN)/pytest -m "full and not chaos" --no-skips
+	PATH="$(CURDIR)/.tools/bin:$$PATH" $(BIN)/pytest -m "full and not chaos and not alone" --no-skips $(IN_PARALLEL)
+	PATH="$(CURDIR)/.tools/bin:$$PATH" $(BIN)/pytest -m "full and not chaos and alone" --no-skips
 
 # Needs a GPU, torch and triton for it, and nvcc or hipcc.
 test-gpu: venv

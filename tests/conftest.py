@@ -9,6 +9,12 @@ def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail any test that would skip")
 
 
+def pytest_itemcollected(item):
+    """There is one test cluster, on fixed ports."""
+    if item.path.parent.name == "cluster":
+        item.add_marker(pytest.mark.alone)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield

@@ -9,7 +9,7 @@ import pytest
 from tests.small_model import MODEL_ID, small_gguf
 from tests.support import need
 
-pytestmark = pytest.mark.full
+pytestmark = [pytest.mark.full, pytest.mark.alone]
 
 
 def facts(lab, job, role):

@@ -19,7 +19,7 @@ from hpcbench.kernels.loading import load_kernel
 from tests.ranks.support import LONG_S, TWO_NODES, WAITS, grade_waiting, grading_with, kernel, mpi, ranks_alive
 from tests.support import hpcbench, hpcbench_json, need, wait_for
 
-pytestmark = pytest.mark.full
+pytestmark = [pytest.mark.full, pytest.mark.alone]
 
 BOTH = pytest.mark.parametrize("nodes", [{}, TWO_NODES], ids=["one node", "two nodes"])
 FORTRAN = """

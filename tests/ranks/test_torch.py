@@ -10,7 +10,7 @@ from hpcbench.judge.gpu.cards import NO_CARD, NVIDIA
 from hpcbench.judge.ranks import checks, node
 from tests.ranks.support import LONG_S, TWO_NODES, dist
 
-pytestmark = pytest.mark.full
+pytestmark = [pytest.mark.full, pytest.mark.alone]
 
 
 @pytest.fixture(autouse=True)

@@ -118,6 +118,7 @@ def test_a_wrong_model_is_refused(lab, judge, old, new, status, detail):
     assert found.status is status and detail in found.detail, found.detail
 
 
+@pytest.mark.alone
 def test_a_model_gets_the_same_weights_and_is_built_off_the_clock(lab, judge):
     slow = ANSWER.replace("super().__init__()", "super().__init__(); __import__('time').sleep(1)")
     found = grade(judge, kernel(lab, LAYERS), slow)

@@ -9,7 +9,7 @@ from hpcbench.cli.main import main
 from tests.lab import Lab
 from tests.suites.runner_tasks.support import COMMANDS, FAST_C, FILES, SLOW_C, add, arena, geak, held_out, row, write
 
-pytestmark = pytest.mark.full
+pytestmark = [pytest.mark.full, pytest.mark.alone]
 
 SECRET = "kept_from_training"  # it is in the held-out tasks, in their answers, and in what their builds print
 WRONG = f"#error {SECRET}\n"
