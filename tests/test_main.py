@@ -1,16 +1,14 @@
 """What `hpcbench` shows before any command is chosen."""
 
-import tomllib
+from importlib.metadata import version
 
 from typer.testing import CliRunner
 
 from hpcbench.cli.main import build_app
-from tests.support import ROOT
 
 
 def test_version_is_the_projects():
-    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
-    assert CliRunner().invoke(build_app(), ["--version"]).output == f"hpcbench {version}\n"
+    assert CliRunner().invoke(build_app(), ["--version"]).output == f"hpcbench {version('hpcbench')}\n"
 
 
 def test_help_cuts_no_summary_short():

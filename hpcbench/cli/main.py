@@ -10,6 +10,7 @@ from typing import Annotated
 
 import typer
 
+from hpcbench import __version__
 from hpcbench.core.errors import UserError, quoted
 from hpcbench.core.text import NOT_UTF8
 
@@ -59,9 +60,7 @@ def build_app(command: str | None = None) -> typer.Typer:
 
 def _show_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
-        print(f"hpcbench {version('hpcbench')}")
+        print(f"hpcbench {__version__}")
         raise typer.Exit
 
 

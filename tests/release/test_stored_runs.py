@@ -44,13 +44,6 @@ def edit(file, change):
     file.write_text(json.dumps(change(json.loads(file.read_text()))))
 
 
-def install_release(folder, version):
-    """With `folder` first on Python's path, hpcbench has this version."""
-    (info := folder / f"hpcbench-{version}.dist-info").mkdir(parents=True, exist_ok=True)
-    (info / "METADATA").write_text(f"Name: hpcbench\nVersion: {version}\n")
-    return folder
-
-
 def assert_resumed(stored, workspace, run):
     """The owed slot is solved in a third wave, and no other has run again."""
     before = json.loads((stored / "expected/answers.json").read_text())
@@ -98,7 +91,7 @@ def test_jobs_that_were_left_unsettled_are_settled_alike(workspace, run):
     assert [job.settlement.fills for job in read_jobs(run)] == [each.fills for each in settled]
 
 
-def test_a_later_release_would_go_on_with_the_shipped_files_that_it_froze(workspace, run, tmp_path, monkeypatch):
+def test_a_later_release_would_go_on_with_the_shipped_files_that_it_froze(workspace, run, monkeypatch):
     """Here the run's hashes are what differs. The full tier changes the shipped files, and runs the jobs."""
     plan = read_plan(run)
     (saxpy,) = (each for each in plan.kernels if each.kernel == "saxpy")
@@ -108,7 +101,7 @@ def test_a_later_release_would_go_on_with_the_shipped_files_that_it_froze(worksp
     run.code.mkdir()
 
     def notes(release):
-        monkeypatch.syspath_prepend(install_release(tmp_path / release, release))
+        monkeypatch.setattr("hpcbench.__version__", release)
         return " ".join(command(workspace, "plan", "x")["notes"])
 
     assert all(text in notes(plan.release) for text in ("the prompts changed", "kernel saxpy changed"))
@@ -118,12 +111,12 @@ def test_a_later_release_would_go_on_with_the_shipped_files_that_it_froze(worksp
 
 
 @pytest.mark.full
-def test_a_later_release_resumes_it(stored, workspace, run, tmp_path, monkeypatch):
+def test_a_later_release_resumes_it(stored, workspace, run, monkeypatch):
     """The run's copy of hpcbench is not stored, so today's code stands in for it."""
     for entry in code_folders():
         (target := run.code / "hpcbench" / entry.name).parent.mkdir(parents=True, exist_ok=True)
         (shutil.copytree if entry.is_dir() else shutil.copy2)(entry, target)
-    monkeypatch.syspath_prepend(install_release(tmp_path / "later", "999"))
+    monkeypatch.setattr("hpcbench.__version__", "999")
     assert command(workspace, "submit", "x").keys() >= {"run", "folder", "paired", "warnings", "figures", "report"}
     assert_resumed(stored, workspace, run)
 
@@ -152,17 +145,20 @@ def test_a_release_with_other_prompts_kernels_and_settings_resumes_it_on_the_cod
     def submit(*knobs, code):
         return hpcbench("submit", "x", *knobs, cwd=workspace, env={"PYTHONPATH": str(later)}, code=code).stderr
 
-    same_release = install_release(later, read_plan(run).release)
+    def call_it(release):
+        with (later / "hpcbench/__init__.py").open("a") as file:
+            file.write(f"__version__ = {release!r}\n")
+
+    call_it(read_plan(run).release)
     assert "the prompts changed" in submit(code=2)
-    shutil.rmtree(next(same_release.glob("*.dist-info")))
-    install_release(later, "999")
+    call_it("999")
     assert "sets only_later" in submit("ONLY_LATER=2", "--redo", "*", code=2)
     assert "It keeps that release's code, prompts" in submit(code=0)
     assert_resumed(stored, workspace, run)
 
 
-def test_an_earlier_release_reads_it_and_does_not_rewrite_it(workspace, run, tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(install_release(tmp_path / "earlier", "0.1"))
+def test_an_earlier_release_reads_it_and_does_not_rewrite_it(workspace, run, monkeypatch):
+    monkeypatch.setattr("hpcbench.__version__", "0.1")
     before = digest(workspace)
     assert command(workspace, "status", "x")["state"] == "stopped"
     for arguments in (["submit", "x"], ["grade-under", "run", "x", "--pass", "again", "--time", "1h"]):
@@ -196,7 +192,7 @@ def test_fields_that_a_later_release_adds_change_nothing(stored, workspace, run,
     for view in ("answers", "status"):
         assert_as_stored(stored, view, command(workspace, *VIEWS[view]))
     run.code.mkdir()
-    monkeypatch.syspath_prepend(install_release(tmp_path / "later", "999"))
+    monkeypatch.setattr("hpcbench.__version__", "999")
     assert any("1 of 8 slot(s) are owed" in note for note in command(workspace, "plan", "x")["notes"])
 
 

@@ -3,10 +3,10 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import hpcbench
 from hpcbench.analysis.study import Study
 from hpcbench.core.document import Document, read_yaml
 from hpcbench.core.errors import UserError, matching
@@ -78,7 +78,7 @@ def propose(workspace: Workspace, request: Request) -> Proposal:
         title=study.title or experiment.matrix.study,
         system=builder.site.system,
         code_sha256=code_digest(),
-        release=version("hpcbench"),
+        release=hpcbench.__version__,
         known_conditions=tuple(flatten(Conditions())),
         operations=setups[0].operations,
         setups=setups,

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from importlib.metadata import version
 from pathlib import Path
 
 from packaging.version import Version
 
+import hpcbench
 from hpcbench.core.errors import UserError
 from hpcbench.core.paths import PACKAGE
 from hpcbench.core.settings import Conditions
@@ -18,7 +18,7 @@ from hpcbench.store.plan import Plan
 
 def refuse_later_release(plan: Plan) -> None:
     """Rewriting its plan would drop the settings that this release does not know."""
-    if Version(plan.release) > Version(own := version("hpcbench")):
+    if Version(plan.release) > Version(own := hpcbench.__version__):
         raise UserError(f"{plan.run} was launched by hpcbench {plan.release}, and this is {own}. Upgrade it.")
 
 
