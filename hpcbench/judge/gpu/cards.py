@@ -3,7 +3,7 @@
 import fcntl
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -29,6 +29,7 @@ VENDORS = {
     AMD: Vendor(Path("/dev/kfd"), ("kfd", "dri/renderD*"), "ROCR_VISIBLE_DEVICES"),
     NVIDIA: Vendor(Path("/dev/nvidiactl"), ("nvidiactl", "nvidia-uvm*", "nvidia[0-9]*"), "CUDA_VISIBLE_DEVICES"),
 }
+SELECTORS = ("HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", *(vendor.visible for vendor in VENDORS.values()))
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,10 @@ class Card:
     def environment(self) -> dict[str, str]:
         """Shows a process this GPU alone, provided that no other such variable is set: they stack."""
         return {VENDORS[self.vendor].visible: self.selector} if self.vendor in VENDORS else {}
+
+    def narrowed(self, environment: Mapping[str, str]) -> dict[str, str]:
+        """This environment, with this GPU's variable in the place of all that choose GPUs."""
+        return {name: value for name, value in environment.items() if name not in SELECTORS} | self.environment
 
     @property
     def devices(self) -> tuple[Path, ...]:

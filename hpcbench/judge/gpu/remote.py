@@ -29,7 +29,6 @@ from hpcbench.sandbox.process import SandboxError
 log = logging.getLogger(__name__)
 
 START = f"import sys; sys.path[:] = sys.argv[2:]; from {__name__} import main; main(int(sys.argv[1]))"
-VISIBLE = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
 LONGEST_S = 3600  # for one grade. Every wait for a worker has its own limit, so only a hung driver meets this one
 DYING_S = 30
 
@@ -83,13 +82,12 @@ class RemoteProctor:
         if self._closed:
             raise Fault("The judge is shutting down.")
         self._connection, theirs = Pipe()
-        environment = {name: value for name, value in os.environ.items() if name not in VISIBLE}
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-c", START, str(theirs.fileno()), *sys.path],
                 stdin=subprocess.PIPE,
                 stdout=sys.__stderr__,
-                env=environment | self._post.card.environment | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
+                env=self._post.card.narrowed(os.environ) | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )

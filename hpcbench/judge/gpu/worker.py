@@ -5,8 +5,8 @@ import re
 import signal
 import socket
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -14,8 +14,8 @@ from hpcbench.core.terms import Status
 from hpcbench.judge.bench import Bench
 from hpcbench.judge.compiling import check_disk
 from hpcbench.judge.gpu.inside.worker import Answer
-from hpcbench.judge.verdict import Fault, Refusal
-from hpcbench.sandbox.process import Event, LimitError, Process, SandboxError
+from hpcbench.judge.verdict import Refusal, as_fault, within_limits
+from hpcbench.sandbox.process import Event, Process, SandboxError
 
 START_LIMIT_S = 600
 PARTING_S = 5  # to stop after an answer, or to exit after an error
@@ -45,7 +45,7 @@ class Worker:
 
     def expect(self, answer: Answer, limit_s: float, what: str = "A call", *, spin: bool = False) -> None:
         start = time.monotonic()
-        with _limits():
+        with within_limits():
             arrived = self.process.await_message(self._channel, limit_s, spin=spin)
         message = b""
         with suppress(OSError):
@@ -62,7 +62,7 @@ class Worker:
 
     def rest(self) -> None:
         """Returns once it is frozen."""
-        with _limits():
+        with within_limits():
             turn = self.process.finish(PARTING_S)
         if turn.event is not Event.STOPPED:
             raise Refusal(Status.VIOLATION, "It went on, or exited, after its call had returned.")
@@ -94,14 +94,14 @@ class Worker:
     def audit(self, *, native: bool) -> None:
         """Checks that it has kept to its language and its limits."""
         self.do("audit", PARTING_S, "A call")
-        with _limits():
+        with within_limits():
             self.process.check_limits()
         for name in (Path(each).name for each in self.process.libraries() - self._libraries):
             if native and VENDOR_LIBRARY.search(name):
                 raise Refusal(Status.VIOLATION, f"It loaded {name}, which is not an allowed library.")
 
     def _fail(self, message: bytes) -> NoReturn:
-        with _limits():
+        with within_limits():
             turn = self.process.finish(PARTING_S)
         check_disk(self.process.policy.folder)
         output, killed_by = self.process.output(), turn.code if turn.event is Event.KILLED else None
@@ -119,18 +119,6 @@ class Worker:
         raise Refusal(Status.VIOLATION, "It stopped itself, or answered the judge out of turn.")
 
 
-@contextmanager
-def _limits() -> Iterator[None]:
-    try:
-        yield
-    except LimitError as error:
-        raise Refusal(Status.VIOLATION, f"It {error}.") from None
-
-
-@contextmanager
-def machine_at_fault() -> Iterator[None]:
+def machine_at_fault() -> AbstractContextManager[None]:
     """For the orders that come before any code of the source has run."""
-    try:
-        yield
-    except Refusal as refusal:
-        raise Fault(f"A worker did not start ({refusal.status}): {refusal}") from None
+    return as_fault("A worker did not start")

@@ -25,9 +25,8 @@ from hpcbench.judge.machine import find_program
 from hpcbench.judge.packages import is_installed
 from hpcbench.judge.toolkit import Toolkit, installation
 from hpcbench.sandbox.parent import Parent, can_fork
-from hpcbench.sandbox.policy import MIB, Policy
+from hpcbench.sandbox.policy import GIB, MIB, Policy
 
-GIB = 2**30
 HOST_MEMORY_GB = 32  # torch and a driver reserve several, and each thread's stack counts
 INSIDE = ("sandbox/parent.py", "judge/gpu/inside")
 START = (

@@ -14,13 +14,12 @@ from enum import Enum
 from typing import IO
 
 from hpcbench.judge.cpu.arena import Arena
-from hpcbench.judge.gpu.cards import HOST, VENDORS, Card
+from hpcbench.judge.gpu.cards import HOST, Card
 from hpcbench.judge.gpu.inside.driver import load_driver
 from hpcbench.judge.verdict import Fault
 
 LIMIT_S = 120
 EITHER_WAY = 4  # hipMemcpyDefault. CUDA's call has no such argument, and ignores it.
-OTHER_SELECTORS = ("HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", *(vendor.visible for vendor in VENDORS.values()))
 
 
 class Direction(bytes, Enum):
@@ -43,7 +42,7 @@ def start_porter(card: Card, arena: Arena) -> Iterator[Porter]:
     fds = (theirs.fileno(), arena.fds[1])
     numbers = map(str, (*fds, arena.input_bytes, arena.total_bytes))
     command = [sys.executable, "-m", __name__, card.vendor, card.library, *numbers]
-    variables = {name: value for name, value in os.environ.items() if name not in OTHER_SELECTORS} | card.environment
+    variables = card.narrowed(os.environ)
     with (
         ours,
         theirs,

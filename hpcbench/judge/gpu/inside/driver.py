@@ -15,7 +15,7 @@ from types import SimpleNamespace
 from typing import Any
 
 AMD, NVIDIA, HOST = "amd", "nvidia", "host"
-OUT_OF_MEMORY, NO_DEVICE = 2, 100
+NO_DEVICE = 100
 GRANULE_BYTES = 2**21
 CANARY = 0xA5  # each byte of a guard
 PINNED = ON_DEVICE = AS_DESCRIPTOR = 1
