@@ -7,6 +7,7 @@ import zipfile
 
 import pytest
 
+from hpcbench.launch.prepare.scaffold import copy_workspace
 from tests.support import ROOT, borrowing_venv, hpcbench, need
 
 
@@ -49,6 +50,14 @@ def test_the_demo_runs_in_an_empty_folder(tmp_path, origin):
         empty / "mine/submit.sh", "EXPERIMENT=demo", "DRY_RUN=1", env={"PATH": f"{venv}/bin:{os.environ['PATH']}"}
     )
     assert "demo-autotune-c" in planned
+
+
+def test_git_ignores_what_is_private_in_a_new_workspace(tmp_path):
+    need("git")
+    copy_workspace(None, tmp_path)
+    private = ["runs/x/secret", "cache/weights", "layers/site.env"]
+    run("git", "init", "-q", cwd=tmp_path)
+    assert run("git", "check-ignore", "systems.yaml", *private, cwd=tmp_path).split() == private
 
 
 def test_init_overwrites_nothing(tmp_path):

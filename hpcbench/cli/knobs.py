@@ -16,9 +16,11 @@ SystemOption = Annotated[
     str | None, typer.Option(help="An entry of systems.yaml. Default: this cluster's, else local.")
 ]
 HardwareOption = Annotated[str | None, typer.Option(help="Use this hardware's layers, not the system's.")]
-ModelsOption = Annotated[list[str] | None, typer.Option(help="These models, not the experiment's.")]
-SetupsOption = Annotated[list[str] | None, typer.Option(help="Only these setups: names, or patterns with *.")]
-KernelsOption = Annotated[list[str] | None, typer.Option(help="These kernels, not the study's tag.")]
+ModelsOption = Annotated[list[str] | None, typer.Option(metavar="A,B", help="These models, not the experiment's.")]
+SetupsOption = Annotated[
+    list[str] | None, typer.Option(metavar="A,B", help="Only these setups: names, or patterns with *.")
+]
+KernelsOption = Annotated[list[str] | None, typer.Option(metavar="A,B", help="These kernels, not the study's tag.")]
 RepeatsOption = Annotated[str | None, typer.Option(metavar="N", help="Slots for each kernel.")]
 PresetOption = Annotated[str | None, typer.Option(help="S, M, L or XL.")]
 AccountOption = Annotated[str | None, typer.Option(help="Slurm account.")]

@@ -69,7 +69,7 @@ def status(
     if jobs:
         shown = table("job", ">id", ">nodes", "state", "cause")
         for job in found.jobs:
-            cause = f"void: {job.void}" if job.void else f"{job.cause or ''} {job.detail}".strip()
+            cause = f"void: {job.void}" if job.void else ": ".join(filter(None, [job.cause, job.detail]))
             shown.add_row(job.job, job.job_id, str(job.nodes), job.state, cause)
         console().print("", shown)
 

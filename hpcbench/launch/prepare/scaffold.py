@@ -7,6 +7,8 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.files import shown
 from hpcbench.core.paths import WORKSPACE_ENTRIES, Workspace, default_workspace
 
+PRIVATE = ("/runs/", "/cache/", "/layers/site.env")  # a run holds its secret, and the cache holds weights
+
 
 def copy_workspace(source: Path | None, target: Path) -> list[Path]:
     root = Workspace.find(source).root if source else default_workspace()
@@ -19,4 +21,7 @@ def copy_workspace(source: Path | None, target: Path) -> list[Path]:
         shutil.copyfile(root / file, target / file)
         if file.suffix == ".sh":
             (target / file).chmod(0o755)
+    if not (ignored := target / ".gitignore").exists():
+        ignored.write_text("".join(f"{pattern}\n" for pattern in PRIVATE))
+        files.append(Path(ignored.name))
     return files
