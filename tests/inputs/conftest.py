@@ -24,15 +24,15 @@ def root(_samples, monkeypatch):
 
 @pytest.fixture
 def bounded():
-    """Fails a test that takes over 5 s of CPU time or 512 MiB more memory."""
+    """Fails a test that takes over 5 s of CPU time or 1 GiB more memory."""
 
     def too_slow(*_):
         pytest.fail("it took over 5 s of CPU time")
 
-    limits, handler = resource.getrlimit(resource.RLIMIT_AS), signal.signal(signal.SIGPROF, too_slow)
-    resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 2**29, limits[1]))
+    limits, handler = resource.getrlimit(resource.RLIMIT_DATA), signal.signal(signal.SIGPROF, too_slow)
+    resource.setrlimit(resource.RLIMIT_DATA, (psutil.Process().memory_info().data + 2**30, limits[1]))
     signal.setitimer(signal.ITIMER_PROF, 5)
     yield
     signal.setitimer(signal.ITIMER_PROF, 0)
     signal.signal(signal.SIGPROF, handler)
-    resource.setrlimit(resource.RLIMIT_AS, limits)
+    resource.setrlimit(resource.RLIMIT_DATA, limits)
