@@ -7,7 +7,7 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.files import shown
 from hpcbench.core.paths import WORKSPACE_ENTRIES, Workspace, default_workspace
 
-PRIVATE = ("/runs/", "/cache/", "/layers/site.env")  # a run holds its secret, and the cache holds weights
+PRIVATE = ("/runs/", "/cache/", "layers/site.env")  # a run holds its secret, and the cache holds weights
 
 
 def copy_workspace(source: Path | None, target: Path) -> list[Path]:
