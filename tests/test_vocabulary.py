@@ -46,7 +46,7 @@ THEIRS = {
 # What may be named is listed, so that this file need not name what may not. A new source's host is added here.
 FOLDERS = re.compile(
     r"/(bin|dev|etc|lib|lib64|proc|run|sbin|sys|usr)/|/opt/(amdgpu|nvidia|rocm)"  # on any Linux, or from a vendor
-    r"|/(v1|baseline|episodes|grades|kernels|tools|chat)/|/flydsl/"  # routes, and a part of a package's path
+    r"|/(v1|baseline|episodes|grades|kernels|tools|chat)/|/flydsl/|/layers/"  # routes, and parts of relative paths
     r"|/(absolute/path|home/me|opt/site|scratch/my-project|no/\w+|tmp/(a|x|slurm))\b"  # made up
 )
 HOSTS = {"github.com", "api.anthropic.com", "example.com", "example.org", "glennklockwood.com"}
@@ -97,7 +97,7 @@ def test_each_concept_has_one_word(tracked):
 
 
 def test_no_file_names_a_machines_folder_or_a_registry(tracked):
-    found = [each for name, text in tracked.items() if name != ".gitignore" for each in local_names(name, text)]
+    found = [each for name, text in tracked.items() for each in local_names(name, text)]
     assert not found, "\n".join(found)
 
 
