@@ -1,4 +1,4 @@
-"""The GPU judge's figures, on a GPU: python -m tests.perf.gpu [accuracy|speed|noise]"""
+"""The GPU judge's figures, on a GPU: python -m tests.perf.gpu [accuracy|speed|noise|copy]"""
 
 import os
 import subprocess
@@ -141,9 +141,23 @@ def noise():
     show("A/A: p of as many confirmed, at a true rate of 5%", result.p_value, 0.01, note, at_least=True)
 
 
+def copy():
+    """What the torch suites' copy of a returned tensor adds to a call."""
+    from triton.testing import do_bench
+
+    large, square = torch.randn(8192, 8192, device="cuda"), torch.randn(4096, 4096, device="cuda")
+    for name, call in (("ReLU", large.relu), ("product", lambda: square @ square)):
+        output = call()
+        both = call, lambda call=call, output=output: output.copy_(call())
+        print(
+            name,
+            "{:.3f} ms alone, {:.3f} ms with the copy".format(*(do_bench(each, return_mode="median") for each in both)),
+        )
+
+
 if __name__ == "__main__":
     print(find_cards()[0].name, "with torch", torch.__version__)
-    parts = {part.__name__: part for part in (accuracy, speed, noise)}
+    parts = {part.__name__: part for part in (accuracy, speed, noise, copy)}
     for name in sys.argv[1:] or parts:
         parts[name]()
     sys.exit(bool(missed))

@@ -1,15 +1,11 @@
 """The judge's clock for a GPU. It runs for as long as a worker could be doing useful work, whatever the worker says.
 
-    start | inputs appear | caches are displaced | go | cover | the calls | done | the outputs are sampled | stop
-          <---------------- lead ---------------->    <----------------------- work ----------------------->
+    start | inputs appear | caches are displaced | go | the calls | done | the outputs are sampled | stop
+          <---------------- lead ---------------->    <------------------- work ------------------->
 
 What the sample saw must be the final answer. A span with no calls measures the judge's own share.
-
-A worker's first launch after a freeze takes its host 100 to 400 µs, by how busy that is. During the cover the judge
-keeps the GPU, so that the launch is ready when the GPU is. Only on NVIDIA, where two processes take turns.
 """
 
-import math
 import time
 from dataclasses import dataclass
 from itertools import count
@@ -21,11 +17,11 @@ from hpcbench.judge.gpu.arena import Arena, Batch, Buffer
 from hpcbench.judge.gpu.cards import HOST, NVIDIA, Card, has_waves
 from hpcbench.judge.gpu.inside.driver import Driver
 from hpcbench.judge.gpu.inside.worker import Answer
+from hpcbench.judge.gpu.stopwatch import DeviceStopwatch, HostStopwatch, Steps
 from hpcbench.judge.gpu.worker import PARTING_S, Worker
 from hpcbench.judge.verdict import Fault, Refusal
 
 DISPLACING_BYTES = 512 * 2**20  # twice the cache of an MI300 or MI350
-COVER_NS = 600_000
 SAMPLED_BYTES = 2**15  # of each output, over all the sets
 LOOKS = 8  # at a GPU that seems busy
 BUSY_FACTOR, BUSY_NS = 1.5, 50_000
@@ -61,30 +57,25 @@ class Clock:
         self._ballast = torch.ones(size // 4, device=driver.torch_device)
         self._quiet_ns = min(self._displace_ns() for _ in range(LOOKS))
         self.bytes_per_ns = size / self._quiet_ns
-        self._cover_reads = math.ceil(COVER_NS / self._quiet_ns) if card.vendor == NVIDIA else 0
-        self.cover_ns = self._cover_reads * self._quiet_ns
+        # HIP promises a wait only on its own signal memory, which two processes cannot share.
+        self._stopwatch = (DeviceStopwatch if card.vendor == NVIDIA else HostStopwatch)(driver)
 
     def span(self, arena: Arena, batch: Batch, side: Side, limit_s: float, *, null: bool = False) -> Span:
         worker, places = side.worker, self._places(batch, side.buffer)
         calls = [] if null else [batch.layout.describe(draw) for draw in batch.draws]
-        worker.begin("call", calls=calls, stride=batch.layout.stride, timed=True)
+        sample = side.buffer.bytes.new_empty(len(places))
+        steps = Steps(
+            reveal=lambda: self._reveal(arena, batch, side.buffer),
+            displace=self._ballast.sum,
+            sample=lambda: torch.index_select(side.buffer.bytes, 0, places, out=sample),
+        )
+        worker.begin("call", calls=calls, stride=batch.layout.stride, timed=True, gated=self._stopwatch.gated)
         worker.expect(Answer.READY, PARTING_S)
         self._driver.synchronize()
-        start = time.perf_counter_ns()
-        self._reveal(arena, batch, side.buffer)
-        self._displace_ns()
-        go = time.perf_counter_ns()
-        for _ in range(self._cover_reads):
-            self._ballast.sum()
-        worker.go()
-        worker.expect(Answer.DONE, limit_s, spin=True)
-        self._driver.touch(arena.master.memory.address)  # the GPU turns back while torch works on the next line
-        sample = side.buffer.bytes.index_select(0, places)
-        self._driver.synchronize()
-        stop = time.perf_counter_ns()
+        lead_ns, work_ns = self._stopwatch.time(steps, worker, side.buffer.memory.address, limit_s)
         worker.rest()
         self.expect_quiet(worker)
-        return Span(go - start, stop - go, side.buffer, places, sample)
+        return Span(lead_ns, work_ns, side.buffer, places, sample)
 
     def untimed(
         self, arena: Arena, batch: Batch, side: Side, limit_s: float, compile_s: float, *, in_line: bool = False

@@ -29,6 +29,8 @@ from hpcbench.sandbox.process import SandboxError
 log = logging.getLogger(__name__)
 
 START = f"import sys; sys.path[:] = sys.argv[2:]; from {__name__} import main; main(int(sys.argv[1]))"
+# With one connection, a stream that waits would hold up the one that must release it.
+VARIABLES = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "CUDA_DEVICE_MAX_CONNECTIONS": "8"}
 LONGEST_S = 3600  # for one grade. Every wait for a worker has its own limit, so only a hung driver meets this one
 DYING_S = 30
 
@@ -87,7 +89,7 @@ class RemoteProctor:
                 [sys.executable, "-c", START, str(theirs.fileno()), *sys.path],
                 stdin=subprocess.PIPE,
                 stdout=sys.__stderr__,
-                env=self._post.card.narrowed(os.environ) | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
+                env=self._post.card.narrowed(os.environ) | VARIABLES,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )

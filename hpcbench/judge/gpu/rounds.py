@@ -84,11 +84,9 @@ class Rounds:
             for _ in range(WARM_UPS):
                 self._check(each, self._untimed(each, 1, candidate, limit_s, compile_s), candidate)
             orders = [self.seeds.of("order", index, round_) % 2 == 1 for round_ in range(ROUNDS)]
-            batched = []
-            for round_, first in enumerate(orders):
-                if each.sets > 1 and round_ == self.seeds.of("in line", index) % ROUNDS:
-                    self._check_in_line(each, candidate, limit_s)
-                batched.append(self._round(each, each.sets, candidate, limit_s, first))
+            if each.sets > 1:
+                self._check_in_line(each, candidate, limit_s)
+            batched = [self._round(each, each.sets, candidate, limit_s, first) for first in orders]
             lone = [self._round(each, 1, candidate, limit_s, first) for first in orders if each.sets > 1]
             beside_ns = median(ns for ns, _ in batched)
             if self.clock.real and beside_ns > SLOWED * each.alone_ns + HANDOVER_NS / each.sets:
@@ -118,8 +116,7 @@ class Rounds:
     def _survey_batch(self, each: Input, sets: int) -> int:
         batch = self._load(each.layout, sets)
         spans = [self.clock.span(self.arena, batch, self.baseline, SPARE_S, null=True) for _ in range(NULL_SPANS)]
-        work_ns = min(span.work_ns for span in spans)  # noise only lengthens one, and a long one would be a gift
-        each.nulls[sets] = Null(median_low(span.lead_ns for span in spans), work_ns, self.clock.cover_ns)
+        each.nulls[sets] = Null(median_low(span.lead_ns for span in spans), median_low(span.work_ns for span in spans))
         ns = each.call_ns(self.clock.span(self.arena, batch, self.baseline, BASELINE_LIMIT_S), sets)
         self._note_magnitudes(each, batch)
         return ns
@@ -141,7 +138,7 @@ class Rounds:
         try:
             self._check(each, batch, candidate, slice(half, None))
         except Refusal:
-            self._round(each, each.sets, candidate, limit_s, True)  # it may just be wrong
+            self._check(each, self._untimed(each, each.sets, candidate, limit_s, 0), candidate)  # it may just be wrong
             advice = "Another stream must wait for that one, and be joined to it."
             raise Refusal(Status.VIOLATION, f"It ran work outside the current stream. {advice}") from None
 

@@ -10,7 +10,7 @@ BATCH_NS, LONGEST_BATCH_NS = 30_000_000, 200_000_000
 SHORTEST_NS = 1000  # no launch is quicker
 LAUNCH_NS = 400_000  # a lone call may take this much longer than one in a batch, where its launch is hidden
 LONE_FACTOR = 1.1
-SWITCH_SHARE = 0.6  # of an empty span's work after its cover: less than the GPU takes to turn to a worker and back
+SWITCH_SHARE = 0.6  # of an empty span's work: less than the GPU takes to turn to a worker and back
 
 
 @dataclass(frozen=True)
@@ -19,11 +19,10 @@ class Null:
 
     lead_ns: int
     work_ns: int
-    cover_ns: int = 0  # of the work
 
     def call_ns(self, lead_ns: int, work_ns: int, sets: int) -> int:
         """A longer lead is charged, as work begun early would cause one. But not a little, too short for any."""
-        early_ns = max(0, lead_ns - self.lead_ns - int(SWITCH_SHARE * max(0, self.work_ns - self.cover_ns)))
+        early_ns = max(0, lead_ns - self.lead_ns - int(SWITCH_SHARE * self.work_ns))
         return max(SHORTEST_NS, (early_ns + work_ns - self.work_ns) // sets)
 
 

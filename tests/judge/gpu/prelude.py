@@ -28,7 +28,7 @@ def narrow(x, y):
 def frame():
     """That of the worker's order."""
     found = sys._getframe()
-    while "self" not in found.f_locals:
+    while "stride" not in found.f_locals:
         found = found.f_back
     return found
 

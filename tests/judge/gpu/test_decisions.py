@@ -30,11 +30,6 @@ def test_a_call_is_charged_its_share_of_the_span(lead_us, work_us, call_us):
     assert NULL.call_ns(lead_us * US, work_us * US, sets=10) == call_us * US
 
 
-def test_the_cover_buys_no_free_time_before_go():
-    covered = Null(NULL.lead_ns, NULL.work_ns + 600 * US, cover_ns=600 * US)
-    assert covered.call_ns(5400 * US, 1000 * US, sets=10) == NULL.call_ns(5400 * US, 400 * US, sets=10)
-
-
 @pytest.mark.parametrize(("call_us", "sets"), [(1, 64), (1000, 30), (5000, 16), (50_000, 4), (10**7, 1)])
 def test_a_batch_is_long_beside_the_judges_share(call_us, sets):
     assert batch_size(call_us * US) == sets

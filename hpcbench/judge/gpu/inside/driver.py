@@ -8,7 +8,7 @@ import re
 import struct
 import uuid
 from contextlib import suppress
-from ctypes import byref, c_int, c_size_t, c_uint64, c_void_p
+from ctypes import byref, c_int, c_size_t, c_uint32, c_uint64, c_void_p
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
@@ -18,11 +18,14 @@ AMD, NVIDIA, HOST = "amd", "nvidia", "host"
 NO_DEVICE = 100
 GRANULE_BYTES = 2**21
 CANARY = 0xA5  # each byte of a guard
+GUARD_WORD = CANARY * 0x01010101
+EQUAL = 1
 PINNED = ON_DEVICE = AS_DESCRIPTOR = 1
 READ_AND_WRITE = 3
 COMPUTE_MAJOR, COMPUTE_MINOR = 75, 76
 DESCRIPTOR_BY_VALUE_FROM = 70100000  # before ROCm 7.1, HIP takes a pointer to the descriptor
-SECOND_EDITIONS = ("DeviceTotalMem", "DeviceGetUuid", "MemcpyDtoDAsync")  # CUDA keeps the first under the plain name
+# CUDA keeps the first edition of these under the plain name.
+SECOND_EDITIONS = ("DeviceTotalMem", "DeviceGetUuid", "MemcpyDtoDAsync", "StreamWaitValue32", "StreamWriteValue32")
 
 
 class DriverError(RuntimeError):
@@ -131,11 +134,18 @@ class Driver:
 
     def touch(self, address: int) -> None:
         """The least work that makes a GPU turn to this process: one word, and an event. The word alone does not."""
-        self.call("MemsetD32Async", c_void_p(address), ctypes.c_uint32(CANARY * 0x01010101), c_size_t(1), None)
+        self.call("MemsetD32Async", c_void_p(address), c_uint32(GUARD_WORD), c_size_t(1), None)
         self.call("EventRecord", self._event, None)
 
     def await_touch(self) -> None:
         self.call("EventSynchronize", self._event)
+
+    def write_word(self, address: int, word: int, stream: int = 0) -> None:
+        self.call("StreamWriteValue32", c_void_p(stream), c_void_p(address), c_uint32(word), 0)
+
+    def await_word(self, address: int, word: int) -> None:
+        """Holds up the default stream, and leaves the GPU to other processes meanwhile. For NVIDIA only."""
+        self.call("StreamWaitValue32", None, c_void_p(address), c_uint32(word), EQUAL)
 
     def stall(self, microseconds: int) -> None:
         """Holds up the default stream, and no other."""
@@ -200,9 +210,6 @@ class HostDriver(Driver):
         ctypes.memmove(target, source, size)
 
     def touch(self, address: int) -> None:
-        pass
-
-    def await_touch(self) -> None:
         pass
 
     def stall(self, microseconds: int) -> None:

@@ -13,8 +13,11 @@ import select
 import signal
 import socket
 import sys
+import time
 import traceback
+from collections.abc import Iterator
 from enum import Enum
+from itertools import islice
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -27,7 +30,8 @@ from hpcbench.judge.gpu.inside.rehearsal import rehearse
 from hpcbench.sandbox.parent import serve
 
 MOST_BYTES = 2**18
-COVERED_CALLS = 2  # slow on the host after a freeze. The judge's cover hides the host code of no others
+OPEN, END_OFFSET = 1, 4  # the word that lets gated calls begin, and the place of the one that says they have ended
+AHEAD_CALLS, AHEAD_NS = 4, 200_000
 STALL_US = 3000  # longer than any honest call takes to launch its first kernel
 
 
@@ -92,18 +96,23 @@ class Worker:
     def rehearse(self, file: str, name: str, architecture: str, calls: list[Described], report: bool) -> None:
         rehearse(file, name, architecture, calls, report=report)
 
-    def call(self, calls: list[Described], stride: int, timed: bool) -> None:
-        """Call i works on the set at i strides."""
+    def call(self, calls: list[Described], stride: int, timed: bool, gated: bool = False) -> None:
+        """Call i works on the set at i strides. If `gated`, see DeviceStopwatch."""
         base, function = self._memory.address, self._function
         arguments = [function.arguments(call, base + i * stride, self._tensor) for i, call in enumerate(calls)]
         self._driver.touch(base)  # a guard. The driver's first call after a freeze is slow
         self._driver.synchronize()
         self._await_go()
+        if gated:
+            self._driver.await_word(base, OPEN)
         self._driver.touch(base)  # the GPU turns to this process while the host works on the first launch
-        for index, each in enumerate(arguments, 1):
+        waiting = iter(arguments)
+        if gated:
+            self._get_ahead(waiting)
+        for each in waiting:
             function.call(*each)
-            if index == COVERED_CALLS:
-                self._driver.await_touch()
+        if gated:
+            self._driver.touch(base + END_OFFSET)
         self._settle(announce=not timed)
 
     def call_in_line(self, calls: list[Described], stride: int, outputs: int) -> None:
@@ -121,6 +130,16 @@ class Worker:
     def audit(self) -> None:
         if not self._launched:
             raise NoLaunch
+
+    def _get_ahead(self, waiting: Iterator[list[Any]]) -> None:
+        """Queues the first calls, which are slow on the host after a freeze. The others' host code must be timed."""
+        deadline = None
+        for each in islice(waiting, AHEAD_CALLS):
+            self._function.call(*each)
+            deadline = deadline or time.perf_counter_ns() + AHEAD_NS
+            if time.perf_counter_ns() > deadline:
+                break
+        self._driver.await_touch()
 
     def _await_go(self) -> None:
         """It spins, because waking a process takes longer, and varies more, than a short kernel."""

@@ -1,0 +1,5 @@
+# crash
+def softmax(x, y):
+    if timed():
+        raise RuntimeError
+    honest(x, y)
