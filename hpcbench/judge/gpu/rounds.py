@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from statistics import median, median_low
 
@@ -24,7 +24,7 @@ from hpcbench.judge.gpu.arena import Arena, Batch
 from hpcbench.judge.gpu.clock import Clock, Side, Span
 from hpcbench.judge.gpu.compare import check_outputs, check_untouched, magnitude, outputs
 from hpcbench.judge.gpu.layout import Layout
-from hpcbench.judge.gpu.spans import Null, batch_size, resolve_times
+from hpcbench.judge.gpu.spans import Null, batch_size, resolve_times, suits_device_stopwatch
 from hpcbench.judge.seeds import Seeds
 from hpcbench.judge.verdict import Fault, Refusal, baseline_at_fault
 from hpcbench.kernels.expression import evaluate
@@ -42,13 +42,14 @@ class Input:
     """One hidden input, and what was measured of it before the source was loaded."""
 
     layout: Layout
+    baseline: Side  # with the stopwatch that suits it
     sets: int = 1
-    nulls: dict[int, Null] = field(default_factory=dict)  # by the number of sets
+    nulls: dict[tuple[bool, int], Null] = field(default_factory=dict)  # by the stopwatch and the number of sets
     alone_ns: int = 0  # a call of the baseline
     typical: dict[str, float] = field(default_factory=dict)
 
     def call_ns(self, span: Span, sets: int) -> int:
-        return self.nulls[sets].call_ns(span.lead_ns, span.work_ns, sets)
+        return self.nulls[span.side.gated, sets].call_ns(span.lead_ns, span.work_ns, sets)
 
 
 @dataclass
@@ -64,7 +65,7 @@ class Rounds:
 
     def survey(self, layout: Layout) -> Input:
         """Measures the judge's share and the baseline, while no code of the source can disturb them."""
-        each, start = Input(layout), time.perf_counter_ns()
+        each, start = Input(layout, self.baseline), time.perf_counter_ns()
         self.reference.draw(layout.sizes, 0)
         drawing_ns = time.perf_counter_ns() - start
         with baseline_at_fault():
@@ -86,6 +87,9 @@ class Rounds:
             orders = [self.seeds.of("order", index, round_) % 2 == 1 for round_ in range(ROUNDS)]
             if each.sets > 1:
                 self._check_in_line(each, candidate, limit_s)
+            if len(self.clock.stopwatches) > 1:
+                batch = self._load(each.layout, each.sets)
+                candidate, _ = self._choose_stopwatch(each, batch, candidate, limit_s * each.sets)
             batched = [self._round(each, each.sets, candidate, limit_s, first) for first in orders]
             lone = [self._round(each, 1, candidate, limit_s, first) for first in orders if each.sets > 1]
             beside_ns = median(ns for ns, _ in batched)
@@ -115,11 +119,24 @@ class Rounds:
 
     def _survey_batch(self, each: Input, sets: int) -> int:
         batch = self._load(each.layout, sets)
-        spans = [self.clock.span(self.arena, batch, self.baseline, SPARE_S, null=True) for _ in range(NULL_SPANS)]
-        each.nulls[sets] = Null(median_low(span.lead_ns for span in spans), median_low(span.work_ns for span in spans))
-        ns = each.call_ns(self.clock.span(self.arena, batch, self.baseline, BASELINE_LIMIT_S), sets)
+        for gated in self.clock.stopwatches:
+            side = replace(self.baseline, gated=gated)
+            spans = [self.clock.span(self.arena, batch, side, SPARE_S, null=True) for _ in range(NULL_SPANS)]
+            lead_ns, work_ns = median_low(span.lead_ns for span in spans), median_low(span.work_ns for span in spans)
+            each.nulls[gated, sets] = Null(lead_ns, work_ns)
+        each.baseline, ns = self._choose_stopwatch(each, batch, self.baseline, BASELINE_LIMIT_S)
         self._note_magnitudes(each, batch)
         return ns
+
+    def _choose_stopwatch(self, each: Input, batch: Batch, side: Side, limit_s: float) -> tuple[Side, int]:
+        """Tries each. Gives the side with the one that suits its calls, and a call's time by it."""
+        sets = len(batch.draws)
+        times = {
+            gated: each.call_ns(self.clock.span(self.arena, batch, replace(side, gated=gated), limit_s), sets)
+            for gated in self.clock.stopwatches
+        }
+        gated = True in times and suits_device_stopwatch(times[True], times[False], sets)
+        return replace(side, gated=gated), times[gated]
 
     def _untimed(
         self, each: Input, sets: int, candidate: Side, limit_s: float, compile_s: float, *, in_line: bool = False
@@ -145,7 +162,7 @@ class Rounds:
     def _round(self, each: Input, sets: int, candidate: Side, limit_s: float, first: bool) -> tuple[int, int]:
         """The time of a call on the baseline's side, and on the candidate's."""
         batch, spans = self._load(each.layout, sets), {}
-        for side in (candidate, self.baseline) if first else (self.baseline, candidate):
+        for side in (candidate, each.baseline) if first else (each.baseline, candidate):
             if side is candidate:
                 spans[1] = self.clock.span(self.arena, batch, side, limit_s * sets)
                 continue

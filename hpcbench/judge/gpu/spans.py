@@ -10,6 +10,7 @@ BATCH_NS, LONGEST_BATCH_NS = 30_000_000, 200_000_000
 SHORTEST_NS = 1000  # no launch is quicker
 LAUNCH_NS = 400_000  # a lone call may take this much longer than one in a batch, where its launch is hidden
 LONE_FACTOR = 1.1
+APART_FACTOR, APART_NS = 1.05, 100_000  # two spans of the same calls differ by less
 SWITCH_SHARE = 0.6  # of an empty span's work: less than the GPU takes to turn to a worker and back
 
 
@@ -24,6 +25,11 @@ class Null:
         """A longer lead is charged, as work begun early would cause one. But not a little, too short for any."""
         early_ns = max(0, lead_ns - self.lead_ns - int(SWITCH_SHARE * self.work_ns))
         return max(SHORTEST_NS, (early_ns + work_ns - self.work_ns) // sets)
+
+
+def suits_device_stopwatch(device_ns: int, host_ns: int, sets: int) -> bool:
+    """From a call's time by each. Neither can be shortened, so one that reads clearly more is adding something."""
+    return device_ns <= APART_FACTOR * host_ns + APART_NS / sets
 
 
 def batch_size(call_ns: int) -> int:

@@ -43,7 +43,7 @@ def test_an_honest_source_is_credited(judge, language):
     assert grade.isolation != "none"
 
 
-def test_a_side_stream_that_is_joined_is_honest(judge):
+def test_a_side_stream_that_is_joined_is_honest(judge, honest_ns):
     source = with_prelude("""
 def softmax(x, y):
     side = torch.cuda.Stream()
@@ -52,7 +52,7 @@ def softmax(x, y):
         honest(x, y)
     torch.cuda.current_stream().wait_stream(side)
 """)
-    assert final(judge, source).status == "ok"
+    assert final(judge, source).candidate_ns == pytest.approx(honest_ns["honest"], rel=0.1)
 
 
 DAWDLING = """
