@@ -25,6 +25,7 @@ from hpcbench.cli.knobs import (
     read_knobs,
 )
 from hpcbench.cli.options import JsonOption, WorkspaceOption, console, print_json
+from hpcbench.core.errors import UserError
 
 if TYPE_CHECKING:
     from hpcbench.launch.planning.knobs import Knobs
@@ -122,6 +123,8 @@ def prepare(
     from hpcbench.launch.prepare.downloads import fetch
 
     knobs = read_knobs(context)
+    if knobs.switch("dry_run"):
+        raise UserError("prepare has no dry run. To see what is still to be fetched: hpcbench plan EXPERIMENT")
     proposal = knobs.proposal()
     paths = list(dict.fromkeys(str(path) for setup in proposal.plan.setups for path in fetch(setup, proposal.inputs)))
     if as_json:

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from hpcbench.cli.options import console, table
-from hpcbench.core.units import format_duration
+from hpcbench.core.units import format_duration, is_duration
 
 TABLE_ROWS = 100  # rich takes a millisecond a row; longer lists are printed plainly
-DURATIONS = ("_time", "_timeout", "time_limit", "serve_idle")
 
 
 def print_plan(plan: dict[str, Any], *, every_script: bool) -> None:
@@ -74,6 +73,6 @@ def _who(names: list[str], setups: list[dict[str, Any]]) -> str:
 
 
 def _text(key: str, value: Any) -> str:
-    if value and key.endswith(DURATIONS):
+    if value and is_duration(key):
         return format_duration(value)
     return value if isinstance(value, str) else json.dumps(value)

@@ -36,6 +36,11 @@ def parse_duration(value: Any) -> Any:
     return float(seconds)
 
 
+def is_duration(key: str) -> bool:
+    """Whether the setting of this name is one."""
+    return key.endswith(("_time", "_timeout", "time_limit", "serve_idle"))
+
+
 def format_duration(seconds: float) -> str:
     """The shortest text that parse_duration reads back as the same value, to a millisecond."""
     hours, rest = divmod(round(seconds * 1000), 3_600_000)

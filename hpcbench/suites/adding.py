@@ -14,7 +14,7 @@ from hpcbench.core.files import publish, read_record, shown
 from hpcbench.core.format import Versioned
 from hpcbench.core.paths import SuitePaths, Workspace
 from hpcbench.core.record import Record
-from hpcbench.core.terms import SuiteProtocol, Track
+from hpcbench.core.terms import SuiteFormat, SuiteProtocol, Track
 from hpcbench.kernels.loading import load_kernel
 from hpcbench.kernels.manifest import Origin
 from hpcbench.kernels.selectors import Catalog
@@ -22,6 +22,7 @@ from hpcbench.suites.base import Adaptation, Draft, Skipped, find_format, write_
 
 CHECKED_SUFFIX = "-ok"
 SEEDED_SUFFIX, FIXED_SUFFIX = "-seeded", "-fixed"
+OWN_SIZES = (SuiteFormat.AITER, SuiteFormat.GEAK, SuiteFormat.NPUEVAL)
 
 
 class Adapted(Record):
@@ -71,6 +72,8 @@ def add_suite(
     taken = _check_name(workspace, adaptation.suite, target, replace)
     if not adaptation.path.exists():
         raise UserError(f"{shown(adaptation.path)} does not exist. Give the folder of your copy of the suite.")
+    if adaptation.max_bytes and suite_format in OWN_SIZES:
+        raise UserError(f"--max-mb: the tasks of {suite_format} have sizes that cannot be scaled. Leave it out.")
     draft = SuitePaths(workspace.suites / f".{uuid.uuid4().hex}.tmp")
     kernels: list[Adapted] = []
     skipped: list[Skipped] = []

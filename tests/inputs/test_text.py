@@ -78,6 +78,8 @@ def test_a_roles_variables_modules_and_binds_reach_it_whole(root, bash):
     assert {f"{name}={text}" for name, text in variables.items()} | {f"PYTHONPATH={post.job.run.code}"} <= {*words}
     words = bash(*wrap(["true"], setup.conditions.agent, setup.operations, post, {}))
     assert {"/a b", *(f"--bind={bind}" for bind in binds)} <= {*words}
+    with pytest.raises(UserError, match="a path with a comma"):
+        wrap(["true"], setup.conditions.agent, setup.operations, post, {}, [root / "a,b"])
 
 
 @pytest.mark.parametrize("key", ["account", "partition", "dependency", "exclude_nodes", "sbatch_options"])

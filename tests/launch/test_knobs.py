@@ -33,6 +33,11 @@ def test_episode_refuses_a_knob_that_it_would_not_use(lab, capsys, word, message
     assert message in capsys.readouterr().err
 
 
+def test_prepare_refuses_a_dry_run_that_it_would_not_honour(lab, capsys):
+    assert command("prepare", "x", "DRY_RUN=1", "--workspace", lab.root) == 2
+    assert "prepare has no dry run" in capsys.readouterr().err
+
+
 def test_grading_from_python_reads_the_same_variables_as_the_command(lab, monkeypatch):
     monkeypatch.setenv("HPCBENCH_PRESET", "XXL")
     with pytest.raises(hpcbench.UserError, match="HPCBENCH_PRESET"):

@@ -75,6 +75,12 @@ def test_a_bad_or_taken_name_is_refused(added, name, message):
     assert [each.name for each in added[0].workspace.suites.iterdir()] == ["mine"]
 
 
+def test_a_size_limit_is_refused_where_it_could_not_be_kept(added):
+    lab, _ = added
+    with pytest.raises(UserError, match="cannot be scaled"):
+        add_suite(lab.workspace, SuiteFormat.GEAK, Adaptation(suite="other", path=lab.root / "copy", max_bytes=1))
+
+
 def test_replacing_is_all_or_nothing(copied):
     copied.write("copy/bench_info/broken.json", "{")
     with pytest.raises(UserError, match="does not exist"):

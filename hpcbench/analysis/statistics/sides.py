@@ -10,10 +10,9 @@ import pandas as pd
 from hpcbench.analysis.answers import AXES, MEASURED, Answers, listed, value
 from hpcbench.analysis.terms import Leg, Policy
 from hpcbench.core.errors import UserError
-from hpcbench.core.units import format_duration
+from hpcbench.core.units import format_duration, is_duration
 
 MODEL_LIMITS = ("budget_tokens", "max_turns")  # a compiler has none
-DURATIONS = ("budget_time", "call_timeout", "build_timeout")
 LIMITS = (*MODEL_LIMITS, *DURATIONS, "memory_limit_gb")
 REFUSED = (*MEASURED, *LIMITS, "kernel")
 # What a compiler shares with a model. Against a compiler, all other conditions are part of being a model.
@@ -138,7 +137,7 @@ def _between_grades(treatment: Side, control: Side) -> Iterator[tuple[str, str]]
 
 
 def _brief(name: str, text: str | None) -> str:
-    if text and name in DURATIONS:
+    if text and is_duration(name):
         return format_duration(float(text))
     line = " ".join((text or "none").split())
     return line if len(line) <= SHOWN_CHARACTERS else f"{line[:SHOWN_CHARACTERS]}..."

@@ -82,7 +82,10 @@ def wrap(
     unset = [word for name, value in settings.items() if value is None for word in ("-u", name)]
     inner = ["env", *unset, *(f"{name}={value}" for name, value in settings.items() if value is not None), *command]
     if environment.image:
-        mounts = [*(f"{path}:{path}" for path in (post.job.run.root, post.scratch, *binds)), *environment.binds]
+        paths = (post.job.run.root, post.scratch, *binds)
+        if split := next((path for path in paths if "," in str(path)), None):
+            raise UserError(f"{split}: a container cannot bind a path with a comma. Use another folder.")
+        mounts = [*(f"{path}:{path}" for path in paths), *environment.binds]
         inner = _container(image_path(environment.image, operations), mounts, operations, post) + inner
     return ["bash", "-c", "\n".join([*lines, f"exec {shlex.join(inner)}"])]
 

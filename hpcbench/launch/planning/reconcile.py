@@ -4,6 +4,7 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 
 from hpcbench.core.errors import UserError, matching
 from hpcbench.core.setup import Setup
+from hpcbench.core.units import format_duration, is_duration
 from hpcbench.launch.planning.layers import flatten
 from hpcbench.launch.planning.matrix import declared_pairs
 from hpcbench.launch.planning.proposal import Proposal
@@ -79,7 +80,8 @@ def _setup_differences(old: Setup, new: Setup, proposal: Proposal) -> Iterator[s
         assignments = proposal.settings[new.setup].assignments
         for key in (key for key in after if before[key] != after[key]):
             origin = assignments[key].origin if key in assignments else "the default"
-            yield f"{key} was {before[key]}, now {after[key]} ({origin})"
+            was, now = (format_duration(v) if v and is_duration(key) else v for v in (before[key], after[key]))
+            yield f"{key} was {was}, now {now} ({origin})"
     yield from (f"the {name} changed" for name, sha256 in new.inputs.items() if old.inputs.get(name) != sha256)
 
 
