@@ -13,7 +13,7 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.units import format_duration, is_duration
 
 MODEL_LIMITS = ("budget_tokens", "max_turns")  # a compiler has none
-LIMITS = (*MODEL_LIMITS, *DURATIONS, "memory_limit_gb")
+LIMITS = (*MODEL_LIMITS, "budget_time", "call_timeout", "build_timeout", "memory_limit_gb")
 REFUSED = (*MEASURED, *LIMITS, "kernel")
 # What a compiler shares with a model. Against a compiler, all other conditions are part of being a model.
 SHARED_CONDITIONS = ("preset", "threads", "baseline", "isolation", "libraries", "lanes_per_socket", "platform", "judge")
