@@ -1,5 +1,6 @@
 """The public surface, one promise a line. `python -m tests.release.surface` records additions in surface.txt."""
 
+import ast
 import dataclasses
 import enum
 import inspect
@@ -34,6 +35,7 @@ from hpcbench.core.settings import Conditions, Operations
 from hpcbench.core.sweep import SweepRow
 from hpcbench.judge.calibrate import Calibration
 from hpcbench.judge.service.routes import Routes
+from hpcbench.judge.sweep import profiles
 from hpcbench.kernels.manifest import Manifest
 from hpcbench.launch.executors.local import OWNER_VARIABLE
 from hpcbench.launch.node.supervisor import supervise
@@ -48,6 +50,10 @@ from hpcbench.store.jobs import JobSpec, Settlement, Ticket, Void
 from hpcbench.store.plan import CostCard, Plan
 from hpcbench.suites.adding import Index
 from hpcbench.suites.base import Checked
+from hpcbench.suites.formats.aiter.receipts import Receipt
+from hpcbench.suites.overlap import Overlap
+from hpcbench.suites.runners import static, verify
+from hpcbench.suites.runners.request import Recipe
 from tests.release.stored import FORMATS, HERE, command, leaves
 from tests.support import ROOT
 
@@ -80,6 +86,12 @@ RECORDS = {
     "json calibrate": Calibration,
     "json suite check": Checked,
     "json sweep": SweepRow,
+    "json sweep --profile": profiles.Finding,
+    "json suite overlap": Overlap,
+    "json suite export aiter": Receipt,
+    "json runner new": Recipe,
+    "json runner verify": verify.Report,
+    "json runner verify .findings[]": static.Finding,
 }
 RUN_FOR_JSON = (  # on a stored run, in this order
     *("runs", "status x", "plan x --prompts", "extract x", "paired x", "summary x", "power --spread 1.5"),
@@ -118,8 +130,18 @@ def commands(group, name="hpcbench"):
             for kind in types_in(inspect.signature(group.callback).parameters[each.name].annotation):
                 choices = kind if isinstance(kind, enum.EnumType) else literals(kind)
                 yield from (f"{name} {spelling} may be {choice}" for choice in choices)
+    if group.callback:
+        yield from (f"{name} --json has {key}" for key in printed_keys(group.callback))
     for inner, subcommand in getattr(group, "commands", {}).items():
         yield from commands(subcommand, f"{name} {inner}")
+
+
+def printed_keys(callback):
+    """Those that a command spells out where it prints. This covers the ones that need a cluster, a GPU or a suite."""
+    for call in ast.walk(ast.parse(inspect.getsource(callback))):
+        if isinstance(call, ast.Call) and getattr(call.func, "id", "") == "print_json":
+            for each in (node for node in ast.walk(call) if isinstance(node, ast.Dict)):
+                yield from (key.value for key in each.keys if isinstance(key, ast.Constant))
 
 
 def fields(record):
