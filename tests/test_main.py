@@ -2,6 +2,7 @@
 
 from importlib.metadata import version
 
+import pytest
 from typer.testing import CliRunner
 
 from hpcbench.cli.main import build_app
@@ -11,7 +12,17 @@ def test_version_is_the_projects():
     assert CliRunner().invoke(build_app(), ["--version"]).output == f"hpcbench {version('hpcbench')}\n"
 
 
-def test_help_cuts_no_summary_short():
-    listed = CliRunner().invoke(build_app(), ["--help"]).output.partition("Commands:")[2]
-    assert "where each setting came from." in " ".join(listed.split())
+@pytest.mark.parametrize(
+    ("group", "ending"),
+    [
+        ("", "where each setting came from."),
+        ("", "CUDA or Triton kernel."),
+        ("suite export", "receipts"),
+        ("suite import", "the slots' sources"),
+    ],
+)
+def test_help_cuts_no_summary_short(group, ending):
+    shown = CliRunner().invoke(build_app(), [*group.split(), "--help"], terminal_width=60).output
+    listed = " ".join(shown.partition("Commands:")[2].split())
+    assert ending in listed
     assert "..." not in listed

@@ -52,10 +52,19 @@ def build_app(command: str | None = None) -> typer.Typer:
             parts = parts[-1:]
             break
     for part, group in parts:
-        for each in part.registered_commands:  # a list of commands wraps a given summary, and cuts its own short
-            each.short_help = str(each.callback.__doc__).partition(". ")[0].partition("\n")[0].rstrip(".") + "."
         app.add_typer(part, name=group)
+    _give_summaries(app)
     return app
+
+
+def _give_summaries(app: typer.Typer) -> None:
+    """A list of commands wraps a given summary, and cuts its own short."""
+    for each in app.registered_commands:
+        each.short_help = str(each.callback.__doc__).partition(". ")[0].partition("\n")[0].rstrip(".") + "."
+    for group in app.registered_groups:
+        if part := group.typer_instance:
+            group.short_help = part.info.help
+            _give_summaries(part)
 
 
 def _show_version(asked: bool) -> None:
