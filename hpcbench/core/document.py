@@ -178,6 +178,8 @@ def validate(model: type[M], value: Any, where: Callable[[Keys], str]) -> M:
             problem = f"{quoted(given)} is not allowed here. {suggest(str(given), choices)}"
         case "value_error":
             problem = f"{str(error['ctx']['error']).rstrip('.')}."
+        case "greater_than" | "greater_than_equal" | "less_than" | "less_than_equal" if not isinstance(given, str):
+            problem = f"{error['msg'].removeprefix('Input ')}."
         case "model_type" | "dict_type":
             problem = "expected a mapping of `key: value`."
         case _:

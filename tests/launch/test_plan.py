@@ -108,7 +108,7 @@ def test_extends_inherits_the_matrix_and_the_settings(lab):
         ("models: scripted\n  languages: fortan", 'x.languages: "fortan" is not allowed here. Did you mean "fortran"?'),
         ("models: scripted\n  languages: aie", "none of the kernels allows aie on cpu"),
         ("models: scripted\n  budget: {time: 90}", 'setups.yaml:4: x.budget.time: "90" is not a duration'),
-        ("models: scripted\n  repeats: 0", "setups.yaml:4: x.repeats: should be greater than or equal to 1"),
+        ("models: scripted\n  repeats: 0", "setups.yaml:4: x.repeats: should be greater than or equal to 1."),
         ("models: scripted\n  models: gpt-oss-120b", 'setups.yaml:4: duplicate key "models"'),
         (
             "models: scripted\n  packets: none tips\n  variants: {default: , tips: }",
