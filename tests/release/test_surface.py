@@ -21,7 +21,9 @@ def test_additions_are_recorded(now):
 
 
 def test_every_command_takes_workspace_and_json(now):
-    names = {line for line in now if line.startswith("command ") and not any(s in line for s in (":", " may be "))}
+    names = {
+        line for line in now if line.startswith("command ") and not any(s in line for s in (":", " may be ", " --"))
+    }
     commands = {name for name in names if not any(other.startswith(f"{name} ") for other in names)}
     assert "command hpcbench grade-under run" in commands
     options = {line.partition(":")[0] for line in now}
