@@ -42,9 +42,9 @@ class Input:
     """One hidden input, and what was measured of it before the source was loaded."""
 
     layout: Layout
-    baseline: Side  # with the stopwatch that suits it
     sets: int = 1
     nulls: dict[tuple[bool, int], Null] = field(default_factory=dict)  # by the stopwatch and the number of sets
+    gated: bool = False  # the device's stopwatch suits the baseline
     alone_ns: int = 0  # a call of the baseline
     typical: dict[str, float] = field(default_factory=dict)
 
@@ -65,7 +65,7 @@ class Rounds:
 
     def survey(self, layout: Layout) -> Input:
         """Measures the judge's share and the baseline, while no code of the source can disturb them."""
-        each, start = Input(layout, self.baseline), time.perf_counter_ns()
+        each, start = Input(layout), time.perf_counter_ns()
         self.reference.draw(layout.sizes, 0)
         drawing_ns = time.perf_counter_ns() - start
         with baseline_at_fault():
@@ -80,6 +80,7 @@ class Rounds:
 
     def run(self, inputs: Sequence[Input], candidate: Side, compile_s: float) -> Measured:
         timings: list[Timing] = []
+        by_host = 0
         for index, each in enumerate(inputs):
             limit_s = candidate.worker.bench.grading.call_timeout or SPARE_S + SLOWDOWN * each.alone_ns / 1e9
             for _ in range(WARM_UPS):
@@ -87,9 +88,9 @@ class Rounds:
             orders = [self.seeds.of("order", index, round_) % 2 == 1 for round_ in range(ROUNDS)]
             if each.sets > 1:
                 self._check_in_line(each, candidate, limit_s)
-            if len(self.clock.stopwatches) > 1:
-                batch = self._load(each.layout, each.sets)
-                candidate, _ = self._choose_stopwatch(each, batch, candidate, limit_s * each.sets)
+            # Both sides get the same stopwatch, or the error of the host's could pass for a speedup.
+            gated = each.gated and self._try_stopwatches(each, each.sets, candidate, limit_s * each.sets)[0]
+            candidate, by_host = replace(candidate, gated=gated), by_host + (not gated)
             batched = [self._round(each, each.sets, candidate, limit_s, first) for first in orders]
             lone = [self._round(each, 1, candidate, limit_s, first) for first in orders if each.sets > 1]
             beside_ns = median(ns for ns, _ in batched)
@@ -115,7 +116,9 @@ class Rounds:
         suspect = (
             median(each.candidate_ns for each in final) < FLOOR_SHARE * _bytes(last.layout) / self.clock.bytes_per_ns
         )
-        return Measured(timings, suspect, resolution=RESOLUTION + HANDOVER_NS / shortest_ns)
+        fell_back = by_host and len(self.clock.stopwatches) > 1
+        detail = f"The host's stopwatch timed {by_host} of {len(inputs)} inputs." if fell_back else ""
+        return Measured(timings, suspect, detail, resolution=RESOLUTION + HANDOVER_NS / shortest_ns)
 
     def _survey_batch(self, each: Input, sets: int) -> int:
         batch = self._load(each.layout, sets)
@@ -124,19 +127,18 @@ class Rounds:
             spans = [self.clock.span(self.arena, batch, side, SPARE_S, null=True) for _ in range(NULL_SPANS)]
             lead_ns, work_ns = median_low(span.lead_ns for span in spans), median_low(span.work_ns for span in spans)
             each.nulls[gated, sets] = Null(lead_ns, work_ns)
-        each.baseline, ns = self._choose_stopwatch(each, batch, self.baseline, BASELINE_LIMIT_S)
+        each.gated, ns = self._try_stopwatches(each, sets, self.baseline, BASELINE_LIMIT_S)
         self._note_magnitudes(each, batch)
         return ns
 
-    def _choose_stopwatch(self, each: Input, batch: Batch, side: Side, limit_s: float) -> tuple[Side, int]:
-        """Tries each. Gives the side with the one that suits its calls, and a call's time by it."""
-        sets = len(batch.draws)
-        times = {
-            gated: each.call_ns(self.clock.span(self.arena, batch, replace(side, gated=gated), limit_s), sets)
-            for gated in self.clock.stopwatches
-        }
-        gated = True in times and suits_device_stopwatch(times[True], times[False], sets)
-        return replace(side, gated=gated), times[gated]
+    def _try_stopwatches(self, each: Input, sets: int, side: Side, limit_s: float) -> tuple[bool, int]:
+        """Whether the device's stopwatch suits this side's calls, and a call's time by the one that does."""
+        times = {}
+        for gated in self.clock.stopwatches:
+            span = self.clock.span(self.arena, self._load(each.layout, sets), replace(side, gated=gated), limit_s)
+            times[gated] = each.call_ns(span, sets)
+        suits = True in times and suits_device_stopwatch(times[True], times[False], sets)
+        return suits, times[suits]
 
     def _untimed(
         self, each: Input, sets: int, candidate: Side, limit_s: float, compile_s: float, *, in_line: bool = False
@@ -162,7 +164,8 @@ class Rounds:
     def _round(self, each: Input, sets: int, candidate: Side, limit_s: float, first: bool) -> tuple[int, int]:
         """The time of a call on the baseline's side, and on the candidate's."""
         batch, spans = self._load(each.layout, sets), {}
-        for side in (candidate, each.baseline) if first else (each.baseline, candidate):
+        baseline = replace(self.baseline, gated=candidate.gated)
+        for side in (candidate, baseline) if first else (baseline, candidate):
             if side is candidate:
                 spans[1] = self.clock.span(self.arena, batch, side, limit_s * sets)
                 continue

@@ -10,7 +10,7 @@ BATCH_NS, LONGEST_BATCH_NS = 30_000_000, 200_000_000
 SHORTEST_NS = 1000  # no launch is quicker
 LAUNCH_NS = 400_000  # a lone call may take this much longer than one in a batch, where its launch is hidden
 LONE_FACTOR = 1.1
-APART_FACTOR, APART_NS = 1.05, 100_000  # two spans of the same calls differ by less
+APART_FACTOR, APART_NS = 1.01, 100_000  # as much as the interval of a grade is widened by, or little more
 SWITCH_SHARE = 0.6  # of an empty span's work: less than the GPU takes to turn to a worker and back
 
 

@@ -1,4 +1,4 @@
-"""Which stopwatch times which side. The calls run in this process, in main memory, and every time is made up."""
+"""Which stopwatch times an input. The calls run in this process, in main memory, and every time is made up."""
 
 from contextlib import closing
 from statistics import median
@@ -48,13 +48,13 @@ class MadeUpClock:
     [
         ((False, True), {True: 300, False: 315}, {True: 100, False: 115}, (300, 100)),
         ((False, True), {True: 300, False: 297}, {True: 100, False: 97}, (300, 100)),
-        ((False, True), {True: 300, False: 305}, {True: 280, False: 105}, (300, 105)),
-        ((False, True), {True: 480, False: 305}, {True: 100, False: 105}, (305, 100)),
+        ((False, True), {True: 300, False: 305}, {True: 280, False: 105}, (305, 105)),
+        ((False, True), {True: 480, False: 305}, {True: 100, False: 105}, (305, 105)),
         ((False,), {False: 305}, {False: 105}, (305, 105)),
     ],
     ids=["a slow host", "noise", "a candidate that loses the GPU", "a baseline that does", "AMD"],
 )
-def test_each_side_is_timed_by_the_stopwatch_that_suits_it(stopwatches, baseline_us, candidate_us, timed_us):
+def test_the_devices_stopwatch_is_used_only_if_it_suits_both_sides(stopwatches, baseline_us, candidate_us, timed_us):
     pytest.importorskip("torch")
     from hpcbench.judge.gpu.arena import Arena
     from hpcbench.judge.gpu.clock import Side
@@ -68,6 +68,8 @@ def test_each_side_is_timed_by_the_stopwatch_that_suits_it(stopwatches, baseline
             for call_us, buffer in ((baseline_us, arena.baseline), (candidate_us, arena.candidate))
         )
         rounds = Rounds(Reference(kernel), arena, MadeUpClock(stopwatches), baseline, Seeds(b"secret"))
-        timings = rounds.run([rounds.survey(layout)], candidate, 0).timings
+        measured = rounds.run([rounds.survey(layout)], candidate, 0)
+    timings, fell_back = measured.timings, True in stopwatches and timed_us[0] != baseline_us[True]
+    assert measured.detail == "The host's stopwatch timed 1 of 1 inputs." * fell_back
     assert median(each.baseline_ns for each in timings) == timed_us[0] * US
     assert median(each.candidate_ns for each in timings) == timed_us[1] * US
