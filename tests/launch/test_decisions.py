@@ -88,6 +88,8 @@ def test_a_choice_of_gpus_in_the_shell_is_kept_to(monkeypatch, tmp_path):
     assert gpu_variables([1], two, {"CUDA_VISIBLE_DEVICES": "6,7"})["CUDA_VISIBLE_DEVICES"] == "7"
     with pytest.raises(UserError, match="need 2 GPUs, and see 1"):
         gpu_variables([1], two, {"CUDA_VISIBLE_DEVICES": "6"})
+    with pytest.raises(UserError, match="and see 0"):
+        gpu_variables([0], two, {"CUDA_VISIBLE_DEVICES": ""})
 
 
 def spec(**fields):

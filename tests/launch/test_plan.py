@@ -204,7 +204,7 @@ class TestSubmittingAgain:
         ("changes", "message"),
         [
             ({"temperature": 1}, "x-scripted-c: temperature was None, now 1.0"),
-            ({"build_timeout": 300}, "build_timeout was 1m, now 5m"),
+            ({"build_timeout": "5m"}, "build_timeout was 1m, now 5m"),
             ({"judge": {"modules": "gcc/14"}}, "judge_modules was"),
             ({"repeats": 1}, "repeats was 2, now 1"),
             ({"pairs": []}, "pair x-scripted-c,x-gcc-c was removed"),

@@ -27,8 +27,8 @@ def gpu_variables(indexes: Sequence[int], operations: Operations, given: Mapping
     if not operations.gpus_per_node:
         return {}
     name = "CUDA_VISIBLE_DEVICES" if gpu_vendor(operations) == "nvidia" else "ROCR_VISIBLE_DEVICES"
-    chosen = given.get(name) or (name == "ROCR_VISIBLE_DEVICES" and given.get("HIP_VISIBLE_DEVICES"))
-    granted = chosen.split(",") if chosen else list(map(str, range(operations.gpus_per_node)))
+    chosen = given.get(name, given.get("HIP_VISIBLE_DEVICES") if name == "ROCR_VISIBLE_DEVICES" else None)
+    granted = [*map(str, range(operations.gpus_per_node))] if chosen is None else [*filter(None, chosen.split(","))]
     if indexes and max(indexes) >= len(granted):
         raise UserError(
             f"the roles need {max(indexes) + 1} GPUs, and see {len(granted)}. Check gpus_per_node and {name}"
