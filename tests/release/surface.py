@@ -185,7 +185,8 @@ def python():
             if inspect.isfunction(value := getattr(module, key)):
                 yield from parameters(name, value)
             elif key in MEMBERS or dataclasses.is_dataclass(value):
-                held = inspect.signature(value).parameters
+                # A record has no signature until its first use.
+                held = value.model_fields if issubclass(value, BaseModel) else inspect.signature(value).parameters
                 for member in MEMBERS[key].split() if key in MEMBERS else held:
                     if member in held or hasattr(value, member):
                         yield f"{name}.{member}"
@@ -241,13 +242,17 @@ def surface(scratch):
     }
 
 
+def current():
+    with tempfile.TemporaryDirectory() as folder:
+        return surface(Path(folder))
+
+
 def recorded():
     return set(SNAPSHOT.read_text().splitlines()) if SNAPSHOT.exists() else set()
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        now = surface(Path(folder))
+    now = current()
     if gone := recorded() - now:
         sys.exit("\n".join(["Nothing was recorded, since these were removed or changed:", *sorted(gone)]))
     SNAPSHOT.write_text("".join(f"{line}\n" for line in sorted(now)))

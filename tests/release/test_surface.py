@@ -1,13 +1,18 @@
 """What was released stays as it was."""
 
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+
 import pytest
 
-from tests.release.surface import recorded, surface
+from tests.release.surface import MEMBERS, current, recorded
 
 
 @pytest.fixture(scope="module")
-def now(tmp_path_factory):
-    return surface(tmp_path_factory.mktemp("surface"))
+def now():
+    """Read in a new interpreter, as the snapshot was, so that no earlier test can change it."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+        return fresh.submit(current).result()
 
 
 def test_nothing_public_was_removed_or_changed(now):
@@ -18,6 +23,11 @@ def test_nothing_public_was_removed_or_changed(now):
 def test_additions_are_recorded(now):
     added = sorted(now - recorded())
     assert not added, "\n".join(["To make these public for good: python -m tests.release.surface", *added])
+
+
+def test_each_documented_member_is_pinned(now):
+    members = {f"python hpcbench.extend.{name}.{member}" for name in MEMBERS for member in MEMBERS[name].split()}
+    assert members - now == set()
 
 
 def test_every_command_takes_workspace_and_json(now):
