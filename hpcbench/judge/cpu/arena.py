@@ -15,6 +15,7 @@ import os
 import platform
 import struct
 from collections.abc import Iterable, Sequence
+from enum import IntEnum
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +29,8 @@ from hpcbench.kernels.reference import Array, Draw, normal, value_range
 from hpcbench.kernels.sizes import argument_bytes
 
 BASE = 0x1000000000
-CALL = struct.Struct("q8q64q")  # its number, the registers for reals, then integer registers and stack words
+STEP = struct.Struct("2q")  # its number, and its Placement
+CALL = struct.Struct("8q64q")  # follows it: the registers for reals, then integer registers and stack words
 PYTHON_CALL = slice(1024, 8192)
 NOTE = struct.Struct("2q")
 GUARD_BYTES = 16384
@@ -37,6 +39,14 @@ REAL_REGISTERS = 8
 # Signalling NaNs: any arithmetic changes their bits, even adding zero.
 CANARIES = {"float64": 0x7FF4A5A5A5A5A500, "float32": 0x7FA5A500}
 INTEGER_CANARY = 0xA5A5A5A5A5A5A5A0
+
+
+class Placement(IntEnum):
+    """What a native worker does about the pages of its code and stack in a call. As in native/placement.h."""
+
+    STAY = 0
+    PREPARE = 1
+    MOVE = 2
 
 
 class Arena:
@@ -57,6 +67,7 @@ class Arena:
         self._shapes: dict[str, tuple[int, ...]] = {}
         self._posted: Draw | None = None
         self._calls = 0
+        self.placement = Placement.STAY
 
         writable = os.memfd_create("arena", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
         self.fds = [writable]
@@ -101,7 +112,7 @@ class Arena:
     def advance(self) -> None:
         """Tells the next worker that is thawed to take its next step."""
         self._calls += 1
-        struct.pack_into("q", self._memory, 0, self._calls)
+        STEP.pack_into(self._memory, 0, self._calls, self.placement)
         NOTE.pack_into(self._memory, self.input_bytes, 0, 0)
 
     def outputs(self) -> dict[str, Array]:
@@ -179,7 +190,7 @@ class Arena:
         for symbol in self.kernel.size_symbols:
             put(draw.sizes[symbol], integers, integer_registers)
         words = _padded(_padded(integers, integer_registers) + stack, 64)
-        CALL.pack_into(self._memory, 0, self._calls, *_padded(reals, REAL_REGISTERS), *words)
+        CALL.pack_into(self._memory, STEP.size, *_padded(reals, REAL_REGISTERS), *words)
         self._memory[PYTHON_CALL] = marshal.dumps(python).ljust(PYTHON_CALL.stop - PYTHON_CALL.start)
 
 

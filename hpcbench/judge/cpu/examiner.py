@@ -34,7 +34,8 @@ class CpuExaminer:
             candidate = stack.enter_context(start_worker(order.source, arena, bench))
             candidate.load(program.result())
             seeds, report = self._seeds.for_grade(), ""
-            rounds = Rounds(prepared.reference, arena, baseline, candidate, seeds, order.grading.call_timeout)
+            native = baseline.native and candidate.native
+            rounds = Rounds(prepared.reference, arena, baseline, candidate, seeds, order.grading.call_timeout, native)
             rounds.examine(order.kind, prepared.edges, inputs, bench.lane)
             if order.profile:
                 calls = profile_calls(rounds, candidate.process, inputs[0], bench)

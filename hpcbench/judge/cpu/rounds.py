@@ -8,7 +8,7 @@ from statistics import median
 from hpcbench.core.grade import Timing
 from hpcbench.core.terms import Kind
 from hpcbench.judge.compare import Outputs, check_outputs, magnitude
-from hpcbench.judge.cpu.arena import Arena
+from hpcbench.judge.cpu.arena import Arena, Placement
 from hpcbench.judge.cpu.worker import Callee
 from hpcbench.judge.edges import EDGE_LIMIT_S, Edge, check_edges
 from hpcbench.judge.lanes import Lane, timing
@@ -24,6 +24,7 @@ SPARE_S = 3  # a call may take this long, plus SLOWDOWN times the baseline's
 SLOWDOWN = 20
 FEW_ELEMENTS = 32
 SURVEY_CALLS = 3
+MOVE_FROM_NS = 1_000_000  # moving its code is part of a side's call, and takes under 2% of this
 FLOOR_FROM_BYTES = 2**16  # a shorter sweep would measure Python
 FLOOR_SHARE = 0.5  # of the time to read the arguments once; the margin is for the noise in measuring that
 
@@ -38,6 +39,7 @@ class Rounds:
     candidate: Callee
     seeds: Seeds
     call_timeout: float | None
+    both_native: bool = False  # each is one native worker, so each would pay for a move
     timings: list[Timing] = field(default_factory=list)
     suspect: bool = False
     _typical: dict[str, float] = field(default_factory=dict)
@@ -51,10 +53,14 @@ class Rounds:
 
     def _run(self, inputs: Sequence[Sizes]) -> None:
         self._survey(inputs[0])
+        moving = self.both_native and len(inputs) > 1  # a preview has no interval, and perf cannot name moved code
         for index, sizes in enumerate(inputs):
             draw = self.reference.draw(sizes, self.seeds.of("warm-up", index))
-            self._round(draw, candidate_first=False, warm_up=True)
+            self.arena.placement = Placement.PREPARE if moving else Placement.STAY
+            baseline_ns, candidate_ns = self._round(draw, candidate_first=False, warm_up=True)
             for round_ in range(ROUNDS):
+                slow = min(baseline_ns, candidate_ns) >= MOVE_FROM_NS
+                self.arena.placement = Placement.MOVE if moving and slow else Placement.STAY
                 first = self.seeds.of("order", index, round_) % 2 == 1
                 draw = self.reference.draw(sizes, self.seeds.of("values", index, round_))
                 baseline_ns, candidate_ns = self._round(draw, candidate_first=first)

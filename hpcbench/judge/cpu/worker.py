@@ -55,7 +55,8 @@ class Worker:
     ) -> None:
         self.process, self._file, self._arena, self._bench, self._own = process, file, arena, bench, own
         self._toolchain = LANGUAGES[source.language]
-        compiles = self._toolchain.compiler is None and "numba" in source.source
+        self.native = self._toolchain.compiler is not None
+        compiles = not self.native and "numba" in source.source
         self._compile_s = bench.grading.build_timeout if compiles else 0  # what is left for compiling just in time
         self._first_call_compiles = compiles
         turn = run_untimed(process, START_LIMIT_S)

@@ -13,11 +13,17 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "placement.h"
+
 #define BASE ((char *)0x1000000000) /* the same in every worker, so that both sides see the same addresses */
 
 enum reason { NONE, NO_MEMORY, READ_ONLY, NOT_LOADED, NO_FUNCTION };
 
-static const volatile struct { int64_t number; double reals[8]; int64_t words[64]; } *const call = (void *)BASE;
+static const volatile struct {
+    int64_t number, placement;
+    double reals[8];
+    int64_t words[64];
+} *const call = (void *)BASE;
 static volatile struct { int64_t reason, offset; } *note;
 
 void leave_note(int reason) { note->reason = reason; }
@@ -87,7 +93,11 @@ int main(int argc, char **argv) {
     await_call();
     kernel *function = need(dlsym(need(dlopen(argv[1], RTLD_NOW), NOT_LOADED), argv[2]), NO_FUNCTION);
     for (;;) {
+        volatile char gap[stack_gap()];
+        *gap = 0, (void)*gap; /* so that no compiler leaves it out */
         await_call();
+        if (call->placement == MOVE) move();
         function(EIGHT(call->reals, 0), THIRTY_TWO(call->words, 0), THIRTY_TWO(call->words, 32));
+        if (call->placement == PREPARE) prepare_moves(function, &function);
     }
 }
