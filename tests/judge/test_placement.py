@@ -9,11 +9,12 @@ from tests.judge.support import HERE, changed_kernel
 from tests.judge.test_submissions import files, read
 
 EDGES, WARM_UP, TIMED = [False] * 7, [False], [True] * 5
-# It marks its own code. The next call finds another mark only if it runs on another page.
+# It makes its own code writable. The next call fails to write there only if it runs on another page.
 WITNESS = r"""
 #include <stdint.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 __asm__(".pushsection .text; .balign 8; mark: .quad 0; .popsection");
@@ -21,11 +22,11 @@ extern volatile char mark __attribute__((visibility("hidden")));
 
 void axpy(double a, const double *restrict x, double *restrict y, int64_t N) {
     static int calls;
+    int moved = calls++ && syscall(SYS_getrandom, &mark, 1, 0) < 0;
     FILE *log = fopen("@LOG@", "a");
-    fprintf(log, "%d %p\n", mark != calls, __builtin_frame_address(0));
+    fprintf(log, "%d %p\n", moved, __builtin_frame_address(0));
     fclose(log);
     mprotect((void *)((uintptr_t)&mark & -getpagesize()), 1, PROT_READ | PROT_WRITE | PROT_EXEC);
-    mark = ++calls;
     usleep(@SLEEP_US@);
     for (int64_t i = 0; i < N; i++) y[i] += a * x[i];
 }

@@ -84,6 +84,10 @@ def test_a_choice_of_gpus_in_the_shell_is_kept_to(monkeypatch, tmp_path):
     two = Operations(gpus_per_node=2)
     monkeypatch.setattr("hpcbench.launch.node.environment.NVIDIA_DRIVER", tmp_path / "driver")
     assert gpu_variables([1], two, {"HIP_VISIBLE_DEVICES": "6,7"})["ROCR_VISIBLE_DEVICES"] == "7"
+    stacked = {"ROCR_VISIBLE_DEVICES": "4,5,6,7", "HIP_VISIBLE_DEVICES": "2,3"}
+    assert gpu_variables([0, 1], two, stacked)["ROCR_VISIBLE_DEVICES"] == "6,7"
+    with pytest.raises(UserError, match=r"and see 0\..*HIP_VISIBLE_DEVICES"):
+        gpu_variables([0], two, stacked | {"HIP_VISIBLE_DEVICES": ""})
     (tmp_path / "driver").touch()
     assert gpu_variables([1], two, {"CUDA_VISIBLE_DEVICES": "6,7"})["CUDA_VISIBLE_DEVICES"] == "7"
     with pytest.raises(UserError, match="need 2 GPUs, and see 1"):

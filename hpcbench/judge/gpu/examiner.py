@@ -48,7 +48,8 @@ class GpuExaminer:
         if card and (source.language is Language.PYTHON or runs_on_card(source.language, card)):
             program = self._builder.build(source, bench)
             measured: Measured = self._proctor(card).call("measure", bench, order, program, inputs)
-            return replace(measured, detail=self._profile(card, order, program, bench)) if order.profile else measured
+            profile = self._profile(card, order, program, bench) if order.profile else ""
+            return replace(measured, detail="\n".join(filter(None, (measured.detail, profile))))
         if LANGUAGES[source.language].compiler:
             report = f"{compile_only(source, bench, order.kernel.id)}\nIts outputs were not checked."
         else:

@@ -24,7 +24,7 @@ from hpcbench.judge.gpu.arena import Arena, Batch
 from hpcbench.judge.gpu.clock import Clock, Side, Span
 from hpcbench.judge.gpu.compare import check_outputs, check_untouched, magnitude, outputs
 from hpcbench.judge.gpu.layout import Layout
-from hpcbench.judge.gpu.spans import Null, batch_size, resolve_times, suits_device_stopwatch
+from hpcbench.judge.gpu.spans import Null, Times, batch_size, resolve_times, suits_device_stopwatch
 from hpcbench.judge.seeds import Seeds
 from hpcbench.judge.verdict import Fault, Refusal, baseline_at_fault
 from hpcbench.kernels.expression import evaluate
@@ -44,12 +44,17 @@ class Input:
     layout: Layout
     sets: int = 1
     nulls: dict[tuple[bool, int], Null] = field(default_factory=dict)  # by the stopwatch and the number of sets
-    gated: bool = False  # the device's stopwatch suits the baseline
-    alone_ns: int = 0  # a call of the baseline
+    alone: dict[bool, Span] = field(default_factory=dict)  # a batch of the baseline, by each stopwatch
     typical: dict[str, float] = field(default_factory=dict)
 
     def call_ns(self, span: Span, sets: int) -> int:
         return self.nulls[span.side.gated, sets].call_ns(span.lead_ns, span.work_ns, sets)
+
+    @property
+    def alone_ns(self) -> int:
+        """A call of the baseline, by the stopwatch that suits it."""
+        ns = {gated: self.call_ns(span, self.sets) for gated, span in self.alone.items()}
+        return ns[True in ns and suits_device_stopwatch([[ns[True]]], [[ns[False]]], self.sets)]
 
 
 @dataclass
@@ -72,10 +77,9 @@ class Rounds:
             for _ in range(WARM_UPS):
                 self.clock.untimed(self.arena, batch := self._load(layout, 1), self.baseline, BASELINE_LIMIT_S, 0)
                 self._note_magnitudes(each, batch)
-            call_ns = self._survey_batch(each, 1)
+            self._survey_batch(each, 1)
             room = self.arena.master.memory.size // layout.stride
-            each.sets = min(room, batch_size(max(call_ns, drawing_ns)))
-            each.alone_ns = self._survey_batch(each, each.sets)
+            self._survey_batch(each, min(room, batch_size(max(each.alone_ns, drawing_ns))))
         return each
 
     def run(self, inputs: Sequence[Input], candidate: Side, compile_s: float) -> Measured:
@@ -88,18 +92,16 @@ class Rounds:
             orders = [self.seeds.of("order", index, round_) % 2 == 1 for round_ in range(ROUNDS)]
             if each.sets > 1:
                 self._check_in_line(each, candidate, limit_s)
-            # Both sides get the same stopwatch, or the error of the host's could pass for a speedup.
-            gated = each.gated and self._try_stopwatches(each, each.sets, candidate, limit_s * each.sets)[0]
-            candidate, by_host = replace(candidate, gated=gated), by_host + (not gated)
-            batched = [self._round(each, each.sets, candidate, limit_s, first) for first in orders]
+            candidate, batched = self._batched(each, candidate, limit_s, orders)
+            by_host += not candidate.gated
             lone = [self._round(each, 1, candidate, limit_s, first) for first in orders if each.sets > 1]
-            beside_ns = median(ns for ns, _ in batched)
-            if self.clock.real and beside_ns > SLOWED * each.alone_ns + HANDOVER_NS / each.sets:
+            alone_ns, beside_ns = each.call_ns(each.alone[candidate.gated], each.sets), median(ns for ns, _ in batched)
+            if self.clock.real and beside_ns > SLOWED * alone_ns + HANDOVER_NS / each.sets:
                 raise Fault(
-                    f"The baseline became {beside_ns / each.alone_ns:.1f} times slower during the grade."
+                    f"The baseline became {beside_ns / alone_ns:.1f} times slower during the grade."
                     " Something else is using the GPU or the judge's cores."
                 )
-            sides = [resolve_times([pair[side] for pair in batched], [pair[side] for pair in lone]) for side in (0, 1)]
+            sides = resolve_times(batched, lone)
             timings += [
                 Timing(
                     input=index,
@@ -120,25 +122,40 @@ class Rounds:
         detail = f"The host's stopwatch timed {by_host} of {len(inputs)} inputs." if fell_back else ""
         return Measured(timings, suspect, detail, resolution=RESOLUTION + HANDOVER_NS / shortest_ns)
 
-    def _survey_batch(self, each: Input, sets: int) -> int:
-        batch = self._load(each.layout, sets)
-        for gated in self.clock.stopwatches:
-            side = replace(self.baseline, gated=gated)
-            spans = [self.clock.span(self.arena, batch, side, SPARE_S, null=True) for _ in range(NULL_SPANS)]
-            lead_ns, work_ns = median_low(span.lead_ns for span in spans), median_low(span.work_ns for span in spans)
-            each.nulls[gated, sets] = Null(lead_ns, work_ns)
-        each.gated, ns = self._try_stopwatches(each, sets, self.baseline, BASELINE_LIMIT_S)
-        self._note_magnitudes(each, batch)
-        return ns
+    def _note_null(self, each: Input, batch: Batch, gated: bool) -> None:
+        """Keeps the least that has been measured, since too much would inflate a speedup."""
+        side, key = replace(self.baseline, gated=gated), (gated, len(batch.draws))
+        spans = [self.clock.span(self.arena, batch, side, SPARE_S, null=True) for _ in range(NULL_SPANS)]
+        null = Null(median_low(span.lead_ns for span in spans), median_low(span.work_ns for span in spans))
+        each.nulls[key] = min(each.nulls.get(key, null), null, key=lambda kept: kept.work_ns)
 
-    def _try_stopwatches(self, each: Input, sets: int, side: Side, limit_s: float) -> tuple[bool, int]:
-        """Whether the device's stopwatch suits this side's calls, and a call's time by the one that does."""
-        times = {}
+    def _survey_batch(self, each: Input, sets: int) -> None:
+        each.sets, batch = sets, self._load(each.layout, sets)
         for gated in self.clock.stopwatches:
-            span = self.clock.span(self.arena, self._load(each.layout, sets), replace(side, gated=gated), limit_s)
-            times[gated] = each.call_ns(span, sets)
-        suits = True in times and suits_device_stopwatch(times[True], times[False], sets)
-        return suits, times[suits]
+            self._note_null(each, batch, gated)
+            side = replace(self.baseline, gated=gated)
+            each.alone[gated] = self.clock.span(self.arena, batch, side, BASELINE_LIMIT_S)
+        self._note_magnitudes(each, batch)
+
+    def _batched(self, each: Input, candidate: Side, limit_s: float, orders: list[bool]) -> tuple[Side, list[Times]]:
+        """The rounds, and the candidate with the stopwatch that timed them.
+
+        Both sides get the same one, or the error of the host's could pass for a speedup.
+        """
+        by_device, by_host = replace(candidate, gated=True), replace(candidate, gated=False)
+
+        def rounds(side: Side, firsts: list[bool]) -> list[Times]:
+            return [self._round(each, each.sets, side, limit_s, first) for first in firsts]
+
+        if True not in self.clock.stopwatches:
+            return by_host, rounds(by_host, orders)
+        times = rounds(by_device, orders)
+        if suits_device_stopwatch(times, rounds(by_host, orders[:1]), each.sets):
+            return by_device, times
+        with _baseline_beside_candidate():  # the host may have been busier during the survey
+            self._note_null(each, self._load(each.layout, each.sets), False)
+        again = rounds(by_host, orders)
+        return (by_device, times) if suits_device_stopwatch(times, again, each.sets) else (by_host, again)
 
     def _untimed(
         self, each: Input, sets: int, candidate: Side, limit_s: float, compile_s: float, *, in_line: bool = False
@@ -161,8 +178,7 @@ class Rounds:
             advice = "Another stream must wait for that one, and be joined to it."
             raise Refusal(Status.VIOLATION, f"It ran work outside the current stream. {advice}") from None
 
-    def _round(self, each: Input, sets: int, candidate: Side, limit_s: float, first: bool) -> tuple[int, int]:
-        """The time of a call on the baseline's side, and on the candidate's."""
+    def _round(self, each: Input, sets: int, candidate: Side, limit_s: float, first: bool) -> Times:
         batch, spans = self._load(each.layout, sets), {}
         baseline = replace(self.baseline, gated=candidate.gated)
         for side in (candidate, baseline) if first else (baseline, candidate):

@@ -13,6 +13,8 @@ LONE_FACTOR = 1.1
 APART_FACTOR, APART_NS = 1.01, 100_000  # as much as the interval of a grade is widened by, or little more
 SWITCH_SHARE = 0.6  # of an empty span's work: less than the GPU takes to turn to a worker and back
 
+Times = Sequence[int]  # of a call in one round: the baseline's, then the candidate's
+
 
 @dataclass(frozen=True)
 class Null:
@@ -27,9 +29,10 @@ class Null:
         return max(SHORTEST_NS, (early_ns + work_ns - self.work_ns) // sets)
 
 
-def suits_device_stopwatch(device_ns: int, host_ns: int, sets: int) -> bool:
-    """From a call's time by each. Neither can be shortened, so one that reads clearly more is adding something."""
-    return device_ns <= APART_FACTOR * host_ns + APART_NS / sets
+def suits_device_stopwatch(by_device: Sequence[Times], by_host: Sequence[Times], sets: int) -> bool:
+    """From rounds by each. Neither can be shortened, so one that reads clearly more for a side is adding something."""
+    device, host = (map(median, zip(*rounds, strict=True)) for rounds in (by_device, by_host))
+    return all(ns <= APART_FACTOR * other + APART_NS / sets for ns, other in zip(device, host, strict=True))
 
 
 def batch_size(call_ns: int) -> int:
@@ -37,6 +40,11 @@ def batch_size(call_ns: int) -> int:
     return max(1, min(MOST_SETS, BATCH_NS // call_ns), min(ENOUGH_SETS, LONGEST_BATCH_NS // call_ns))
 
 
-def resolve_times(batched: Sequence[int], lone: Sequence[int]) -> list[int]:
-    """Calls that overlap on several streams finish sooner in a batch than any can alone. Then the lone ones count."""
-    return list(lone if lone and min(lone) > LONE_FACTOR * median(batched) + LAUNCH_NS else batched)
+def resolve_times(batched: Sequence[Times], lone: Sequence[Times]) -> list[list[int]]:
+    """Each side's times. Calls that overlap on several streams finish sooner in a batch than any can alone.
+
+    Then the lone ones count. The baseline's count only if the candidate's do, or a slow launch would be a speedup.
+    """
+    together, alone = ([[times[side] for times in rounds] for side in (0, 1)] for rounds in (batched, lone))
+    overlaps = [bool(lone) and min(alone[side]) > LONE_FACTOR * median(together[side]) + LAUNCH_NS for side in (0, 1)]
+    return [alone[side] if overlaps[side] and overlaps[1] else together[side] for side in (0, 1)]

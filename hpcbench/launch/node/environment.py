@@ -27,11 +27,16 @@ def gpu_variables(indexes: Sequence[int], operations: Operations, given: Mapping
     if not operations.gpus_per_node:
         return {}
     name = "CUDA_VISIBLE_DEVICES" if gpu_vendor(operations) == "nvidia" else "ROCR_VISIBLE_DEVICES"
-    chosen = given.get(name, given.get("HIP_VISIBLE_DEVICES") if name == "ROCR_VISIBLE_DEVICES" else None)
+    chosen = given.get(name)
     granted = [*map(str, range(operations.gpus_per_node))] if chosen is None else [*filter(None, chosen.split(","))]
+    # HIP's variable counts within what ROCR's leaves. Where the two are equal, a scheduler meant the same GPUs.
+    if name == "ROCR_VISIBLE_DEVICES" and (inner := given.get("HIP_VISIBLE_DEVICES")) not in (None, chosen):
+        places, by_place = [*filter(None, str(inner).split(","))], {str(at): gpu for at, gpu in enumerate(granted)}
+        granted = places if chosen is None else [by_place[at] for at in places if at in by_place]
     if indexes and max(indexes) >= len(granted):
         raise UserError(
             f"the roles need {max(indexes) + 1} GPUs, and see {len(granted)}. Check gpus_per_node and {name}"
+            + " and HIP_VISIBLE_DEVICES" * (name == "ROCR_VISIBLE_DEVICES")
         )
     return dict.fromkeys(GPU_VARIABLES) | {name: ",".join(granted[index] for index in indexes)}
 

@@ -36,11 +36,17 @@ def test_a_batch_is_long_beside_the_judges_share(call_us, sets):
 
 
 def test_calls_that_overlap_in_a_batch_get_their_lone_times():
-    batched = [100 * US] * 5
-    assert resolve_times(batched, [400 * US] * 5) == batched  # a launch's worth
-    assert resolve_times(batched, [1600 * US] * 5) == [1600 * US] * 5
-    assert resolve_times(batched, [120 * US, *[1600 * US] * 4]) == batched  # noise only ever adds
-    assert resolve_times(batched, []) == batched
+    quick, slow = [100 * US] * 5, [1600 * US] * 5
+
+    def resolved(*lone):
+        return resolve_times(list(zip(quick, quick, strict=True)), list(zip(*lone, strict=True)))
+
+    assert resolved(quick, [400 * US] * 5) == [quick, quick]  # a launch's worth
+    assert resolved(quick, slow) == [quick, slow]
+    assert resolved(quick, [120 * US, *slow[1:]]) == [quick, quick]  # noise only ever adds
+    assert resolved(slow, slow) == [slow, slow]
+    assert resolved(slow, quick) == [quick, quick]  # the baseline's slow launch is no speedup
+    assert resolved() == [quick, quick]
 
 
 def test_a_difference_within_the_clocks_resolution_is_not_confirmed():
