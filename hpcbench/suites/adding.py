@@ -144,6 +144,8 @@ def _write(
     try:
         write_files(folder, {**draft.files, "manifest.yaml": text})
         loaded = load_kernel(folder).manifest
+        if not loaded.args and suite_format not in OWN_SIZES:
+            raise UserError("Its manifest has no `args`. Have the format's adapter give them.")
     except (UserError, ValueError) as error:
         shutil.rmtree(folder, ignore_errors=True)
         return Skipped(task=draft.task, reason=str(error).replace(f"{shown(folder)}/", "its adapted "))

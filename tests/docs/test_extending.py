@@ -123,6 +123,14 @@ def test_a_broken_extension_is_refused_by_the_plan(lab, here, file, text, messag
         hpcbench.plan("extended", system="my-cluster", workspace=lab.root)
 
 
+def test_a_task_that_its_adapter_gives_no_args_is_skipped(lab, package):
+    adapter = package / "my_extension/suite.py"
+    adapter.write_text(adapter.read_text() + "\nMANIFEST = {'level': 1}\n")
+    done = lab.command("suite", "add", "my-format", "my-suite", "--name", "toy", code=1)
+    assert "has no `args`" in " ".join((done.stdout + done.stderr).split())
+    assert not (lab.workspace.suites / "toy").exists()
+
+
 def test_two_packages_cannot_share_a_name(lab, here):
     declare(here, "rival", {"hpcbench.harnesses": {"one-shot": "rival:run"}})
     with pytest.raises(hpcbench.UserError, match="Uninstall one"):
