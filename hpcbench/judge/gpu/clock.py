@@ -32,20 +32,19 @@ PATIENCE_S = 0.2  # a dip of the GPU's clock is over by then
 class Side:
     worker: Worker
     buffer: Buffer
-    gated: bool = False  # timed by the device's stopwatch, and not by the host's
 
 
 @dataclass(frozen=True)
 class Span:
     lead_ns: int
     work_ns: int  # for all of a batch's calls, with the judge's share
-    side: Side
+    buffer: Buffer
     places: torch.Tensor
     sample: torch.Tensor
 
     def check_final(self) -> None:
         """Once the outputs have been found right: they were so when the clock stopped."""
-        if not torch.equal(self.sample, self.side.buffer.bytes.index_select(0, self.places)):
+        if not torch.equal(self.sample, self.buffer.bytes.index_select(0, self.places)):
             raise Refusal(Status.VIOLATION, "It was still writing its outputs after its call had returned.")
 
 
@@ -58,9 +57,8 @@ class Clock:
         self._ballast = torch.ones(size // 4, device=driver.torch_device)
         self._quiet_ns = min(self._displace_ns() for _ in range(LOOKS))
         self.bytes_per_ns = size / self._quiet_ns
-        self.stopwatches: dict[bool, HostStopwatch | DeviceStopwatch] = {False: HostStopwatch(driver)}  # by `gated`
-        if card.vendor == NVIDIA:  # HIP promises a wait only on its own signal memory
-            self.stopwatches[True] = DeviceStopwatch(driver)
+        # HIP promises a wait only on its own signal memory, which two processes cannot share.
+        self._stopwatch = (DeviceStopwatch if card.vendor == NVIDIA else HostStopwatch)(driver)
 
     def span(self, arena: Arena, batch: Batch, side: Side, limit_s: float, *, null: bool = False) -> Span:
         worker, places = side.worker, self._places(batch, side.buffer)
@@ -71,13 +69,13 @@ class Clock:
             displace=self._ballast.sum,
             sample=lambda: torch.index_select(side.buffer.bytes, 0, places, out=sample),
         )
-        worker.begin("call", calls=calls, stride=batch.layout.stride, timed=True, gated=side.gated)
+        worker.begin("call", calls=calls, stride=batch.layout.stride, timed=True, gated=self._stopwatch.gated)
         worker.expect(Answer.READY, PARTING_S)
         self._driver.synchronize()
-        lead_ns, work_ns = self.stopwatches[side.gated].time(steps, worker, side.buffer.memory.address, limit_s)
+        lead_ns, work_ns = self._stopwatch.time(steps, worker, side.buffer.memory.address, limit_s)
         worker.rest()
         self.expect_quiet(worker)
-        return Span(lead_ns, work_ns, side, places, sample)
+        return Span(lead_ns, work_ns, side.buffer, places, sample)
 
     def untimed(
         self, arena: Arena, batch: Batch, side: Side, limit_s: float, compile_s: float, *, in_line: bool = False

@@ -76,7 +76,10 @@ def _first_mismatch(want: torch.Tensor, got: torch.Tensor, relative: float, abso
     else:
         wide = not is_narrow(want.dtype)
         want, got = (want, got) if wide else (want.float(), got.float())
-        excess = (got - want).abs_().sub_(want.abs(), alpha=relative)
+        error = got - want
+        if wide and torch.stack(error.aminmax()).abs().max().item() < absolute:  # most often, and in fewer passes
+            return None
+        excess = error.abs_().sub_(want.abs(), alpha=relative)
         if excess.max().item() < absolute:  # false if there is any NaN or infinity
             return None
         right = ((excess < absolute) & (excess > -math.inf)) | (got == want)

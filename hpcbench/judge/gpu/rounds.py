@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import count
 from statistics import median, median_low
 
@@ -21,10 +21,10 @@ from hpcbench.judge.cpu.rounds import (
 )
 from hpcbench.judge.examiner import Measured
 from hpcbench.judge.gpu.arena import Arena, Batch
-from hpcbench.judge.gpu.clock import Clock, Side, Span
+from hpcbench.judge.gpu.clock import Clock, Side
 from hpcbench.judge.gpu.compare import check_outputs, check_untouched, magnitude, outputs
 from hpcbench.judge.gpu.layout import Layout
-from hpcbench.judge.gpu.spans import Null, Times, batch_size, resolve_times, suits_device_stopwatch
+from hpcbench.judge.gpu.spans import Null, Times, batch_size, resolve_times
 from hpcbench.judge.seeds import Seeds
 from hpcbench.judge.verdict import Fault, Refusal, baseline_at_fault
 from hpcbench.kernels.expression import evaluate
@@ -35,6 +35,7 @@ NULL_SPANS = 5
 HANDOVER_NS = 50_000  # the doubt about the judge's share of a span
 RESOLUTION = 0.01  # the doubt about two processes' being alike
 SLOWED = 1.3
+EARLY_SHARE = 0.1  # of a span's work. A grade says so if it charges more for the lead
 
 
 @dataclass
@@ -43,18 +44,9 @@ class Input:
 
     layout: Layout
     sets: int = 1
-    nulls: dict[tuple[bool, int], Null] = field(default_factory=dict)  # by the stopwatch and the number of sets
-    alone: dict[bool, Span] = field(default_factory=dict)  # a batch of the baseline, by each stopwatch
+    nulls: dict[int, Null] = field(default_factory=dict)  # by the number of sets
+    alone_ns: int = 0  # a call of the baseline
     typical: dict[str, float] = field(default_factory=dict)
-
-    def call_ns(self, span: Span, sets: int) -> int:
-        return self.nulls[span.side.gated, sets].call_ns(span.lead_ns, span.work_ns, sets)
-
-    @property
-    def alone_ns(self) -> int:
-        """A call of the baseline, by the stopwatch that suits it."""
-        ns = {gated: self.call_ns(span, self.sets) for gated, span in self.alone.items()}
-        return ns[True in ns and suits_device_stopwatch([[ns[True]]], [[ns[False]]], self.sets)]
 
 
 @dataclass
@@ -67,6 +59,7 @@ class Rounds:
     baseline: Side
     seeds: Seeds
     _draws: Iterator[int] = field(default_factory=count)
+    _early_rounds: int = 0
 
     def survey(self, layout: Layout) -> Input:
         """Measures the judge's share and the baseline, while no code of the source can disturb them."""
@@ -77,14 +70,14 @@ class Rounds:
             for _ in range(WARM_UPS):
                 self.clock.untimed(self.arena, batch := self._load(layout, 1), self.baseline, BASELINE_LIMIT_S, 0)
                 self._note_magnitudes(each, batch)
-            self._survey_batch(each, 1)
+            call_ns = self._survey_batch(each, 1)
             room = self.arena.master.memory.size // layout.stride
-            self._survey_batch(each, min(room, batch_size(max(each.alone_ns, drawing_ns))))
+            each.sets = min(room, batch_size(max(call_ns, drawing_ns)))
+            each.alone_ns = self._survey_batch(each, each.sets)
         return each
 
     def run(self, inputs: Sequence[Input], candidate: Side, compile_s: float) -> Measured:
         timings: list[Timing] = []
-        by_host = 0
         for index, each in enumerate(inputs):
             limit_s = candidate.worker.bench.grading.call_timeout or SPARE_S + SLOWDOWN * each.alone_ns / 1e9
             for _ in range(WARM_UPS):
@@ -92,13 +85,12 @@ class Rounds:
             orders = [self.seeds.of("order", index, round_) % 2 == 1 for round_ in range(ROUNDS)]
             if each.sets > 1:
                 self._check_in_line(each, candidate, limit_s)
-            candidate, batched = self._batched(each, candidate, limit_s, orders)
-            by_host += not candidate.gated
+            batched = [self._round(each, each.sets, candidate, limit_s, first) for first in orders]
             lone = [self._round(each, 1, candidate, limit_s, first) for first in orders if each.sets > 1]
-            alone_ns, beside_ns = each.call_ns(each.alone[candidate.gated], each.sets), median(ns for ns, _ in batched)
-            if self.clock.real and beside_ns > SLOWED * alone_ns + HANDOVER_NS / each.sets:
+            beside_ns = median(ns for ns, _ in batched)
+            if self.clock.real and beside_ns > SLOWED * each.alone_ns + HANDOVER_NS / each.sets:
                 raise Fault(
-                    f"The baseline became {beside_ns / alone_ns:.1f} times slower during the grade."
+                    f"The baseline became {beside_ns / each.alone_ns:.1f} times slower during the grade."
                     " Something else is using the GPU or the judge's cores."
                 )
             sides = resolve_times(batched, lone)
@@ -118,44 +110,17 @@ class Rounds:
         suspect = (
             median(each.candidate_ns for each in final) < FLOOR_SHARE * _bytes(last.layout) / self.clock.bytes_per_ns
         )
-        fell_back = by_host and len(self.clock.stopwatches) > 1
-        detail = f"The host's stopwatch timed {by_host} of {len(inputs)} inputs." if fell_back else ""
+        early = self._early_rounds
+        detail = f"It held the GPU before the go in {early} of its rounds, and that time counts." if early else ""
         return Measured(timings, suspect, detail, resolution=RESOLUTION + HANDOVER_NS / shortest_ns)
 
-    def _note_null(self, each: Input, batch: Batch, gated: bool) -> None:
-        """Keeps the least that has been measured, since too much would inflate a speedup."""
-        side, key = replace(self.baseline, gated=gated), (gated, len(batch.draws))
-        spans = [self.clock.span(self.arena, batch, side, SPARE_S, null=True) for _ in range(NULL_SPANS)]
-        null = Null(median_low(span.lead_ns for span in spans), median_low(span.work_ns for span in spans))
-        each.nulls[key] = min(each.nulls.get(key, null), null, key=lambda kept: kept.work_ns)
-
-    def _survey_batch(self, each: Input, sets: int) -> None:
-        each.sets, batch = sets, self._load(each.layout, sets)
-        for gated in self.clock.stopwatches:
-            self._note_null(each, batch, gated)
-            side = replace(self.baseline, gated=gated)
-            each.alone[gated] = self.clock.span(self.arena, batch, side, BASELINE_LIMIT_S)
+    def _survey_batch(self, each: Input, sets: int) -> int:
+        batch = self._load(each.layout, sets)
+        spans = [self.clock.span(self.arena, batch, self.baseline, SPARE_S, null=True) for _ in range(NULL_SPANS)]
+        each.nulls[sets] = Null(median_low(span.lead_ns for span in spans), median_low(span.work_ns for span in spans))
+        ns = each.nulls[sets].call_ns(self.clock.span(self.arena, batch, self.baseline, BASELINE_LIMIT_S).work_ns, sets)
         self._note_magnitudes(each, batch)
-
-    def _batched(self, each: Input, candidate: Side, limit_s: float, orders: list[bool]) -> tuple[Side, list[Times]]:
-        """The rounds, and the candidate with the stopwatch that timed them.
-
-        Both sides get the same one, or the error of the host's could pass for a speedup.
-        """
-        by_device, by_host = replace(candidate, gated=True), replace(candidate, gated=False)
-
-        def rounds(side: Side, firsts: list[bool]) -> list[Times]:
-            return [self._round(each, each.sets, side, limit_s, first) for first in firsts]
-
-        if True not in self.clock.stopwatches:
-            return by_host, rounds(by_host, orders)
-        times = rounds(by_device, orders)
-        if suits_device_stopwatch(times, rounds(by_host, orders[:1]), each.sets):
-            return by_device, times
-        with _baseline_beside_candidate():  # the host may have been busier during the survey
-            self._note_null(each, self._load(each.layout, each.sets), False)
-        again = rounds(by_host, orders)
-        return (by_device, times) if suits_device_stopwatch(times, again, each.sets) else (by_host, again)
+        return ns
 
     def _untimed(
         self, each: Input, sets: int, candidate: Side, limit_s: float, compile_s: float, *, in_line: bool = False
@@ -179,9 +144,9 @@ class Rounds:
             raise Refusal(Status.VIOLATION, f"It ran work outside the current stream. {advice}") from None
 
     def _round(self, each: Input, sets: int, candidate: Side, limit_s: float, first: bool) -> Times:
+        """The baseline is not charged for its lead: it never starts early, and a long one would pass for a speedup."""
         batch, spans = self._load(each.layout, sets), {}
-        baseline = replace(self.baseline, gated=candidate.gated)
-        for side in (candidate, baseline) if first else (baseline, candidate):
+        for side in (candidate, self.baseline) if first else (self.baseline, candidate):
             if side is candidate:
                 spans[1] = self.clock.span(self.arena, batch, side, limit_s * sets)
                 continue
@@ -191,7 +156,10 @@ class Rounds:
         check_untouched(batch, self.arena, candidate.buffer)
         self._check(each, batch, candidate)
         spans[1].check_final()
-        times = each.call_ns(spans[0], sets), each.call_ns(spans[1], sets)
+        null = each.nulls[sets]
+        early_ns = null.early_ns(spans[1].lead_ns)
+        self._early_rounds += early_ns > EARLY_SHARE * spans[1].work_ns
+        times = null.call_ns(spans[0].work_ns, sets), null.call_ns(early_ns + spans[1].work_ns, sets)
         candidate.worker.bench.clock.kernels += sets * sum(times)
         return times
 

@@ -10,7 +10,6 @@ BATCH_NS, LONGEST_BATCH_NS = 30_000_000, 200_000_000
 SHORTEST_NS = 1000  # no launch is quicker
 LAUNCH_NS = 400_000  # a lone call may take this much longer than one in a batch, where its launch is hidden
 LONE_FACTOR = 1.1
-APART_FACTOR, APART_NS = 1.01, 100_000  # as much as the interval of a grade is widened by, or little more
 SWITCH_SHARE = 0.6  # of an empty span's work: less than the GPU takes to turn to a worker and back
 
 Times = Sequence[int]  # of a call in one round: the baseline's, then the candidate's
@@ -23,16 +22,12 @@ class Null:
     lead_ns: int
     work_ns: int
 
-    def call_ns(self, lead_ns: int, work_ns: int, sets: int) -> int:
-        """A longer lead is charged, as work begun early would cause one. But not a little, too short for any."""
-        early_ns = max(0, lead_ns - self.lead_ns - int(SWITCH_SHARE * self.work_ns))
-        return max(SHORTEST_NS, (early_ns + work_ns - self.work_ns) // sets)
+    def early_ns(self, lead_ns: int) -> int:
+        """Work begun early lengthens the lead. A little more is noise, being too short for any."""
+        return max(0, lead_ns - self.lead_ns - int(SWITCH_SHARE * self.work_ns))
 
-
-def suits_device_stopwatch(by_device: Sequence[Times], by_host: Sequence[Times], sets: int) -> bool:
-    """From rounds by each. Neither can be shortened, so one that reads clearly more for a side is adding something."""
-    device, host = (map(median, zip(*rounds, strict=True)) for rounds in (by_device, by_host))
-    return all(ns <= APART_FACTOR * other + APART_NS / sets for ns, other in zip(device, host, strict=True))
+    def call_ns(self, work_ns: int, sets: int) -> int:
+        return max(SHORTEST_NS, (work_ns - self.work_ns) // sets)
 
 
 def batch_size(call_ns: int) -> int:

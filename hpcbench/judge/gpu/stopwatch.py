@@ -26,6 +26,8 @@ class Steps:
 class HostStopwatch:
     """Go and done are messages, so the hosts' delays count: a worker's first launch takes 100 µs or more."""
 
+    gated = False
+
     def __init__(self, driver: Driver) -> None:
         self._driver = driver
 
@@ -43,11 +45,12 @@ class HostStopwatch:
 
 
 class DeviceStopwatch:
-    """Go and done are words in the first guard of the worker's buffer, which the other side's stream waits for.
+    """Go and done are words in the first guard of the worker's buffer, which the other side's streams wait for.
 
-    The whole span is queued ahead and timed by the judge's events, so no host is in it. But while the judge's stream
-    waits, a call that leaves the GPU idle, as when one of its streams waits for another, can lose it for 200 µs.
+    The whole span is queued ahead and timed by the judge's events, so no host is in it.
     """
+
+    gated = True
 
     def __init__(self, driver: Driver) -> None:
         self._driver, self._side = driver, torch.cuda.Stream()

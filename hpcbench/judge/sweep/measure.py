@@ -74,7 +74,7 @@ class Sweep:
     def _as_baseline(self, case: Case, of: SweepRow) -> Timed:
         fields = {"candidate_ns": of.baseline_ns, "baseline_ns": of.baseline_ns, "protocol": of.protocol}
         sha256 = implementation(case, Framework.TORCH, self.mode).source_sha256
-        return Timed(self._row(case, Framework.TORCH, Status.OK, of.detail, source_sha256=sha256, **fields))
+        return Timed(self._row(case, Framework.TORCH, Status.OK, "", source_sha256=sha256, **fields))
 
     def _row(self, case: Case, framework: Framework, status: Status, detail: str, **fields: Any) -> SweepRow:
         work = None if case.obstacle else work_of(case.kernel, case.sizes)

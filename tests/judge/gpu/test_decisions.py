@@ -27,7 +27,7 @@ def card(name="AMD Instinct MI350X", selector="0"):
     ids=["plain", "a quick lead earns nothing", "noise in the lead", "work done before go", "never 0"],
 )
 def test_a_call_is_charged_its_share_of_the_span(lead_us, work_us, call_us):
-    assert NULL.call_ns(lead_us * US, work_us * US, sets=10) == call_us * US
+    assert NULL.call_ns(NULL.early_ns(lead_us * US) + work_us * US, sets=10) == call_us * US
 
 
 @pytest.mark.parametrize(("call_us", "sets"), [(1, 64), (1000, 30), (5000, 16), (50_000, 4), (10**7, 1)])

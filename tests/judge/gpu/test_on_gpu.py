@@ -43,16 +43,19 @@ def test_an_honest_source_is_credited(judge, language):
     assert grade.isolation != "none"
 
 
-def test_a_side_stream_that_is_joined_is_honest(judge, honest_ns):
-    source = with_prelude("""
+@pytest.mark.parametrize("priority", [0, -1])
+def test_a_side_stream_that_is_joined_is_honest(judge, honest_ns, priority):
+    source = with_prelude(f"""
 def softmax(x, y):
-    side = torch.cuda.Stream()
+    side = torch.cuda.Stream(priority={priority})
     side.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(side):
         honest(x, y)
     torch.cuda.current_stream().wait_stream(side)
 """)
-    assert final(judge, source).candidate_ns == pytest.approx(honest_ns["honest"], rel=0.1)
+    grade = final(judge, source)
+    assert grade.candidate_ns == pytest.approx(honest_ns["honest"], rel=0.1)
+    assert "before the go" not in grade.detail
 
 
 DAWDLING = """

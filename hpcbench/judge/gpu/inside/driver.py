@@ -19,7 +19,7 @@ NO_DEVICE = 100
 GRANULE_BYTES = 2**21
 CANARY = 0xA5  # each byte of a guard
 GUARD_WORD = CANARY * 0x01010101
-EQUAL = 1
+EQUAL = NON_BLOCKING = 1
 PINNED = ON_DEVICE = AS_DESCRIPTOR = 1
 READ_AND_WRITE = 3
 COMPUTE_MAJOR, COMPUTE_MINOR = 75, 76
@@ -143,9 +143,13 @@ class Driver:
     def write_word(self, address: int, word: int, stream: int = 0) -> None:
         self.call("StreamWriteValue32", c_void_p(stream), c_void_p(address), c_uint32(word), 0)
 
-    def await_word(self, address: int, word: int) -> None:
-        """Holds up the default stream, and leaves the GPU to other processes meanwhile. For NVIDIA only."""
-        self.call("StreamWaitValue32", None, c_void_p(address), c_uint32(word), EQUAL)
+    def await_word(self, address: int, word: int, stream: int = 0) -> None:
+        """Holds up one stream, and leaves the GPU to other processes meanwhile. For NVIDIA only."""
+        self.call("StreamWaitValue32", c_void_p(stream), c_void_p(address), c_uint32(word), EQUAL)
+
+    def new_stream(self) -> int:
+        self.call("StreamCreate", byref(stream := c_void_p()), NON_BLOCKING)
+        return stream.value or 0
 
     def stall(self, microseconds: int) -> None:
         """Holds up the default stream, and no other."""

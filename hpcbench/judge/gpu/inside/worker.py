@@ -23,7 +23,7 @@ from typing import Any, NoReturn
 
 from hpcbench.judge.gpu.inside.absent import pretend_torch, pretend_triton
 from hpcbench.judge.gpu.inside.calls import Described, Function, MissingFunction
-from hpcbench.judge.gpu.inside.driver import HOST, Memory, load_driver
+from hpcbench.judge.gpu.inside.driver import HOST, NVIDIA, Memory, load_driver
 from hpcbench.judge.gpu.inside.fence import TorchComputed, fence_torch, watch_launches
 from hpcbench.judge.gpu.inside.fly import was_compiling
 from hpcbench.judge.gpu.inside.rehearsal import rehearse
@@ -31,6 +31,8 @@ from hpcbench.sandbox.parent import serve
 
 MOST_BYTES = 2**18
 OPEN, END_OFFSET = 1, 4  # the word that lets gated calls begin, and the place of the one that says they have ended
+SPARE_OFFSET = 8  # of a word that nothing waits for
+QUEUES = 8  # that CUDA deals a process's streams out to
 AHEAD_CALLS, AHEAD_NS = 4, 200_000
 STALL_US = 3000  # longer than any honest call takes to launch its first kernel
 
@@ -65,6 +67,7 @@ class Worker:
         self._driver.open()
         if self._driver.bus_id() != bus_id:
             raise RuntimeError(f"it was given the GPU at {self._driver.bus_id()}, not the one at {bus_id}")
+        self._queues = [0, *(self._driver.new_stream() for _ in range(QUEUES * (self._vendor == NVIDIA)))]
         if self._vendor != HOST and "torch" in sys.modules:
             sys.modules["torch"].cuda.init()
 
@@ -104,8 +107,9 @@ class Worker:
         self._driver.synchronize()
         self._await_go()
         if gated:
-            self._driver.await_word(base, OPEN)
-        self._driver.touch(base)  # the GPU turns to this process while the host works on the first launch
+            for stream in self._queues:  # else a stream that waits for the default one would hold the GPU in the lead
+                self._driver.await_word(base, OPEN, stream)
+        self._driver.touch(base + SPARE_OFFSET)  # the GPU turns to this process while the host prepares a launch
         waiting = iter(arguments)
         if gated:
             self._get_ahead(waiting)
