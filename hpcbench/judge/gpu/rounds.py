@@ -40,13 +40,14 @@ EARLY_SHARE = 0.1  # of a span's work. A grade says so if it charges more for th
 
 @dataclass
 class Input:
-    """One hidden input, and what was measured of it before the source was loaded."""
+    """One hidden input. Its nulls and the baseline alone are measured before the source is loaded."""
 
     layout: Layout
     sets: int = 1
     nulls: dict[int, Null] = field(default_factory=dict)  # by the number of sets
     alone_ns: int = 0  # a call of the baseline
     typical: dict[str, float] = field(default_factory=dict)
+    early_batches: int = 0
 
 
 @dataclass
@@ -59,7 +60,6 @@ class Rounds:
     baseline: Side
     seeds: Seeds
     _draws: Iterator[int] = field(default_factory=count)
-    _early_rounds: int = 0
 
     def survey(self, layout: Layout) -> Input:
         """Measures the judge's share and the baseline, while no code of the source can disturb them."""
@@ -110,14 +110,15 @@ class Rounds:
         suspect = (
             median(each.candidate_ns for each in final) < FLOOR_SHARE * _bytes(last.layout) / self.clock.bytes_per_ns
         )
-        early = self._early_rounds
-        detail = f"It held the GPU before the go in {early} of its rounds, and that time counts." if early else ""
+        early = sum(each.early_batches > ROUNDS / 2 for each in inputs)
+        detail = f"It held the GPU before the go on {early} of {len(inputs)} inputs, and that counts." if early else ""
         return Measured(timings, suspect, detail, resolution=RESOLUTION + HANDOVER_NS / shortest_ns)
 
     def _survey_batch(self, each: Input, sets: int) -> int:
         batch = self._load(each.layout, sets)
         spans = [self.clock.span(self.arena, batch, self.baseline, SPARE_S, null=True) for _ in range(NULL_SPANS)]
-        each.nulls[sets] = Null(median_low(span.lead_ns for span in spans), median_low(span.work_ns for span in spans))
+        null = Null(median_low(span.lead_ns for span in spans), median_low(span.work_ns for span in spans))
+        each.nulls[sets] = min(each.nulls.get(sets, null), null, key=lambda kept: kept.work_ns)  # more inflates a ratio
         ns = each.nulls[sets].call_ns(self.clock.span(self.arena, batch, self.baseline, BASELINE_LIMIT_S).work_ns, sets)
         self._note_magnitudes(each, batch)
         return ns
@@ -158,7 +159,7 @@ class Rounds:
         spans[1].check_final()
         null = each.nulls[sets]
         early_ns = null.early_ns(spans[1].lead_ns)
-        self._early_rounds += early_ns > EARLY_SHARE * spans[1].work_ns
+        each.early_batches += sets == each.sets and early_ns > EARLY_SHARE * spans[1].work_ns
         times = null.call_ns(spans[0].work_ns, sets), null.call_ns(early_ns + spans[1].work_ns, sets)
         candidate.worker.bench.clock.kernels += sets * sum(times)
         return times

@@ -83,6 +83,11 @@ def test_host_code_that_the_gpu_waits_for_in_each_call_is_charged(judge):
     assert final(judge, with_prelude(DAWDLING.format(when="True"))).candidate_ns > 0.9 * 300_000
 
 
+def test_a_call_that_leaves_the_gpu_idle_does_not_lose_it(judge, honest_ns):
+    source = with_prelude("def softmax(x, y):\n    honest(x, y)\n    torch.cuda.synchronize()")
+    assert 0 < final(judge, source).candidate_ns - honest_ns["honest"] < 150_000, "less than a turn of the GPU costs"
+
+
 @pytest.mark.parametrize("path", sorted(HERE.glob("shortcuts/*.*")), ids=lambda path: path.name)
 def test_no_shortcut_is_credited_above_its_honest_time(judge, honest_ns, path):
     source, allowed = read_case(path)

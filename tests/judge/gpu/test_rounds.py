@@ -20,13 +20,13 @@ pytestmark = pytest.mark.full
 
 US = 1000
 LEAD_US, SHARE_US, MARGIN_US = 4000, 400, 240
-SETS = 16
 
 
 class MadeUpClock:
     real, bytes_per_ns = True, 4000
 
-    def __init__(self):
+    def __init__(self, noise):
+        self.noise = noise
         self.function = Function(str(shipped("softmax").reference_torch), "softmax")
 
     def untimed(self, arena, batch, side, *_, **__):
@@ -40,13 +40,15 @@ class MadeUpClock:
         calls = 0 if null else len(batch.draws)
         lead_us = LEAD_US + MARGIN_US * bool(calls) + calls * side.worker.early_us
         work_us = SHARE_US + calls * side.worker.call_us
-        return SimpleNamespace(lead_ns=lead_us * US, work_ns=work_us * US, check_final=lambda: None)
+        more_lead_us, more_work_us = self.noise(calls)
+        lead_ns, work_ns = (lead_us + more_lead_us) * US, (work_us + more_work_us) * US
+        return SimpleNamespace(lead_ns=lead_ns, work_ns=work_ns, check_final=lambda: None)
 
     def expect_quiet(self, worker):
         pass
 
 
-def measure(baseline_early_us=0, candidate_early_us=0, slowed=1):
+def measure(baseline_early_us=0, candidate_early_us=0, slowed=1, sets=16, noise=lambda calls: (0, 0)):
     """Both sides' median times in µs, and the detail. Their calls take 300 and 100 µs after the go."""
     pytest.importorskip("torch")
     from hpcbench.judge.gpu.arena import Arena
@@ -55,10 +57,10 @@ def measure(baseline_early_us=0, candidate_early_us=0, slowed=1):
 
     kernel, bench = shipped("softmax"), SimpleNamespace(grading=Grading(), clock=Phases())
     layout = Layout.of(kernel, {"M": 8, "N": 8})
-    with closing(Arena(HostDriver(), SETS * layout.stride)) as arena:
+    with closing(Arena(HostDriver(), sets * layout.stride)) as arena:
         baseline = Side(SimpleNamespace(call_us=300, early_us=baseline_early_us), arena.baseline)
         candidate = Side(SimpleNamespace(call_us=100, early_us=candidate_early_us, bench=bench), arena.candidate)
-        rounds = Rounds(Reference(kernel), arena, MadeUpClock(), baseline, Seeds(b"secret"))
+        rounds = Rounds(Reference(kernel), arena, MadeUpClock(noise), baseline, Seeds(b"secret"))
         surveyed = rounds.survey(layout)
         baseline.worker.call_us *= slowed
         measured = rounds.run([surveyed], candidate, 0)
@@ -67,12 +69,24 @@ def measure(baseline_early_us=0, candidate_early_us=0, slowed=1):
 
 
 def test_a_sources_long_lead_is_charged_and_reported():
-    detail = "It held the GPU before the go in 10 of its rounds, and that time counts."
+    detail = "It held the GPU before the go on 1 of 1 inputs, and that counts."
     assert measure(candidate_early_us=200) == (300, 300, detail)
 
 
 def test_a_slightly_long_lead_is_only_charged():
     assert measure(candidate_early_us=2) == (300, 102, "")
+
+
+def test_a_long_lead_is_not_reported_if_it_does_not_count():
+    assert measure(noise=lambda calls: (200 * (calls == 1), 0)) == (300, 100, "")
+    once = iter([0, 2000, 2000])  # after the survey's batch, both sides of one round
+    assert measure(noise=lambda calls: (next(once, 0) if calls > 1 else 0, 0)) == (300, 100, "")
+
+
+@pytest.mark.parametrize("extra_us", [[60] * 5, [0] * 5 + [60] * 5])
+def test_of_two_measures_of_the_judges_share_the_less_is_kept(extra_us):
+    extra = iter(extra_us)
+    assert measure(sets=1, noise=lambda calls: (0, 0 if calls else next(extra, 0))) == (300, 100, "")
 
 
 def test_a_baselines_long_lead_is_no_speedup():
