@@ -16,6 +16,7 @@ from hpcbench.launch.node.board import latest_board
 from hpcbench.launch.prepare.scaffold import copy_workspace
 from hpcbench.store.history import read_history
 from hpcbench.store.jobs import read_jobs
+from tests.processes import descendants
 from tests.support import ROOT, hpcbench, hpcbench_json, wait_for
 
 KERNELS = {"times2": 2, "times3": 3, "times5": 5}
@@ -130,8 +131,9 @@ class Lab:
         """The job's supervisors and their descendants, or only one role's own processes."""
         supervisors = [psutil.Process(node.pid) for node in latest_board(self.run.job(job)).nodes()]
         if role:
-            return [c for s in supervisors for c in s.children() if f'"role":"{role}"' in " ".join(c.cmdline())]
-        return supervisors + [child for each in supervisors for child in each.children(recursive=True)]
+            roles = [child for each in supervisors for child in descendants(each.pid, recursive=False)]
+            return [each for each in roles if f'"role":"{role}"' in " ".join(each.info["cmdline"])]
+        return supervisors + [child for each in supervisors for child in descendants(each.pid)]
 
     def answers(self):
         import hpcbench
@@ -151,16 +153,6 @@ class Lab:
             for fill in job.settlement.fills
         )
         assert set(claims.values()) == {1}
-
-
-def alive(processes):
-    def is_alive(process):
-        try:
-            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return False
-
-    return [process for process in processes if is_alive(process)]
 
 
 def copy_package(target):

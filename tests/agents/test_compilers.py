@@ -22,7 +22,7 @@ from hpcbench.core.terms import Baseline, Language, Status, Stop
 from hpcbench.judge.gpu.baselines import baseline_source
 from hpcbench.kernels.compiled import under_torch_compile
 from hpcbench.kernels.loading import load_kernel
-from tests.lab import alive
+from tests.processes import alive
 from tests.support import ROOT, need, wait_for
 
 BENCHMARKS = ROOT / "hpcbench/benchmarks"

@@ -1,15 +1,14 @@
 """Whatever the cluster does, a run ends complete by itself, with nothing lost or doubled."""
 
-import contextlib
 import shutil
 
-import psutil
 import pytest
 
 from hpcbench.core.terms import Cause
 from hpcbench.launch.node.board import latest_board
 from tests.cluster.cluster import BOTH_CLUSTERS
-from tests.lab import alive, copy_package, solves
+from tests.lab import copy_package, solves
+from tests.processes import alive, kill_all
 from tests.support import wait_for
 
 pytestmark = [pytest.mark.full, BOTH_CLUSTERS]
@@ -111,9 +110,7 @@ def test_a_dead_node(lab, cluster, fate):
     cluster.control("kill-node", node)
     try:
         if "die" in fate:
-            for process in (*processes[0].parents()[:1], *processes):  # its slurmstepd first, so Slurm hears nothing
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    process.kill()
+            kill_all([*processes[0].parents()[:1], *processes])  # its slurmstepd first, so Slurm hears nothing
         finish(lab, cluster, ended, 15)
         wait_for(lambda: not alive(processes))
         assert set(lab.answers().node) != {node}

@@ -9,7 +9,6 @@ from functools import cache
 from pathlib import Path
 
 import httpx
-import psutil
 import pytest
 import yaml
 
@@ -86,13 +85,6 @@ def rows(shard, table, **where):
         connection.row_factory = sqlite3.Row
         found = map(dict, connection.execute(f"SELECT * FROM {table}"))
         return [row for row in found if where.items() <= row.items()]
-
-
-def alive(process):
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 def service_config(scratch, *, station=None, kernels=None, **options):

@@ -3,15 +3,14 @@
 import os
 import signal
 import uuid
-from contextlib import suppress
 
-import psutil
 import pytest
 
 from hpcbench.core.grade import Grading, Source
 from hpcbench.core.paths import JobPaths
 from hpcbench.core.terms import SubmissionMode
 from tests.judge.support import IDENTITY, Client, reference, rows, running_judge, service_config, wrong
+from tests.processes import descendants
 from tests.support import wait_for
 
 SLOW = Source(language="c", source="#include <unistd.h>\n" + reference().source.replace("{", "{ usleep(5000);"))
@@ -48,9 +47,8 @@ def interrupt_a_grade(job, agent):
     """Kills the submission's worker, as a machine that runs out of memory would."""
 
     def spinning():
-        with suppress(psutil.Error):
-            workers = [each for each in psutil.Process(job.process.pid).children(True) if each.name() == "worker"]
-            return next((each for each in workers if each.cpu_times().user > 0.1), None)
+        workers = descendants(job.process.pid, "worker")
+        return next((each for each in workers if each.info["cpu_times"].user > 0.1), None)
 
     id_ = agent.grade("/submit", ENDLESS, wait=False)["id"]
     os.kill(wait_for(spinning).pid, signal.SIGKILL)

@@ -4,9 +4,8 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing
 
-import psutil
 import pytest
 import yaml
 
@@ -25,6 +24,7 @@ from hpcbench.judge.machine import check_machine, has_library
 from hpcbench.judge.signatures import signature, starting_point, stub
 from hpcbench.kernels.loading import load_kernel
 from tests.judge.support import HERE, SECRET, changed_kernel, kernel, reference
+from tests.processes import descendants
 from tests.support import ROOT, need, wait_for
 
 EVERY_LANGUAGE = ["c", "python", *(pytest.param(each, marks=pytest.mark.full) for each in ("cpp", "fortran"))]
@@ -117,13 +117,9 @@ def test_a_builder_compiles_a_source_once(judge):
 
 
 def test_a_compiler_that_is_killed_from_outside_runs_again(judge):
-    def compiling():
-        with suppress(psutil.Error):
-            return next((each for each in psutil.Process().children(True) if each.name() == "cc1"), None)
-
     with ThreadPoolExecutor(1) as pool:
         program = pool.submit(compile_source, reference(suffix=SLOW_TO_COMPILE), judge.bench)
-        wait_for(compiling).kill()
+        wait_for(lambda: descendants(name="cc1"))[0].kill()
         assert program.result().startswith(b"\x7fELF")
 
 

@@ -6,7 +6,7 @@ import signal
 import socket
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing
 
 import psutil
 import pytest
@@ -15,7 +15,8 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grade, Grading, Source
 from hpcbench.core.wire import TOKENS_HEADER, BaselineTime, Description
 from hpcbench.judge.service.server import serve
-from tests.judge.support import HERE, Client, alive, reference, rows, running_judge, service_config, wrong
+from tests.judge.support import HERE, Client, reference, rows, running_judge, service_config, wrong
+from tests.processes import alive, descendants
 from tests.support import wait_for
 
 TIMES = ("speedup", "ratio", "ci_low", "ci_high", "p_value", "confirmed", "baseline_ns", "candidate_ns", "phases_ns")
@@ -173,10 +174,9 @@ def test_a_shard_that_cannot_grow_gives_a_fault_that_leaves_the_slot_owed(tmp_pa
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
 def test_no_worker_or_compiler_outlives_the_judge(tmp_path, number):
     def started():
-        with suppress(psutil.Error):
-            children = psutil.Process(job.process.pid).children(recursive=True)
-            names = [child.name() for child in children]
-            return "worker" in names and any(name.endswith("as") for name in names) and children
+        children = descendants(job.process.pid)
+        names = [child.info["name"] for child in children]
+        return "worker" in names and any(name.endswith("as") for name in names) and children
 
     with running_judge(service_config(tmp_path, grading=Grading(call_timeout=100))) as job:
         for name in ("never_returns.c", "never_finishes_building.c"):
@@ -185,7 +185,7 @@ def test_no_worker_or_compiler_outlives_the_judge(tmp_path, number):
         os.kill(job.process.pid, number)
         job.process.join(30)
         assert job.process.exitcode == (-number if number == signal.SIGKILL else 0)
-    wait_for(lambda: not any(map(alive, children)), 30)
+    wait_for(lambda: not alive(children), 30)
     assert rows(job.shard, "grades") == []
 
 

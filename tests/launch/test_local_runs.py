@@ -7,7 +7,8 @@ import signal
 import pytest
 
 from hpcbench.core.terms import Cause
-from tests.lab import alive, solves, write
+from tests.lab import solves, write
+from tests.processes import alive, kill_all
 from tests.support import ROOT, wait_for
 
 WAVE1, WAVE2 = "x-scripted-c.wave1", "x-scripted-c.wave2"
@@ -61,8 +62,7 @@ def test_a_run_stopped_halfway_leaves_no_process_and_resumes_without_loss(lab, h
         assert (command.returncode, alive(processes)) == (130, [])
         assert "Traceback" not in output
     else:
-        for process in [command, *(processes if how == "kill everything" else [])]:
-            process.kill() if process is command or alive([process]) else None
+        kill_all([command, *(processes if how == "kill everything" else [])])
         command.communicate(timeout=30)
         wait_for(lambda: not alive(processes), 20)
 

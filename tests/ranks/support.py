@@ -1,13 +1,12 @@
 """The shipped multi-node kernels, sources made from their baselines, and a second node in a process of its own."""
 
 import multiprocessing
+import re
 import socket
 import tempfile
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
-
-import psutil
 
 from hpcbench.core.grade import Grading, Source
 from hpcbench.core.paths import PACKAGE
@@ -17,6 +16,7 @@ from hpcbench.judge.grader import Grader
 from hpcbench.judge.lanes import lanes_for
 from hpcbench.judge.local import LocalJudge
 from hpcbench.kernels.loading import load_kernel
+from tests.processes import descendants
 
 KEY = b"the key of a test's nodes"
 TWO_NODES = {"rank_nodes": 2, "threads": 1}
@@ -66,13 +66,7 @@ def grade_waiting(scratch, address):
 
 def ranks_alive():
     """Among this process's descendants, which include the other node's."""
-    found = []
-    for process in psutil.Process().children(recursive=True):
-        try:
-            found += [process] * any("mpi_worker" in word or "dist_worker" in word for word in process.cmdline())
-        except psutil.Error:
-            continue
-    return found
+    return [each for each in descendants() if re.search("mpi_worker|dist_worker", " ".join(each.info["cmdline"]))]
 
 
 def _lend(scratch, pipe):

@@ -9,13 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pandas as pd
-import psutil
 import pytest
 
 from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Source
 from hpcbench.core.terms import Kind
 from hpcbench.kernels.loading import load_kernel
+from tests.processes import alive, descendants
 from tests.ranks.support import LONG_S, TWO_NODES, WAITS, grade_waiting, grading_with, kernel, mpi, ranks_alive
 from tests.support import hpcbench, hpcbench_json, need, wait_for
 
@@ -158,8 +158,8 @@ def test_a_grade_records_the_isolation_that_its_ranks_had(grade, settings, netwo
 
 
 def waiting_rank(node):
-    theirs = [each for each in psutil.Process(node.process.pid).children(True) if each.name() == "mpi_worker"]
-    return next((each for each in theirs if Path(each.cwd(), "waiting").exists()), None)
+    theirs = descendants(node.process.pid, "mpi_worker")
+    return next((each for each in theirs if Path(each.info["cwd"], "waiting").exists()), None)
 
 
 @pytest.mark.parametrize("victim", ["node", "rank"])
@@ -185,8 +185,8 @@ def test_a_killed_judge_leaves_no_rank_on_either_node(grade, other_node, tmp_pat
     finally:
         judge.kill()
         judge.join()
-    assert sum(each.name() == "mpi_worker" for each in ranks) == 4  # two sides of two
-    wait_for(lambda: not any(each.is_running() and each.status() != "zombie" for each in ranks), LONG_S / 3)
+    assert sum(each.info["name"] == "mpi_worker" for each in ranks) == 4  # two sides of two
+    wait_for(lambda: not alive(ranks), LONG_S / 3)
 
 
 def test_a_node_takes_nothing_from_a_judge_with_another_key(grade, other_node, tmp_path):
