@@ -11,7 +11,15 @@ from hpcbench.agents.budget import Stopped
 from hpcbench.agents.failover import Failover, Unavailable
 from hpcbench.core.grade import Grade, Source
 from hpcbench.core.terms import Language, Status, Stop
-from hpcbench.core.wire import TOKENS_HEADER, Description, Episode, EpisodeEnd, EpisodeResult, GradeRequest
+from hpcbench.core.wire import (
+    TOKENS_HEADER,
+    WAITED_HEADER,
+    Description,
+    Episode,
+    EpisodeEnd,
+    EpisodeResult,
+    GradeRequest,
+)
 
 POLL_S = 20
 ANSWER_S = 60  # a judge that takes longer over anything but grading is hung
@@ -59,12 +67,13 @@ class JudgeClient:
         poll = f"{url}/grades/{response.json()['id']}"
         while response.status_code == httpx.codes.ACCEPTED:
             response = self._send("GET", poll, self._token, params={"wait": POLL_S})
-        # Only the job's token is shown how long a submission's grade took. The rest of the wait was the queue.
+        # Only the job's token is shown how long a submission's grade worked. The rest of the time was the queue.
         whole = self._send("GET", poll, self._job_token)
         if response.is_error or whole.is_error:
             raise Unavailable(_detail(whole if whole.is_error else response))
         grade = Grade(**whole.json())
-        charged = grade.phases_ns.total / 1e9 if grade.phases_ns and grade.status is not Status.JUDGE_FAULT else 0
+        total = grade.phases_ns.total if grade.phases_ns and grade.status is not Status.JUDGE_FAULT else 0
+        charged = max(0, total - int(whole.headers.get(WAITED_HEADER, 0))) / 1e9
         budget.queued += max(0, time.monotonic() - began - charged)
         return dict(response.json())
 

@@ -7,6 +7,7 @@ from hpcbench.core.record import Record
 from hpcbench.core.terms import Device, Isolation, Language, Preset, Stop, SubmissionMode
 
 TOKENS_HEADER = "X-Hpcbench-Tokens"  # the tokens that the episode has spent so far
+WAITED_HEADER = "X-Hpcbench-Waited-Ns"  # the part of a grade's total time that was not its source's doing
 
 
 class Description(Record):

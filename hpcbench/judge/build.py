@@ -4,6 +4,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Sequence
 from concurrent.futures import Future
+from contextvars import copy_context
 from pathlib import Path
 
 from hpcbench.core.errors import suggest
@@ -44,7 +45,7 @@ class Builder:
             except Exception as error:
                 program.set_exception(error)
 
-        threading.Thread(target=work, daemon=True).start()
+        threading.Thread(target=copy_context().run, args=(work,), daemon=True).start()
         return program
 
     def build(self, source: Source, bench: Bench) -> bytes:

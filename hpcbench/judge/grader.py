@@ -32,6 +32,7 @@ from hpcbench.judge.roofline import roofline_share
 from hpcbench.judge.seeds import Seeds
 from hpcbench.judge.toolkit import Toolkit
 from hpcbench.judge.verdict import Fault, Refusal
+from hpcbench.judge.waiting import waiting
 from hpcbench.kernels.manifest import Kernel, Sizes
 from hpcbench.kernels.sizes import HIDDEN_INPUTS, hidden_sizes
 from hpcbench.sandbox.process import SandboxError
@@ -118,7 +119,8 @@ class Grader:
             language = order.source.language
             if not language.runs_on(order.device):
                 raise Refusal(Status.UNSUPPORTED, f"This judge cannot grade {language} on {order.device}.")
-            fields["baseline"] = self.prepare(order.kernel, order.device, bench)
+            with waiting():  # it is done once, for every grade of the kernel
+                fields["baseline"] = self.prepare(order.kernel, order.device, bench)
             check_requests(order.source, order.grading, order.device)
             native = replace(order, source=adapted(order.kernel, order.source))
             measured = self._examiner(order.kernel, order.device).measure(native, self._inputs(order), bench)

@@ -11,6 +11,7 @@ from pathlib import Path
 from hpcbench.core.errors import UserError
 from hpcbench.core.terms import Device
 from hpcbench.judge.gpu.cards import Card, find_cards
+from hpcbench.judge.waiting import waiting
 
 CPUS = Path("/sys/devices/system/cpu")
 DEFAULT_THREADS_CAP = 8
@@ -100,7 +101,7 @@ def hold(cores: Iterable[int], *, alone: bool) -> Iterator[None]:
     """
     folders = [f"{CPUS}/cpu{core}" for core in sorted({read_cpu(each).core for each in cores})]
     with ExitStack() as held:
-        with ExitStack() as turnstiles:
+        with waiting(), ExitStack() as turnstiles:
             for folder in folders:
                 _lock(turnstiles, f"{folder}/topology", fcntl.LOCK_EX)
             for folder in folders:

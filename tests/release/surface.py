@@ -226,7 +226,7 @@ def surface(scratch):
         *(f"variable {name}" for name in OTHER_VARIABLES),
         *(f"variable {name}, for submit.sh" for name in re.findall(r"\w+", from_environment)),
         *(f"route {method} {each.path}" for each in routes for method in each.methods - {"HEAD"}),
-        f"http header {wire.TOKENS_HEADER}",
+        *(f"http header {name}" for name in (wire.TOKENS_HEADER, wire.WAITED_HEADER)),
         *(f"{name} {line}" for name, record in RECORDS.items() for line in fields(record)),
         *(f"term {each.__name__} {v}" for each in vocabularies if isinstance(each, enum.EnumType) for v in each),
         *(f"python {line}" for line in python()),

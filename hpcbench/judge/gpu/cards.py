@@ -12,6 +12,7 @@ from pathlib import Path
 
 from hpcbench.core.errors import UserError
 from hpcbench.judge.gpu.inside.driver import AMD, HOST, NO_DEVICE, NVIDIA, Driver, DriverError
+from hpcbench.judge.waiting import waiting
 
 __all__ = ["AMD", "HOST", "NO_CARD", "NVIDIA", "Card", "find_cards", "has_waves", "hold_card"]
 
@@ -116,7 +117,8 @@ def hold_card(card: Card) -> Iterator[None]:
     folder = Path("/sys/bus/pci/devices", card.bus_id)
     fd = os.open(folder if folder.is_dir() else VENDORS[card.vendor].control, os.O_RDONLY)
     try:
-        fcntl.flock(fd, fcntl.LOCK_EX)
+        with waiting():
+            fcntl.flock(fd, fcntl.LOCK_EX)
         yield
     finally:
         os.close(fd)

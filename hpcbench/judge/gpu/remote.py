@@ -24,6 +24,7 @@ from hpcbench.judge.gpu.workers import Stack, Workers
 from hpcbench.judge.seeds import Seeds
 from hpcbench.judge.toolkit import Toolkit
 from hpcbench.judge.verdict import Fault, Refusal
+from hpcbench.judge.waiting import counting_waits, in_turn, waited_elsewhere
 from hpcbench.sandbox.process import SandboxError
 
 log = logging.getLogger(__name__)
@@ -54,21 +55,22 @@ class RemoteProctor:
         self.expected: Language | None = None  # what it will be asked to grade, if that is known early
 
     def call(self, method: str, bench: Bench, *arguments: object) -> Any:
-        with self._lock:
+        with in_turn(self._lock):
             try:
                 if self._process is None:
                     self._start(bench.isolation)
                 self._connection.send((method, bench.grading, bench.isolation, bench.lane, arguments))
                 if not self._connection.poll(LONGEST_S):
                     raise EOFError
-                result, clock, sound = self._connection.recv()
+                result, clock, waited_ns, sound = self._connection.recv()
             except (EOFError, OSError):
                 result = Fault("The process that owns the GPU has ended or hung. See the judge's log.")
-                clock, sound = Clock(), False
+                clock, waited_ns, sound = Clock(), 0, False
             if not sound:
                 self._end()
         bench.clock.build += clock.build
         bench.clock.kernels += clock.kernels
+        waited_elsewhere(waited_ns)
         if isinstance(result, Exception):
             raise result
         return result
@@ -124,13 +126,14 @@ def main(fd: int) -> None:
             os._exit(0)
         bench, sound = Bench(toolkit, grading, isolation, lane, Clock()), True
         try:
-            result = getattr(proctor, method)(bench, *arguments)
+            with counting_waits() as waited:
+                result = getattr(proctor, method)(bench, *arguments)
         except (Refusal, Fault, UserError) as error:
             result = error
         except Exception as error:
             if not isinstance(error, SandboxError | OSError):
                 log.exception("the proctor of %s failed", post.card.name)
             result, sound = Fault(f"{type(error).__name__}: {str(error)[:2000]}"), False
-        connection.send((result, bench.clock, sound))
+        connection.send((result, bench.clock, waited.ns, sound))
         result = None
         gc.collect()

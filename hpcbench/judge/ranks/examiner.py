@@ -22,6 +22,7 @@ from hpcbench.judge.ranks.team import Deployment, Team, deploy
 from hpcbench.judge.seeds import Seeds
 from hpcbench.judge.toolkit import Toolkit
 from hpcbench.judge.verdict import Refusal, baseline_at_fault
+from hpcbench.judge.waiting import in_turn
 from hpcbench.kernels.manifest import Kernel, Sizes
 from hpcbench.kernels.sizes import check_enough_to_split
 from hpcbench.kernels.split import Gathered
@@ -78,7 +79,7 @@ class Ranks:
         kernel, gpus = prepared.kernel, on_gpus(device)
         sizes = [kernel.sizes(bench.grading.preset), *inputs, *(edge.draw.sizes for edge in prepared.edges)]
         with (
-            self._beyond_the_lane if gpus or bench.grading.rank_nodes > 1 else nullcontext(),
+            in_turn(self._beyond_the_lane) if gpus or bench.grading.rank_nodes > 1 else nullcontext(),
             deploy(kernel, prepared.reference.kernel, sizes, self._runtimes, self._peers, bench, gpus) as deployment,
         ):
             yield deployment

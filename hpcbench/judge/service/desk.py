@@ -3,6 +3,7 @@
 import hashlib
 import threading
 import uuid
+from collections import OrderedDict
 from concurrent.futures import Future
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -24,11 +25,13 @@ from hpcbench.judge.machine import find_compiler
 from hpcbench.judge.records import Records
 from hpcbench.judge.service.ending import Rescue, slot_grade
 from hpcbench.judge.service.queue import FairQueue
+from hpcbench.judge.waiting import counting_waits
 from hpcbench.kernels.manifest import Kernel
 from hpcbench.store.rows import EndRow, EpisodeRow, Owner
 
 MOST_WAITING = 64  # requests of one episode
 MOST_WAITING_FOR_JOB = 4096
+WAITS_KEPT = 4096  # a client asks for its grade's wait as soon as the grade is done
 
 
 class Denied(Exception):
@@ -65,6 +68,7 @@ class Desk:
         self._salt = uuid.uuid4().hex  # a request that is repeated on another judge is another grade
         self._lock = threading.Lock()
         self._pending: dict[str, Ticket] = {}
+        self._waited: OrderedDict[str, int] = OrderedDict()
 
     def close(self) -> None:
         self._queue.close()
@@ -133,6 +137,10 @@ class Desk:
             raise Denied(HTTPStatus.NOT_FOUND, "This judge has no such grade for this token.")
         return ticket
 
+    def waited_ns(self, id_: str) -> int | None:
+        """The part of a recent grade's total time that was not its source's doing."""
+        return self._waited.get(id_)
+
     def end(self, episode_id: str, end: EpisodeEnd) -> Future[EpisodeResult]:
         """The ending is queued as the episode's last task, and so waits for its grades."""
         shard = self._records.shard
@@ -171,7 +179,12 @@ class Desk:
         return EpisodeResult(episode_id=episode_id, grade=choice, grades=count)
 
     def _grade(self, order: Order, lane: Lane, episode: Episode | None, tokens: int | None) -> Grade:
-        grade = self._records.grade_or_fault(order, lane, self._owner(episode, order, tokens))
+        with counting_waits() as waited:
+            grade = self._records.grade_or_fault(order, lane, self._owner(episode, order, tokens))
+        with self._lock:
+            self._waited[grade.id] = waited.ns
+            if len(self._waited) > WAITS_KEPT:
+                self._waited.popitem(last=False)
         if episode and order.kind is Kind.SUBMIT and grade.status is Status.JUDGE_FAULT:
             self._job.only_submission(episode.episode_id).unlink(missing_ok=True)
         return grade

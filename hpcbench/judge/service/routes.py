@@ -19,7 +19,7 @@ from starlette.routing import Route
 from hpcbench.core.errors import UserError
 from hpcbench.core.grade import MAX_SOURCE_BYTES, Grade
 from hpcbench.core.terms import Kind, Language, Status, SubmissionMode
-from hpcbench.core.wire import TOKENS_HEADER, Episode, EpisodeEnd, EpisodeToken, GradeRequest
+from hpcbench.core.wire import TOKENS_HEADER, WAITED_HEADER, Episode, EpisodeEnd, EpisodeToken, GradeRequest
 from hpcbench.judge.service.desk import Denied, Desk, Ticket
 from hpcbench.judge.service.tokens import issue_token, read_token, same_token
 from hpcbench.judge.verdict import Closing, Fault
@@ -142,7 +142,10 @@ class Routes:
         if not ticket.grade.done():
             return JSONResponse({"id": ticket.id}, HTTPStatus.ACCEPTED)
         grade: Grade = ticket.grade.result()
-        if episode is None or grade.kind is Kind.SCORE:
+        if episode is None:
+            waited = self._desk.waited_ns(grade.id)
+            return _json(grade, {} if waited is None else {WAITED_HEADER: str(waited)})
+        if grade.kind is Kind.SCORE:
             return _json(grade)
         if self._desk.config.submission_mode is SubmissionMode.BLIND and grade.status is not Status.JUDGE_FAULT:
             return JSONResponse({"id": grade.id, "received": True})
@@ -165,8 +168,8 @@ def _wake(waiter: asyncio.Future[None]) -> None:
         waiter.set_result(None)
 
 
-def _json(record: BaseModel) -> Response:
-    return Response(record.model_dump_json(), media_type="application/json")
+def _json(record: BaseModel, headers: dict[str, str] | None = None) -> Response:
+    return Response(record.model_dump_json(), headers=headers, media_type="application/json")
 
 
 def _too_large() -> Denied:

@@ -1,0 +1,101 @@
+"""What the judge reports as a grade's wait. tests/agents/test_waiting.py follows it into an episode's budget."""
+
+import os
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from dataclasses import replace
+
+import pytest
+
+from hpcbench.core.grade import Grading
+from hpcbench.core.terms import Device, Kind
+from hpcbench.core.wire import WAITED_HEADER
+from hpcbench.judge.build import Builder
+from hpcbench.judge.gpu.cards import NO_CARD, NVIDIA, hold_card
+from hpcbench.judge.lanes import hold
+from hpcbench.judge.local import local_judge
+from hpcbench.judge.waiting import counting_waits, in_turn, waited_elsewhere, waiting
+from tests.judge.gpu.support import implementation, shipped
+from tests.judge.support import reference, running_judge, service_config
+
+LOCK = threading.Lock()
+HOLDS = {
+    "cores": lambda folder: hold(os.sched_getaffinity(0), alone=True),
+    "a card": lambda folder: hold_card(replace(NO_CARD, vendor=NVIDIA, bus_id=str(folder))),  # any folder takes a lock
+    "a turn": lambda folder: in_turn(LOCK),
+}
+
+
+@pytest.mark.parametrize("what", HOLDS)
+def test_the_wait_for_a_lock_counts_and_holding_it_does_not(what, tmp_path):
+    def work():
+        with counting_waits() as waited, HOLDS[what](tmp_path):
+            at_first = waited.ns
+            time.sleep(0.01)
+        return at_first, waited.ns
+
+    with ThreadPoolExecutor(1) as pool, HOLDS[what](tmp_path):
+        waits = pool.submit(work)
+        time.sleep(1)
+    at_first, at_last = waits.result()
+    assert at_first == at_last > 0.1e9
+
+
+def test_waits_count_once_and_for_their_own_grade(monkeypatch):
+    now = [0]
+    monkeypatch.setattr("hpcbench.judge.waiting.time", type("Time", (), {"perf_counter_ns": lambda: now[0]}))
+
+    def wait(ns):
+        with waiting():
+            now[0] += ns
+
+    with ThreadPoolExecutor(1) as pool, counting_waits() as waited:
+        with waiting():
+            pool.submit(copy_context().run, wait, 1).result()
+            waited_elsewhere(1)
+        pool.submit(copy_context().run, wait, 10).result()
+        waited_elsewhere(100)
+        pool.submit(wait, 1000).result()
+    wait(10_000)
+    assert waited.ns == 111
+
+
+def test_the_wait_of_a_build_on_its_own_thread_counts(judge):
+    bench = judge.bench
+    with counting_waits() as waited, hold(bench.lane.build_cores, alone=True):
+        own = waited.ns
+        program = Builder().start(reference(), bench)
+        time.sleep(2)
+    assert program.result() and waited.ns - own > 0.1e9
+
+
+@pytest.mark.full
+def test_the_wait_of_a_gpus_proctor_counts():
+    pytest.importorskip("triton")
+
+    def grade():
+        with counting_waits() as waited:
+            return judge.grade(shipped("softmax"), implementation("softmax"), Kind.SCORE).status, waited.ns
+
+    with local_judge([], Grading(preset="S"), Device.GPU) as local, ThreadPoolExecutor(1) as pool:
+        judge = replace(local, lane=replace(local.lane, card=None))
+        grade()  # starts the proctor
+        with hold(judge.lane.cores, alone=True):
+            graded = pool.submit(grade)
+            time.sleep(4)
+        status, ns = graded.result()
+    assert (status, ns > 1e9) == ("compiled", True)
+
+
+def test_only_the_jobs_token_is_told_the_wait(tmp_path):
+    with running_judge(service_config(tmp_path)) as job:
+        agent = job.episode("e")
+        with hold(os.sched_getaffinity(0), alone=True):
+            path = f"/grades/{agent.grade('/submit', reference(suffix='// new'), wait=False)['id']}?wait=60"
+            time.sleep(2)
+        whole, own = job.get(path), agent.get(path)
+    phases, waited = whole.json()["phases_ns"], int(whole.headers[WAITED_HEADER])
+    assert 1e9 < waited < phases["total"] - phases["kernels"]
+    assert (own.json()["status"], WAITED_HEADER in own.headers) == ("ok", False)
