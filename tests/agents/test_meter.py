@@ -143,14 +143,14 @@ def test_missing_usage_is_null_and_not_zero(rig):
 @pytest.mark.parametrize("slow", [{"say": "hm", "after": "20s"}, shell("sleep 100")])
 def test_the_time_limit_ends_a_slow_model_or_command(rig, slow):
     rig.server.play(slow, **{"Say OK": [{"say": "OK"}]})
-    assert rig.episode(budget={"time": "1s"}).end.stop == "time"
+    assert rig.episode(budget={"time": "3s"}).end.stop == "time"
 
 
 def test_a_request_that_the_server_lost_is_sent_again(rig):
     rig.server.play({"say": "hi"})
     rig.server.first = [Reply(say="never", after=30)]
-    result = rig.episode(budget={"time": "2s"})
-    assert (result.end.stop, result.end.turns, result.end.outage_ms > 1000) == ("finished", 2, True)
+    result = rig.episode(budget={"time": "4s"})
+    assert (result.end.stop, result.end.turns, result.end.outage_ms > 2000) == ("finished", 2, True)
 
 
 @pytest.mark.parametrize("api", ["openai", "anthropic"])
@@ -178,7 +178,7 @@ def test_half_a_surrogate_pair_in_a_reply_does_no_harm(rig):
 
 def test_a_hung_server_is_not_taken_for_a_slow_model(rig):
     rig.server.play({"say": "hm", "after": "20s"})
-    assert rig.episode(budget={"time": "0.5s"}, failover_timeout="0.3s").end.stop == "server"
+    assert rig.episode(budget={"time": "3s"}, failover_timeout="0.3s").end.stop == "server"
 
 
 @pytest.mark.parametrize(

@@ -13,11 +13,11 @@ from tests.lab import Lab
 from tests.support import need
 
 
-def _cluster(accounting, port):
+def _cluster(accounting, port, memory_s=2):
     need("slurmctld", "slurmd", "sbatch", "munged", *(("slurmdbd", "mariadbd") if accounting else ()))
     folder = Path(tempfile.mkdtemp(prefix="slurm-", dir="/tmp"))  # short, since it holds unix sockets
     folder.chmod(0o755)
-    cluster = Cluster(folder, accounting, int(os.environ.get("SLURM_LOCAL_PORT", 16810)) + port)
+    cluster = Cluster(folder, accounting, int(os.environ.get("SLURM_LOCAL_PORT", 16810)) + port, memory_s)
     cluster.control("up")
     yield cluster
     cluster.control("down")
@@ -32,6 +32,12 @@ def with_sacct():
 @pytest.fixture(scope="session")
 def without_sacct():
     yield from _cluster(False, 10)
+
+
+@pytest.fixture(scope="session")
+def with_squeues_memory():
+    """No sacct, but squeue remembers an ended job for as long as it does by default."""
+    yield from _cluster(False, 20, 300)
 
 
 @pytest.fixture

@@ -65,15 +65,6 @@ def test_cancel_stops_later_waves_too_and_submit_goes_on(lab, cluster):
     finish(lab, cluster, ended)
 
 
-def test_scancel_by_hand_pauses_the_setup(lab, cluster):
-    halfway(lab, closing=False)
-    cluster.slurm("scancel", lab.jobs()[WAVE1].ticket.job_id)
-    cluster.drain()
-
-    assert list(lab.jobs()) == [WAVE1]
-    assert "cancelled outside hpcbench" in lab.json("status", "x")["setups"][0]["why"]
-
-
 def test_an_edit_to_the_checkout_does_not_reach_queued_jobs(lab, cluster, tmp_path):
     checkout = copy_package(tmp_path / "checkout")
     lab.experiment(models="scripted")

@@ -9,6 +9,7 @@ import pytest
 from hpcbench.core.grade import Grading, Source
 from hpcbench.core.paths import JobPaths
 from hpcbench.core.terms import SubmissionMode
+from hpcbench.judge.lanes import hold
 from tests.judge.support import IDENTITY, Client, reference, rows, running_judge, service_config, wrong
 from tests.processes import descendants
 from tests.support import wait_for
@@ -140,10 +141,11 @@ def test_another_judge_of_the_job_takes_over(tmp_path):
         )
         scorer.grade("/score", reference())
         ending = first.end("ended")
-        first.grade("/submit", ENDLESS, wait=False)
-        for agent in (repeater, vanisher):
-            agent.grade("/submit", SLOW, request_id="r", wait=False)
-        first.process.kill()
+        with hold(os.sched_getaffinity(0), alone=True):  # so that it dies before it has graded them
+            for agent in (repeater, vanisher):
+                agent.grade("/submit", SLOW, request_id="r", wait=False)
+            first.process.kill()
+            first.process.join()
 
         repeater, ended = (Client(second.base_url, agent.token) for agent in (repeater, ended))
         assert repeater.send_source("/submit", reference(), request_id="other").status_code == 409

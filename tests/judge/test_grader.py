@@ -135,6 +135,7 @@ def test_python_loads_where_a_folders_time_counts_whole_seconds(judge):
         check_edges(worker, prepared.edges, arena, 60)
 
 
+@pytest.mark.alone
 def test_a_time_below_the_bandwidth_floor_is_suspect(grade, tmp_path):
     size = ("200000", "16000000")
     first_only = {"reference_py": ('x.sum(dtype="float64")', "x[0]"), "reference_c": ("i < N", "i < 1")}

@@ -24,7 +24,10 @@ def test_both_built_in_loops_complete_episodes_with_a_real_model(lab, reply):
     layer = (
         f"ENGINE=llamacpp\nMODEL_ID={small_gguf()}\nCONTEXT_LENGTH=8192\nREADY_CHECK=reply\nENGINE_ARGS=-t 1 -tb 2\n"
     )
-    lab.write("layers/model-small.env", layer + "PAUSE_AFTER=0\nMAX_REPLY_TOKENS=48\nMAX_TURNS=2\nBUDGET_TIME=4m\n")
+    lab.write(
+        "layers/model-small.env",
+        layer + "TEMPERATURE=0\nPAUSE_AFTER=0\nMAX_REPLY_TOKENS=48\nMAX_TURNS=2\nBUDGET_TIME=4m\n",
+    )
     lab.experiment(models="small", harnesses="openai anthropic", reply=reply)
 
     lab.submit("KERNELS=times2")

@@ -167,11 +167,12 @@ def test_a_kill_from_outside_is_the_judges_fault_and_the_next_grade_is_unharmed(
     with ThreadPoolExecutor() as pool:
         graded = pool.submit(grade, mpi(WAITS), call_timeout=LONG_S, **TWO_NODES)
         rank = wait_for(lambda: waiting_rank(other_node))
+        ranks = ranks_alive()  # a dead node's orphans are no longer among the descendants
         (other_node if victim == "node" else rank).kill()
     if victim == "node":
         other_node.start()
     assert graded.result().status == "judge_fault", graded.result().detail
-    wait_for(lambda: not rank.is_running())
+    wait_for(lambda: not alive(ranks))
     assert ranks_alive() == []
     assert grade(mpi(), **TWO_NODES).status == "ok"
 
