@@ -8,7 +8,7 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from hpcbench.core.record import Record
-from hpcbench.core.terms import Baseline, Isolation, Kind, Language, Preset, RankNetwork, Status
+from hpcbench.core.terms import Baseline, CheckedSizes, Flaw, Isolation, Kind, Language, Preset, RankNetwork, Status
 from hpcbench.core.units import Count, Duration, Many, Name
 
 MAX_SOURCE_BYTES = 2**20
@@ -18,6 +18,7 @@ class Grading(Record):
     """The settings that a grade depends on."""
 
     preset: Preset = Preset.M
+    sizes: CheckedSizes = CheckedSizes.ALL
     threads: Count | None = None  # None: the judge sizes its lanes to the machine
     baseline: Baseline | None = None  # None: the kernel's own
     isolation: Isolation = Isolation.AUTO
@@ -72,6 +73,7 @@ class Grade(Record):
     source_sha256: str
     status: Status
     correct: bool
+    flaw: Flaw | None = None
     speedup: float | None = None
     ratio: float | None = None
     ci_low: float | None = None
@@ -83,6 +85,8 @@ class Grade(Record):
     baseline: str
     baseline_ns: int | None = None
     candidate_ns: int | None = None
+    baseline_host_ns: int | None = None  # on a GPU: how long the host takes to make a call
+    candidate_host_ns: int | None = None
     isolation: Isolation
     exclusive: bool
     ranks: int | None = None

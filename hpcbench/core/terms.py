@@ -24,6 +24,13 @@ class Preset(StrEnum):
     XL = "XL"
 
 
+class CheckedSizes(StrEnum):
+    """The setting `sizes`: where a suite's kernel is checked."""
+
+    ALL = "all"
+    OWN = "own"  # at the suite's own size alone
+
+
 class Device(StrEnum):
     CPU = "cpu"
     CPU_MULTINODE = "cpu-multinode"
@@ -174,6 +181,17 @@ class Status(StrEnum):
     COMPILED = "compiled"
     UNSUPPORTED = "unsupported"
     JUDGE_FAULT = "judge_fault"
+
+
+class Flaw(StrEnum):
+    """What the judge can show about a source that it did not credit, beyond its status."""
+
+    WRONG = "wrong"  # also at the kernel's own size, on its usual values
+    SIZE = "size"  # it is right at the kernel's own size, and not at another
+    VALUES = "values"  # it is right on the usual values, and not on others
+    PRECISION = "precision"  # it is near the right outputs, and outside the tolerance
+    PORTABILITY = "portability"  # it needs an instruction, a compiler or a package that is not here
+    SHORTCUT = "shortcut"  # it broke a rule, or stopped being right once it was timed
 
 
 class Cause(StrEnum):

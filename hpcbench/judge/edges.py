@@ -56,4 +56,5 @@ def naming_sizes(sizes: Sizes) -> Iterator[None]:
         yield
     except Refusal as refusal:
         at = ", ".join(f"{symbol}={size}" for symbol, size in sizes.items())
-        raise Refusal(refusal.status, f"At {at}: {refusal.detail}" if at else refusal.detail, refusal.output) from None
+        detail = f"At {at}: {refusal.detail}" if at else refusal.detail
+        raise Refusal(refusal.status, detail, refusal.output, refusal.flaw) from None

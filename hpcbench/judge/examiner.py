@@ -38,6 +38,8 @@ class Measured:
     detail: str = ""
     resolution: float = 0  # a log ratio that the clock cannot tell from 0
     credit: Credit | None = None  # None: the judge's own rule, on `timings`
+    baseline_host_ns: int | None = None  # on a GPU only
+    candidate_host_ns: int | None = None
 
 
 class Examiner(Protocol):

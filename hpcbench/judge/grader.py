@@ -130,9 +130,12 @@ class Grader:
             if measured.timings:  # last, since a grade that has times must be ok
                 fields |= asdict(measured.credit or credit(measured.timings, measured.resolution))
                 fields["suspect"] = measured.suspect
+                fields["baseline_host_ns"] = measured.baseline_host_ns
+                fields["candidate_host_ns"] = measured.candidate_host_ns
             timings, status, detail = measured.timings, Status.OK, measured.detail
         except Refusal as refusal:
             status, detail = refusal.status, str(refusal)
+            fields["flaw"] = refusal.flaw
         except (Fault, SandboxError, UserError, OSError, MemoryError) as error:
             status, detail = Status.JUDGE_FAULT, str(error) or type(error).__name__
         except Exception as error:
@@ -177,6 +180,8 @@ class Grader:
             return []
         if order.kind is Kind.SCORE:
             return [kernel.sizes(preset)]
+        if kernel.manifest.form or kernel.keeps_own_size(order.grading.sizes):
+            return [kernel.sizes(preset)] * HIDDEN_INPUTS
         return [*hidden_sizes(kernel, preset, self._seeds.rng("sizes", kernel.id))]
 
     def _examiner(self, kernel: Kernel, device: Device) -> Examiner:

@@ -3,19 +3,20 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
-from hpcbench.core.terms import Kind, Status
+from hpcbench.core.terms import Flaw, Kind, Status
 from hpcbench.sandbox.process import LimitError
 
 
 class Refusal(Exception):
     """The source is at fault. `output` is what it printed, which is shown only if its inputs were not hidden."""
 
-    def __init__(self, status: Status, detail: str, output: str = "") -> None:
+    def __init__(self, status: Status, detail: str, output: str = "", flaw: Flaw | None = None) -> None:
         super().__init__(f"{detail}\n{output}".strip())
         self.status, self.detail, self.output = status, detail, output
+        self.flaw = flaw or (Flaw.SHORTCUT if status is Status.VIOLATION else None)
 
-    def __reduce__(self) -> tuple[type["Refusal"], tuple[Status, str, str]]:
-        return Refusal, (self.status, self.detail, self.output)
+    def __reduce__(self) -> tuple[type["Refusal"], tuple[Status, str, str, Flaw | None]]:
+        return Refusal, (self.status, self.detail, self.output, self.flaw)
 
 
 class Fault(Exception):
@@ -34,7 +35,16 @@ def hiding_inputs(kind: Kind) -> Iterator[None]:
     except Refusal as refusal:
         if kind is Kind.SCORE:
             raise
-        raise Refusal(refusal.status, f"On a hidden input: {refusal.detail}") from None
+        raise Refusal(refusal.status, f"On a hidden input: {refusal.detail}", flaw=refusal.flaw) from None
+
+
+@contextmanager
+def flawed_by(flaw: Flaw, where: str = "") -> Iterator[None]:
+    """Give this flaw to a Refusal that has none yet. `where` goes before its detail."""
+    try:
+        yield
+    except Refusal as refusal:
+        raise Refusal(refusal.status, where + refusal.detail, refusal.output, refusal.flaw or flaw) from None
 
 
 @contextmanager

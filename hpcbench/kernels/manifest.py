@@ -13,7 +13,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from hpcbench.core.errors import UserError, quoted, unknown
 from hpcbench.core.files import shown
 from hpcbench.core.record import Record
-from hpcbench.core.terms import Baseline, Device, Language, Preset, SuiteProtocol, Track
+from hpcbench.core.terms import Baseline, CheckedSizes, Device, Language, Preset, SuiteProtocol, Track
 from hpcbench.core.units import Count, Many, Name
 from hpcbench.kernels.dtypes import Dtype, bits
 from hpcbench.kernels.expression import extent
@@ -43,6 +43,7 @@ class Intent(StrEnum):
     IN = "in"
     OUT = "out"
     INOUT = "inout"
+    SCRATCH = "scratch"  # an input that may be changed, and is not checked afterwards
 
 
 class Arg(Record):
@@ -138,7 +139,7 @@ class Kernel:
 
     @property
     def outputs(self) -> tuple[str, ...]:
-        return tuple(name for name, arg in self.manifest.args.items() if arg.intent is not Intent.IN)
+        return tuple(name for name, arg in self.manifest.args.items() if arg.intent in (Intent.OUT, Intent.INOUT))
 
     @property
     def is_split(self) -> bool:
@@ -185,6 +186,10 @@ class Kernel:
         if self.is_native and preset not in self.manifest.sizes:
             raise unknown("preset", preset, self.manifest.sizes, f"{shown(self.folder / 'manifest.yaml')}: sizes")
         return {symbol: self.manifest.sizes[preset][symbol] for symbol in self.size_symbols}
+
+    def keeps_own_size(self, checked: CheckedSizes) -> bool:
+        """Whether every call is at the preset's own size. The setting applies to a suite's kernels only."""
+        return checked is CheckedSizes.OWN and self.manifest.origin is not None
 
     def baseline(self, asked: Baseline | None, device: Device = Device.CPU) -> Baseline:
         """The baseline under a setup's `baseline` setting. One that the kernel lacks is an error, never swapped."""
