@@ -2,6 +2,7 @@
 
 from hpcbench.core.files import read_text
 from hpcbench.core.grade import Source
+from hpcbench.core.templates import fill
 from hpcbench.core.terms import Language
 from hpcbench.core.wire import Description
 from hpcbench.kernels.manifest import Form, Kernel
@@ -26,6 +27,11 @@ def adapted(kernel: Kernel, source: Source) -> Source:
         libraries=(*source.libraries, *kernel.manifest.packages),
         torch_computes=form.torch_computes,
     )
+
+
+def returning(text: str) -> str:
+    """Return a text that ends in an adapter, changed to leave its results in `_hpcbench_results` and copy nothing."""
+    return text + fill(__file__, "returning.py")
 
 
 def form_start(kernel: Kernel, language: Language) -> str:
