@@ -1,6 +1,7 @@
 """What a worker needs for torch's `load_inline` to build a CUDA extension, as most of KernelBench's answers do."""
 
 import re
+import shutil
 from pathlib import Path
 
 from hpcbench.core.files import publish
@@ -14,6 +15,7 @@ from hpcbench.judge.verdict import Fault
 MODULE = "cpp_extension"
 FAILED = re.compile("ninja: build stopped|Error building extension")
 PACKAGES = ("setuptools",)
+BUILT = ".extensions"  # in a worker's folder
 BUILD_S = 240  # besides the limit for loading: torch's headers alone take nvcc about a minute
 
 
@@ -40,3 +42,8 @@ def extension_tools(card: Card, tools: Path) -> tuple[list[Path], dict[str, str]
         "TORCH_CUDA_ARCH_LIST": f"{number[:-1]}.{number[-1]}",
     }
     return [ninja, *installation(nvcc), *filter(Path.exists, (root / "nvvm", root / "targets"))], variables
+
+
+def place_build(prebuilt: Path, worker_folder: Path) -> None:
+    """Copies a source's finished extensions into a new worker's folder, where loading the source will find them."""
+    shutil.copytree(prebuilt, worker_folder / BUILT, dirs_exist_ok=True)
