@@ -11,6 +11,7 @@ import pandas as pd
 from hpcbench.analysis.contents import RunFacts
 from hpcbench.analysis.terms import Policy
 from hpcbench.core.errors import UserError, unknown
+from hpcbench.core.protocols import OWN_SIZE, may_pool
 from hpcbench.core.terms import Engine, Language, Outcome, SuiteProtocol
 from hpcbench.store.plan import CostCard, Pair
 
@@ -70,8 +71,14 @@ class Answers:
         return int((~self.rows["timed"]).sum())
 
     @cached_property
-    def weaker(self) -> list[SuiteProtocol]:
-        return [protocol for protocol in WEAKER if self.rows["protocol"].isin([protocol]).any()]
+    def weaker(self) -> list[tuple[str, str]]:
+        """Each protocol here that is weaker than the judge's own, with the reason."""
+        found = []
+        for protocol in sorted(map(str, self.rows["protocol"].dropna().unique())):
+            found += [(protocol, reason) for stem, reason in WEAKER.items() if protocol.partition("-")[0] == stem]
+            if protocol.endswith(OWN_SIZE):
+                found.append((protocol, "these kernels were checked at their suite's own size alone"))
+        return found
 
     @cached_property
     def setups(self) -> list[str]:
@@ -96,7 +103,7 @@ class Answers:
         sentences = []
         if names := ", ".join(dict.fromkeys(scripted)):
             sentences.append(f"Scripted replies, not a language model: {names}.")
-        sentences += [f"Protocol {each}, weaker than the judge's own: {WEAKER[each]}." for each in self.weaker]
+        sentences += [f"Protocol {name}, weaker than the judge's own: {reason}." for name, reason in self.weaker]
         if self.untimed:
             sentences.append(f"Not timed: {self.untimed} slot(s) are only solved or not, and count in no speedup.")
         if provisional:
@@ -123,7 +130,9 @@ class Answers:
             if run not in (runs := set(rows["run"].dropna())):
                 raise unknown("run", run, runs, name)
             rows = rows[rows["run"] == run]
-        require_one(rows, "run", "revision", "protocol")
+        require_one(rows, "run", "revision")
+        if not may_pool(*protocols_of(rows)):
+            require_one(rows, "protocol")
         return rows
 
     def priced(self, name: str) -> Self:
@@ -163,6 +172,12 @@ def fates(rows: pd.DataFrame) -> "pd.Series[str]":
     without_grade = "no_source:" + rows["stop"].astype("string")
     why = rows["cause"].astype("string").fillna(rows["status"].astype("string")).fillna(without_grade)
     return why.where(rows["outcome"] == Outcome.FAILED).fillna(rows["outcome"]).astype(str)
+
+
+def protocols_of(rows: pd.DataFrame) -> tuple[set[str], set[str]]:
+    """Return the protocols of the kernels that come from no suite, and those of the others."""
+    protocols, from_suite = rows["protocol"], rows["suite"].notna()
+    return set(protocols[~from_suite].dropna()), set(protocols[from_suite].dropna())
 
 
 def require_one(rows: pd.DataFrame, *columns: str) -> None:

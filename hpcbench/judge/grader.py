@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grade, Grading, Phases, Timing
+from hpcbench.core.protocols import protocol_name
 from hpcbench.core.terms import Device, Kind, Status
 from hpcbench.judge.bench import Bench, Clock
 from hpcbench.judge.build import Builder, check_requests
@@ -43,7 +44,17 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-PROTOCOL_SUFFIXES = {Device.CPU: "", Device.GPU: "-gpu", Device.CPU_MULTINODE: "-mpi", Device.GPU_MULTINODE: "-dist"}
+
+def protocol_of(order: Order) -> str:
+    """Return the name of the way in which this order is checked and timed."""
+    kernel, origin = order.kernel, order.kernel.manifest.origin
+    stem = f"mw{1 if order.kind is Kind.SCORE else HIDDEN_INPUTS}x{ROUNDS}"
+    if origin and origin.protocol:
+        stem = origin.protocol.value
+    if not kernel.is_native:
+        return stem
+    own_size = kernel.keeps_own_size(order.grading.sizes)
+    return protocol_name(stem, order.device, from_suite=origin is not None, own_size=own_size)
 
 
 @dataclass(frozen=True)
@@ -150,9 +161,7 @@ class Grader:
         return Place(job=job, job_id=self.station.job_id, node=self.node, platform=platform, cores=lane.cores)
 
     def verdict(self, order: Order, lane: Lane, status: Status, detail: str, **fields: Any) -> Grade:
-        protocol = f"mw{1 if order.kind is Kind.SCORE else HIDDEN_INPUTS}x{ROUNDS}{PROTOCOL_SUFFIXES[order.device]}"
-        kernel, origin = order.kernel, order.kernel.manifest.origin
-        protocol = origin.protocol.value if origin and origin.protocol else protocol
+        kernel, protocol = order.kernel, protocol_of(order)
         asked = order.grading.baseline
         baseline = kernel.baseline(asked, order.device) if kernel.is_native else interface_of(kernel).BASELINE
         isolation, fields = self.toolkit.sandbox.choose(order.grading.isolation), {"protocol": protocol} | fields

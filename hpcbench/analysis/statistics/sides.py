@@ -7,9 +7,10 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from hpcbench.analysis.answers import AXES, MEASURED, Answers, listed, value
+from hpcbench.analysis.answers import AXES, MEASURED, Answers, listed, protocols_of, value
 from hpcbench.analysis.terms import Leg, Policy
 from hpcbench.core.errors import UserError
+from hpcbench.core.protocols import may_pool
 from hpcbench.core.units import format_duration, is_duration
 
 MODEL_LIMITS = ("budget_tokens", "max_turns")  # a compiler has none
@@ -40,6 +41,7 @@ class Side:
     axes: Mapping[str, str | None]
     conditions: Mapping[str, str]
     measured: Mapping[str, Mapping[str, set[str]]]  # by column and kernel: the values that solved slots have
+    protocols: tuple[set[str], set[str]]  # of solved slots: see protocols_of
 
     @classmethod
     def of(cls, answers: Answers, setup: str) -> Self:
@@ -74,6 +76,7 @@ class Side:
             axes={axis: None if pd.isna(first[axis]) else str(first[axis]) for axis in AXES},
             conditions=facts.conditions[first["setup"].partition("@")[0]] if facts else {},
             measured=measured,
+            protocols=protocols_of(rows[solved]),
         )
 
 
@@ -125,13 +128,14 @@ def _between_settings(treatment: Side, control: Side) -> Iterator[tuple[str, str
 
 def _between_grades(treatment: Side, control: Side) -> Iterator[tuple[str, str]]:
     """Kernel by kernel, since each may have its own baseline. Protocols are never pooled, even over kernels."""
+    pooled = may_pool(*map(set.union, treatment.protocols, control.protocols))
     for name, first in treatment.measured.items():
         second = control.measured[name]
         kernels = sorted(kernel for kernel in first.keys() & second.keys() if len(first[kernel] | second[kernel]) > 1)
         ours, theirs = (set().union(*each.values()) for each in (first, second))
         if kernels:
             ours, theirs = first[kernels[0]], second[kernels[0]]
-        if kernels or (name == "protocol" and len(ours | theirs) > 1):
+        if kernels or (name == "protocol" and not pooled):
             where = f" on {listed(kernels)}" if 0 < len(kernels) < len(first.keys() & second.keys()) else ""
             yield name, f"{' and '.join(sorted(ours))} against {' and '.join(sorted(theirs))}{where}"
 

@@ -39,7 +39,7 @@ def test_an_honest_source_is_credited(judge, language):
     if language is Language.CUDA and judge.lane.card.vendor != NVIDIA:
         assert grade.status == "compiled"
         return
-    assert (grade.status, grade.protocol, grade.baseline, grade.suspect) == ("ok", "mw4x5-gpu", "torch", False)
+    assert (grade.status, grade.protocol, grade.baseline, grade.suspect) == ("ok", "mw4x5-gpu2", "torch", False)
     assert grade.isolation != "none"
 
 

@@ -89,7 +89,7 @@ def test_host_code_that_needs_a_gpu_is_not_blamed(judge, line):
 def test_every_call_of_every_batch_is_checked(judge, line, status):
     on_host = replace(judge, lane=replace(judge.lane, card=NO_CARD))
     grade = score(on_host, Source(language=Language.PYTHON, source=TORCH.format(line)))
-    assert (grade.status, grade.protocol) == (status, "mw1x5-gpu"), grade.detail
+    assert (grade.status, grade.protocol) == (status, "mw1x5-gpu2"), grade.detail
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz"])

@@ -142,7 +142,7 @@ def test_each_difference_from_the_suite_is_noted(added):
 @pytest.mark.parametrize("task", BODIES)
 def test_an_answer_in_c_gets_a_final_grade_under_its_protocol(judge, kernels, task):
     grade = judge.grade(kernels[task], Source(language="c", source=in_c(kernels[task])), Kind.FINAL)
-    assert (grade.status, grade.protocol) == ("ok", "fixed" if task == "counting" else "mw4x5"), grade.detail
+    assert (grade.status, grade.protocol) == ("ok", "fixed-cpu2" if task == "counting" else "mw4x5-cpu2"), grade.detail
 
 
 def test_the_suite_s_formula_is_no_answer(judge, kernels):
@@ -203,5 +203,6 @@ def test_an_experiment_over_both_formats_gives_a_paired_table(lab):
     lab.experiment(models=["scripted"], variants={"default": {}, "hot": {"temperature": 1}}, pairs=pairs)
     lab.submit()
     lab.assert_complete(4)
-    assert set(lab.answers().groupby(["suite", "protocol"]).groups) == {("npbench", "mw4x5"), ("hpcagent", "mw4x5")}
+    measured = set(lab.answers().groupby(["suite", "protocol"]).groups)
+    assert measured == {("npbench", "mw4x5-cpu2"), ("hpcagent", "mw4x5-cpu2")}
     assert {row["n"] for row in lab.json("paired", "x") if row["leg"] == "speed"} == {2}

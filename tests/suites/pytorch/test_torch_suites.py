@@ -164,6 +164,6 @@ def test_an_experiment_over_both_suites_ends_in_a_paired_table(lab):
         **{(variant, name): "solved" for variant in variants for name in (LAYERS, HALVES)},
         ("short", LAYERS): "failed",
     }
-    assert set(answers.suite) == {"kb", "tb"} and set(answers.protocol.dropna()) == {"mw4x5"}
+    assert set(answers.suite) == {"kb", "tb"} and set(answers.protocol.dropna()) == {"mw4x5-cpu2"}
     (solved,) = (row for row in lab.json("paired", "x") if row["leg"] == "solved")
     assert (solved["n"], solved["difference"]) == (2, 0.5)
