@@ -7,14 +7,14 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hpcbench.analysis.api import load, paired
+    from hpcbench.analysis.api import claims, load, paired
     from hpcbench.api import episode, find_kernels, grade, plan
     from hpcbench.core.errors import UserError
 
 __version__ = "1.0.0"  # here, since a run's frozen copy and a bare source tree have no metadata
-__all__ = ["UserError", "episode", "find_kernels", "grade", "load", "paired", "plan"]
+__all__ = ["UserError", "claims", "episode", "find_kernels", "grade", "load", "paired", "plan"]
 
-_HOMES = {"UserError": "core.errors", "load": "analysis.api", "paired": "analysis.api"}
+_HOMES = {"UserError": "core.errors", "claims": "analysis.api", "load": "analysis.api", "paired": "analysis.api"}
 
 
 def __getattr__(name: str) -> Any:

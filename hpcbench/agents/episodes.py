@@ -14,6 +14,7 @@ import httpx
 
 from hpcbench.agents.budget import Budget, Stopped
 from hpcbench.agents.failover import Failover
+from hpcbench.agents.imported import submitter
 from hpcbench.agents.judge_client import JudgeClient, Refused
 from hpcbench.agents.optimizers import optimizer_of
 from hpcbench.agents.packets import Packet
@@ -57,6 +58,7 @@ class Surroundings:
     transcript: Callable[[str], Path]
     model: ModelSide | None = None
     folders: Mapping[str, Path] = field(default_factory=dict)  # by kernel, for a compiler
+    imported: Mapping[tuple[str, int], Path] = field(default_factory=dict)  # an import's files, by kernel and slot
 
 
 def run_episode(world: Surroundings, slot: Slot, label: str = "", preference: int = 0) -> Stopped:
@@ -69,13 +71,14 @@ def run_episode(world: Surroundings, slot: Slot, label: str = "", preference: in
         judge.open()
         transcript = Transcript(world.transcript(episode.episode_id))
         report: dict[str, Any] = {}
-        folder = None if setup.model else world.folders.get(slot.kernel)
+        is_compiler = not setup.model and setup.imported is None
+        folder = world.folders.get(slot.kernel) if is_compiler else None
         if folder and setup.language is not Language.PYTHON and not (folder / "reference.c").exists():
             stopped = Stopped(Stop.UNSUPPORTED, "the kernel has no reference.c")
         else:
             task = Task(judge.describe(setup.language), setup.conditions, judge, budget, transcript, folder)
             with _equipped(world, task, preference, report) as task:
-                stopped = _attempts(setup, task, report)
+                stopped = _attempts(world, slot, task, report)
         transcript.add(Entry(role="end", stop=stopped.stop, detail=stopped.detail))
         waits = {"queued_ms": round(1000 * budget.queued), "outage_ms": round(1000 * budget.outage)}
         judge.end(EpisodeEnd(stop=stopped.stop, detail=stopped.detail, **dict(budget.usage), **waits, **report))
@@ -116,13 +119,19 @@ def _equipped(world: Surroundings, task: Task, preference: int, report: dict[str
                 report["workspace"] = source
 
 
-def _attempts(setup: Setup, task: Task, report: dict[str, Any]) -> Stopped:
+def _optimizer(world: Surroundings, slot: Slot) -> Callable[[Task], None]:
+    if world.setup.imported is None:
+        return optimizer_of(world.setup)
+    return submitter(world.imported.get((slot.kernel, slot.slot)))
+
+
+def _attempts(world: Surroundings, slot: Slot, task: Task, report: dict[str, Any]) -> Stopped:
     """Relaunches an optimizer that crashes. Its file and its budget carry over."""
-    budget = task.budget
+    setup, budget = world.setup, task.budget
     for attempt in range(1, setup.conditions.max_attempts + 1):
         report["attempts"] = attempt
         try:
-            optimizer_of(setup)(task)
+            _optimizer(world, slot)(task)
         except Stopped as stopped:
             return budget.end(stopped)
         except Exception as error:

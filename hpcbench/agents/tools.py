@@ -110,7 +110,11 @@ def verdict(grade: Grade) -> Answer:
     if grade.candidate_ns is None or grade.baseline_ns is None:
         return Answer(text=f"ok: {grade.detail}" if grade.kind is Kind.SCORE else "Accepted.", grade=grade)
     times = f"{grade.candidate_ns / 1e6:.3f} ms against the baseline's {grade.baseline_ns / 1e6:.3f} ms"
-    return Answer(text=f"ok: speedup {grade.speedup:.2f} ({times}).\n{grade.detail}".strip(), grade=grade)
+    text = f"ok: speedup {grade.speedup:.2f} ({times})."
+    if grade.candidate_host_ns is not None and grade.baseline_host_ns is not None:
+        yours, theirs = grade.candidate_host_ns / 1e6, grade.baseline_host_ns / 1e6
+        text += f" The host takes {yours:.3f} ms to make a call, against the baseline's {theirs:.3f} ms."
+    return Answer(text=f"{text}\n{grade.detail}".strip(), grade=grade)
 
 
 def schemas(tools: Tools) -> list[dict[str, Any]]:

@@ -47,7 +47,7 @@ class Answers:
             **{number: rows[number].astype(float) for number in ("speedup", "tokens")},
             **{
                 column: None
-                for column in (*PLANNED, *MEASURED, "cause", "stop", "status", "timed")
+                for column in (*PLANNED, *MEASURED, "cause", "stop", "status", "timed", "via")
                 if column not in rows
             },
             solved=rows["outcome"].isin([Outcome.SOLVED]),

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 import pandas as pd
 
+from hpcbench.analysis.claims import slot_claims
 from hpcbench.analysis.export import to_frame
 from hpcbench.analysis.selection import Place, Selection, opened
 from hpcbench.analysis.statistics.paired import compare
@@ -23,6 +24,21 @@ def load(
         raise unknown("table", table, TABLES)
     with opened(Selection(run, study, workspace=workspace)) as results:
         return to_frame(results.tables.read(table))
+
+
+def claims(
+    run: Place | None = None,
+    *,
+    study: str | None = None,
+    pass_: str | None = None,
+    where: str | None = None,
+    workspace: Place | None = None,
+) -> pd.DataFrame:
+    """The `slots` of `hpcbench claims --json`: each imported answer's claim, its grade, and why they disagree."""
+    with opened(Selection(run, study, workspace=workspace, pass_=pass_, where=where)) as results:
+        rows = pd.DataFrame([each.model_dump(mode="json") for each in slot_claims(results.answers)])
+    types = dict.fromkeys(("claimed_correct", "correct", "agrees"), "boolean")
+    return rows.astype(types | dict.fromkeys(("claimed_speedup", "speedup", "ci_low", "ci_high"), "float"))
 
 
 def paired(

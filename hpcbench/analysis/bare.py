@@ -13,12 +13,12 @@ from hpcbench.analysis.cells import Cells, read_cells
 from hpcbench.core.errors import UserError, unknown
 from hpcbench.core.files import shown
 from hpcbench.core.record import Record
+from hpcbench.core.spreadsheets import BLANKS
 from hpcbench.core.terms import CLOSING_PASS, LIVE_PASS, NO_PACKET, Kind, Outcome, Status
 from hpcbench.core.units import Line
 
 SLOT = ["run", "setup", "revision", "kernel", "slot"]
 FINAL_KINDS = (Kind.SUBMIT, Kind.PROMOTED, Kind.HARVESTED, Kind.FINAL)
-BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "<na>")
 
 
 def _refuse_thousands(value: Any) -> Any:

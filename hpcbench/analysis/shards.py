@@ -26,6 +26,7 @@ from hpcbench.store.snapshot import damaged, snapshot, version
 Tables = dict[str, pa.Table]
 
 SHARD_TABLES = ("grades", "episodes", "episode_ends")  # in a cache file, whose grades are also read alone
+LATER_GRADE_COLUMNS = ("flaw", "baseline_host_ns", "candidate_host_ns")  # a shard that lacks any other is damaged
 STREAMED_ROWS = 30_000  # in one batch
 
 
@@ -137,10 +138,10 @@ def _select(connection: adbc.AdbcConnection, query: str, most_rows: int) -> pa.T
 
 
 def _conformed(rows: pa.Table, schema: pa.Schema) -> pa.Table:
-    """A shard that was written before a column of episode_ends was added has NULL there."""
+    """A shard that was written before a column was added has NULL there."""
     found = dict(zip(rows.schema.names, rows.columns, strict=True))
-    if "stop" in found:
-        found = dict.fromkeys(schema.names, pa.nulls(len(rows))) | found
+    optional = schema.names if "stop" in found else LATER_GRADE_COLUMNS
+    found = dict.fromkeys(optional, pa.nulls(len(rows))) | found
     conformed = pa.Table.from_arrays([found[name] for name in schema.names], schema=schema)
     conformed.validate(full=True)
     return conformed

@@ -75,6 +75,11 @@ class Reading:
             "setups": [each.identity.model_dump() | {"engine": each.conditions.engine} for each in setups],
             "kernels": [kernel.model_dump(exclude={"sha256", "eval_only"}) for kernel in self.plan.kernels],
             "jobs": list({job.spec.job: _job_row(job) for job in self.jobs}.values()),  # a folder may be there twice
+            "imported": [
+                {"setup": each.setup, "revision": each.revision} | answer.model_dump(exclude={"source_sha256"})
+                for each in setups
+                for answer in each.imported or ()
+            ],
             "slots": slots,
         }
         connection = connect(tables)
@@ -154,6 +159,7 @@ def _slots(plan: Plan, jobs: Sequence[Job], pass_: str) -> Iterator[Row]:
             "outcome": outcome,
             "episode_id": fill.episode_id if fill else None,
             "grade": fill.grade if fill else None,
+            "live_grade": each.fill.grade if each.fill else None,
             "pass": timed_in if fill and fill.grade else None,
             "provisional": each.timed and outcome is Outcome.SOLVED and timed_in != pass_,
             "cause": each.debt.cause if each.debt else None,
@@ -162,7 +168,7 @@ def _slots(plan: Plan, jobs: Sequence[Job], pass_: str) -> Iterator[Row]:
 
 
 def _ids(slots: Sequence[Row]) -> pa.Array:
-    return pa.array([slot["grade"] for slot in slots], pa.string())
+    return pa.array([slot[column] for slot in slots for column in ("grade", "live_grade")], pa.string())
 
 
 def _lost_waves(jobs: Sequence[Job]) -> Iterator[str]:

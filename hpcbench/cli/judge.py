@@ -20,6 +20,7 @@ from hpcbench.cli.judge_options import (
     PresetOption,
     RankNodesOption,
     RanksOption,
+    SizesOption,
     ThreadsOption,
     TimeoutOption,
     read_grading,
@@ -47,6 +48,7 @@ def grade(
     language: LanguageOption = None,
     device: DeviceOption = None,
     preset: PresetOption = None,
+    sizes: SizesOption = None,
     kind: Annotated[Literal["score", "final"], typer.Option(help="score is the cheaper preview.")] = "final",
     timeout: TimeoutOption = None,
     threads: ThreadsOption = None,
@@ -64,6 +66,7 @@ def grade(
     source = read_source(file, language or chosen.language, flag, library)
     grading = read_grading(
         preset=preset,
+        sizes=sizes,
         call_timeout=timeout,
         threads=threads,
         baseline=baseline,
@@ -109,6 +112,7 @@ def judge(
     kernels: KernelsOption,
     device: DeviceOption = None,
     preset: PresetOption = None,
+    sizes: SizesOption = None,
     port: Annotated[int, typer.Option(metavar="N", help="0 is any free port.")] = 0,
     submission_mode: Annotated[SubmissionMode, typer.Option(help="For episodes' tokens.")] = SubmissionMode.MULTI,
     shard: Annotated[Path | None, typer.Option(metavar="FILE", help="Keep the grades in this new file.")] = None,
@@ -124,12 +128,16 @@ def judge(
     chosen = tuple(select_kernels(kernels, workspace))
     grading = read_grading(
         preset=preset,
+        sizes=sizes,
         call_timeout=timeout,
         threads=threads,
         baseline=baseline,
         isolation=isolation,
         libraries=split(library) or None,
     )
+    from hpcbench.kernels.manifest import check_own_size
+
+    check_own_size(chosen, grading.sizes, "sizes")
     if not (token := os.environ.get(TOKEN_VARIABLE)):
         raise UserError(f"the judge needs a token. Choose one: export {TOKEN_VARIABLE}=$(openssl rand -hex 16)")
     if shard and shard.exists():
@@ -193,6 +201,8 @@ def _report(result: "Grade", as_json: bool) -> None:
         print_json(result.model_dump(mode="json"))
     else:
         print(f"{result.kernel} in {result.language}: {result.status}")
+        if result.flaw:
+            print(f"  flaw       {result.flaw}: {result.flaw.meaning}")
         if result.baseline_ns and result.candidate_ns:
             print(f"  speedup    {result.speedup:.3f}{'  (suspect: faster than memory allows)' * bool(result.suspect)}")
             if result.p_value is not None:
@@ -201,6 +211,9 @@ def _report(result: "Grade", as_json: bool) -> None:
                 print(f"  ratio      {result.ratio:.3f}  ({interval}, p = {result.p_value:.2g}, {sure})")
             print(f"  candidate  {result.candidate_ns / 1e6:.3f} ms")
             print(f"  baseline   {result.baseline_ns / 1e6:.3f} ms  ({result.baseline})")
+            if result.candidate_host_ns is not None and result.baseline_host_ns is not None:
+                candidate, baseline = result.candidate_host_ns / 1e6, result.baseline_host_ns / 1e6
+                print(f"  host       {candidate:.3f} ms to make a call, against the baseline's {baseline:.3f} ms")
             if result.roofline is not None:
                 print(f"  roofline   {result.roofline:.1%}")
             print(

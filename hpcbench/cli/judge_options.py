@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from hpcbench.core.errors import UserError
-from hpcbench.core.terms import Baseline, Device, Isolation, Language, Preset
+from hpcbench.core.terms import Baseline, CheckedSizes, Device, Isolation, Language, Preset
 from hpcbench.core.text import split
 
 if TYPE_CHECKING:
@@ -24,6 +24,9 @@ LanguageOption = Annotated[
 ]
 DeviceOption = Annotated[Device | None, typer.Option(help="Default: the language's own. Python on gpu is torch.")]
 PresetOption = Annotated[Preset | None, typer.Option(case_sensitive=False, help="Default: M.")]
+SizesOption = Annotated[
+    CheckedSizes | None, typer.Option(help="own checks a suite's kernel at the suite's size alone. Default: all.")
+]
 ThreadsOption = Annotated[int | None, typer.Option(metavar="N", help="Default: the cores of a NUMA domain, up to 8.")]
 RanksOption = Annotated[int | None, typer.Option(metavar="N", help="For a multi-node kernel. Default: 2.")]
 RankNodesOption = Annotated[int | None, typer.Option(metavar="N", help="Nodes of this Slurm allocation. Default: 1.")]

@@ -1,6 +1,7 @@
 """Commands that plan and start jobs."""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -69,6 +70,7 @@ def submit(
     from hpcbench.launch.waves import control
 
     proposal = knobs.proposal()
+    _show_notes(proposal.notes)
     submitted = control.submit(knobs.workspace, proposal, redo=knobs.items("redo"), new=knobs.switch("new"))
     waits = knobs.switch("wait") or submitted.plan.operations.executor == "local"
     _show_submitted(submitted, waits=waits, as_json=as_json)
@@ -160,10 +162,14 @@ def _show_plan(knobs: "Knobs", *, scripts: bool, as_json: bool, prompts: bool = 
         print_plan(shown, every_script=scripts)
 
 
+def _show_notes(notes: Sequence[str]) -> None:
+    for note in notes:
+        print(f"Note: {note}", file=sys.stderr)
+
+
 def _show_submitted(submitted: "Submitted", *, waits: bool, as_json: bool) -> None:
     run, planned, step = submitted.run, submitted.plan, submitted.step
-    for note in submitted.notes:
-        print(f"Note: {note}", file=sys.stderr)
+    _show_notes(submitted.notes)
     jobs = [{"job": job.spec.job, "job_id": job.ticket and job.ticket.job_id} for job in step.launched]
     if as_json:
         if not waits:

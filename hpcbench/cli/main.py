@@ -21,6 +21,7 @@ COMMANDS = (
     ("hpcbench.cli.runs", "app", None),
     ("hpcbench.cli.site", "app", None),
     ("hpcbench.cli.analysis", "app", None),
+    ("hpcbench.cli.claims", "app", None),
     ("hpcbench.cli.publishing", "app", None),
     ("hpcbench.cli.judge", "app", None),
     ("hpcbench.cli.scaling", "app", None),

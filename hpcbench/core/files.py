@@ -125,13 +125,13 @@ def digest(path: Path) -> str:
     if path.is_file():
         return sha256_of(path)
     total = hashlib.sha256()
-    for file in _files_below(path, ()) if path.is_dir() else ():
+    for file in files_below(path) if path.is_dir() else ():
         total.update(f"{file.relative_to(path)}\0{digest(file)}\n".encode())
     return total.hexdigest()
 
 
-def _files_below(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
-    """Links are followed, as they are when the folder is copied."""
+def files_below(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Yield the files that are not hidden. Links are followed, as they are when the folder is copied."""
     real = folder.resolve()
     if any(each.is_relative_to(real) for each in above):
         raise UserError(f"{shown(folder)} links to a folder that holds it. Remove the link.")
@@ -139,6 +139,6 @@ def _files_below(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
         if entry.name == "__pycache__" or entry.name.startswith("."):
             continue
         if entry.is_dir():
-            yield from _files_below(entry, (*above, real))
+            yield from files_below(entry, (*above, real))
         elif entry.is_file():
             yield entry

@@ -8,7 +8,7 @@ from hpcbench.core.terms import Device, Language
 
 
 class Identity(Record):
-    """The columns that tell setups apart. `model` and `harness` are None in a compiler setup."""
+    """The columns that tell setups apart. `model` and `harness` are None for a compiler or an import."""
 
     setup: str
     revision: int = 1
@@ -16,7 +16,7 @@ class Identity(Record):
     language: Language
     packet: str
     harness: str | None
-    optimizer: str  # the compiler, or `<harness>:<model>`
+    optimizer: str  # the compiler, the import, or `<harness>:<model>`
     device: Device
     variant: str
 
@@ -24,6 +24,18 @@ class Identity(Record):
 class Slot(Record):
     kernel: str
     slot: int
+
+
+class Claims(Record):
+    """What an import's index says of an answer. None of it is measured here."""
+
+    tokens: int | None = None
+    claimed_correct: bool | None = None
+    claimed_speedup: float | None = None
+
+
+class ImportedAnswer(Claims, Slot):
+    source_sha256: str  # also names the run's frozen copy
 
 
 class Setup(Identity):
@@ -34,6 +46,11 @@ class Setup(Identity):
     conditions: Conditions
     operations: Operations
     inputs: dict[str, str] = {}  # SHA-256 of the prompts, packets and replies that are frozen for it
+    imported: tuple[ImportedAnswer, ...] | None = None  # None: it is no import
+
+    @property
+    def imported_by_slot(self) -> dict[tuple[str, int], ImportedAnswer]:
+        return {(each.kernel, each.slot): each for each in self.imported or ()}
 
     @property
     def identity(self) -> Identity:

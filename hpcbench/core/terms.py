@@ -193,6 +193,17 @@ class Flaw(StrEnum):
     PORTABILITY = "portability"  # it needs an instruction, a compiler or a package that is not here
     SHORTCUT = "shortcut"  # it broke a rule, or stopped being right once it was timed
 
+    @property
+    def meaning(self) -> str:
+        return {
+            Flaw.WRONG: "wrong at the kernel's own size and values",
+            Flaw.SIZE: "right only at the suite's size",
+            Flaw.VALUES: "right only for the usual values",
+            Flaw.PRECISION: "not precise enough",
+            Flaw.PORTABILITY: "not portable to this machine",
+            Flaw.SHORTCUT: "takes a shortcut",
+        }[self]
+
 
 class Cause(StrEnum):
     """Why a slot is still owed after a wave. None of these is the optimizer's doing."""

@@ -22,7 +22,7 @@ from hpcbench.judge.grader import Grader
 from hpcbench.judge.lanes import Lane, lanes_for
 from hpcbench.judge.machine import check_kernel_fits, check_libraries, find_compiler
 from hpcbench.judge.verdict import Fault
-from hpcbench.kernels.manifest import Kernel
+from hpcbench.kernels.manifest import Kernel, check_own_size
 
 
 @dataclass(frozen=True)
@@ -94,5 +94,6 @@ def grade_source(
         raise UserError("the source has a character that UTF-8 cannot hold. Decode it from the encoding that it is in.")
     if len(source.source.encode()) > MAX_SOURCE_BYTES:
         raise UserError(f"the source is larger than the limit of {MAX_SOURCE_BYTES:,} bytes. Shorten it.")
+    check_own_size([kernel], grading.sizes, "sizes")
     with local_judge([kernel], grading, device or kernel.device(source.language), workspace) as judge:
         return judge.grade(kernel, source, kind)

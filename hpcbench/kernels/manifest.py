@@ -2,7 +2,7 @@
 
 import keyword
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -225,3 +225,9 @@ class Kernel:
         if (language is Language.AIE and self.is_native) or (language.is_extension and device is not Device.CPU):
             return False
         return language in (self.manifest.languages or [language]) and device in (self.manifest.devices or Device)
+
+
+def check_own_size(kernels: Iterable[Kernel], checked: CheckedSizes, where: str) -> None:
+    """Refuse `sizes: own` where it would change nothing. `where` is the place that set it."""
+    if checked is CheckedSizes.OWN and not any(kernel.keeps_own_size(checked) for kernel in kernels):
+        raise UserError(f"{where}: own means a suite's own size, and no kernel here comes from a suite. Leave it out.")

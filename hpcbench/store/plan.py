@@ -48,10 +48,11 @@ class Plan(Versioned):
     study: str
     title: str
     system: str
-    # The run's copy of hpcbench: its hash, its version, and the conditions that it knows.
+    # The run's copy of hpcbench: its hash, its version, and what it knows.
     code_sha256: str
     release: str = "0"
     known_conditions: tuple[str, ...] = ()
+    knows_imports: bool = False
     operations: Operations = Operations()  # the last submission's, for what concerns the whole run, such as its steward
     setups: tuple[Setup, ...]  # the current revision of each
     superseded: tuple[Setup, ...] = ()  # revisions that --redo replaced

@@ -23,12 +23,14 @@ def eval_only_kernels(runs: Iterable[RunPaths]) -> frozenset[str]:
 
 
 def _frozen(run: RunPaths, kernels: Collection[str]) -> list[Path]:
-    """The frozen kernels, and the scripted replies that answer them."""
+    """The frozen kernels, and the scripted replies and imported files that answer them."""
     plan = read_plan(run)
-    setups = (each for each in (*plan.setups, *plan.superseded) if not set(each.kernels).isdisjoint(kernels))
+    setups = [each for each in (*plan.setups, *plan.superseded) if not set(each.kernels).isdisjoint(kernels)]
     inputs = [pair for setup in setups for pair in setup.inputs.items()]
     replies = [run.frozen(sha256) for name, sha256 in inputs if name.startswith(("replies", "implementation "))]
-    return [*replies, *(folder for kernel in kernels for folder in run.root.glob(f"frozen/*/*/{kernel}"))]
+    answers = (each for setup in setups for each in setup.imported or () if each.kernel in kernels)
+    imported = [run.frozen(each.source_sha256) for each in answers]
+    return [*replies, *imported, *(folder for kernel in kernels for folder in run.root.glob(f"frozen/*/*/{kernel}"))]
 
 
 def withhold(copy: RunPaths, kernels: Collection[str]) -> None:

@@ -76,7 +76,7 @@ class Gallery:
     def pictures(self, spec: FigureSpec) -> list[Picture]:
         """One for each slice that has something to draw. The user's matplotlibrc is ignored."""
         with matplotlib.style.context(["default", STYLE]):
-            return [_picture(*each, self.suffixes, self.dpi) for each in _drawings(self.scenes(spec))]
+            return [picture_of(*each, self.suffixes, self.dpi) for each in _drawings(self.scenes(spec))]
 
 
 def _timed(answers: Answers) -> Answers:
@@ -98,7 +98,7 @@ def _drawings(scenes: Sequence[Scene]) -> Iterator[tuple[Scene, Drawing]]:
         raise reasons[0]
 
 
-def _picture(scene: Scene, drawing: Drawing, suffixes: Sequence[str], dpi: int) -> Picture:
+def picture_of(scene: Scene, drawing: Drawing, suffixes: Sequence[str], dpi: int) -> Picture:
     figure, images = drawing.finished(scene), {}
     for suffix in suffixes:
         buffer, metadata = io.BytesIO(), {"CreationDate": None} if suffix == "pdf" else {}

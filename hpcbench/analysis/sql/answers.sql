@@ -16,15 +16,24 @@ SELECT
     if(a.unreadable, 'unchecked', a.outcome) AS outcome,
     CASE WHEN a.unreadable THEN 'unreadable' WHEN a.outcome = 'unchecked' THEN o.status ELSE a.cause END AS cause,
     e.stop,
+    CASE
+        WHEN live.id IS NOT NULL AND i.setup IS NOT NULL THEN 'imported'
+        WHEN live.kind = 'submit' THEN 'submitted'
+        ELSE live.kind
+    END AS via,
+    i.claimed_correct, i.claimed_speedup,
     a.provisional AND NOT a.unreadable AS provisional,
     a.pass, e.tokens, e.fresh_tokens, e.cached_tokens, e.output_tokens, o.ts_ms,
-    o.id, o.kind, o.protocol, o.preset, o.threads, o.source_sha256, o.status, o.correct,
+    o.id, o.kind, o.protocol, o.preset, o.threads, o.source_sha256, o.status, o.correct, o.flaw,
     o.speedup, o.ratio, o.ci_low, o.ci_high, o.p_value, o.confirmed, o.suspect, o.roofline,
-    o.baseline, o.baseline_ns, o.candidate_ns, o.isolation, o.exclusive, o.ranks, o.rank_nodes, o.rank_network,
+    o.baseline, o.baseline_ns, o.candidate_ns, o.baseline_host_ns, o.candidate_host_ns,
+    o.isolation, o.exclusive, o.ranks, o.rank_nodes, o.rank_network,
     coalesce(o.detail, a.detail, e.detail) AS detail,
     o.build_ns, o.kernels_ns, o.total_ns, o.flags, o.libraries, o.cores
 FROM checked AS a
 LEFT JOIN observations AS o ON o.id = a.grade
+LEFT JOIN observations AS live ON live.id = a.live_grade
+LEFT JOIN imported AS i ON i.setup = a.setup AND i.revision = a.revision AND i.kernel = a.kernel AND i.slot = a.slot
 LEFT JOIN episodes AS e ON e.episode_id = a.episode_id
 LEFT JOIN setups AS s ON s.setup = a.setup AND s.revision = a.revision
 LEFT JOIN kernels AS k ON k.kernel = a.kernel

@@ -13,11 +13,12 @@ SELECT
     e.job, e.job_id, e.episode_id, e.label, e.slot,
     e.kernel, k.suite, k.track, k.level, k.operator,
     ends.* EXCLUDE (episode_id, ts_ms),
-    ends.fresh_tokens + coalesce(ends.cached_tokens, 0) + ends.output_tokens AS tokens,
+    coalesce(ends.fresh_tokens + coalesce(ends.cached_tokens, 0) + ends.output_tokens, i.tokens) AS tokens,
     e.ts_ms, ends.ts_ms AS end_ts_ms,
     e.void
 FROM starts AS e
 LEFT JOIN ends USING (episode_id)
 LEFT JOIN setups AS s USING (setup, revision)
 LEFT JOIN kernels AS k USING (kernel)
+LEFT JOIN imported AS i ON i.setup = e.setup AND i.revision = e.revision AND i.kernel = e.kernel AND i.slot = e.slot
 ORDER BY e.ts_ms, e.episode_id

@@ -7,9 +7,13 @@ CREATE TABLE setups (  -- every revision
 
 CREATE TABLE kernels (kernel TEXT, suite TEXT, track TEXT, level BIGINT, operator TEXT);
 
+CREATE TABLE imported (  -- each slot for which an import has a file, with what its index says
+    setup TEXT, revision BIGINT, kernel TEXT, slot BIGINT, tokens BIGINT, claimed_correct BOOLEAN, claimed_speedup DOUBLE
+);
+
 CREATE TABLE jobs (job TEXT, job_id TEXT, setup TEXT, wave BIGINT, void BOOLEAN);
 
 CREATE TABLE slots (  -- one row for each planned slot, with the id of the grade that counts for it
     position BIGINT, setup TEXT, revision BIGINT, kernel TEXT, slot BIGINT, outcome TEXT, job TEXT, episode_id TEXT,
-    grade TEXT, pass TEXT, provisional BOOLEAN, cause TEXT, detail TEXT
+    grade TEXT, live_grade TEXT, pass TEXT, provisional BOOLEAN, cause TEXT, detail TEXT
 );

@@ -13,10 +13,11 @@ SELECT
     g.platform, g.node, g.job, g.job_id, g.episode_id, g.slot,
     g.kernel, k.suite, k.track, k.level, k.operator,
     g.pass, g.tokens, g.ts_ms,
-    g.id, g.kind, g.protocol, g.preset, g.threads, g.source_sha256, g.status, g.correct::BOOLEAN AS correct,
+    g.id, g.kind, g.protocol, g.preset, g.threads, g.source_sha256, g.status, g.correct::BOOLEAN AS correct, g.flaw,
     g.speedup, g.ratio, g.ci_low, g.ci_high, g.p_value,
     g.confirmed::BOOLEAN AS confirmed, g.suspect::BOOLEAN AS suspect, g.roofline,
-    g.baseline, g.baseline_ns, g.candidate_ns, g.isolation, g.exclusive::BOOLEAN AS exclusive,
+    g.baseline, g.baseline_ns, g.candidate_ns, g.baseline_host_ns, g.candidate_host_ns,
+    g.isolation, g.exclusive::BOOLEAN AS exclusive,
     g.ranks, g.rank_nodes, g.rank_network, g.detail,
     g.build_ns, g.kernels_ns, g.total_ns, g.flags, g.libraries, g.cores,
     j.void OR v.episode_id IS NOT NULL AS void  -- also a later pass's grade of a void episode

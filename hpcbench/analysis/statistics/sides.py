@@ -14,7 +14,7 @@ from hpcbench.core.protocols import may_pool
 from hpcbench.core.units import format_duration, is_duration
 
 MODEL_LIMITS = ("budget_tokens", "max_turns")  # a compiler has none
-LIMITS = (*MODEL_LIMITS, "budget_time", "call_timeout", "build_timeout", "memory_limit_gb")
+LIMITS = (*MODEL_LIMITS, "budget_time", "call_timeout", "build_timeout", "memory_limit_gb", "sizes")
 REFUSED = (*MEASURED, *LIMITS, "kernel")
 # What a compiler shares with a model. Against a compiler, all other conditions are part of being a model.
 SHARED_CONDITIONS = ("preset", "threads", "baseline", "isolation", "libraries", "lanes_per_socket", "platform", "judge")
@@ -38,6 +38,7 @@ class Side:
     provisional: frozenset[str]
     suspect: frozenset[str]
     scripted: bool
+    imported: bool
     axes: Mapping[str, str | None]
     conditions: Mapping[str, str]
     measured: Mapping[str, Mapping[str, set[str]]]  # by column and kernel: the values that solved slots have
@@ -73,6 +74,7 @@ class Side:
             provisional=frozenset(kernels[rows["provisional"]]),
             suspect=frozenset(kernels[rows["suspect"]]),
             scripted=bool(rows["scripted"].any()),
+            imported=bool(rows["via"].isin(["imported"]).any()),
             axes={axis: None if pd.isna(first[axis]) else str(first[axis]) for axis in AXES},
             conditions=facts.conditions[first["setup"].partition("@")[0]] if facts else {},
             measured=measured,
@@ -101,6 +103,8 @@ def differences(treatment: Side, control: Side, vary: str | None, allow: Collect
     allowed = {*allow, *(LIMITS if variants_differ else ())}
     if not (treatment.axes["model"] and control.axes["model"]):
         allowed.add("budget_time")  # a model's time goes mostly on waiting for replies, so cannot match a compiler's
+    if treatment.imported != control.imported:
+        allowed.add("build_timeout")  # an import's is longer by default, since its author knew of no limit
     if refused := [name for name in found if name in REFUSED and name not in allowed]:
         raise Incomparable(
             f"{treatment.setup} and {control.setup} cannot be compared:"

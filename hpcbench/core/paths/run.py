@@ -65,7 +65,7 @@ class RunPaths:
         return self.root / "frozen" / "code"
 
     def frozen(self, sha256: str) -> Path:
-        """The frozen copy of a kernel, packet, prompt folder or replies file."""
+        """The frozen copy of a kernel, packet, prompt folder, replies file or imported answer."""
         return self.root / "frozen" / sha256[:16]
 
     def frozen_kernel(self, kernel: str, track: str, sha256: str) -> Path:

@@ -33,7 +33,7 @@ MAX_BODY_BYTES = 6 * MAX_SOURCE_BYTES + 2**16  # JSON may spell a byte with six
 MAX_POLL_S = 600
 TIMES = (
     *("speedup", "ratio", "ci_low", "ci_high", "p_value", "confirmed", "suspect", "roofline"),
-    *("baseline_ns", "candidate_ns"),
+    *("baseline_ns", "candidate_ns", "baseline_host_ns", "candidate_host_ns"),
 )
 
 

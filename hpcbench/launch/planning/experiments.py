@@ -11,8 +11,9 @@ from hpcbench.core.document import Document, Keys, read_yaml, validate
 from hpcbench.core.errors import UserError, mistake_at, unknown
 from hpcbench.core.paths import Workspace
 from hpcbench.core.record import Record
+from hpcbench.core.setup import Identity
 from hpcbench.core.terms import DEFAULT_HARNESS, DEFAULT_VARIANT, NO_PACKET, Device, Language
-from hpcbench.core.units import Many, Name, check_name, parse_count
+from hpcbench.core.units import Line, Many, Name, check_name, parse_count
 from hpcbench.kernels.selectors import Catalog
 from hpcbench.launch.planning.layers import Layer, yaml_layer
 
@@ -35,6 +36,7 @@ class Matrix(Record):
     extends: str | None = None
     models: Many[Name] = ()
     compilers: Many[Name] = ()
+    imports: dict[Name, Annotated[Line, Field(min_length=1)]] = {}  # a folder or an index, by the import's name
     languages: Many[Language] = Field((Language.C,), min_length=1)
     packets: Many[Name] = Field((NO_PACKET,), min_length=1)
     harnesses: Many[Name] = Field((DEFAULT_HARNESS,), min_length=1)
@@ -57,6 +59,9 @@ class Experiment:
     @property
     def overridden(self) -> bool:
         return None in self.owners.values()
+
+    def is_import(self, setup: Identity) -> bool:
+        return setup.harness is None and setup.optimizer in self.matrix.imports
 
     def where(self, key: str, *inner: str | int) -> str:
         owner = self.owners.get(key, self.name)
@@ -81,8 +86,8 @@ def read_experiment(document: Document, name: str, overrides: Mapping[str, Any])
         return document.where(owner, *keys) if owner else f"command line: {keys[0]}"
 
     matrix = validate(Matrix, values, where)
-    if not matrix.models and not matrix.compilers:
-        raise UserError(f"{document.where(name)}: nothing to run. List `models` or `compilers`.")
+    if not matrix.models and not matrix.compilers and not matrix.imports:
+        raise UserError(f"{document.where(name)}: nothing to run. List `models`, `compilers` or `imports`.")
     variants = {
         variant: yaml_layer(document, (owners.get("variants") or name, "variants", variant), entries)
         for variant, entries in matrix.variants.items()

@@ -21,9 +21,10 @@ WRITER_AXES: tuple[Axis, ...] = ("model", "compiler", "packet", "harness")
 def expand(experiment: Experiment) -> list[Identity]:
     matrix = experiment.matrix
     axes = (matrix.languages, matrix.packets, matrix.harnesses, matrix.devices or [None], matrix.variants)
-    if (len(matrix.models) + len(matrix.compilers)) * math.prod(map(len, axes)) > MAX_SETUPS:
+    writers = len(matrix.models) + len(matrix.compilers) + len(matrix.imports)
+    if writers * math.prod(map(len, axes)) > MAX_SETUPS:
         raise UserError(f"{experiment.document.where(experiment.name)}: over {MAX_SETUPS:,} setups. Split it up.")
-    setups = [*_agent_setups(experiment), *_compiler_setups(experiment)]
+    setups = [*_agent_setups(experiment), *_compiler_setups(experiment), *_import_setups(experiment)]
     kept = _without_excluded(experiment, setups)
     seen: dict[str, Identity] = {}
     for setup in kept:
@@ -47,12 +48,25 @@ def _agent_setups(experiment: Experiment) -> Iterator[Identity]:
             yield _identity(experiment.name, model, language, packet, harness, device, variant)
 
 
-def _compiler_setups(experiment: Experiment) -> Iterator[Identity]:
-    """A variant that changes only a model's settings makes no further compiler setup."""
-    matrix, known = experiment.matrix, compilers()
+def _variants_without_model(experiment: Experiment) -> list[str]:
+    """A variant that changes only a model's settings makes no further setup of a compiler or an import."""
     variants = [name for name, layer in experiment.variants.items() if any(concerns_compilers(a.key) for a in layer)]
-    if len(variants) < len(matrix.variants) and DEFAULT_VARIANT not in variants:
+    if len(variants) < len(experiment.variants) and DEFAULT_VARIANT not in variants:
         variants.insert(0, DEFAULT_VARIANT)
+    return variants
+
+
+def _import_setups(experiment: Experiment) -> Iterator[Identity]:
+    matrix, variants = experiment.matrix, _variants_without_model(experiment)
+    for name, language in itertools.product(matrix.imports, matrix.languages):
+        if name in compilers():
+            raise UserError(f"{experiment.where('imports', name)}: {name} is a compiler. Give the import another name.")
+        for device, variant in itertools.product(matrix.devices or [language.device], variants):
+            yield _identity(experiment.name, name, language, NO_PACKET, None, device, variant)
+
+
+def _compiler_setups(experiment: Experiment) -> Iterator[Identity]:
+    matrix, known, variants = experiment.matrix, compilers(), _variants_without_model(experiment)
     for index, compiler in enumerate(matrix.compilers):
         where = experiment.where("compilers", index)
         if compiler not in known:
@@ -91,7 +105,7 @@ def _parts(setup: Identity) -> str:
 
 def _on(setup: Identity, axis: Axis) -> str | None:
     if axis == "compiler":
-        return None if setup.model else setup.optimizer
+        return setup.optimizer if setup.optimizer in compilers() else None
     value: str | None = getattr(setup, axis)
     return value
 

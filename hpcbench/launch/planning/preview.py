@@ -36,7 +36,7 @@ def preview(knobs: Knobs, *, prompts: bool = False) -> dict[str, Any]:
         if prompts and setup.model:
             shown["prompts"] = _prompts(setup, proposal)
     node_hours = sum(setup["node_hours"] for setup in setups)
-    notes = [*obstacles(plan), *reach_warnings(plan)]
+    notes = [*proposal.notes, *obstacles(plan), *reach_warnings(plan)]
     if (most := plan.operations.max_node_hours) and node_hours > most:
         notes.append(f"max_node_hours ({most:g}) may end this run early.")
     if not knobs.switch("new"):

@@ -15,10 +15,11 @@ from hpcbench.core.files import digest
 from hpcbench.core.paths import PACKAGE, Workspace
 from hpcbench.core.peaks import read_peaks
 from hpcbench.core.settings import Conditions
-from hpcbench.kernels.manifest import Kernel
+from hpcbench.kernels.manifest import Kernel, check_own_size
 from hpcbench.kernels.selectors import Catalog
 from hpcbench.launch.planning.experiments import Experiment, read_experiment, read_study
 from hpcbench.launch.planning.extensions import extensions_of
+from hpcbench.launch.planning.imports import ImportPlanner
 from hpcbench.launch.planning.layers import Resolved, flatten
 from hpcbench.launch.planning.matrix import declared_pairs, expand
 from hpcbench.launch.planning.setups import SetupBuilder
@@ -49,6 +50,8 @@ class Proposal:
     kernels: dict[str, Kernel]
     inputs: dict[str, Path]  # what to freeze, by SHA-256
     extensions: tuple[Extension, ...] = ()
+    sources: Mapping[str, str] = field(default_factory=dict)  # the imports' answers to freeze, by SHA-256
+    notes: Sequence[str] = ()  # what to know of the imports before anything starts
 
 
 def propose(workspace: Workspace, request: Request) -> Proposal:
@@ -70,7 +73,12 @@ def propose(workspace: Workspace, request: Request) -> Proposal:
 
     builder = SetupBuilder(Site(workspace, request.system, request.settings))
     settings = {each.setup: builder.settings(experiment, each) for each in identities}
-    setups = tuple(builder.setup(experiment, each, settings[each.setup], kernels) for each in identities)
+    for each in settings.values():
+        check_own_size([*tag, *kernels], each.conditions.sizes, each.origin("sizes"))
+    imports = ImportPlanner(workspace, experiment, [*tag, *kernels], (s.language for s in (*declared, *identities)))
+    setups = tuple(
+        imports.filled(builder.setup(experiment, each, settings[each.setup], kernels)) for each in identities
+    )
     plan = Plan(
         run="",
         experiment=experiment.name,
@@ -80,6 +88,7 @@ def propose(workspace: Workspace, request: Request) -> Proposal:
         code_sha256=code_digest(),
         release=hpcbench.__version__,
         known_conditions=tuple(flatten(Conditions())),
+        knows_imports=True,
         operations=setups[0].operations,
         setups=setups,
         kernels=tuple(map(_planned, kernels)),
@@ -89,9 +98,8 @@ def propose(workspace: Workspace, request: Request) -> Proposal:
         declared_setups=tuple(each.setup for each in declared),
         declared_kernels=tuple(each.id for each in tag),
     )
-    return Proposal(
-        plan, experiment, settings, {each.id: each for each in kernels}, builder.inputs, extensions_of(setups)
-    )
+    by_id, extensions = {each.id: each for each in kernels}, extensions_of(setups)
+    return Proposal(plan, experiment, settings, by_id, builder.inputs, extensions, imports.sources, imports.notes)
 
 
 def _planned(kernel: Kernel) -> PlannedKernel:

@@ -11,7 +11,7 @@ from hpcbench.launch.planning.proposal import Proposal
 from hpcbench.store.plan import Pair, Plan
 
 SHOWN_DIFFERENCES = 12
-FIXED_AT_LAUNCH = ("run", "format_version", "code_sha256", "release", "known_conditions")
+FIXED_AT_LAUNCH = ("run", "format_version", "code_sha256", "release", "known_conditions", "knows_imports")
 
 
 def reconcile(old: Plan, proposal: Proposal, redo: Sequence[str], unfinished: Container[str] = ()) -> Plan:
@@ -40,6 +40,7 @@ def reconcile(old: Plan, proposal: Proposal, redo: Sequence[str], unfinished: Co
             elif found := list(_setup_differences(before, setup, proposal)):
                 differences += (f"{name}: {each}" for each in found)
                 redoable.append(name)
+            setup = _with_answers_of(before, setup)
             kernels = tuple(dict.fromkeys(before.kernels + setup.kernels))
             setup = setup.model_copy(update={"kernels": kernels, "revision": before.revision + (name in redone)})
         setups[name] = setup
@@ -83,6 +84,34 @@ def _setup_differences(old: Setup, new: Setup, proposal: Proposal) -> Iterator[s
             was, now = (format_duration(v) if v and is_duration(key) else v for v in (before[key], after[key]))
             yield f"{key} was {was}, now {now} ({origin})"
     yield from (f"the {name} changed" for name, sha256 in new.inputs.items() if old.inputs.get(name) != sha256)
+    yield from _answer_differences(old, new)
+
+
+def _answer_differences(old: Setup, new: Setup) -> Iterator[str]:
+    """Only slots that were planned before can differ: an import grows by kernels and repeats like any setup."""
+    if old.imported == new.imported:
+        return
+    before, after, proposed = old.imported_by_slot, new.imported_by_slot, set(new.kernels)
+    for slot in old.slots:
+        was, now = before.get((slot.kernel, slot.slot)), after.get((slot.kernel, slot.slot))
+        if was == now or slot.kernel not in proposed or slot.slot > new.repeats:
+            continue
+        which = f"{slot.kernel}, slot {slot.slot},"
+        if was is None or now is None:
+            yield f"the file for {which} was {'removed' if was else 'added'}"
+        elif was.source_sha256 != now.source_sha256:
+            yield f"the file for {which} changed"
+        else:
+            yield f"the tokens or claims for {which} changed"
+
+
+def _with_answers_of(old: Setup, new: Setup) -> Setup:
+    """An import keeps its answers to the kernels that this submission leaves out."""
+    if new.imported is None:
+        return new
+    proposed = set(new.kernels)
+    kept = tuple(each for each in old.imported or () if each.kernel not in proposed)
+    return new.model_copy(update={"imported": kept + new.imported})
 
 
 def _run_differences(old: Plan, new: Plan, redone: set[str]) -> Iterator[str]:
@@ -123,6 +152,9 @@ def _unequal_sides(pairs: Sequence[Pair], setups: Mapping[str, Setup], proposed:
     for pair in pairs:
         one, other = setups[pair.treatment], setups[pair.control]
         if (one.setup in proposed) != (other.setup in proposed) and one.variant == other.variant:
+            one_is_import = (one.imported is None) != (other.imported is None)
             for key, value in one.conditions.grading:
+                if key == "build_timeout" and one_is_import:  # an import has its own default
+                    continue
                 if value != (theirs := getattr(other.conditions, key)):
                     yield f"{key} is {value} in {one.setup}, and {theirs} in its control {other.setup}"

@@ -30,22 +30,23 @@ class SetupBuilder:
         self.site = site
         self.inputs: dict[str, Path] = {}
         self._digests: dict[Path, str] = {}
-        self._settings: dict[tuple[str | None, str], Resolved] = {}
+        self._settings: dict[tuple[str | None, str, bool], Resolved] = {}
         self._kernels: dict[tuple[object, ...], tuple[str, ...]] = {}
         self._files: dict[tuple[str, ...], dict[str, Path]] = {}
 
     def settings(self, experiment: Experiment, identity: Identity) -> Resolved:
-        key = identity.model, identity.variant
+        imported = experiment.is_import(identity)
+        key = identity.model, identity.variant, imported
         if key not in self._settings:
             models = experiment.matrix.models
             where = experiment.where("models", models.index(identity.model)) if identity.model else ""
             layers = experiment.layer, experiment.variants.get(identity.variant, [])
-            self._settings[key] = self.site.settings(identity.model, *layers, where=where)
+            self._settings[key] = self.site.settings(identity.model, *layers, where=where, imported=imported)
             check_shape(identity.model, self._settings[key])
         return self._settings[key]
 
     def setup(self, experiment: Experiment, identity: Identity, settings: Resolved, kernels: list[Kernel]) -> Setup:
-        key = identity.language, identity.device, identity.model, identity.variant
+        key = identity.language, identity.device, identity.model, identity.variant, experiment.is_import(identity)
         if key not in self._kernels:
             self._kernels[key] = _kernels_for(experiment, identity, settings, kernels)
         files = self.replies(settings)
@@ -111,7 +112,8 @@ def _kernels_for(experiment: Experiment, setup: Identity, settings: Resolved, ke
     allowed = [kernel for kernel in kernels if kernel.allows(setup.language, setup.device)]
     if not allowed:
         raise UserError(f"{setup.setup}: none of the kernels allows {setup.language} on {setup.device}. Exclude it.")
-    if not setup.model and not (allowed := [kernel for kernel in allowed if kernel.is_native]):
+    is_compiler = not setup.model and not experiment.is_import(setup)
+    if is_compiler and not (allowed := [kernel for kernel in allowed if kernel.is_native]):
         raise UserError(f"{setup.setup}: these kernels have no reference for a compiler to start from. Exclude it.")
     by_protocol = {kernel.manifest.origin and kernel.manifest.origin.protocol: kernel.id for kernel in allowed}
     if len(by_protocol) > 1:

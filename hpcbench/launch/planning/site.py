@@ -29,6 +29,8 @@ from hpcbench.launch.planning.layers import (
 
 LOCAL = "local"
 COMPILER_BUDGET_S = 300
+IMPORT_EPISODES = 8  # at once, so that the judge builds some sources while it times another
+IMPORT_BUILD_S = 600  # an answer that was written elsewhere knew of no limit, and gets no second try
 # The conditions that can change what a compiler setup does. It ignores the rest, which concern a model.
 COMPILER_CONDITIONS = (*Grading.model_fields, "hardware", "platform", "budget_time")
 
@@ -53,18 +55,30 @@ class Site:
         names = (file.stem.removeprefix("model-") for file in self.workspace.layers.glob("model-*.env"))
         return sorted(name for name in names if "@" not in name)
 
-    def settings(self, model: str | None, *own: Layer, where: str = "") -> Resolved:
-        """The settings of a model, or of a compiler for None. `own` are the experiment's and the variant's layers."""
+    def settings(self, model: str | None, *own: Layer, where: str = "", imported: bool = False) -> Resolved:
+        """The settings of a model, or for None of a compiler or an import.
+
+        `own` are the experiment's and the variant's layers.
+        """
         described = any(each.key == "engine" for each in self._command)  # then it needs no layer
         if model and model not in self.models and not described:
             raise unknown("model", model, self.models, where)
         stack = self._stack(model, own)
         if model:
             return self._of_model(model, stack)
-        defaults = [
-            Assignment("start_from", StartFrom.REFERENCE, "a compiler setup"),
-            Assignment("budget_time", COMPILER_BUDGET_S, "a compiler setup"),
-        ]
+        if imported:
+            # A site's `agents` is sized for models. The experiment and the command line still have the last word.
+            agents = max(IMPORT_EPISODES, resolve(self._common, self._system_and_site).operations.agents)
+            stack = self._stack(None, [[Assignment("agents", agents, "an import")], *own])
+            defaults = [
+                Assignment("build_timeout", IMPORT_BUILD_S, "an import"),
+                Assignment("budget_time", COMPILER_BUDGET_S, "an import"),
+            ]
+        else:
+            defaults = [
+                Assignment("start_from", StartFrom.REFERENCE, "a compiler setup"),
+                Assignment("budget_time", COMPILER_BUDGET_S, "a compiler setup"),
+            ]
         kept = [each for each in stack if concerns_compilers(each.key) or each.key in Operations.model_fields]
         return resolve(defaults, kept)
 

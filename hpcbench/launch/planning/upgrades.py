@@ -29,6 +29,12 @@ def as_launched(old: Plan, proposal: Proposal) -> Proposal:
     """
     new = proposal.plan
     _refuse_unknown_conditions(old, new.setups)
+    imports = [setup.setup for setup in new.setups if setup.imported is not None]
+    if imports and not old.knows_imports:
+        raise UserError(
+            f"{imports[0]} is an import, which {old.run} cannot grade: its jobs run hpcbench {old.release}."
+            " Remove it to go on with the run. Otherwise --new starts another."
+        )
     if old.release == new.release:
         return proposal
     shipped = {sha256 for sha256, path in proposal.inputs.items() if _is_shipped(path)}

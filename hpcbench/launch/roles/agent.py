@@ -35,7 +35,8 @@ INTERRUPTIONS_IN_A_ROW = 2  # after these a worker stops, so that an outage does
 
 def run(post: Post, spec: JobSpec) -> None:
     job, setup = post.job, spec.setup
-    optimizer_of(setup)  # imports its SDK while the other roles start
+    if setup.imported is None:
+        optimizer_of(setup)  # imports its SDK while the other roles start
     queue = _Queue(post, spec)
     world = Surroundings(
         setup=setup,
@@ -44,6 +45,7 @@ def run(post: Post, spec: JobSpec) -> None:
         transcript=job.transcript,
         model=_model_side(post, setup, queue) if setup.model else None,
         folders={each.kernel: each.folder(job.run) for each in spec.kernels},
+        imported={slot: job.run.frozen(each.source_sha256) for slot, each in setup.imported_by_slot.items()},
     )
     confinement = (
         {"isolation": world.model.jail.isolation, "enforced": world.model.jail.enforced} if world.model else {}

@@ -37,6 +37,9 @@ def new_folder(parent: Path, name: str) -> RunPaths:
 def freeze(run: RunPaths, proposal: Proposal) -> None:
     freeze_extensions(run, proposal.extensions)
     freeze_inputs(run, proposal.inputs)
+    for sha256, source in proposal.sources.items():
+        if not run.frozen(sha256).exists():
+            publish_once(run.frozen(sha256), source)
     for planned in proposal.plan.kernels:
         _freeze(proposal.kernels[planned.kernel].folder, planned.folder(run), planned.sha256)
 

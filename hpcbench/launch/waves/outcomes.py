@@ -79,6 +79,8 @@ def retimed(spec: JobSpec, history: History) -> list[Fill]:
 def why_pause(spec: JobSpec, history: History) -> str | None:
     """Says why, if the setup's first episodes have ended and none has sent the judge anything."""
     ends = [end for end in history.ends.values() if end.stop is not Stop.UNSUPPORTED]
+    if spec.setup.imported is not None:  # a slot with no file has nothing to send
+        ends = [end for end in ends if end.stop.cause]
     first = min(spec.setup.operations.pause_after, len(spec.slots))
     if not spec.may_pause or history.grades or not 0 < first <= len(ends):
         return None

@@ -1,0 +1,65 @@
+"""The tables of `hpcbench claims`."""
+
+import textwrap
+from collections.abc import Sequence
+
+from hpcbench.analysis.claims import CAUSES, SetupClaims, SlotClaim
+from hpcbench.analysis.sheets import Cell, Section, Sheet, ratio
+
+DETAIL_CHARACTERS = 300
+
+
+def claim_sheets(setups: Sequence[SetupClaims], slots: Sequence[SlotClaim], notes: tuple[str, ...]) -> list[Sheet]:
+    sheets = [_correctness(setups, notes)]
+    if any(each.timed for each in setups):
+        sheets.append(_speed(setups))
+    if any(each.disagree for each in setups):
+        sheets.append(_disagreements(slots))
+    return sheets
+
+
+def _correctness(setups: Sequence[SetupClaims], notes: tuple[str, ...]) -> Sheet:
+    rows = [
+        [
+            Cell(each.setup),
+            *_counts(each.planned, each.claims, each.agree, each.disagree, each.undecided),
+            Cell(", ".join(f"{count} {cause}" for cause, count in each.causes.items())),
+        ]
+        for each in setups
+    ]
+    columns = ("setup", ">slots", ">claims", ">agree", ">disagree", ">undecided", "causes")
+    key = "Agreement is on correctness. Undecided: the slot is owed, or the judge could not check it."
+    return Sheet("Claimed correctness", columns, [Section("", rows)], (key,), notes)
+
+
+def _speed(setups: Sequence[SetupClaims]) -> Sheet:
+    rows = [
+        [
+            Cell(each.setup),
+            *_counts(each.timed),
+            *(Cell(ratio(mean), mean) for mean in (each.claimed_speedup, each.speedup)),
+            *_counts(each.claimed_faster, each.confirmed_faster),
+        ]
+        for each in setups
+    ]
+    columns = ("setup", ">n", ">claimed", ">measured", ">claimed faster", ">confirmed")
+    key = (
+        "Geometric means over the n correct answers with a claimed speedup. Confirmed: of those claimed faster.",
+        "A claim may rest on another machine, size or baseline.",
+    )
+    return Sheet("Claimed speedups", columns, [Section("", rows)], key, ())
+
+
+def _disagreements(slots: Sequence[SlotClaim]) -> Sheet:
+    sections: dict[str, Section] = {}
+    for each in slots:
+        if each.cause:
+            detail = textwrap.shorten(each.detail or "", DETAIL_CHARACTERS, placeholder=" ...")
+            row = [Cell(each.kernel), *_counts(each.slot), Cell(CAUSES.get(each.cause, each.cause)), Cell(detail)]
+            sections.setdefault(each.setup, Section(each.setup, [])).rows.append(row)
+    columns = ("kernel", ">slot", "cause", "the judge's detail")
+    return Sheet("Disagreements", columns, list(sections.values()), ("--json has each detail in full.",), (), "setup")
+
+
+def _counts(*counts: int) -> list[Cell]:
+    return [Cell(f"{count:,}", count) for count in counts]

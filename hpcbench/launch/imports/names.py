@@ -1,0 +1,43 @@
+"""The names under which other people's files and indexes refer to kernels."""
+
+import re
+from collections.abc import Iterable
+
+from hpcbench.core.errors import UserError, quoted
+from hpcbench.core.terms import SuiteFormat
+from hpcbench.kernels.manifest import Kernel
+
+KERNELBENCH_TASK = re.compile(r"level(\d+)/(\d+)_.*")
+
+
+class KernelNames:
+    """Finds a kernel by its id, or by the name of the task that it was adapted from."""
+
+    def __init__(self, kernels: Iterable[Kernel]) -> None:
+        self._ids: set[str] = set()
+        self._by_task: dict[str, set[str]] = {}
+        for kernel in kernels:
+            self._ids.add(kernel.id)
+            for name in _task_names(kernel):
+                self._by_task.setdefault(name, set()).add(kernel.id)
+
+    def find(self, name: str, place: str) -> str | None:
+        """Return the kernel's id, or None if there is none of this name. `place` starts an error's message."""
+        if name in self._ids:
+            return name
+        found = sorted(self._by_task.get(name.removesuffix(".py"), ()))
+        if len(found) > 1:
+            raise UserError(f"{place}: {quoted(name)} could be {found[0]} or {found[1]}. Use the kernel's id.")
+        return found[0] if found else None
+
+
+def _task_names(kernel: Kernel) -> list[str]:
+    origin = kernel.manifest.origin
+    if origin is None:
+        return []
+    names = [origin.task, origin.task.rpartition("/")[2]]
+    numbered = KERNELBENCH_TASK.fullmatch(origin.task)
+    if numbered and origin.format == SuiteFormat.KERNELBENCH:
+        level, problem = numbered.groups()
+        names += [f"level{level}/{problem}", f"level_{level}_problem_{problem}"]
+    return names
