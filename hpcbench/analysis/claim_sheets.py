@@ -54,11 +54,18 @@ def _disagreements(slots: Sequence[SlotClaim]) -> Sheet:
     sections: dict[str, Section] = {}
     for each in slots:
         if each.cause:
-            detail = textwrap.shorten(each.detail or "", DETAIL_CHARACTERS, placeholder=" ...")
+            detail = _brief(each.detail or "")
             row = [Cell(each.kernel), *_counts(each.slot), Cell(CAUSES.get(each.cause, each.cause)), Cell(detail)]
             sections.setdefault(each.setup, Section(each.setup, [])).rows.append(row)
     columns = ("kernel", ">slot", "cause", "the judge's detail")
     return Sheet("Disagreements", columns, list(sections.values()), ("--json has each detail in full.",), (), "setup")
+
+
+def _brief(detail: str) -> str:
+    """Return the judge's own sentence, with a compiler's first error or else the last line."""
+    first, *rest = detail.strip().split("\n")
+    errors = [line for line in rest if "error: " in line]
+    return textwrap.shorten(" ".join([first, *(errors[:1] or rest[-1:])]), DETAIL_CHARACTERS, placeholder=" ...")
 
 
 def _counts(*counts: int) -> list[Cell]:

@@ -70,7 +70,7 @@ def test_claims_are_summed_against_the_closing_pass_and_drawn(tmp_path):
     ]
     png, _, data = found["figures"]
     assert png.endswith("claims.png")
-    drawn = pd.read_csv(data).fillna(0)
+    drawn = pd.read_csv(data).fillna({"speedup": 0})
     assert list(zip(drawn.claimed_speedup, drawn.speedup, strict=True)) == [(8, 4), (2, 1), (5, 0)]
     assert list(hpcbench.load(run.root).via.fillna("")) == ["imported"] * 3 + [""] * 2 + ["imported"] * 2
 

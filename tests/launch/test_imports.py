@@ -165,6 +165,7 @@ def test_an_index_from_a_spreadsheet_gives_the_same_answers(lab, delimiter, enco
     [
         ('{"source": "s"}', "kernel: this key is required"),
         ('{"kernel": "times3"}', "it has no path and no source"),
+        ('{"kernel": "times3", "source": "None"}', "it has no path and no source"),
         ('{"kernel": "times3", "source": "s", "path": "i.jsonl"}', "it has both"),
         ('{"kernel": "times3", "path": "gone.c"}', 'path: there is no file "gone.c"'),
         ('{"kernel": "times3", "source": "s", "sha256": "ab"}', "sha256: the source's is"),

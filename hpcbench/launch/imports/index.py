@@ -107,10 +107,8 @@ def _parse(place: str, cells: Cells) -> IndexRow:
     given = {}
     for column in IndexRow.model_fields.keys() & cells.keys():
         cell = cells[column]
-        if column == "source":
-            given[column] = cell
-        elif str(cell).strip().lower() not in BLANKS:
-            given[column] = cell.strip() if isinstance(cell, str) else cell
+        if str(cell).strip().lower() not in BLANKS:  # also the text "None", which scripts write for a missing source
+            given[column] = cell.strip() if isinstance(cell, str) and column != "source" else cell
     return validate(IndexRow, given, lambda keys: f"{place}: {keys[0]}")
 
 
