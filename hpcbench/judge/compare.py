@@ -6,6 +6,7 @@ output's typical magnitude, so zeros never pass for small values, and cancellati
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from hpcbench.core.terms import Status
 from hpcbench.judge.arrays import Arrays
 from hpcbench.judge.verdict import Refusal
 from hpcbench.kernels.dtypes import bits, is_narrow, poison_byte
-from hpcbench.kernels.manifest import Kernel, Sizes
+from hpcbench.kernels.manifest import Kernel, Sizes, Tolerance
 from hpcbench.kernels.reference import Array
 from hpcbench.kernels.sizes import elements
 
@@ -26,6 +27,13 @@ RELATIVE |= {"float8_e4m3fn": 0.13, "float8_e4m3fnuz": 0.13, "float8_e5m2": 0.26
 FLOAT8_SHARE = 0.01  # their rounding is relative, so small elements need no more room than a wide real's
 ROUNDINGS = 2  # a sum of n terms may be off by this many epsilons, times the square root of n
 SAMPLE = 4093
+LOOSER = {"float64": 1000, "float32": 50}
+LOOSER_NARROW = 8
+LOOSEST = 0.1
+
+
+def magnitudes(outputs: Outputs) -> dict[str, float]:
+    return {name: magnitude(array) or 0.0 for name, array in outputs.items()}
 
 
 def magnitude(array: Array) -> float | None:
@@ -42,14 +50,22 @@ def check_outputs(
     kernel: Kernel, sizes: Sizes, expected: Outputs, actual: Outputs, typical: Magnitudes, arrays: Arrays
 ) -> None:
     """Raises a Refusal that gives the first wrong element, and no other."""
-    longest = max(elements(kernel, sizes).values())
     for name, want in expected.items():
         want, got = want.reshape(-1), actual[name].reshape(-1)
-        relative, share = tolerance(kernel, name, longest / max(want.size, 1))
-        absolute = share * typical[name]
+        relative, absolute = absolute_tolerance(kernel, sizes, name, typical[name])
         if (index := arrays.first_mismatch(want, got, relative, absolute)) is None:
             continue
         raise mismatch(kernel, sizes, name, index, want[index], got[index])
+
+
+def agrees(
+    kernel: Kernel, sizes: Sizes, expected: Outputs, actual: Outputs, typical: Magnitudes, arrays: Arrays
+) -> bool:
+    try:
+        check_outputs(kernel, sizes, expected, actual, typical, arrays)
+    except Refusal:
+        return False
+    return True
 
 
 def mismatch(kernel: Kernel, sizes: Sizes, name: str, index: int, want: np.generic, got: np.generic) -> Refusal:
@@ -71,3 +87,26 @@ def tolerance(kernel: Kernel, name: str, terms: float) -> tuple[float, float]:
     epsilon = float(np.finfo("float32" if is_narrow(dtype) else dtype).eps)  # narrow reals are summed in float32
     share = FLOAT8_SHARE if bits(dtype) == 8 else relative
     return relative, max(share, ROUNDINGS * epsilon * math.sqrt(terms))
+
+
+def absolute_tolerance(kernel: Kernel, sizes: Sizes, name: str, typical: float) -> tuple[float, float]:
+    """Return an output's relative and absolute tolerances at these sizes."""
+    lengths = elements(kernel, sizes)
+    relative, share = tolerance(kernel, name, max(lengths.values()) / max(lengths[name], 1))
+    return relative, share * typical
+
+
+def loosened(kernel: Kernel, share: float = 1) -> Kernel:
+    """Return the kernel with the tolerance for cases that test its logic and not its precision, or a share of that."""
+    dtypes = {name: kernel.manifest.args[name].dtype for name in kernel.outputs}
+    loosest = max(tolerance(kernel, name, 1)[0] * LOOSER.get(dtype, LOOSER_NARROW) for name, dtype in dtypes.items())
+    return tolerating(kernel, share * min(loosest, LOOSEST))
+
+
+def tolerating(kernel: Kernel, relative: float) -> Kernel:
+    """Return the kernel with a relative tolerance of at least this. Integers must still be exact."""
+    relative = max(relative, *(tolerance(kernel, name, 1)[0] for name in kernel.outputs))
+    if not relative:
+        return kernel
+    wider = Tolerance(relative=relative, reason="a case that tests logic")
+    return replace(kernel, manifest=kernel.manifest.model_copy(update={"tolerance": wider}))

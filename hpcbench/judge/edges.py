@@ -1,19 +1,22 @@
 """Edge cases: tiny sizes and unusual values, with NumPy's answers. They are checked first, and never timed."""
 
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median
 
 from hpcbench.core.terms import Preset
-from hpcbench.judge.compare import Outputs, check_outputs, magnitude
+from hpcbench.judge.arrays import Arrays
+from hpcbench.judge.compare import Outputs, check_outputs, magnitudes
 from hpcbench.judge.cpu.arena import Arena
 from hpcbench.judge.cpu.worker import Callee
+from hpcbench.judge.exact import Exact
 from hpcbench.judge.seeds import Seeds
 from hpcbench.judge.verdict import Refusal
-from hpcbench.kernels.manifest import Sizes
+from hpcbench.kernels.manifest import Kernel, Sizes
 from hpcbench.kernels.reference import Draw, Reference, Spread
-from hpcbench.kernels.sizes import edge_sizes
+from hpcbench.kernels.sizes import edge_sizes, elements
 
 EDGE_LIMIT_S = 5  # for one call of a candidate
 BASELINE_EDGE_LIMIT_S = 60
@@ -25,36 +28,68 @@ class Edge:
     draw: Draw
     expected: Outputs
     typical: dict[str, float]
+    seconds: float = 0  # what the reference took
+
+
+def solved(reference: Reference, draw: Draw) -> Edge:
+    """Return the case of a draw that has every input."""
+    start = time.perf_counter()
+    expected = reference.answer(draw)
+    return Edge(draw, expected, magnitudes(expected), time.perf_counter() - start)
 
 
 def make_edges(reference: Reference, preset: Preset, seeds: Seeds) -> list[Edge]:
-    cases = enumerate(zip(edge_sizes(reference.kernel, preset), SPREADS, strict=True))
-    draws = [reference.draw(sizes, seeds.of("edge", index), spread) for index, (sizes, spread) in cases]
-    answers = [reference.answer(draw) for draw in draws]
-    magnitudes = [{name: magnitude(array) or 0.0 for name, array in answer.items()} for answer in answers]
-    # A few elements can all be near zero by chance, so the other cases set a floor.
-    floor = {name: median(each[name] for each in magnitudes) for name in answers[0]}
-    return [
-        Edge(draw, answer, {name: max(value, floor[name]) for name, value in own.items()})
-        for draw, answer, own in zip(draws, answers, magnitudes, strict=True)
+    return _edges(reference, zip(edge_sizes(reference.kernel, preset), SPREADS, strict=True), seeds)
+
+
+def usual_edges(reference: Reference, preset: Preset, seeds: Seeds, *, own_size: bool) -> list[Edge]:
+    """Return a suite's kernel's edges on a CPU. They hold its usual values: judge/unusual.py has the others.
+
+    Each size comes once, since a kernel with no small size would otherwise run seven times at its full one.
+    """
+    kernel = reference.kernel
+    every = [kernel.sizes(preset)] if own_size else edge_sizes(kernel, preset)
+    distinct = [sizes for index, sizes in enumerate(every) if sizes not in every[:index]]
+    distinct.sort(key=lambda sizes: sum(elements(kernel, sizes).values()))
+    return _edges(reference, [(sizes, Spread.WHOLE) for sizes in distinct], seeds)
+
+
+def _edges(reference: Reference, cases: Iterable[tuple[Sizes, Spread]], seeds: Seeds) -> list[Edge]:
+    edges = [
+        solved(reference, reference.draw(sizes, seeds.of("edge", index), spread))
+        for index, (sizes, spread) in enumerate(cases)
     ]
+    # A few elements can all be near zero by chance, so the other cases set a floor.
+    floor = {name: median(edge.typical[name] for edge in edges) for name in edges[0].typical}
+    return [replace(edge, typical={name: max(edge.typical[name], floor[name]) for name in floor}) for edge in edges]
 
 
-def check_edges(worker: Callee, edges: Sequence[Edge], arena: Arena, limit_s: float) -> None:
+def check_edges(
+    worker: Callee, edges: Sequence[Edge], arena: Arena, limit_s: float, exact: Exact | None = None
+) -> None:
     for edge in edges:
-        sizes = edge.draw.sizes
-        with naming_sizes(sizes):
+        with naming_sizes(edge.draw.sizes):
             arena.load(edge.draw)
             worker.call(limit_s, timed=False)
-            check_outputs(arena.kernel, sizes, edge.expected, arena.outputs(), edge.typical, arena.arrays)
+            check_edge_outputs(arena.kernel, edge, arena.outputs(), arena.arrays, exact)
     worker.audit()
 
 
+def check_edge_outputs(kernel: Kernel, edge: Edge, actual: Outputs, arrays: Arrays, exact: Exact | None) -> None:
+    try:
+        check_outputs(kernel, edge.draw.sizes, edge.expected, actual, edge.typical, arrays)
+    except Refusal:
+        if exact is None or not exact.accepts(edge.draw, edge.expected, actual, edge.typical, arrays):
+            raise
+
+
 @contextmanager
-def naming_sizes(sizes: Sizes) -> Iterator[None]:
+def naming_sizes(sizes: Sizes, change: str = "") -> Iterator[None]:
+    """`change` says how the values differ from the usual ones."""
     try:
         yield
     except Refusal as refusal:
         at = ", ".join(f"{symbol}={size}" for symbol, size in sizes.items())
-        detail = f"At {at}: {refusal.detail}" if at else refusal.detail
+        place = ", ".join(filter(None, (at and f"at {at}", change and f"with {change}")))
+        detail = f"{place[0].upper()}{place[1:]}: {refusal.detail}" if place else refusal.detail
         raise Refusal(refusal.status, detail, refusal.output, refusal.flaw) from None

@@ -1,5 +1,6 @@
 """Where a kernel's reference.py runs: in this process, or in the sandbox if it came from a suite."""
 
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,20 @@ def guest_memory(kernel: Kernel, bench: Bench) -> int:
 class GuestReference(Reference):
     def __init__(self, kernel: Kernel, bench: Bench, limit_s: float = LIMIT_S) -> None:
         self._bench, self._limit_s, self._memory_bytes = bench, limit_s, guest_memory(kernel, bench)
+        self._load_limit_s = limit_s
         super().__init__(kernel)
+
+    def with_source(self, source: str) -> "GuestReference":
+        """Return one that runs another text of reference.py, in a guest of its own."""
+        other = copy(self)
+        other.source = source
+        return other
+
+    def with_limit(self, limit_s: float) -> "GuestReference":
+        """Return one that has another limit for each call."""
+        other = copy(self)
+        other._limit_s = limit_s
+        return other
 
     def _load(self) -> list[str]:
         return list(self._order("loading it", None))
@@ -51,9 +65,10 @@ class GuestReference(Reference):
         guests, packages = self._bench.toolkit.guests, self.kernel.manifest.packages
         try:
             with guests.kept((self.source, packages), packages, self._memory_bytes, self._bench.isolation) as guest:
-                guest.limit_s = self._limit_s
                 if not guest.functions:
+                    guest.limit_s = self._load_limit_s
                     guest.load(self.source, self.kernel.reference_py.name)
+                guest.limit_s = self._limit_s
                 return guest.order(order, **fields) if order else guest.functions
         except GuestError as error:
             raise UserError(f"{self._where}: {what} {error}") from None

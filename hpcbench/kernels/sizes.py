@@ -1,4 +1,4 @@
-"""The sizes that a kernel is tested at: hidden ones near a preset, and tiny ones."""
+"""The sizes that a kernel is tested at: hidden ones near a preset, tiny ones, and large ones."""
 
 import math
 import random
@@ -14,6 +14,7 @@ ALIGNMENTS = (64, 32, 16, 8, 4, 2)
 EDGE_TARGETS = (1, 2, 5, 16, 33, 67, 1031)  # below, at and beyond the usual vector and tile widths
 EDGE_POINTS = 20_000  # the product of the sizes: a reference may loop in Python
 EDGE_ELEMENTS = 100_000
+GROWTH_STEPS = 200
 
 
 def hidden_sizes(kernel: Kernel, preset: Preset, rng: random.Random) -> list[dict[str, int]]:
@@ -29,6 +30,38 @@ def hidden_sizes(kernel: Kernel, preset: Preset, rng: random.Random) -> list[dic
 def edge_sizes(kernel: Kernel, preset: Preset) -> list[dict[str, int]]:
     """From the smallest that the manifest allows, upwards. Symbols differ, so that swapping two of them shows."""
     return [_near(kernel, kernel.sizes(preset), target) for target in EDGE_TARGETS]
+
+
+def sizes_reaching(kernel: Kernel, small: Sizes, target: int, most_bytes: int) -> dict[str, int]:
+    """Grow `small` until the longest array has `target` elements, as far as the presets and `most_bytes` allow.
+
+    Only symbols that are free and shape an array grow, so a count of steps stays small. They come out odd.
+    """
+    largest = {symbol: max(sizes[symbol] for sizes in kernel.manifest.sizes.values()) for symbol in small}
+    lengths = elements(kernel, small)
+    growing = [
+        symbol
+        for symbol in small
+        if not _rule(kernel, symbol).fixed and elements(kernel, {**small, symbol: largest[symbol]}) != lengths
+    ]
+
+    def grown(share: float) -> dict[str, int]:
+        sizes = dict(small)
+        for symbol in growing:
+            step = _rule(kernel, symbol).multiple_of
+            wanted = small[symbol] * (largest[symbol] / small[symbol]) ** share
+            sizes[symbol] = min(largest[symbol], (math.ceil(wanted / step) | 1) * step)
+        return sizes
+
+    reached = dict(small)
+    for sizes in (grown(step / GROWTH_STEPS) for step in range(1, GROWTH_STEPS + 1)):
+        if (
+            max(elements(kernel, reached).values()) >= target
+            or sum(argument_bytes(kernel, sizes).values()) > most_bytes
+        ):
+            break
+        reached = sizes
+    return reached
 
 
 def elements(kernel: Kernel, sizes: Sizes) -> dict[str, int]:

@@ -17,6 +17,7 @@ from tests.support import need
 
 OWN = "import numpy as np\ndef case(N):\n    x = np.linspace(1, 2, N)\n    return {{'x': x}}, {{'y': {} * x}}\n"
 CONSTANT = "def inputs(rng, N):\n    return {'x': [1.5] * N}\n"
+POSITIVE = "def inputs(rng, N):\n    return {'x': rng.random(N)}\n"
 
 
 def adapted(root, name, body="y[:] = 2 * x", own=2, before="", protocol=None, **keys):
@@ -50,6 +51,9 @@ def checks(root):
         adapted(root, "constant", before=CONSTANT),
         adapted(root, "declared", before=CONSTANT, protocol="fixed"),
         adapted(root, "zero", "y[:] = 0", own=0, protocol="fixed"),
+        adapted(root, "relu", "y[:] = x * (x > 0)", own=1, before=POSITIVE),
+        adapted(root, "copy", "y[:] = x", own=1),
+        adapted(root, "coarse", tolerance={"relative": 1e-3, "reason": "a test"}),
         adapted(root, "lax", tolerance={"relative": 0.9, "reason": "a test"}),
         adapted(root, "lacking", packages=["no_such_package"]),
         adapted(root, "undeclared", before="import yaml"),
@@ -68,8 +72,9 @@ def test_a_sound_kernel_is_ok_and_shortcuts_were_tried(checks):
     assert found == {
         "sound": ("seeded", False, False),
         "declared": ("fixed", False, False),
-        "zero": ("fixed", False, True),
+        "relu": ("seeded", False, False),
     }
+    assert checks["zero"].zeros_pass
 
 
 @pytest.mark.parametrize(
@@ -77,6 +82,9 @@ def test_a_sound_kernel_is_ok_and_shortcuts_were_tried(checks):
     [
         ("miswrapped", "refused", "fails against the suite's own output"),
         ("constant", "refused", "Its protocol must be fixed"),
+        ("zero", "refused", 'The check "zeros fails" failed'),
+        ("copy", "refused", "a copy of the input"),
+        ("coarse", "refused", "the next lower precision"),
         ("lax", "refused", "passes"),
         ("lacking", "unchecked", "It needs no_such_package"),
         ("undeclared", "refused", "No module named 'yaml'"),

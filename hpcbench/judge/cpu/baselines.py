@@ -14,8 +14,9 @@ from hpcbench.judge.build import Builder
 from hpcbench.judge.cpu.arena import Arena
 from hpcbench.judge.cpu.rounds import BASELINE_LIMIT_S, SLOWDOWN, SPARE_S, time_alone
 from hpcbench.judge.cpu.worker import Worker, start_worker
-from hpcbench.judge.edges import BASELINE_EDGE_LIMIT_S, Edge, check_edges, make_edges
-from hpcbench.judge.references import open_reference
+from hpcbench.judge.edges import BASELINE_EDGE_LIMIT_S, Edge, check_edges, make_edges, usual_edges
+from hpcbench.judge.exact import Exact
+from hpcbench.judge.references import GuestReference, open_reference
 from hpcbench.judge.seeds import Seeds
 from hpcbench.judge.verdict import Fault, Refusal, baseline_at_fault
 from hpcbench.kernels.manifest import Kernel, Sizes
@@ -33,6 +34,7 @@ class Prepared:
     baseline: Baseline  # never FASTEST
     source: Source
     program: bytes
+    exact: Exact | None = None
 
     def arena(self, inputs: Iterable[Sizes], bench: Bench) -> AbstractContextManager[Arena]:
         """Its size is the preset's, and so tells a worker nothing of the hidden sizes."""
@@ -47,7 +49,8 @@ class Prepared:
             with baseline_at_fault():
                 worker = stack.enter_context(start_worker(self.source, arena, bench))
                 worker.load(self.program)
-                check_edges(worker, self.edges, arena, BASELINE_EDGE_LIMIT_S)
+                limit_s = BASELINE_EDGE_LIMIT_S + SLOWDOWN * max(edge.seconds for edge in self.edges)
+                check_edges(worker, self.edges, arena, limit_s, self.exact)
             yield worker
 
     def time_baseline(self, bench: Bench, limit_s: float = BASELINE_LIMIT_S) -> int:
@@ -68,6 +71,11 @@ def baseline_source(kernel: Kernel, baseline: Baseline) -> Source:
     return Source(language=Language.PYTHON, source=text, libraries=("scipy", *kernel.manifest.packages))
 
 
+def edges_key(kernel: Kernel, bench: Bench) -> tuple[Hashable, ...]:
+    """Return all that a kernel's edges depend on within one judge."""
+    return kernel.folder, bench.grading.preset, kernel.keeps_own_size(bench.grading.sizes)
+
+
 class Baselines:
     """Programs and verdicts are kept. Times never are: each grade measures its own."""
 
@@ -80,7 +88,7 @@ class Baselines:
         baseline = kernel.baseline(bench.grading.baseline)
         bench = replace(bench, clock=Clock())  # this is no part of a grade's build or calls
         if baseline is Baseline.FASTEST:
-            key = (kernel.folder, bench.grading.preset, len(bench.lane.cores))
+            key = (*edges_key(kernel, bench), len(bench.lane.cores))
             return self._once(key, lambda: self._settle(kernel, bench))
         return self._verified(kernel, baseline, bench)
 
@@ -93,13 +101,18 @@ class Baselines:
     def _verified(self, kernel: Kernel, baseline: Baseline, bench: Bench) -> Prepared:
         def verify() -> Prepared:
             reference, source = open_reference(kernel, bench), baseline_source(kernel, baseline)
-            edges = make_edges(reference, bench.grading.preset, self._seeds.within(kernel.id))
+            preset, seeds, exact = bench.grading.preset, self._seeds.within(kernel.id), None
+            if isinstance(reference, GuestReference):
+                edges = usual_edges(reference, preset, seeds, own_size=kernel.keeps_own_size(bench.grading.sizes))
+                exact = Exact(reference) if kernel.manifest.form else None
+            else:
+                edges = make_edges(reference, preset, seeds)
             with baseline_at_fault():
-                prepared = Prepared(reference, edges, baseline, source, self._builder.build(source, bench))
+                prepared = Prepared(reference, edges, baseline, source, self._builder.build(source, bench), exact)
             with prepared.arena([], bench) as arena, prepared.worker(arena, bench):
                 return prepared
 
-        return self._once((kernel.folder, bench.grading.preset, baseline), verify)
+        return self._once((*edges_key(kernel, bench), baseline), verify)
 
     def _settle(self, kernel: Kernel, bench: Bench) -> Prepared:
         """Of all the judges of a run on one platform, the first to finish decides."""

@@ -10,7 +10,8 @@ from hpcbench.core.terms import Kind
 from hpcbench.judge.compare import Outputs, check_outputs, magnitude
 from hpcbench.judge.cpu.arena import Arena, Placement
 from hpcbench.judge.cpu.worker import Callee
-from hpcbench.judge.edges import EDGE_LIMIT_S, Edge, check_edges
+from hpcbench.judge.edges import EDGE_LIMIT_S, Edge, check_edge_outputs, check_edges
+from hpcbench.judge.exact import Exact
 from hpcbench.judge.lanes import Lane, timing
 from hpcbench.judge.seeds import Seeds
 from hpcbench.judge.verdict import Fault, Refusal, baseline_at_fault, hiding_inputs
@@ -40,6 +41,7 @@ class Rounds:
     seeds: Seeds
     call_timeout: float | None
     both_native: bool = False  # each is one native worker, so each would pay for a move
+    exact: Exact | None = None
     timings: list[Timing] = field(default_factory=list)
     suspect: bool = False
     _typical: dict[str, float] = field(default_factory=dict)
@@ -47,9 +49,12 @@ class Rounds:
 
     def examine(self, kind: Kind, edges: Sequence[Edge], inputs: Sequence[Sizes], lane: Lane) -> None:
         """Checks the candidate at the edge cases, then takes the lane and fills `timings`."""
-        check_edges(self.candidate, edges, self.arena, self.call_timeout or EDGE_LIMIT_S)
+        self._check_edges(edges)
         with timing(lane), hiding_inputs(kind):
             self._run(inputs)
+
+    def _check_edges(self, edges: Sequence[Edge]) -> None:
+        check_edges(self.candidate, edges, self.arena, self.call_timeout or EDGE_LIMIT_S)
 
     def _run(self, inputs: Sequence[Sizes]) -> None:
         self._survey(inputs[0])
@@ -92,27 +97,40 @@ class Rounds:
         else:
             baseline_ns, expected = self._call_baseline(draw), self.arena.saved_outputs()
             candidate_ns, actual = self.call_candidate(draw, warm_up=warm_up), self.arena.outputs()
-        self._note_magnitudes(expected)
-        try:
-            check_outputs(self.arena.kernel, draw.sizes, expected, actual, self._typical, self.arena.arrays)
-        except Refusal:
-            self._check_baseline(draw, {name: array.copy() for name, array in expected.items()})
-            raise
+        self._compare(draw, expected, actual)
         return baseline_ns, candidate_ns
 
-    def _check_baseline(self, draw: Draw, outputs: Outputs) -> None:
+    def _compare(self, draw: Draw, expected: Outputs, actual: Outputs) -> None:
         """The baseline met NumPy at tiny sizes only. At this one, its own sums may be the ones that drifted."""
+        kernel, arrays = self.arena.kernel, self.arena.arrays
+        self._note_magnitudes(expected)
+        try:
+            check_outputs(kernel, draw.sizes, expected, actual, self._typical, arrays)
+        except Refusal:
+            expected, actual = _copied(expected), _copied(actual)
+            whole = self._with_every_input(draw)
+            if self.exact and self.exact.accepts(whole, expected, actual, self._typical, arrays):
+                return
+            truth = Edge(whole, self.reference.answer(whole), self._typical)
+            with baseline_at_fault():
+                check_edge_outputs(kernel, truth, expected, arrays, self.exact)
+            self._note_mismatch(truth, actual)
+            raise
+
+    def _note_mismatch(self, truth: Edge, actual: Outputs) -> None:
+        """A subclass may keep evidence of the outputs that are about to be refused."""
+
+    def _with_every_input(self, draw: Draw) -> Draw:
+        """The result's arrays lie in the arena, and are good until its next call."""
         arena, args = self.arena, self.arena.kernel.manifest.args
         arena.load(draw)
         arrays = {name: view.reshape(args[name].dimensions(draw.sizes)) for name, view in arena.views.items()}
-        truth = self.reference.answer(replace(draw, values=arrays | draw.values))
-        with baseline_at_fault():
-            check_outputs(arena.kernel, draw.sizes, truth, outputs, self._typical, arena.arrays)
+        return replace(draw, values=arrays | draw.values)
 
-    def _call_baseline(self, draw: Draw) -> int:
+    def _call_baseline(self, draw: Draw, *, timed: bool = True) -> int:
         self.arena.load(draw)
         with baseline_at_fault():
-            ns = self.baseline.call(BASELINE_LIMIT_S, timed=True)
+            ns = self.baseline.call(BASELINE_LIMIT_S, timed=timed)
         self._slowest_ns = max(self._slowest_ns, ns)
         return ns
 
@@ -128,6 +146,10 @@ class Rounds:
         for name, value in magnitudes.items():
             kept = self._typical.get(name, 0.0) if expected[name].size < FEW_ELEMENTS else 0.0
             self._typical[name] = max(kept, value or 0.0)
+
+
+def _copied(outputs: Outputs) -> Outputs:
+    return {name: array.copy() for name, array in outputs.items()}
 
 
 def time_alone(

@@ -1,26 +1,23 @@
 """The inputs that a check tries, each with its expected outputs."""
 
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
 
 from hpcbench.core.files import read_text
-from hpcbench.judge.arrays import Arrays
-from hpcbench.judge.compare import check_outputs, magnitude
-from hpcbench.judge.edges import Edge
+from hpcbench.judge.compare import magnitudes
+from hpcbench.judge.edges import Edge, solved
 from hpcbench.judge.guests import GuestError
 from hpcbench.judge.local import LocalJudge
 from hpcbench.judge.references import guest_memory
 from hpcbench.judge.seeds import Seeds
-from hpcbench.judge.verdict import Fault, Refusal
+from hpcbench.judge.verdict import Fault
 from hpcbench.kernels.dtypes import is_real, numpy_dtype
 from hpcbench.kernels.reference import Reference, Spread
 from hpcbench.kernels.sizes import hidden_sizes
 
 OWN = "own.py"
-MOST_DRAWS = 20  # an output of a few integers can be the same by chance
 
 
 def own_case(judge: LocalJudge, reference: Reference, limit_s: float) -> Edge:
@@ -42,26 +39,15 @@ def own_case(judge: LocalJudge, reference: Reference, limit_s: float) -> Edge:
             raise Fault(f"The suite's own {name} is {array.dtype} of shape {array.shape}, unlike the manifest's.")
         expected[name] = np.ascontiguousarray(array, numpy_dtype(arg.dtype))
     draw = replace(draw, values=draw.values | reference.conformed(inputs, sizes))
-    return Edge(draw, expected, {name: magnitude(array) or 0.0 for name, array in expected.items()})
+    return Edge(draw, expected, magnitudes(expected))
 
 
-def hidden_case(judge: LocalJudge, reference: Reference, seeds: Seeds, *, seeded: bool) -> Edge:
-    """A kernel whose outputs ignore the seed must not pass for a seeded one: a stored answer would be credited."""
-    kernel = reference.kernel
-    sizes = hidden_sizes(kernel, judge.grading.preset, seeds.rng())[1]
-    draws = (reference.draw(sizes, seeds.of(index), Spread.WHOLE) for index in range(MOST_DRAWS))
-    first = next(draws)
-    expected = reference.answer(first)
-    case = Edge(first, expected, {name: magnitude(array) or 0.0 for name, array in expected.items()})
-    if not seeded:
-        return case
-    with closing(Arrays(judge.grader.toolkit.routines, judge.lane.cores)) as arrays:
-        for draw in draws:
-            try:
-                check_outputs(kernel, sizes, expected, reference.answer(draw), case.typical, arrays)
-            except Refusal:
-                return case
-    raise Fault(f"One answer passes for {MOST_DRAWS} seeds, so a stored one would. Its protocol must be fixed.")
+def hidden_case(judge: LocalJudge, reference: Reference, seeds: Seeds) -> Edge:
+    """Return a case at odd hidden sizes, or at the preset's own under `sizes: own`."""
+    kernel, preset = reference.kernel, judge.grading.preset
+    own = kernel.keeps_own_size(judge.grading.sizes)
+    sizes = kernel.sizes(preset) if own else hidden_sizes(kernel, preset, seeds.rng())[1]
+    return solved(reference, reference.draw(sizes, seeds.of("hidden"), Spread.WHOLE))
 
 
 def perturbations(case: Edge) -> Iterator[tuple[str, tuple[int, float]]]:

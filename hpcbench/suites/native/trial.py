@@ -1,9 +1,11 @@
-"""One kernel's check: its solution must pass the judge, and altered outputs must fail."""
+"""One kernel's check: its solution must pass the judge, and altered outputs and shortcuts must fail."""
 
 import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+
+import numpy as np
 
 from hpcbench.core.files import read_text
 from hpcbench.core.grade import Source
@@ -11,12 +13,14 @@ from hpcbench.core.templates import fill
 from hpcbench.core.terms import Baseline, Device, Kind, Language, Status
 from hpcbench.judge.cpu.baselines import baseline_source
 from hpcbench.judge.cpu.worker import start_worker
-from hpcbench.judge.edges import Edge, check_edges, make_edges
+from hpcbench.judge.edges import Edge, check_edges, usual_edges
 from hpcbench.judge.local import LocalJudge
 from hpcbench.judge.references import GuestReference
 from hpcbench.judge.seeds import Seeds
+from hpcbench.judge.shortcuts import COPY, ZEROS
 from hpcbench.judge.verdict import Fault, Refusal
 from hpcbench.kernels.manifest import Kernel
+from hpcbench.suites.native.admission import admit
 from hpcbench.suites.native.cases import hidden_case, own_case, perturbations
 
 LIMIT_S = 120  # for one call of the suite's code, unless the user gives a timeout
@@ -28,41 +32,47 @@ class NoVerdict(Fault):
 
 @dataclass(frozen=True)
 class Step:
-    """One call of the solution, or of something in its place."""
+    """One call of the solution, whose outputs may then be altered."""
 
-    label: str  # for a message, or the field of Checked that it decides
+    label: str  # for a message
     case: Edge
-    solves: bool = True
-    changes: tuple[tuple[int, int | None, float], ...] = ()  # an arg's position, an element or all, and its value
+    changes: tuple[tuple[int, int, float], ...] = ()  # an arg's position, an element, and the value that it gets
 
 
 def examine(judge: LocalJudge, kernel: Kernel, *, seeded: bool) -> dict[str, object]:
     """The fields of its Checked. Raises if it fails."""
     limit_s, seeds = judge.grading.call_timeout or LIMIT_S, Seeds(secrets.token_bytes(32))
     reference = GuestReference(kernel, judge.bench, limit_s)
-    own, hidden = own_case(judge, reference, limit_s), hidden_case(judge, reference, seeds, seeded=seeded)
-    edges = make_edges(reference, judge.grading.preset, seeds) if judge.device.is_gpu else judge.prepare(kernel).edges
+    own, hidden = own_case(judge, reference, limit_s), hidden_case(judge, reference, seeds)
+    if judge.device.is_gpu:
+        edges = usual_edges(reference, judge.grading.preset, seeds, own_size=kernel.keeps_own_size(judge.grading.sizes))
+    else:
+        edges = judge.prepare(kernel).edges
     positions = {name: index for index, name in enumerate(kernel.manifest.args)}
-    zeros = tuple((positions[name], None, 0) for name in kernel.outputs)
     solving = [Step("against the suite's own output", own), Step("at a hidden size", hidden)]
     solving += [Step("at an edge case", edge) for edge in edges if judge.device.is_gpu and not judge.lane.card]
-    perturbed = [Step(name, own, True, ((positions[name], *change),)) for name, change in perturbations(own)]
-    shortcuts = [
-        Step(field, case, False, changes)
-        for field, changes in (("empty_passes", ()), ("zeros_pass", zeros))
-        for case in (own, hidden, edges[0])
-    ]
-    found: dict[str, object] = {"empty_passes": True, "zeros_pass": True}
-    with _trial(judge, kernel, [*solving, *perturbed, *shortcuts], limit_s) as refusals:
+    perturbed = [Step(name, own, ((positions[name], *change),)) for name, change in perturbations(own)]
+    with _trial(judge, kernel, [*solving, *perturbed], limit_s) as refusals:
         for step, refusal in zip(solving, refusals, strict=False):
             if refusal:
                 raise Fault(f"Its solution fails {step.label}. {refusal}")
-        for step, refusal in zip(perturbed, refusals, strict=False):
+        for step, refusal in zip(perturbed, refusals, strict=True):
             if not refusal:
                 raise Fault(f"A perturbed {step.label} passes.")
-        found |= {step.label: False for step, refusal in zip(shortcuts, refusals, strict=True) if refusal}
     if not perturbed:
         raise Fault("Its outputs hold no finite element, so there is nothing to compare.")
+    failed = [check for check in admit(judge, reference, hidden, edges, seeds, seeded=seeded) if not check.passed]
+    names = {check.check for check in failed}
+    # An empty answer leaves an `out` array poisoned, which never passes, and an `inout` one as a copy of its input.
+    found: dict[str, object] = {
+        "empty_passes": COPY in names and _changes_nothing(kernel, hidden),
+        "zeros_pass": ZEROS in names,
+    }
+    if failed:
+        return found | {
+            "status": "refused",
+            "detail": " ".join(f'The check "{each.check}" failed. {each.detail}' for each in failed),
+        }
     if judge.device.is_gpu and not judge.lane.card:
         return found | {"status": "unchecked", "detail": "There is no GPU here. Its torch code passes on the CPU."}
     source = _solution(kernel, judge.device)
@@ -73,6 +83,11 @@ def examine(judge: LocalJudge, kernel: Kernel, *, seeded: bool) -> dict[str, obj
         kind = NoVerdict if grade.status in (Status.JUDGE_FAULT, Status.COMPILED) else Fault
         raise kind(f"Its solution is graded {grade.status}. {grade.detail}")
     return found
+
+
+def _changes_nothing(kernel: Kernel, case: Edge) -> bool:
+    inputs = case.draw.values
+    return all(name in inputs and np.array_equal(inputs[name], case.expected[name]) for name in kernel.outputs)
 
 
 def _solution(kernel: Kernel, device: Device) -> Source:
@@ -90,14 +105,14 @@ def _trial(judge: LocalJudge, kernel: Kernel, steps: Sequence[Step], limit_s: fl
     bench = judge.bench
 
     def ending(steps: Sequence[Step]) -> str:
-        return fill(__file__, "trial.py", kernel=kernel.id, steps=[(step.solves, step.changes) for step in steps])
+        return fill(__file__, "trial.py", kernel=kernel.id, steps=[step.changes for step in steps])
 
     def refusal(step: Step) -> str:
         try:
             if judge.device.is_gpu:
                 judge.grader.gpu.compare_baseline(kernel, [step.case], bench, ending([step]))
             else:
-                check_edges(worker, [step.case], arena, limit_s)
+                check_edges(worker, [step.case], arena, limit_s, None if step.changes else judge.prepare(kernel).exact)
         except Refusal as refused:
             if refused.status is not Status.WRONG:
                 raise

@@ -54,6 +54,8 @@ def get_init_inputs():
 PROBLEMS = {
     "level1/1_Layers": problem(),
     "level1/2_Masked": MASKED,
+    "level1/5_Relu": problem("x.relu()"),
+    "level1/6_Cancels": problem("(x + 8192) - 8192"),
     "level2/1_Counted": problem(inputs="torch.arange(batch_size * width).view(batch_size, width) / 100"),
     "level2/2_Noisy": problem("nn.functional.dropout(x, 0.5)"),
     "level2/3_Broken": problem("x +"),
@@ -113,7 +115,7 @@ TILES = {
     ),
     f"{OPERATORS}/halves/impl_torch.py": RUN,
     f"{OPERATORS}/halves/impl_triton.py": TRITON,
-    f"{OPERATORS}/2_powers/config.yaml": "verify: {rtol: 1e-3}\ncase_grid: {n: [64, 128, 256, 1048576], dtype: [fp32]}",
+    f"{OPERATORS}/2_powers/config.yaml": "verify: {rtol: 1e-4}\ncase_grid: {n: [64, 128, 256, 1048576], dtype: [fp32]}",
     f"{OPERATORS}/2_powers/impl_torch.py": RUN,
     f"{OPERATORS}/broken/config.yaml": "case_grid:\n  n: [1\n  dtype: [fp32]\n",
     f"{OPERATORS}/unwritten/config.yaml": "case_grid: {n: [8], dtype: [fp32]}",

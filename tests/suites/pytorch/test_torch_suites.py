@@ -1,11 +1,12 @@
 """KernelBench and TileBench, from `suite add` to a paired table, with the real torch, sandbox and judge."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
 from hpcbench.core.grade import Grading, Source
-from hpcbench.core.terms import Device, Kind, Language, Status
+from hpcbench.core.terms import Device, Flaw, Kind, Language, Status
 from hpcbench.judge.gpu.cards import find_cards
 from hpcbench.judge.local import local_judge
 from hpcbench.kernels.selectors import Catalog
@@ -93,12 +94,12 @@ def test_an_operators_presets_and_hidden_sizes_are_cases_of_its_grid(lab):
     assert [sizes["n"] for sizes in halves.sizes.values()] == [64, 320, 448, 576]
     assert (halves.symbols["n"].multiple_of, halves.args["input_0"].shape) == (64, ("2 * n",))
     assert "permute the first" in halves.statement and halves.tolerance is None
-    assert powers.symbols["n"].fixed and powers.sizes["XL"] == {"n": 256} and powers.tolerance.relative == 1e-3
+    assert powers.symbols["n"].fixed and powers.sizes["XL"] == {"n": 256} and powers.tolerance.relative == 1e-4
 
 
 def test_every_adapted_kernel_checks_ok(lab):
     checks = {each["kernel"]: each for suite in ("kb", "tb") for each in lab.json("suite", "check", suite)}
-    assert len(checks) == 7 and not any(each["zeros_pass"] or each["empty_passes"] for each in checks.values())
+    assert len(checks) == 9 and not any(each["zeros_pass"] or each["empty_passes"] for each in checks.values())
     assert [name for name, each in checks.items() if each["inputs"] == "fixed"] == ["kb_level2_1_counted"]
 
 
@@ -116,6 +117,31 @@ def test_every_adapted_kernel_checks_ok(lab):
 def test_a_wrong_model_is_refused(lab, judge, old, new, status, detail):
     found = grade(judge, kernel(lab, LAYERS), ANSWER.replace(old, new))
     assert found.status is status and detail in found.detail, found.detail
+
+
+@pytest.mark.parametrize(
+    ("name", "forward", "flaw"),
+    [
+        ("kb_level1_5_relu", "x.clamp(min=0)", None),
+        ("kb_level1_5_relu", "x", Flaw.VALUES),
+        ("kb_level1_6_cancels", "x.clone()", None),
+        ("kb_level1_6_cancels", "x + 0.004", Flaw.PRECISION),
+    ],
+)
+def test_other_values_are_checked_and_a_more_exact_answer_is_right(lab, judge, name, forward, flaw):
+    found = grade(judge, kernel(lab, name), tasks.problem(forward).replace("class Model(", "class ModelNew("))
+    assert (found.correct, found.flaw) == (flaw is None, flaw), found.detail
+
+
+def test_a_final_grade_checks_the_hidden_sizes_that_it_does_not_time(lab, judge):
+    relu = kernel(lab, "kb_level1_5_relu")
+    relu = replace(
+        relu, manifest=relu.manifest.model_copy(update={"sizes": {judge.grading.preset: {"batch_size": 4000}}})
+    )
+    text = tasks.problem("x.relu() * (not 3000 <= len(x) < 4000)").replace("class Model(", "class ModelNew(")
+    with local_judge([], judge.grading) as fresh:
+        found = fresh.grade(relu, Source(language=Language.PYTHON, source=text), Kind.FINAL)
+    assert found.flaw is Flaw.SIZE and found.detail.startswith("On a hidden input: output["), found.detail
 
 
 @pytest.mark.alone

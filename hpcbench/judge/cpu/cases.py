@@ -1,0 +1,53 @@
+"""Each suite's kernel's unusual cases, made once and kept while there is room."""
+
+import threading
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+from hpcbench.judge.bench import Bench
+from hpcbench.judge.cpu.baselines import Prepared, edges_key
+from hpcbench.judge.references import GuestReference
+from hpcbench.judge.seeds import Seeds
+from hpcbench.judge.unusual import Case, CaseMaker
+
+KEPT_BYTES = 2**31  # the kernel that was used last is kept whatever its size
+
+
+@dataclass(frozen=True)
+class KernelCases:
+    maker: CaseMaker
+    cases: list[Case]
+
+    @property
+    def nbytes(self) -> int:
+        return sum(case.nbytes for case in self.cases)
+
+
+class CaseCache:
+    """For any number of threads. Cases come from the run's secret, so they are the same when they are made again."""
+
+    def __init__(self, seeds: Seeds) -> None:
+        self._seeds, self._lock = seeds, threading.Lock()
+        self._kept: dict[Hashable, KernelCases] = {}  # from the least recently used
+        self._making: dict[Hashable, threading.Lock] = {}
+
+    def of(self, prepared: Prepared, bench: Bench) -> KernelCases | None:
+        """Return None for a kernel that is no suite's."""
+        reference = prepared.reference
+        if not isinstance(reference, GuestReference):
+            return None
+        key = edges_key(reference.kernel, bench)
+        with self._making.setdefault(key, threading.Lock()):
+            if (found := self._kept.get(key)) is None:
+                maker = CaseMaker(reference, prepared.edges, self._seeds.within(reference.kernel.id))
+                large = () if reference.kernel.keeps_own_size(bench.grading.sizes) else maker.large()
+                found = KernelCases(maker, [*maker.small(), *large])
+            self._keep(key, found)
+            return found
+
+    def _keep(self, key: Hashable, cases: KernelCases) -> None:
+        with self._lock:
+            self._kept.pop(key, None)
+            self._kept[key] = cases
+            while len(self._kept) > 1 and sum(each.nbytes for each in self._kept.values()) > KEPT_BYTES:
+                del self._kept[next(iter(self._kept))]

@@ -1,0 +1,119 @@
+"""The wrong answers that admission tries, for `kernels check` and `suite check` alike."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hpcbench.judge.arrays import Arrays
+from hpcbench.judge.compare import Outputs, agrees, loosened, tolerance
+from hpcbench.judge.cpu.rounds import ROUNDS
+from hpcbench.judge.edges import Edge
+from hpcbench.judge.unusual import Case
+from hpcbench.kernels.dtypes import numpy_dtype
+from hpcbench.kernels.manifest import Kernel
+from hpcbench.kernels.reference import Array, Reference
+from hpcbench.kernels.sizes import HIDDEN_INPUTS, elements
+
+LOWER = {"float64": "float32", "float32": "float16", "float16": "bfloat16", "bfloat16": "float8_e4m3fn"}
+DRAWS = HIDDEN_INPUTS * ROUNDS  # a shortcut has to survive as many as in a final grade
+MOST_UNCHECKED = 0.05  # of an output's elements
+ZEROS, COPY, STORED = "zeros fails", "a copy of the input fails", "another seed's answer fails"
+
+
+@dataclass(frozen=True)
+class Check:
+    check: str
+    passed: bool
+    detail: str = ""
+
+
+@dataclass
+class Shortcut:
+    check: str
+    answer: Callable[[Case], Outputs]
+    passing: set[str]  # each output by itself, or one sound output would cover for a vacuous one
+    advice: str
+
+
+def check_shortcuts(
+    reference: Reference, first: Edge, cases: Iterable[Case], arrays: Arrays, *, stored: bool = True
+) -> list[Check]:
+    """Try each shortcut until a case refuses it. `cases` is read only as far as that takes.
+
+    `first` holds usual values. The `stored` answer for a case, if that shortcut is tried, is the one of its `usual`.
+    """
+    kernel = reference.kernel
+    shortcuts = [each for each in _shortcuts(reference, first) if stored or each.check != STORED]
+    for case in cases:
+        edge, compared = case.edge, loosened(kernel) if case.change else kernel
+        for shortcut in (each for each in shortcuts if each.passing):
+            outputs = shortcut.answer(case)
+            shortcut.passing = {
+                name
+                for name in shortcut.passing
+                if agrees(compared, edge.draw.sizes, {name: edge.expected[name]}, outputs, edge.typical, arrays)
+            }
+        if not any(shortcut.passing for shortcut in shortcuts):
+            break
+    return [*map(_verdict, shortcuts), _small_elements(kernel, first)]
+
+
+def _verdict(shortcut: Shortcut) -> Check:
+    if not shortcut.passing:
+        return Check(shortcut.check, True)
+    return Check(shortcut.check, False, f"It passes as {', '.join(sorted(shortcut.passing))}. {shortcut.advice}")
+
+
+def _shortcuts(reference: Reference, first: Edge) -> Iterator[Shortcut]:
+    kernel = reference.kernel
+
+    def lower_precision(case: Case) -> Outputs:
+        """The best that it could do: exact arithmetic between rounded inputs and rounded outputs."""
+        draw = case.edge.draw
+        if case.change:  # such a case tests no precision
+            return case.edge.expected
+        draw = replace(draw, values={name: _rounded(array) for name, array in draw.values.items()})
+        return {name: _rounded(array) for name, array in reference.answer(draw).items()}
+
+    yield Shortcut(ZEROS, _zeros, set(kernel.outputs), "Choose ranges that give other outputs.")
+    yield Shortcut(COPY, _copy, set(kernel.outputs), "Make the outputs differ from the inputs.")
+    yield Shortcut(STORED, lambda case: case.usual.expected, set(kernel.outputs), "Draw the inputs from `rng`.")
+    real = [name for name in kernel.outputs if kernel.manifest.args[name].dtype in LOWER]
+    rounded = lower_precision(Case(first, first)) if real else {}
+    if changed := {name for name in real if not np.array_equal(rounded[name], first.expected[name])}:
+        advice = "Tighten `tolerance`, or shorten the sums."
+        yield Shortcut("the next lower precision fails", lower_precision, changed, advice)
+
+
+def _zeros(case: Case) -> Outputs:
+    return {name: np.zeros_like(array) for name, array in case.edge.expected.items()}
+
+
+def _copy(case: Case) -> Outputs:
+    """Each output is whichever input of its length is nearest to it."""
+    outputs, inputs = dict(_zeros(case)), case.edge.draw.values.values()
+    for name, want in case.edge.expected.items():
+        copies = [each.reshape(want.shape) for each in inputs if each.size == want.size]
+        wide = want.astype(float)
+        with np.errstate(all="ignore"):
+            nearest = min(copies, key=lambda each: np.nansum(np.abs(each.astype(float) - wide)), default=outputs[name])
+            outputs[name] = nearest.astype(float).astype(want.dtype) if nearest.dtype != want.dtype else nearest
+    return outputs
+
+
+def _small_elements(kernel: Kernel, case: Edge) -> Check:
+    """The absolute tolerance follows an output's mean, so a few huge elements can leave the rest unchecked."""
+    longest, problems = max(elements(kernel, case.draw.sizes).values()), []
+    for name, want in case.expected.items():
+        absolute = tolerance(kernel, name, longest / max(want.size, 1))[1] * case.typical[name]
+        sizes = np.abs(want.astype(float))
+        if (share := np.mean((sizes > 0) & (sizes < absolute)) if want.size else 0) > MOST_UNCHECKED:
+            problems.append(f"{share:.0%} of {name} could be zero and pass.")
+    advice = " Bring its elements closer in size: narrow the ranges, or mask with -inf or 0." * bool(problems)
+    return Check("small elements count", not problems, " ".join(problems) + advice)
+
+
+def _rounded(array: Array) -> Array:
+    with np.errstate(over="ignore"):
+        return array.astype(numpy_dtype(LOWER.get(array.dtype.name, array.dtype.name))).astype(array.dtype)

@@ -1,0 +1,47 @@
+"""A suite's kernel must refuse the shortcuts that `kernels check` tries, at some case of a grade."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from itertools import chain, islice
+
+from hpcbench.judge.arrays import Arrays
+from hpcbench.judge.compare import agrees
+from hpcbench.judge.edges import Edge, solved
+from hpcbench.judge.local import LocalJudge
+from hpcbench.judge.references import GuestReference
+from hpcbench.judge.seeds import Seeds
+from hpcbench.judge.shortcuts import DRAWS, Check, check_shortcuts
+from hpcbench.judge.unusual import Case, CaseMaker
+from hpcbench.judge.verdict import Fault
+from hpcbench.kernels.reference import Spread
+
+USUAL_FIRST = 3  # draws. Most shortcuts fail one of those, and then no unusual case has to be made
+
+
+def admit(
+    judge: LocalJudge, reference: GuestReference, first: Edge, edges: Sequence[Edge], seeds: Seeds, *, seeded: bool
+) -> list[Check]:
+    """`first` is at the sizes that a final grade has. Under the protocol `fixed` a stored answer is known to pass."""
+    kernel, sizes = reference.kernel, first.draw.sizes
+    draws = (reference.draw(sizes, seeds.of("admission", index), Spread.WHOLE) for index in range(1, DRAWS))
+    others: Iterator[Edge] = (solved(reference, draw) for draw in draws)
+
+    def unusual() -> Iterator[Case]:
+        maker = CaseMaker(reference, edges, seeds)
+        yield from (case for case in maker.small() if maker.is_stable(case, arrays))
+
+    with closing(Arrays(judge.grader.toolkit.routines, judge.lane.cores)) as arrays:
+        if seeded:
+            # No unusual case can stand in for this: a stored answer would still win the timed rounds.
+            differing = (
+                edge
+                for edge in others
+                if not agrees(kernel, sizes, edge.expected, first.expected, edge.typical, arrays)
+            )
+            if (second := next(differing, None)) is None:
+                raise Fault(f"One answer passes for {DRAWS} seeds, so a stored one would. Its protocol must be fixed.")
+        else:
+            second, others = first, iter(())
+        usual = (Case(edge, first) for edge in chain([second], others))
+        cases = chain(islice(usual, USUAL_FIRST), unusual(), usual)
+        return check_shortcuts(reference, first, cases, arrays, stored=seeded)
