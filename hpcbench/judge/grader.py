@@ -6,6 +6,8 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterable
+from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -81,7 +83,7 @@ class Grader:
         self._builder = Builder()
         self.baselines = Baselines(self._builder, self._seeds, run, self.platform)
         self._cpu = CpuExaminer(self._builder, self.baselines, self._seeds)
-        self.gpu = GpuExaminer(self._builder, self._seeds, self.toolkit.sandbox.scratch, private)
+        self.gpu = GpuExaminer(self._builder, self._seeds, self.toolkit.sandbox.scratch, private, run)
         self._private, self._starting = private, threading.Lock()
         self._ranks: Ranks | None = None
         self._of_suites: dict[Interface, Examiner] = {}
@@ -121,6 +123,14 @@ class Grader:
     def time_baseline(self, kernel: Kernel, device: Device, bench: Bench) -> int:
         return self._examiner(kernel, device).time_baseline(kernel, bench)
 
+    def start_build(self, order: Order, bench: Bench) -> Future[Path] | None:
+        """Begin a build that takes a minute, if the source has one. Whatever goes wrong is left to its grade."""
+        if order.device is Device.GPU and order.kernel.manifest.form:
+            with suppress(Refusal, Fault, UserError, OSError):
+                check_requests(order.source, order.grading, order.device)
+                return self.gpu.start_build(replace(order, source=adapted(order.kernel, order.source)), bench)
+        return None
+
     def grade(self, order: Order, lane: Lane) -> Result:
         """Whatever goes wrong after the sandbox has been chosen is a verdict."""
         start, bench = time.perf_counter_ns(), self.bench(order.grading, lane)
@@ -130,6 +140,7 @@ class Grader:
             language = order.source.language
             if not language.runs_on(order.device):
                 raise Refusal(Status.UNSUPPORTED, f"This judge cannot grade {language} on {order.device}.")
+            self.start_build(order, bench)  # the kernel is prepared meanwhile
             with waiting():  # it is done once, for every grade of the kernel
                 fields["baseline"] = self.prepare(order.kernel, order.device, bench)
             check_requests(order.source, order.grading, order.device)

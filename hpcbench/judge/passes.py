@@ -2,10 +2,11 @@
 
 import random
 import threading
-from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, as_completed, wait
 from contextlib import closing
 from dataclasses import dataclass
+from pathlib import Path
 
 from hpcbench.core.grade import Grading, Source
 from hpcbench.core.setup import Identity
@@ -13,8 +14,9 @@ from hpcbench.core.terms import Device, Kind
 from hpcbench.judge.config import Station
 from hpcbench.judge.examiner import Order
 from hpcbench.judge.gpu.cards import find_cards
+from hpcbench.judge.gpu.slots import slot_count
 from hpcbench.judge.grader import Grader
-from hpcbench.judge.lanes import available_cpus, lanes_for
+from hpcbench.judge.lanes import Lane, available_cpus, lanes_for
 from hpcbench.judge.records import Records
 from hpcbench.kernels.manifest import Kernel
 from hpcbench.store.rows import Owner
@@ -29,33 +31,66 @@ class Entry:
     device: Device | None = None  # None: the language's own
 
 
+@dataclass(frozen=True)
+class Task:
+    order: Order
+    lane: Lane
+    owner: Owner
+    build: Future[Path] | None  # one that takes a minute, and has begun
+
+
+def once_built(take: Callable[[], list[Task] | None]) -> Iterator[list[Task]]:
+    """Yield each batch when its builds are done. `take` begins the builds of another, and gives None at the end."""
+    held: list[list[Task]] = []
+    more = True
+    while more or held:
+        unbuilt = [[task.build for task in batch if task.build and not task.build.done()] for batch in held]
+        builds = {build for each in unbuilt for build in each}
+        slots = max((slot_count(task.lane.build_cores) for batch in held for task in batch if task.build), default=0)
+        if [] in unbuilt:
+            yield held.pop(unbuilt.index([]))
+        elif more and (not held or len(builds) < slots):
+            if (batch := take()) is None:
+                more = False
+            else:
+                held.append(batch)
+        else:
+            wait(builds, return_when=FIRST_COMPLETED)
+
+
 def run_pass(station: Station, pass_: str, setups: Sequence[Identity], batches: Iterable[Sequence[Entry]]) -> None:
     """Each socket or GPU takes the next batch when it is free, and grades it in random order.
 
+    While all of its batches wait for long builds, it takes further ones, so that those build side by side.
     A fault is retried once. A lane that keeps failing takes no more batches, unless it is the last.
     """
     remaining, taking = iter(batches), threading.Lock()
     at_once = len({cpu.socket for cpu in available_cpus()})
     if any(setup.device is Device.GPU for setup in setups):
         at_once = len(find_cards()) or at_once
-    working = set(range(at_once))
+    working, resting = set(range(at_once)), [False] * at_once
+
+    def take(index: int) -> list[Task] | None:
+        with taking:
+            if resting[index] and len(working) > 1:
+                working.discard(index)
+            batch = next(remaining, None) if index in working and not grader.closed else None
+        if batch is None:
+            return None
+        return [begin(entry, index) for entry in random.sample(batch, len(batch))]
+
+    def begin(entry: Entry, index: int) -> Task:
+        order = Order(entry.kernel, entry.source, entry.grading, Kind.FINAL, on=entry.device)
+        lanes = lanes_for(order.device, entry.grading.threads)
+        lane = lanes[index % len(lanes)]
+        build = grader.start_build(order, grader.bench(order.grading, lane))
+        return Task(order, lane, entry.owner.model_copy(update={"pass_": pass_}), build)
 
     def work(index: int) -> None:
-        resting = False
-        while not grader.closed:
-            with taking:
-                if resting and len(working) > 1:
-                    working.remove(index)
-                    return
-                batch = next(remaining, None)
-            if batch is None:
-                return
-            for entry in random.sample(batch, len(batch)):
-                order = Order(entry.kernel, entry.source, entry.grading, Kind.FINAL, on=entry.device)
-                lanes = lanes_for(order.device, entry.grading.threads)
-                owner = entry.owner.model_copy(update={"pass_": pass_})
-                records.grade(order, lane := lanes[index % len(lanes)], owner, retry=True)
-                resting = records.health.is_resting(lane)
+        for batch in once_built(lambda: take(index)):
+            for task in batch:
+                records.grade(task.order, task.lane, task.owner, retry=True)
+                resting[index] = records.health.is_resting(task.lane)
 
     # The grader closes first, which ends the grades under way if this thread is interrupted.
     with ThreadPoolExecutor(at_once) as pool, closing(Grader(station)) as grader:

@@ -76,6 +76,11 @@ class RunPaths:
         return self.root / "baselines" / platform / f"{kernel}.{key}"
 
     @property
+    def extensions(self) -> Path:
+        """The torch extensions that its sources have built. It is a cache, and may be deleted between jobs."""
+        return self.root / "extensions"
+
+    @property
     def analysis(self) -> Path:
         return self.root / "analysis"
 

@@ -2,17 +2,22 @@
 
 import threading
 from collections.abc import Sequence
+from concurrent.futures import Future
 from dataclasses import replace
 from pathlib import Path
 
+from hpcbench.core.paths import RunPaths
 from hpcbench.core.terms import Baseline, Device, Language, Status
 from hpcbench.judge.bench import Bench
 from hpcbench.judge.build import Builder
 from hpcbench.judge.edges import Edge
 from hpcbench.judge.examiner import Measured, Order
-from hpcbench.judge.gpu.cards import NO_CARD, Card
+from hpcbench.judge.gpu.building import check_built, errors_in
+from hpcbench.judge.gpu.builds import Builds
+from hpcbench.judge.gpu.cards import NO_CARD, NVIDIA, Card
 from hpcbench.judge.gpu.remote import Post, RemoteProctor
 from hpcbench.judge.gpu.toolchains import compile_only, runs_on_card
+from hpcbench.judge.gpu.workers import Stack
 from hpcbench.judge.languages import LANGUAGES
 from hpcbench.judge.machine import check_packages
 from hpcbench.judge.seeds import Seeds
@@ -21,9 +26,12 @@ from hpcbench.kernels.manifest import Kernel, Sizes
 
 
 class GpuExaminer:
-    def __init__(self, builder: Builder, seeds: Seeds, scratch: Path, private: Sequence[Path]) -> None:
+    def __init__(
+        self, builder: Builder, seeds: Seeds, scratch: Path, private: Sequence[Path], run: RunPaths | None = None
+    ) -> None:
         self._builder, self._seeds, self._scratch, self._private = builder, seeds, scratch, private
         self._proctors: dict[Card, RemoteProctor] = {}
+        self._builds = Builds(scratch, run.extensions if run else None)
         self._lock = threading.Lock()
         self.expected: Language | None = None  # if it is set early, the first grade starts sooner
 
@@ -43,13 +51,18 @@ class GpuExaminer:
         ns: int = self._proctor(bench.lane.card).call("time_baseline", bench, kernel)
         return ns
 
+    def start_build(self, order: Order, bench: Bench) -> Future[Path] | None:
+        """Begin to build the source's torch extensions on the lane's spare cores. Return None if it has none."""
+        card = bench.lane.card
+        if card is None or card.vendor != NVIDIA or not Stack.of(order.source).builds:
+            return None
+        check_packages(Language.PYTHON, ["torch"])
+        return self._builds.start(order, card, bench)
+
     def measure(self, order: Order, inputs: Sequence[Sizes], bench: Bench) -> Measured:
         card, source = bench.lane.card, order.source
         if card and (source.language is Language.PYTHON or runs_on_card(source.language, card)):
-            program = self._builder.build(source, bench)
-            measured: Measured = self._proctor(card).call("measure", bench, order, program, inputs)
-            profile = self._profile(card, order, program, bench) if order.profile else ""
-            return replace(measured, detail="\n".join(filter(None, (measured.detail, profile))))
+            return self._measure_on(card, order, inputs, bench)
         if LANGUAGES[source.language].compiler:
             report = f"{compile_only(source, bench, order.kernel.id)}\nIts outputs were not checked."
         else:
@@ -60,6 +73,20 @@ class GpuExaminer:
     def close(self) -> None:
         for proctor in list(self._proctors.values()):
             proctor.close()
+
+    def _measure_on(self, card: Card, order: Order, inputs: Sequence[Sizes], bench: Bench) -> Measured:
+        program = self._builder.build(order.source, bench)
+        prebuilt: list[Path] = []
+        notes = []
+        if building := self.start_build(order, bench):
+            prebuilt.append(building.result())
+            check_built(prebuilt[0])
+            if errors_in(prebuilt[0]):
+                notes.append("An extension did not compile. The source caught the error, and ran without it.")
+        measured: Measured = self._proctor(card).call("measure", bench, order, program, inputs, *prebuilt)
+        if order.profile:
+            notes.append(self._profile(card, order, program, bench))
+        return replace(measured, detail="\n".join(filter(None, (measured.detail, *notes))))
 
     def _profile(self, card: Card, order: Order, program: bytes, bench: Bench) -> str:
         try:

@@ -19,6 +19,7 @@ from hpcbench.core.wire import BaselineTime, Description, Episode, EpisodeEnd, E
 from hpcbench.judge.config import ServiceConfig
 from hpcbench.judge.describe import describe
 from hpcbench.judge.examiner import Order
+from hpcbench.judge.gpu import extensions
 from hpcbench.judge.grader import Grader
 from hpcbench.judge.lanes import Lane
 from hpcbench.judge.machine import find_compiler
@@ -124,8 +125,9 @@ class Desk:
                 self.open(episode)
                 if kind is Kind.SUBMIT and mode is not SubmissionMode.MULTI:
                     self._claim(episode, Claim(request_id=request.request_id or None, source=source))
+            builds = device is Device.GPU and extensions.MODULE in source.source
             future = self._queue.put(
-                episode_id, lambda lane: self._grade(order, lane, episode, tokens), gpu=device.is_gpu
+                episode_id, lambda lane: self._grade(order, lane, episode, tokens), gpu=device.is_gpu, builds=builds
             )
             ticket = self._pending[id_] = Ticket(id_, episode_id, future)
         future.add_done_callback(lambda _: self._pending.pop(id_))

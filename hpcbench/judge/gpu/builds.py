@@ -1,0 +1,107 @@
+"""The torch extensions that sources have built, kept so that each source builds once in a run."""
+
+import hashlib
+import logging
+import shutil
+import sys
+import tempfile
+import threading
+from collections import OrderedDict
+from concurrent.futures import Future
+from contextvars import copy_context
+from importlib.metadata import version
+from pathlib import Path
+
+from hpcbench.judge.bench import Bench
+from hpcbench.judge.examiner import Order
+from hpcbench.judge.gpu.building import Outcome, build_extensions
+from hpcbench.judge.gpu.cards import Card
+from hpcbench.judge.gpu.extensions import compiler_versions
+from hpcbench.judge.gpu.workers import Workers
+from hpcbench.judge.machine import detect_platform
+from hpcbench.judge.verdict import Refusal
+
+log = logging.getLogger(__name__)
+
+REMEMBERED = 1024  # finished builds. An older one that only this judge had is removed
+
+
+class Builds:
+    """Any number of threads may call it.
+
+    Only the judge writes an entry, from the one sandbox in which that entry's source ran, and a worker gets a copy.
+    So no source can change what another loads.
+    """
+
+    def __init__(self, scratch: Path, shared: Path | None) -> None:
+        """`shared` is a folder that all the judges of a run see."""
+        self._own, self._shared = scratch / "extensions", shared
+        self._started: OrderedDict[str, Future[Path]] = OrderedDict()
+        self._workers: dict[Card, Workers] = {}
+        self._lock = threading.Lock()
+
+    def start(self, order: Order, card: Card, bench: Bench) -> Future[Path]:
+        """Return the folder of the source's extensions. They are built on a daemon thread, unless they have been."""
+        key = _key(order, card, bench)
+        with self._lock:
+            if key in self._started:
+                self._started.move_to_end(key)
+                return self._started[key]
+            if card not in self._workers:
+                self._workers[card] = Workers(bench.toolkit, card)
+            built: Future[Path] = Future()
+            if self._shared and (self._shared / key).is_dir():
+                built.set_result(self._shared / key)
+                return built
+            self._forget_oldest()
+            self._started[key] = built
+
+        def work() -> None:
+            try:
+                built.set_result(self._build(key, order, card, bench))
+            except Exception as error:
+                if not isinstance(error, Refusal):  # the machine's failure, so the next grade tries again
+                    with self._lock:
+                        del self._started[key]
+                built.set_exception(error)
+
+        threading.Thread(target=copy_context().run, args=(work,), daemon=True).start()
+        return built
+
+    def _build(self, key: str, order: Order, card: Card, bench: Bench) -> Path:
+        own = self._own / key
+        for _ in range(2):  # a source can feign the machine's failure, so a second one stands
+            shutil.rmtree(own, ignore_errors=True)
+            own.mkdir(parents=True)
+            outcome = build_extensions(order, card, self._workers[card], bench, own)
+            if outcome is not Outcome.DISTURBED:
+                break
+        if outcome is Outcome.FINISHED and self._shared:
+            _share(own, self._shared / key)
+        return own
+
+    def _forget_oldest(self) -> None:
+        for key in [key for key, built in self._started.items() if built.done()][:-REMEMBERED]:
+            del self._started[key]
+            shutil.rmtree(self._own / key, ignore_errors=True)
+
+
+def _key(order: Order, card: Card, bench: Bench) -> str:
+    """All that a build depends on. The host's platform counts, since a source may ask for -march=native."""
+    kernel = order.kernel
+    facts = (
+        *(order.source.source, order.source.libraries, kernel.id, kernel.sizes(bench.grading.preset)),
+        *(version("torch"), sys.version, compiler_versions(card), detect_platform(), card.name, card.architecture),
+    )
+    return hashlib.sha256(repr(facts).encode()).hexdigest()
+
+
+def _share(built: Path, entry: Path) -> None:
+    """Copy, then rename: another judge sees the whole entry or none. Failing to share costs only a second build."""
+    try:
+        entry.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".", dir=entry.parent) as draft:
+            shutil.copytree(built, Path(draft, entry.name)).rename(entry)
+    except OSError as error:
+        if not entry.is_dir():  # else another judge was first
+            log.warning("an extension could not be kept in %s: %s", entry.parent, error)
