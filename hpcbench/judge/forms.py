@@ -1,5 +1,7 @@
 """Answers in a suite's own form, such as KernelBench's ModelNew. A kernel's adapter.py makes one native."""
 
+import symtable
+
 from hpcbench.core.files import read_text
 from hpcbench.core.grade import Source
 from hpcbench.core.templates import fill
@@ -7,6 +9,7 @@ from hpcbench.core.terms import Language
 from hpcbench.core.wire import Description
 from hpcbench.kernels.manifest import Form, Kernel
 
+KERNELBENCH_SIGNATURE = "class ModelNew"
 TRITON_IMPORTS = "import triton\nimport triton.language as tl\n"
 
 
@@ -22,7 +25,7 @@ def adapted(kernel: Kernel, source: Source) -> Source:
         return source
     return Adapted(
         language=source.language,
-        source=f"{source.source}\n{read_text(kernel.folder / 'adapter.py')}",
+        source=f"{_problem_first(kernel, source.source)}{source.source}\n{read_text(kernel.folder / 'adapter.py')}",
         flags=source.flags,
         libraries=(*source.libraries, *kernel.manifest.packages),
         torch_computes=form.torch_computes,
@@ -43,3 +46,27 @@ def describe_form(kernel: Kernel, form: Form, plain: Description) -> Description
     texts = {"start": form_start(kernel, plain.language), "rules": read_text(kernel.folder / "rules.md")}
     libraries = tuple(dict.fromkeys((*plain.allowed_libraries, *kernel.manifest.packages)))
     return plain.model_copy(update={**texts, "signature": form.signature, "allowed_libraries": libraries})
+
+
+def _problem_first(kernel: Kernel, answer: str) -> str:
+    """KernelBench runs an answer among its problem's names. Return a line that defines them, if it needs any."""
+    if kernel.manifest.form is None or kernel.manifest.form.signature != KERNELBENCH_SIGNATURE:
+        return ""
+    start = read_text(kernel.folder / "start.py")
+    try:
+        theirs, own = (symtable.symtable(text, "answer", "exec") for text in (start, answer))
+    except (SyntaxError, ValueError, RecursionError, MemoryError):  # the worker will say so
+        return ""
+    if _read_names(own) & (_bound_names(theirs) - _bound_names(own)) and "__future__" not in answer:
+        return f"exec({start!r}); del ModelNew\n"
+    return ""
+
+
+def _bound_names(table: symtable.SymbolTable) -> set[str]:
+    return {symbol.get_name() for symbol in table.get_symbols() if symbol.is_assigned() or symbol.is_imported()}
+
+
+def _read_names(table: symtable.SymbolTable) -> set[str]:
+    """Return the global names that are read while a module loads. The adapter supplies those that functions read."""
+    names = {symbol.get_name() for symbol in table.get_symbols() if symbol.is_referenced() and symbol.is_global()}
+    return names.union(*(_read_names(child) for child in table.get_children() if child.get_type() == "class"))

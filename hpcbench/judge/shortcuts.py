@@ -19,6 +19,7 @@ LOWER = {"float64": "float32", "float32": "float16", "float16": "bfloat16", "bfl
 DRAWS = HIDDEN_INPUTS * ROUNDS  # a shortcut has to survive as many as in a final grade
 MOST_UNCHECKED = 0.05  # of an output's elements
 ZEROS, COPY, STORED = "zeros fails", "a copy of the input fails", "another seed's answer fails"
+LOWER_PRECISION, SMALL_ELEMENTS = "the next lower precision fails", "small elements count"
 
 
 @dataclass(frozen=True)
@@ -56,13 +57,25 @@ def check_shortcuts(
             }
         if not any(shortcut.passing for shortcut in shortcuts):
             break
-    return [*map(_verdict, shortcuts), _small_elements(kernel, first)]
+    checks = [shortcut_check(each.check, each.passing, each.advice) for each in shortcuts]
+    return [*checks, small_elements_check(_unchecked_shares(kernel, first))]
 
 
-def _verdict(shortcut: Shortcut) -> Check:
-    if not shortcut.passing:
-        return Check(shortcut.check, True)
-    return Check(shortcut.check, False, f"It passes as {', '.join(sorted(shortcut.passing))}. {shortcut.advice}")
+def shortcut_check(check: str, passing: set[str], advice: str = "") -> Check:
+    """`passing` has the outputs as which the shortcut passed every case."""
+    if not passing:
+        return Check(check, True)
+    return Check(check, False, f"It passes as {', '.join(sorted(passing))}. {advice}".strip())
+
+
+def small_elements_check(unchecked: dict[str, float]) -> Check:
+    """The absolute tolerance follows an output's mean, so a few huge elements can leave the rest unchecked."""
+    over = {name: share for name, share in unchecked.items() if share > MOST_UNCHECKED}
+    if not over:
+        return Check(SMALL_ELEMENTS, True)
+    problems = " ".join(f"{share:.0%} of {name} could be zero and pass." for name, share in over.items())
+    advice = "Bring its elements closer in size: narrow the ranges, or mask with -inf or 0."
+    return Check(SMALL_ELEMENTS, False, f"{problems} {advice}")
 
 
 def _shortcuts(reference: Reference, first: Edge) -> Iterator[Shortcut]:
@@ -83,7 +96,7 @@ def _shortcuts(reference: Reference, first: Edge) -> Iterator[Shortcut]:
     rounded = lower_precision(Case(first, first)) if real else {}
     if changed := {name for name in real if not np.array_equal(rounded[name], first.expected[name])}:
         advice = "Tighten `tolerance`, or shorten the sums."
-        yield Shortcut("the next lower precision fails", lower_precision, changed, advice)
+        yield Shortcut(LOWER_PRECISION, lower_precision, changed, advice)
 
 
 def _zeros(case: Case) -> Outputs:
@@ -102,16 +115,14 @@ def _copy(case: Case) -> Outputs:
     return outputs
 
 
-def _small_elements(kernel: Kernel, case: Edge) -> Check:
-    """The absolute tolerance follows an output's mean, so a few huge elements can leave the rest unchecked."""
-    longest, problems = max(elements(kernel, case.draw.sizes).values()), []
+def _unchecked_shares(kernel: Kernel, case: Edge) -> dict[str, float]:
+    """Return the share of each output's elements that are not zero, and would pass as zero."""
+    longest, shares = max(elements(kernel, case.draw.sizes).values()), {}
     for name, want in case.expected.items():
         absolute = tolerance(kernel, name, longest / max(want.size, 1))[1] * case.typical[name]
         sizes = np.abs(want.astype(float))
-        if (share := np.mean((sizes > 0) & (sizes < absolute)) if want.size else 0) > MOST_UNCHECKED:
-            problems.append(f"{share:.0%} of {name} could be zero and pass.")
-    advice = " Bring its elements closer in size: narrow the ranges, or mask with -inf or 0." * bool(problems)
-    return Check("small elements count", not problems, " ".join(problems) + advice)
+        shares[name] = float(np.mean((sizes > 0) & (sizes < absolute))) if want.size else 0
+    return shares
 
 
 def _rounded(array: Array) -> Array:

@@ -1,73 +1,72 @@
-"""The GPU judge's figures, on a GPU: python -m tests.perf.gpu [accuracy|speed|noise|copy]"""
+"""The GPU judge's figures, on a GPU: python -m tests.perf.gpu [shipped|answers|speed|noise]
+
+`answers` reads the folder that KERNELBENCH_ANSWERS names. It has problems as KernelBench has them, level1/19_ReLU.py,
+and the answers to each beside it, level1/19_ReLU/*.py.
+"""
 
 import os
 import subprocess
 import sys
 import tempfile
 import time
-import uuid
-from contextlib import closing, contextmanager
+from collections import Counter
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
 
 import torch
 
-from hpcbench.core.grade import Grading
+from hpcbench.core.grade import Grade, Grading, Source
 from hpcbench.core.paths import Workspace
-from hpcbench.core.terms import Device, Kind, Language
+from hpcbench.core.terms import CheckedSizes, Device, Kind, Language, Preset, Status
 from hpcbench.judge.calibrate import grade_unchanged, summarize
-from hpcbench.judge.gpu.arena import Arena
 from hpcbench.judge.gpu.cards import find_cards
-from hpcbench.judge.gpu.clock import DISPLACING_BYTES
-from hpcbench.judge.gpu.inside.calls import Function
-from hpcbench.judge.gpu.inside.driver import load_driver
-from hpcbench.judge.gpu.inside.worker import warm_up
-from hpcbench.judge.gpu.layout import Layout
-from hpcbench.judge.gpu.spans import ENOUGH_SETS
 from hpcbench.judge.local import local_judge
-from hpcbench.kernels.reference import Reference
 from hpcbench.kernels.selectors import Catalog
-from tests.judge.gpu.support import implementation, shipped
+from tests.judge.gpu.support import implementation
+from tests.judge.gpu.support import shipped as shipped_kernel
+from tests.lab import Lab
+from tests.perf.gpu_events import Times, in_a_new_process, time_kernels, time_model
 from tests.perf.report import missed, show
 
 GRADING = Grading(preset="XL")
-FROM_NS = 100_000
+TARGETS = ((100_000, 3), (5000, 10))  # from a call of this many nanoseconds, a speedup is within this many percent
+LEAST_ANSWERS = 12
 PEER_S = 10.3  # KernelBench's evaluation of the same softmax, in a fresh process on an H200
-EVENT_ROUNDS = 9
 NEW_SOURCES = 9
-UNCHANGED = 60
-HOG = "import numpy\narray = numpy.ones(2**25)\nwhile True: array += 1"
+UNCHANGED = 30  # at each of two presets
+STREAMING = "import numpy\narray = numpy.ones(2**25)\nwhile True: array += 1"
+BUILDING = "while g++ -O2 -x c++ -include regex -fsyntax-only /dev/null; do :; done"
+
+statuses = Counter()
 
 
-def by_events(driver, kernel, source, sets):
-    """A call's time in this process, between events around `sets` calls on new values, with the caches displaced."""
-    layout, reference = Layout.of(kernel, kernel.sizes(GRADING.preset)), Reference(kernel)
-    ballast, times = torch.ones(DISPLACING_BYTES // 4, device="cuda"), []
-    with tempfile.TemporaryDirectory() as folder, closing(Arena(driver, sets * layout.stride)) as arena:
-        (file := Path(folder, f"_{uuid.uuid4().hex}.py")).write_text(source)
-        function, base = Function(str(file), kernel.id), arena.master.memory.address
-        for round_ in range(EVENT_ROUNDS):
-            draws = arena.load(layout, [reference.draw(layout.sizes, round_ * sets + i) for i in range(sets)]).draws
-            calls = [
-                function.arguments(layout.describe(draw), base + i * layout.stride, driver.tensor)
-                for i, draw in enumerate(draws)
-            ]
-            start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-            for _ in range(3):  # the host gets ahead meanwhile
-                ballast.sum()
-            start.record()
-            for arguments in calls:
-                function.call(*arguments)
-            end.record()
-            end.synchronize()
-            times.append(start.elapsed_time(end) * 1e6 / sets)
-    return median(times)
+@dataclass(frozen=True)
+class Row:
+    name: str
+    idle: Grade
+    busy: Grade
+    baseline: Times
+    candidate: Times
+
+    @property
+    def speedup(self):
+        return self.baseline.events / self.candidate.events
+
+    @property
+    def shorter_ns(self):
+        return min(self.baseline.events, self.candidate.events)
+
+    def error(self, host):
+        return getattr(self, host).speedup / self.speedup - 1
 
 
 @contextmanager
 def busy(cores):
-    """Each of these cores streams through memory, as a node's other roles might."""
-    hogs = [subprocess.Popen(["taskset", "-c", str(core), sys.executable, "-c", HOG]) for core in cores]
+    """These cores stream through memory or compile, as a node's other lanes and roles would."""
+    commands = [sys.executable, "-c", STREAMING], ["sh", "-c", BUILDING]
+    hogs = [subprocess.Popen(["taskset", "-c", str(core), *commands[core % 2]]) for core in cores]
     try:
         yield
     finally:
@@ -76,44 +75,78 @@ def busy(cores):
             hog.wait()
 
 
-def previews(judge, kernels):
-    """A call's time by the judge, for each kernel's Triton implementation and its baseline."""
-    times = {}
-    for kernel in kernels:
-        grade = judge.grade(kernel, implementation(kernel.id), Kind.SCORE)
-        assert grade.correct, f"{kernel.id}: {grade.status}: {grade.detail}"
-        times |= {(kernel.id, "triton"): grade.candidate_ns, (kernel.id, "torch"): grade.baseline_ns}
-    return times
+def preview(judge, name, kernel, source, **settings):
+    grade = replace(judge, grading=judge.grading.model_copy(update=settings)).grade(kernel, source, Kind.SCORE)
+    statuses[grade.status] += 1
+    if not grade.correct:
+        print(f"{name}: {grade.status}: {grade.detail[-300:]}")
+    return grade
 
 
-def accuracy():
-    """The judge goes first, so that this process has no part in its times."""
+def idle_and_busy(jobs):
+    """Each job is a name, a kernel, a source and settings. Return both previews of those that passed twice."""
+    with local_judge([], GRADING, Device.GPU) as judge:
+        idle = {name: preview(judge, name, *job, **settings) for name, *job, settings in jobs}
+        passed = [job for job in jobs if idle[job[0]].correct]
+        with busy(os.sched_getaffinity(0) - set(judge.lane.cores)):
+            beside = {name: preview(judge, name, *job, **settings) for name, *job, settings in passed}
+    return {name: (idle[name], grade) for name, grade in beside.items() if grade.correct}
+
+
+def report(what, rows):
+    print(f"{what:<44} baseline µs  source µs  speedup    idle    busy  do_bench  host µs")
+    for row in rows:
+        times = f"{row.baseline.events / 1e3:11.1f} {row.candidate.events / 1e3:10.1f} {row.speedup:8.3f}"
+        benched = row.baseline.do_bench / row.candidate.do_bench
+        hosts = f"{row.idle.baseline_host_ns // 1000}, {row.idle.candidate_host_ns // 1000}"
+        errors = f"{row.error('idle'):+7.1%} {row.error('busy'):+7.1%}"
+        print(f"{row.name[:44]:<44} {times} {errors} {benched:9.3f}  {hosts}")
+    longest_ns = float("inf")
+    for shortest_ns, target in TARGETS:
+        for host in ("idle", "busy"):
+            if errors := [row.error(host) for row in rows if shortest_ns <= row.shorter_ns < longest_ns]:
+                note = f"{len(errors)} from {min(errors):+.1%} to {max(errors):+.1%}, median {median(errors):+.1%}"
+                label = f"{what}, {host}, from {shortest_ns // 1000} µs: largest error, %"
+                show(label, 100 * max(map(abs, errors)), target, note)
+        longest_ns = shortest_ns
+
+
+def shipped():
+    """The judge goes first, so that no other process has a part in its times."""
     kernels = Catalog(Workspace.find()).select(["machine_learning"])
     kernels = [each for each in kernels if (each.folder / "implementations/triton.py").exists()]
-    with local_judge([], GRADING, Device.GPU) as judge:
-        idle = previews(judge, kernels)
-        with busy(os.sched_getaffinity(0) - set(judge.lane.cores)):
-            beside = previews(judge, kernels)
-    card, errors = find_cards()[0], {"an idle host": [], "a busy host": [], "alone": []}
-    warm_up(["torch"], False, card.vendor)
-    (driver := load_driver(card.vendor, card.library)).open()
-    print(f"{'µs':<27}{'events':>8}", *(f"{way:>14}" for way in errors))
-    for (name, side), judged in idle.items():
-        kernel = shipped(name)
-        text = implementation(name).source if side == "triton" else kernel.reference_torch.read_text()
-        events, alone = (by_events(driver, kernel, text, sets) for sets in (ENOUGH_SETS, 1))
-        row = judged / events - 1, beside[name, side] / events - 1, judged / alone - 1
-        for found, error in zip(errors.values(), row, strict=True):
-            found += [error] * (events >= FROM_NS)
-        print(f"{name:<20}{side:<7}{events / 1e3:8.1f}", *(f"{error:+14.1%}" for error in row))
-        torch.cuda.empty_cache()
-    notes = {
-        way: f"{len(each)} from {min(each):+.1%} to {max(each):+.1%}, median {median(each):+.1%}"
-        for way, each in errors.items()
-    }
-    for way in ("an idle host", "a busy host"):
-        show(f"largest difference from events on {way}, %", 100 * max(map(abs, errors[way])), 10, notes[way])
-    print("against events around one call alone:", notes["alone"])
+    cases = {f"{each.id} at {preset}": (each, preset) for each in kernels for preset in (Preset.M, Preset.XL)}
+    graded = idle_and_busy(
+        [(name, each, implementation(each.id), {"preset": at}) for name, (each, at) in cases.items()]
+    )
+    jobs = [
+        (kernel, preset, [kernel.reference_torch.read_text(), implementation(kernel.id).source])
+        for kernel, preset in map(cases.get, graded)
+    ]
+    timed = in_a_new_process(time_kernels, jobs)
+    report("shipped", [Row(name, *graded[name], *times) for name, times in zip(graded, timed, strict=True)])
+    show("shipped implementations that were refused", len(cases) - len(graded), 0)
+
+
+def answers():
+    if not (folder := os.environ.get("KERNELBENCH_ANSWERS")):
+        missed.append("answers")
+        print("Real answers were not measured: set KERNELBENCH_ANSWERS.")
+        return
+    files = {str(file.relative_to(folder)): file for file in sorted(Path(folder).glob("level*/*/*.py"))}
+    with tempfile.TemporaryDirectory() as workspace:
+        (lab := Lab(workspace)).json("suite", "add", "kernelbench", Path(folder).resolve())
+        by_task = {each.manifest.origin.task: each for each in Catalog(lab.workspace).select(["kernelbench"])}
+        sources = {name: Source(language=Language.PYTHON, source=file.read_text()) for name, file in files.items()}
+        own = {"sizes": CheckedSizes.OWN}
+        graded = idle_and_busy([(name, by_task[name.rpartition("/")[0]], sources[name], own) for name in files])
+    rows = []
+    for name, grades in graded.items():
+        problem = Path(f"{files[name].parent}.py")
+        times = in_a_new_process(time_model, problem), in_a_new_process(time_model, problem, files[name])
+        rows.append(Row(name, *grades, *times))
+    report("answers", rows)
+    show("real answers that were compared", len(rows), LEAST_ANSWERS, at_least=True)
 
 
 def speed():
@@ -122,7 +155,7 @@ def speed():
     with local_judge([], GRADING, Device.GPU) as judge:
         for index in range(1 + NEW_SOURCES):
             new = source.model_copy(update={"source": source.source.replace("softmax_row", f"softmax_row_{index}")})
-            start, grade = time.perf_counter(), judge.grade(shipped("softmax"), new, Kind.FINAL)
+            start, grade = time.perf_counter(), judge.grade(shipped_kernel("softmax"), new, Kind.FINAL)
             assert grade.correct and grade.language is Language.TRITON, grade.detail
             seconds.append(time.perf_counter() - start)
             builds.append(grade.phases_ns.build / 1e9)
@@ -132,7 +165,10 @@ def speed():
 
 
 def noise():
-    grades = grade_unchanged(Catalog(Workspace.find()).select(["demo-gpu"]), GRADING, UNCHANGED, Device.GPU)
+    kernels = Catalog(Workspace.find()).select(["demo-gpu"])
+    gradings = [Grading(preset=preset) for preset in (Preset.M, Preset.XL)]
+    grades = [grade for grading in gradings for grade in grade_unchanged(kernels, grading, UNCHANGED, Device.GPU)]
+    statuses.update(grade.status for grade in grades)
     result, ratios = summarize(grades), sorted(grade.ratio for grade in grades)
     note = (
         f"{result.confirmed} of {result.grades} confirmed, ratios {ratios[0]:.3f} to {ratios[-1]:.3f}, median"
@@ -141,23 +177,12 @@ def noise():
     show("A/A: p of as many confirmed, at a true rate of 5%", result.p_value, 0.01, note, at_least=True)
 
 
-def copy():
-    """What the torch suites' copy of a returned tensor adds to a call."""
-    from triton.testing import do_bench
-
-    large, square = torch.randn(8192, 8192, device="cuda"), torch.randn(4096, 4096, device="cuda")
-    for name, call in (("ReLU", large.relu), ("product", lambda: square @ square)):
-        output = call()
-        both = call, lambda call=call, output=output: output.copy_(call())
-        print(
-            name,
-            "{:.3f} ms alone, {:.3f} ms with the copy".format(*(do_bench(each, return_mode="median") for each in both)),
-        )
-
-
 if __name__ == "__main__":
     print(find_cards()[0].name, "with torch", torch.__version__)
-    parts = {part.__name__: part for part in (accuracy, speed, noise, copy)}
+    parts = {part.__name__: part for part in (shipped, answers, speed, noise)}
     for name in sys.argv[1:] or parts:
         parts[name]()
+    if total := statuses.total():
+        faults = statuses[Status.JUDGE_FAULT]
+        show("grades that were a judge_fault, %", 100 * faults / total, 1, f"{faults} of {total}")
     sys.exit(bool(missed))

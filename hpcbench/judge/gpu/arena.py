@@ -4,7 +4,6 @@ Inputs are drawn into the `master`, which no worker can map. Each side has a buf
 while its clock runs. So neither can see the other's outputs, or its own inputs early.
 """
 
-from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +12,7 @@ import numpy as np
 import torch
 
 from hpcbench.judge.gpu.inside.driver import CANARY, Driver, Memory
-from hpcbench.judge.gpu.layout import Layout
+from hpcbench.judge.gpu.layout import Call, Layout
 from hpcbench.kernels.dtypes import is_real, poison_byte
 from hpcbench.kernels.manifest import Arg, Intent
 from hpcbench.kernels.reference import Array, Draw, value_range
@@ -24,60 +23,47 @@ class Buffer:
     memory: Memory
     bytes: torch.Tensor
 
-
-@dataclass(frozen=True)
-class Batch:
-    """The sets that the master holds: each is the inputs of one call."""
-
-    layout: Layout
-    draws: Sequence[Draw]
-
-    @property
-    def size(self) -> int:
-        return len(self.draws) * self.layout.stride
-
-    def sets(self, buffer: Buffer) -> torch.Tensor:
-        """Bytes, with a row for each set."""
-        return buffer.bytes[: self.size].view(len(self.draws), self.layout.stride)
-
-    def array(self, buffer: Buffer, name: str) -> torch.Tensor:
-        """An argument's elements, with a row for each set."""
-        dtype = getattr(torch, self.layout.kernel.manifest.args[name].dtype)
-        return self.sets(buffer).view(dtype)[:, _scaled(self.layout.arrays[name], dtype.itemsize)]
+    def array(self, layout: Layout, name: str) -> torch.Tensor:
+        """Return an argument's elements, flat."""
+        return self.bytes[layout.arrays[name]].view(getattr(torch, layout.kernel.manifest.args[name].dtype))
 
 
 class Arena:
     def __init__(self, driver: Driver, size: int) -> None:
         self._device = driver.torch_device
         self._generator = torch.Generator(self._device)
-        self._guarded: tuple[Layout, int] | None = None
+        self._guarded: Layout | None = None
         with ExitStack() as stack:
             buffers = []
             for _ in range(3):
                 stack.callback(driver.release, memory := driver.allocate(size))
                 buffers.append(Buffer(memory, driver.tensor(memory.address, memory.size)))
             self.master, self.baseline, self.candidate = buffers
-            self.candidate.bytes.zero_()  # a driver need not clear what this process itself has freed
+            for buffer in (self.baseline, self.candidate):
+                buffer.bytes.zero_()  # a driver need not clear what this process itself has freed
             driver.synchronize()
             self.close = stack.pop_all().close
 
-    def load(self, layout: Layout, draws: Sequence[Draw]) -> Batch:
-        """Writes every input, and poisons every output. What the draws leave open comes from the first one's seed."""
-        batch = Batch(layout, draws)
-        sets = batch.sets(self.master)
-        if not (self._guarded and self._guarded[0] is layout and self._guarded[1] >= len(draws)):
-            _fill(sets, slice(0, layout.stride), CANARY)
-            self._guarded = layout, len(draws)
-        self._generator.manual_seed(draws[0].seed)
+    def load(self, layout: Layout, draw: Draw) -> Call:
+        """Write every input, and poison every output. What the draw leaves open comes from its seed."""
+        if self._guarded != layout:
+            _fill(self.master.bytes[: layout.size], CANARY)
+            self._guarded = layout
+        self._generator.manual_seed(draw.seed)
         for name, at in layout.arrays.items():
             arg = layout.kernel.manifest.args[name]
             if arg.intent is Intent.OUT:
-                _fill(sets, at, poison_byte(arg.dtype, draws[0].seed))
-            elif name in draws[0].values:
-                sets[:, at] = as_bytes([draw.values[name] for draw in draws], self._device)
+                _fill(self.master.bytes[at], poison_byte(arg.dtype, draw.seed))
+            elif name in draw.values:
+                self.master.bytes[at] = as_bytes(draw.values[name], self._device)
             elif at.stop > at.start:
-                self._draw(batch.array(self.master, name), arg)
-        return batch
+                self._draw(self.master.array(layout, name), arg)
+        return Call(layout, draw)
+
+    def reveal(self, layout: Layout, buffer: Buffer) -> None:
+        """Copy the master by a kernel: a copy engine would leave the GPU's cores free for a worker meanwhile."""
+        source, target = (each.bytes[: layout.size].view(torch.int64) for each in (self.master, buffer))
+        torch.add(source, 0, out=target)
 
     def _draw(self, array: torch.Tensor, arg: Arg) -> None:
         low, high = value_range(arg)
@@ -88,26 +74,21 @@ class Arena:
         wider = (
             torch.float16 if "float8" in arg.dtype else torch.int64 if arg.dtype[0] == "u" and arg.bits > 8 else None
         )
-        for target in array if wider else [array]:
-            values: Any = torch.empty_like(target, dtype=wider) if wider else target
-            if arg.normal:
-                values.normal_(generator=self._generator)
-            else:
-                (values.uniform_ if is_real(arg.dtype) else values.random_)(low, high, generator=self._generator)
-            if wider:
-                target.copy_(values)
+        values: Any = torch.empty_like(array, dtype=wider) if wider else array
+        if arg.normal:
+            values.normal_(generator=self._generator)
+        else:
+            (values.uniform_ if is_real(arg.dtype) else values.random_)(low, high, generator=self._generator)
+        if wider:
+            array.copy_(values)
 
 
-def as_bytes(arrays: Sequence[Array], device: str) -> torch.Tensor:
-    """With a row for each array."""
-    return torch.from_numpy(np.stack([array.reshape(-1).view(np.uint8) for array in arrays])).to(device)
+def as_bytes(array: Array, device: str) -> torch.Tensor:
+    return torch.from_numpy(np.array(array).reshape(-1).view(np.uint8)).to(device)
 
 
-def _scaled(at: slice, width: int) -> slice:
-    return slice(at.start // width, at.stop // width)
-
-
-def _fill(sets: torch.Tensor, at: slice, byte: int) -> None:
-    """In words, as far as they go: a GPU is several times slower on single bytes."""
-    sets.view(torch.int64)[:, _scaled(at, 8)] = int.from_bytes(bytes([byte]) * 8, signed=True)
-    sets[:, at.stop // 8 * 8 : at.stop] = byte
+def _fill(target: torch.Tensor, byte: int) -> None:
+    """Fill in words, as far as they go: a GPU is several times slower on single bytes."""
+    words = len(target) // 8 * 8
+    target[:words].view(torch.int64).fill_(int.from_bytes(bytes([byte]) * 8, signed=True))
+    target[words:].fill_(byte)

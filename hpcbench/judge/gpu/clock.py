@@ -1,51 +1,70 @@
-"""The judge's clock for a GPU. It runs for as long as a worker could be doing useful work, whatever the worker says.
+"""Timing one call on a GPU, by the worker's events and, around those, by the judge's own.
 
-    start | inputs appear | caches are displaced | go | the calls | done | the outputs are sampled | stop
-          <---------------- lead ---------------->    <------------------- work ------------------->
+    judge:  start | inputs appear | caches are displaced | go |                         | sample | stop
+    worker:                                                   | event, call, event, end |
+            <------------------- lead ------------------->    <--------------- span -------------->
 
-What the sample saw must be the final answer. A span with no calls measures the judge's own share.
+"Go" and "end" are words in the worker's buffer, which the other process's stream waits for. Both hosts queue their
+parts ahead, so neither is in a time. The worker's events are exact, but a source could forge them. The judge's are
+out of its reach, and cover every moment in which it has its inputs: what the sample saw must be the final outputs.
 """
 
 import time
 from dataclasses import dataclass
 from itertools import count
+from typing import Any
 
 import torch
 
 from hpcbench.core.terms import Status
-from hpcbench.judge.gpu.arena import Arena, Batch, Buffer
-from hpcbench.judge.gpu.cards import HOST, NVIDIA, Card, has_waves
-from hpcbench.judge.gpu.inside.driver import Driver
+from hpcbench.judge.gpu.arena import Arena
+from hpcbench.judge.gpu.cards import HOST, Card, has_waves
+from hpcbench.judge.gpu.inside.control import END, GO, OPEN, TAIL_BYTES, TAILS
+from hpcbench.judge.gpu.inside.driver import GUARD_WORD, Driver
 from hpcbench.judge.gpu.inside.worker import Answer
-from hpcbench.judge.gpu.stopwatch import DeviceStopwatch, HostStopwatch, Steps
+from hpcbench.judge.gpu.layout import Call
+from hpcbench.judge.gpu.messages import Timed
+from hpcbench.judge.gpu.side import Places, Side, Tensors
+from hpcbench.judge.gpu.spans import SHORTEST_NS, Reading
 from hpcbench.judge.gpu.worker import PARTING_S, Worker
 from hpcbench.judge.verdict import Fault, Refusal
 
+GENERATOR = "_hpcbench_generate"  # the only function of a source that has no outputs
 DISPLACING_BYTES = 512 * 2**20  # twice the cache of an MI300 or MI350
-SAMPLED_BYTES = 2**15  # of each output, over all the sets
+SAMPLED = 2048  # elements of each output
+HEAD_START = 4  # displacements, during which the judge's host gets ahead of the GPU
+SETTLING_S = 0.002  # by then the GPU has turned back to the judge
 LOOKS = 8  # at a GPU that seems busy
 BUSY_FACTOR, BUSY_NS = 1.5, 50_000
-PATIENCE_S = 0.2  # a dip of the GPU's clock is over by then
+PATIENCE_S = 1  # a dip of the GPU's clock, or of the host's, is over by then
 
 
 @dataclass(frozen=True)
-class Side:
-    worker: Worker
-    buffer: Buffer
+class Limits:
+    """Seconds for one call."""
+
+    call_s: float
+    compile_s: float = 0  # how much longer the host may take in an untimed call
+    launch_s: float = 0.005  # how long the gate stays shut for a call that has not returned
 
 
-@dataclass(frozen=True)
-class Span:
-    lead_ns: int
-    work_ns: int  # for all of a batch's calls, with the judge's share
-    buffer: Buffer
-    places: torch.Tensor
-    sample: torch.Tensor
+class Sample:
+    """Random elements of a side's outputs."""
 
-    def check_final(self) -> None:
-        """Once the outputs have been found right: they were so when the clock stopped."""
-        if not torch.equal(self.sample, self.buffer.bytes.index_select(0, self.places)):
-            raise Refusal(Status.VIOLATION, "It was still writing its outputs after its call had returned.")
+    def __init__(self, outputs: Tensors) -> None:
+        filled = {name: tensor for name, tensor in outputs.items() if tensor.numel()}
+        self._places = {
+            name: torch.randint(each.numel(), (SAMPLED,), device=each.device) for name, each in filled.items()
+        }
+        self._values = {name: _bits(filled[name]).take(places) for name, places in self._places.items()}
+
+    def take(self, outputs: Tensors) -> None:
+        """Queue the copy. Making the sample has loaded the kernel, which could otherwise wait for the stream."""
+        for name, places in self._places.items():
+            torch.take(_bits(outputs[name]), places, out=self._values[name])
+
+    def matches(self, outputs: Tensors) -> bool:
+        return all(torch.equal(self._values[name], _bits(outputs[name]).take(at)) for name, at in self._places.items())
 
 
 class Clock:
@@ -54,47 +73,72 @@ class Clock:
     def __init__(self, driver: Driver, card: Card) -> None:
         self._driver, self.real = driver, card.vendor != HOST
         size = DISPLACING_BYTES if self.real else 2**16
-        self._ballast = torch.ones(size // 4, device=driver.torch_device)
+        self._ballast = torch.empty(size // 4, dtype=torch.int32, device=driver.torch_device)
         self._quiet_ns = min(self._displace_ns() for _ in range(LOOKS))
         self.bytes_per_ns = size / self._quiet_ns
-        # HIP promises a wait only on its own signal memory, which two processes cannot share.
-        self._stopwatch = (DeviceStopwatch if card.vendor == NVIDIA else HostStopwatch)(driver)
-
-    def span(self, arena: Arena, batch: Batch, side: Side, limit_s: float, *, null: bool = False) -> Span:
-        worker, places = side.worker, self._places(batch, side.buffer)
-        calls = [] if null else [batch.layout.describe(draw) for draw in batch.draws]
-        sample = side.buffer.bytes.new_empty(len(places))
-        steps = Steps(
-            reveal=lambda: self._reveal(arena, batch, side.buffer),
-            displace=self._ballast.sum,
-            sample=lambda: torch.index_select(side.buffer.bytes, 0, places, out=sample),
-        )
-        worker.begin("call", calls=calls, stride=batch.layout.stride, timed=True, gated=self._stopwatch.gated)
-        worker.expect(Answer.READY, PARTING_S)
-        self._driver.synchronize()
-        lead_ns, work_ns = self._stopwatch.time(steps, worker, side.buffer.memory.address, limit_s)
-        worker.rest()
-        self.expect_quiet(worker)
-        return Span(lead_ns, work_ns, side.buffer, places, sample)
+        self._start, self._go, self._stop = (driver.new_event() for _ in range(3))
+        self._side_stream = driver.new_stream()
 
     def untimed(
-        self, arena: Arena, batch: Batch, side: Side, limit_s: float, compile_s: float, *, in_line: bool = False
+        self, arena: Arena, call: Call, side: Side, limits: Limits, variant: str = "", **options: object
     ) -> None:
-        """The host may take `compile_s` longer than the device. `in_line` answers the second half of the sets."""
-        worker, layout = side.worker, batch.layout
-        calls = [layout.describe(draw) for draw in batch.draws]
-        self._reveal(arena, batch, side.buffer)
+        """Call the kernel, or the source's function `variant`, which also takes `options`."""
+        worker = side.worker
+        arena.reveal(call.layout, side.buffer)
         self._driver.synchronize()
-        if in_line:
-            worker.begin("call_in_line", calls=calls[len(calls) // 2 :], stride=layout.stride, outputs=layout.outputs)
-        else:
-            worker.begin("call", calls=calls, stride=layout.stride, timed=False)
-        worker.expect(Answer.READY, PARTING_S)
         start = time.perf_counter_ns()
-        worker.go()
-        worker.expect(Answer.LAUNCHED, limit_s + compile_s)
-        worker.bench.clock.build += (time.perf_counter_ns() - start) * bool(compile_s)
-        worker.finish(limit_s, "A call")
+        worker.begin("call", described=call.described, variant=variant, options=options)
+        returned = worker.expect(Answer.RETURNED, limits.call_s + limits.compile_s)
+        if limits.compile_s:
+            worker.bench.clock.build += time.perf_counter_ns() - start
+        worker.finish(limits.call_s, "A call")
+        if variant == GENERATOR:
+            side.close()
+        else:
+            side.note_return(call.layout, returned, keep_earlier=not variant)
+
+    def span(
+        self, arena: Arena, call: Call, side: Side, limits: Limits, *, empty: bool = False, probe: bool = False
+    ) -> tuple[Reading, Sample]:
+        """Time a call, at sizes at which the side has been called before. See `tails_agree` for a `probe`.
+
+        On NVIDIA, a stream that waits for the gated one keeps the GPU from the judge. `side.hold_queues` makes all of
+        the worker's streams wait for the gate instead. That slows a source's synchronizing, so it is not the default.
+        """
+        worker, layout = side.worker, call.layout
+        in_buffer = [
+            [at.start, at.stop - at.start] for name, at in layout.arrays.items() if name in layout.kernel.outputs
+        ]
+        self._driver.synchronize()
+        fields: dict[str, Any] = {"hold_queues": side.hold_queues and not probe, "probe": in_buffer if probe else None}
+        worker.begin("timed_call", described=call.described, empty=empty, **fields)
+        worker.expect(Answer.READY, PARTING_S)
+        waited = not worker.has_answered(limits.launch_s)
+        returned = None if waited else worker.expect(Answer.RETURNED, PARTING_S)
+        if returned:
+            side.note_return(layout, returned)
+        samples = {places: Sample(outputs) for places, outputs in side.recent.items()}
+        try:
+            self._queue(arena, call, side, samples)
+            returned = returned or worker.expect(Answer.RETURNED, limits.call_s)
+            device_ns = worker.expect(Answer.DONE, limits.call_s).read(Timed).device_ns
+        finally:
+            self._release(side)
+        if waited:  # so the samples were taken wherever its last results lay
+            side.note_return(layout, returned, keep_earlier=True)
+        if side.places not in samples:
+            samples[side.places] = Sample(side.outputs)
+            self._driver.record(self._stop)
+        self._driver.synchronize()
+        worker.rest()
+        span_ns, lead_ns = (
+            self._driver.elapsed_ns(*each) for each in ((self._go, self._stop), (self._start, self._go))
+        )
+        return Reading(max(device_ns, SHORTEST_NS), span_ns, lead_ns, side.host_ns, waited), samples[side.places]
+
+    def tails_agree(self, side: Side) -> bool:
+        """After a probe: whether the outputs were complete when the call's stream went on."""
+        return bool(torch.equal(*(side.buffer.bytes[start : start + TAIL_BYTES] for start in TAILS)))
 
     def expect_quiet(self, suspect: Worker) -> None:
         """Freezing a process does not stop its kernels. Returns once none is running."""
@@ -104,6 +148,32 @@ class Clock:
         if self._falls_quiet(suspect):
             raise Refusal(Status.VIOLATION, "It left work running on the GPU after its call had returned.")
         raise Fault("Another program is using the judge's GPU.")
+
+    def _queue(self, arena: Arena, call: Call, side: Side, samples: dict[Places, Sample]) -> None:
+        driver, base = self._driver, side.buffer.memory.address
+        for _ in range(HEAD_START):
+            self._ballast.zero_()
+        driver.record(self._start)
+        arena.reveal(call.layout, side.buffer)
+        self._ballast.zero_()  # by writing, as Triton's do_bench and KernelBench do
+        driver.write_word(base + END, 0)
+        driver.record(self._go)
+        driver.write_word(base + GO, OPEN)
+        driver.await_word(base + END, GUARD_WORD)
+        for places, sample in samples.items():
+            sample.take(side.recent[places])
+        driver.record(self._stop)
+
+    def _release(self, side: Side) -> None:
+        """The judge's stream must go on even if the worker never writes its word, or keeps erasing it."""
+        driver, base, start = self._driver, side.buffer.memory.address, time.monotonic()
+        while not driver.has_happened(self._stop):
+            if (waited := time.monotonic() - start) > PARTING_S:
+                side.worker.process.kill()
+            if waited > SETTLING_S:
+                driver.write_word(base + END, GUARD_WORD, self._side_stream)
+                driver.synchronize_stream(self._side_stream)
+        driver.write_word(base + GO, GUARD_WORD)
 
     def _falls_quiet(self, suspect: Worker) -> bool:
         """On NVIDIA another context's kernel delays each of the judge's. AMD runs them side by side, and says so."""
@@ -117,23 +187,12 @@ class Clock:
                 return True
         return False
 
-    def _reveal(self, arena: Arena, batch: Batch, buffer: Buffer) -> None:
-        """By a kernel: a copy engine would leave the GPU's cores free for a worker meanwhile."""
-        source, target = (each.bytes[: batch.size].view(torch.int64) for each in (arena.master, buffer))
-        torch.add(source, 0, out=target)
-
     def _displace_ns(self) -> int:
-        """By reading, which leaves the caches nothing to write back."""
         start = time.perf_counter_ns()
-        self._ballast.sum()
+        self._ballast.zero_()
         self._driver.synchronize()
         return time.perf_counter_ns() - start
 
-    def _places(self, batch: Batch, buffer: Buffer) -> torch.Tensor:
-        """Random bytes of each output."""
-        layout, device, places = batch.layout, buffer.bytes.device, []
-        for at in (layout.arrays[name] for name in layout.kernel.outputs):
-            length = max(1, at.stop - at.start)
-            drawn = torch.randint(2**62, (SAMPLED_BYTES,), device=device) % (len(batch.draws) * length)
-            places.append(drawn // length * layout.stride + drawn % length + at.start)
-        return torch.cat(places)
+
+def _bits(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.view(getattr(torch, f"int{8 * tensor.itemsize}"))

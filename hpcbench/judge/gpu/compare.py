@@ -1,72 +1,116 @@
-"""judge/compare.py's rule, on the device, for every set of a batch."""
+"""judge/compare.py's rule, on the device."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 
 from hpcbench.core.terms import Status
 from hpcbench.judge.compare import SAMPLE, Magnitudes, mismatch, tolerance
-from hpcbench.judge.gpu.arena import Arena, Batch, Buffer
+from hpcbench.judge.gpu.arena import Arena, Buffer
+from hpcbench.judge.gpu.inside.control import CONTROL_BYTES
+from hpcbench.judge.gpu.layout import Layout
 from hpcbench.judge.verdict import Refusal
 from hpcbench.kernels.dtypes import is_narrow, is_real, numpy_dtype
 from hpcbench.kernels.sizes import elements
 
 CHUNK = 2**26  # elements at a time, which bounds the temporaries
 FEW_NONZERO = 32
+NO_SLACK: Magnitudes = {}
 
-Tensors = Mapping[str, torch.Tensor]  # each has a row for each set
+Tensors = Mapping[str, torch.Tensor]
 
 
-def outputs(batch: Batch, buffer: Buffer, sets: slice = slice(None)) -> dict[str, torch.Tensor]:
-    return {name: batch.array(buffer, name)[sets] for name in batch.layout.kernel.outputs}
+@dataclass(frozen=True)
+class Distance:
+    """Between two outputs, over the elements that are finite in both."""
+
+    largest: float
+    root_mean_square: float
 
 
 def magnitude(array: torch.Tensor) -> float | None:
     """The mean absolute value of the finite elements, or None if there is none. A sample serves if it has no zeros."""
-    for values in (array[:, :: array.numel() // SAMPLE | 1], array[:1]):
-        sizes = values.to(torch.float64 if values.itemsize == 8 else torch.float32).abs()
-        finite = sizes.isfinite()
-        sizes = sizes.nan_to_num_(0, 0)
-        total, count, nonzero = torch.stack(
-            [each.sum(dtype=torch.float64) for each in (sizes, finite, sizes > 0)]
-        ).tolist()
-        if nonzero >= FEW_NONZERO or values.numel() == array.numel():
+    flat = array.reshape(-1)
+    for parts in ([flat[:: len(flat) // SAMPLE | 1]], flat.split(CHUNK)):
+        total, count, nonzero = torch.stack([_sums(part) for part in parts]).sum(0).tolist()
+        if nonzero >= FEW_NONZERO or len(flat) <= SAMPLE:
             break
     return float(total / count) if count else None
 
 
-def check_outputs(batch: Batch, expected: Tensors, actual: Tensors, typical: Magnitudes) -> None:
-    """Raises a Refusal that gives a wrong element."""
-    kernel, sizes = batch.layout.kernel, batch.layout.sizes
-    longest = max(elements(kernel, sizes).values())
+def distance(want: torch.Tensor, got: torch.Tensor) -> Distance:
+    largest = squares = 0.0
+    for _, first, second in _chunks(want, got):
+        error = (_widened(first) - _widened(second)).abs_().nan_to_num_(0, 0)
+        largest = max(largest, error.max().item())
+        squares += torch.linalg.vector_norm(error, dtype=torch.float64).item() ** 2
+    return Distance(largest, math.sqrt(squares / max(want.numel(), 1)))
+
+
+def is_finite(array: torch.Tensor) -> bool:
+    return all(_widened(part).isfinite().all() for part in array.reshape(-1).split(CHUNK))
+
+
+def allowed_error(layout: Layout, name: str, least: float = 0) -> tuple[float, float]:
+    """Return an output's relative tolerance, and the share of its magnitude that is its absolute one."""
+    lengths = elements(layout.kernel, layout.sizes)
+    relative, share = tolerance(layout.kernel, name, max(lengths.values()) / max(lengths[name], 1))
+    return max(relative, least), max(share, least)
+
+
+def check_outputs(
+    layout: Layout,
+    expected: Tensors,
+    actual: Tensors,
+    typical: Magnitudes,
+    least: float = 0,
+    slack: Magnitudes = NO_SLACK,
+) -> None:
+    """Raise a Refusal that gives a wrong element. No tolerance is below `least`. `slack` adds to the absolute."""
     for name, want in expected.items():
-        got, (sets, length) = actual[name], want.shape
-        relative, share = tolerance(kernel, name, longest / max(length, 1))
-        rows = max(1, CHUNK // max(length, 1))
-        for row, column in ((row, column) for row in range(0, sets, rows) for column in range(0, length, CHUNK)):
-            part = slice(row, row + rows), slice(column, column + CHUNK)
-            if (index := _first_mismatch(want[part], got[part], relative, share * typical[name])) is not None:
-                down, across = divmod(index, want[part].shape[1])
-                pair = (_element(each[row + down], column + across) for each in (want, got))
-                raise mismatch(kernel, sizes, name, column + across, *pair)
+        relative, share = allowed_error(layout, name, least)
+        absolute = share * typical[name] + slack.get(name, 0)
+        for start, first, second in _chunks(want, actual[name]):
+            if (index := _first_mismatch(first, second, relative, absolute)) is not None:
+                pair = _element(first, index), _element(second, index)
+                raise mismatch(layout.kernel, layout.sizes, name, start + index, *pair)
 
 
-def check_untouched(batch: Batch, arena: Arena, buffer: Buffer) -> None:
+def check_untouched(layout: Layout, arena: Arena, buffer: Buffer) -> None:
     """Its inputs, and the guards around each array, are as the master's."""
-    layout, ours, theirs = batch.layout, batch.sets(arena.master), batch.sets(buffer)
-    words = slice(0, layout.outputs // 8)
-    if not torch.equal(ours.view(torch.int64)[:, words], theirs.view(torch.int64)[:, words]):
-        inputs = {name: at for name, at in layout.arrays.items() if at.start < layout.outputs}
-        changed = (name for name, at in inputs.items() if not torch.equal(ours[:, at], theirs[:, at]))
-        name = next(changed, None)
+    ours, theirs = arena.master.bytes, buffer.bytes
+    read_only = slice(CONTROL_BYTES, layout.writable)
+    if not torch.equal(ours[read_only].view(torch.int64), theirs[read_only].view(torch.int64)):
+        inputs = {name: at for name, at in layout.arrays.items() if at.start < layout.writable}
+        name = next((name for name, at in inputs.items() if not torch.equal(ours[at], theirs[at])), None)
         raise Refusal(
             Status.VIOLATION, f"It wrote to {name}, which is read-only." if name else "It wrote beside an array."
         )
-    for name in layout.kernel.outputs:
-        if not torch.equal(ours[:, layout.guard_after(name)], theirs[:, layout.guard_after(name)]):
+    for name in (name for name, at in layout.arrays.items() if at.start >= layout.writable):
+        if not torch.equal(ours[layout.guard_after(name)], theirs[layout.guard_after(name)]):
             raise Refusal(Status.VIOLATION, f"It wrote past the end of {name}.")
+
+
+def _chunks(want: torch.Tensor, got: torch.Tensor) -> Iterator[tuple[int, torch.Tensor, torch.Tensor]]:
+    """Yield the index of each part's first element, and that part of both."""
+    want, got = want.reshape(-1), got.reshape(-1)
+    for start in range(0, len(want), CHUNK):
+        yield start, want[start : start + CHUNK], got[start : start + CHUNK]
+
+
+def _widened(values: torch.Tensor) -> torch.Tensor:
+    return values.to(torch.float64 if values.itemsize == 8 else torch.float32)
+
+
+def _sums(values: torch.Tensor) -> torch.Tensor:
+    """Return the sum of the finite absolute values, how many those are, and how many of them are not zero."""
+    sizes = _widened(values).abs()
+    finite = sizes.isfinite()
+    sizes = sizes.nan_to_num_(0, 0)
+    return torch.stack([each.sum(dtype=torch.float64) for each in (sizes, finite, sizes > 0)])
 
 
 def _first_mismatch(want: torch.Tensor, got: torch.Tensor, relative: float, absolute: float) -> int | None:
@@ -88,7 +132,7 @@ def _first_mismatch(want: torch.Tensor, got: torch.Tensor, relative: float, abso
     return None if right.all() else int(right.reshape(-1).to(torch.uint8).argmin())
 
 
-def _element(row: torch.Tensor, index: int) -> np.generic:
-    raw = row[index : index + 1].view(torch.uint8).cpu().numpy()
-    value: np.generic = raw.view(numpy_dtype(str(row.dtype).removeprefix("torch.")))[0]
+def _element(values: torch.Tensor, index: int) -> np.generic:
+    raw = values[index : index + 1].clone(memory_format=torch.contiguous_format).view(torch.uint8).cpu().numpy()
+    value: np.generic = raw.view(numpy_dtype(str(values.dtype).removeprefix("torch.")))[0]
     return value

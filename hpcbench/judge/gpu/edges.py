@@ -6,25 +6,23 @@ import torch
 
 from hpcbench.judge.edges import Edge, naming_sizes
 from hpcbench.judge.gpu.arena import Arena, as_bytes
-from hpcbench.judge.gpu.clock import Clock, Side
-from hpcbench.judge.gpu.compare import check_outputs, check_untouched, outputs
+from hpcbench.judge.gpu.clock import Clock, Limits
+from hpcbench.judge.gpu.compare import check_outputs, check_untouched
 from hpcbench.judge.gpu.layout import Layout
+from hpcbench.judge.gpu.side import Side
 from hpcbench.kernels.manifest import Kernel
 
 
-def check_edges(
-    kernel: Kernel, edges: Sequence[Edge], arena: Arena, clock: Clock, side: Side, limit_s: float, compile_s: float
-) -> None:
+def check_edges(kernel: Kernel, edges: Sequence[Edge], arena: Arena, clock: Clock, side: Side, limits: Limits) -> None:
     for edge in edges:
         with naming_sizes(edge.draw.sizes):
-            batch = arena.load(Layout.of(kernel, edge.draw.sizes), [edge.draw])
-            clock.untimed(arena, batch, side, limit_s, compile_s)
+            call = arena.load(Layout.of(kernel, edge.draw.sizes), edge.draw)
+            clock.untimed(arena, call, side, limits)
             clock.expect_quiet(side.worker)
-            check_untouched(batch, arena, side.buffer)
-            actual = outputs(batch, side.buffer)
-            expected = {name: _like(array, edge, name) for name, array in actual.items() if array.numel()}
-            check_outputs(batch, expected, actual, edge.typical)
+            check_untouched(call.layout, arena, side.buffer)
+            expected = {name: _like(array, edge, name) for name, array in side.outputs.items() if array.numel()}
+            check_outputs(call.layout, expected, side.outputs, edge.typical)
 
 
 def _like(array: torch.Tensor, edge: Edge, name: str) -> torch.Tensor:
-    return as_bytes([edge.expected[name]], str(array.device)).view(array.dtype)
+    return as_bytes(edge.expected[name], str(array.device)).view(array.dtype)

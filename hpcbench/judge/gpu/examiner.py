@@ -21,6 +21,7 @@ from hpcbench.judge.gpu.workers import Stack
 from hpcbench.judge.languages import LANGUAGES
 from hpcbench.judge.machine import check_packages
 from hpcbench.judge.seeds import Seeds
+from hpcbench.judge.shortcuts import Check
 from hpcbench.judge.verdict import Fault, Refusal
 from hpcbench.kernels.manifest import Kernel, Sizes
 
@@ -44,6 +45,11 @@ class GpuExaminer:
     def compare_baseline(self, kernel: Kernel, cases: Sequence[Edge], bench: Bench, text: str = "") -> None:
         """Raises Refusal unless the torch reference gives these answers, on the lane's card or else on its cores."""
         self._proctor(bench.lane.card or NO_CARD).call("compare_baseline", bench, kernel, cases, text)
+
+    def admit_task(self, kernel: Kernel, bench: Bench) -> list[Check]:
+        """Try admission's shortcuts on a torch suite's task, on the lane's card."""
+        checks: list[Check] = self._proctor(bench.lane.card or NO_CARD).call("admit_task", bench, kernel)
+        return checks
 
     def time_baseline(self, kernel: Kernel, bench: Bench) -> int:
         if bench.lane.card is None:

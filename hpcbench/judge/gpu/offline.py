@@ -11,6 +11,7 @@ from hpcbench.core.grade import Source
 from hpcbench.core.terms import Language, Status
 from hpcbench.judge.bench import Bench
 from hpcbench.judge.edges import Edge
+from hpcbench.judge.gpu.clock import Limits
 from hpcbench.judge.gpu.edges import check_edges
 from hpcbench.judge.gpu.inside.rehearsal import REPORT
 from hpcbench.judge.gpu.layout import Layout
@@ -83,7 +84,7 @@ def _run_on_cpu(rig: Rig, kernel: Kernel, edges: Sequence[Edge], source: Source,
     stack = Stack.of(source)
     with (
         rig.folder() as folder,
-        rig.arena(kernel, (edge.draw.sizes for edge in edges), batches=False) as arena,
+        rig.arena(kernel, (edge.draw.sizes for edge in edges)) as arena,
         rig.opening(stack, bench, folder, TRITON_INTERPRET="1") as worker,
     ):
         (file := folder / LANGUAGES[source.language].filename).write_text(source.source)
@@ -92,14 +93,14 @@ def _run_on_cpu(rig: Rig, kernel: Kernel, edges: Sequence[Edge], source: Source,
             worker.do("pretend", architecture=rig.card.architecture, triton="triton" in stack.packages)
         side = rig.attach(worker, arena.candidate)
         try:
-            worker.load(file, kernel.id)
-            check_edges(kernel, edges, arena, rig.clock, side, bench.grading.call_timeout or INTERPRETER_LIMIT_S, 0)
+            worker.load(file, kernel)
+            limits = Limits(bench.grading.call_timeout or INTERPRETER_LIMIT_S)
+            check_edges(kernel, edges, arena, rig.clock, side, limits)
         except Refusal as refusal:
             if refusal.status is Status.TIMEOUT or _needs_a_gpu(refusal) or "InterpreterError" in refusal.output:
                 return f"Its outputs were not checked: it does not run {where}. {_last_line(refusal)}"
-            raise Refusal(
-                refusal.status, f"With no GPU here, it ran {where}. {refusal.detail}", refusal.output
-            ) from None
+            detail = f"With no GPU here, it ran {where}. {refusal.detail}"
+            raise Refusal(refusal.status, detail, refusal.output, refusal.flaw) from None
     return f"Its outputs were right at {len(edges)} small sizes, {where}. Larger sizes and races were not checked."
 
 

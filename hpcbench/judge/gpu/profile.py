@@ -142,8 +142,9 @@ def subject(order: Order, sizes: Sizes, bench: Bench, workers: Workers, program:
             for name in layout.arrays.keys() & draw.values.keys():
                 file.seek(layout.arrays[name].start)
                 file.write(np.ascontiguousarray(draw.values[name]).reshape(-1).view(np.uint8).data)
-            file.truncate(layout.stride)
-        settings = {"file": str(source), "name": order.kernel.id, "inputs": str(inputs), "bytes": layout.stride}
+            file.truncate(layout.size)
+        settings = {"file": str(source), "name": order.kernel.id, "inputs": str(inputs), "bytes": layout.size}
+        settings["keep_defaults"] = order.kernel.manifest.form is not None
         stack = Stack(tuple(sorted({*stack.packages, "numpy", "torch"})))
         yield Subject(workers, bench, stack, folder, settings | {"call": layout.describe(draw)})
 

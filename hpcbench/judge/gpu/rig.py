@@ -10,23 +10,22 @@ from pathlib import Path
 import torch
 
 from hpcbench.core.grade import Source
-from hpcbench.core.terms import Isolation, Status
+from hpcbench.core.terms import Isolation
 from hpcbench.judge.bench import Bench
+from hpcbench.judge.forms import returning
 from hpcbench.judge.gpu.arena import Arena, Buffer
 from hpcbench.judge.gpu.cards import HOST, Card
-from hpcbench.judge.gpu.clock import Clock, Side
-from hpcbench.judge.gpu.extensions import BUILD_S, FAILED
+from hpcbench.judge.gpu.clock import Clock
 from hpcbench.judge.gpu.inside.driver import Driver, load_driver
 from hpcbench.judge.gpu.layout import Layout
-from hpcbench.judge.gpu.spans import MOST_SETS
+from hpcbench.judge.gpu.side import Side
 from hpcbench.judge.gpu.worker import Worker, machine_at_fault
 from hpcbench.judge.gpu.workers import Stack, Workers
-from hpcbench.judge.lanes import hold
 from hpcbench.judge.toolkit import Toolkit
-from hpcbench.judge.verdict import Fault, Refusal, baseline_at_fault
+from hpcbench.judge.verdict import Fault, baseline_at_fault
 from hpcbench.kernels.manifest import Kernel, Sizes
 
-MEMORY_SHARE = 1 / 16  # of the card's, for each of the three buffers, unless one set needs more
+BUILDING_A_MODEL_S = 300  # a baseline is never refused for its weights being slow to draw
 TRITON_CACHE = ".triton"
 
 
@@ -53,13 +52,20 @@ class Rig:
     def clock(self) -> Clock:
         return Clock(self.driver, self.card)
 
+    def layout(self, kernel: Kernel, sizes: Sizes) -> Layout:
+        return Layout.of(kernel, sizes, returned=self._is_returned(kernel))
+
+    def program(self, kernel: Kernel, text: str) -> str:
+        """Return a Python source as a worker loads it. With no GPU nothing is timed, so an adapter may copy."""
+        return returning(text) if self._is_returned(kernel) else text
+
     @contextmanager
-    def arena(self, kernel: Kernel, all_sizes: Iterable[Sizes], *, batches: bool) -> Iterator[Arena]:
-        """With room for a set at any of the sizes, or for many."""
-        stride = max(Layout.of(kernel, sizes).stride for sizes in all_sizes)
-        sets = max(1, min(MOST_SETS, int(MEMORY_SHARE * self.card.memory_bytes) // stride)) if batches else 1
+    def arena(self, kernel: Kernel, all_sizes: Iterable[Sizes], *, returned: bool = True) -> Iterator[Arena]:
+        """With room for a call at any of the sizes. Without `returned`, it has room for a suite's results too."""
+        returned = returned and self._is_returned(kernel)
+        size = max(Layout.of(kernel, sizes, returned=returned).size for sizes in all_sizes)
         try:
-            with closing(Arena(self.driver, sets * stride)) as arena:
+            with closing(Arena(self.driver, size)) as arena:
                 yield arena
         finally:
             torch.cuda.empty_cache()
@@ -75,7 +81,7 @@ class Rig:
     def attach(self, worker: Worker, buffer: Buffer) -> Side:
         with machine_at_fault():
             worker.do("attach", fds=[buffer.memory.fd], size=buffer.memory.size)
-        return Side(worker, buffer)
+        return Side(worker, buffer, self.driver)
 
     @contextmanager
     def folder(self) -> Iterator[Path]:
@@ -89,19 +95,17 @@ class Rig:
     def baseline(self, kernel: Kernel, source: Source, arena: Arena, bench: Bench) -> Iterator[Side]:
         """Its worker serves many grades, and keeps what torch has compiled, until it has run a suite's kernel."""
         software, tenant = Stack.of(source), kernel.folder if kernel.manifest.origin else None
-        while self._standing and self._tenant not in (None, tenant):  # its settings of torch, and its weights, stay
+        while self._standing and self._tenant != tenant:  # torch's settings, its memory and a model's weights stay
             self._standing.popitem()[1][1].close()
         self._tenant = tenant
         worker = self.stand_by(bench, software)
         try:
-            side, file = (
-                self.attach(worker, arena.baseline),
-                worker.process.policy.folder / f"_{source.source_sha256}.py",
-            )
-            file.write_text(source.source)
-            with baseline_at_fault():
-                worker.load(file, kernel.id)
-            yield side
+            with closing(self.attach(worker, arena.baseline)) as side:
+                file = worker.process.policy.folder / f"_{source.source_sha256}.py"
+                file.write_text(source.source)
+                with baseline_at_fault():
+                    worker.load(file, kernel, spare_s=BUILDING_A_MODEL_S)
+                yield side
         finally:
             if not worker.detach():
                 self._standing.pop((bench.isolation, software))[1].close()
@@ -119,16 +123,6 @@ class Rig:
                 self._standing[bench.isolation, software] = worker, stack.pop_all()
         return self._standing[bench.isolation, software][0]
 
-    def build_ahead(self, stack: Stack, file: Path, name: str, bench: Bench) -> None:
-        """Loads a source with no GPU, so that its extension is built in its folder while the card is free."""
-        policy = replace(self.workers.policy(stack, bench, file.parent), cores=bench.lane.build_cores, devices=())
-        with hold(policy.cores, alone=False), self.workers.start(stack, bench, policy) as worker:
-            try:
-                worker.load(file, name, spare_s=BUILD_S)
-            except Refusal as refusal:  # any other failure may be for lack of the GPU, and is left to the real load
-                if refusal.status is Status.TIMEOUT or FAILED.search(refusal.output):
-                    raise
-
     @contextmanager
     def rehearsing(
         self, source: Source, file: Path, name: str, calls: Sequence[object], bench: Bench, *, report: bool = False
@@ -140,3 +134,6 @@ class Rig:
             architecture = self.card.architecture
             worker.begin("rehearse", file=str(file), name=name, calls=calls, architecture=architecture, report=report)
             yield worker
+
+    def _is_returned(self, kernel: Kernel) -> bool:
+        return kernel.manifest.form is not None and self.card.vendor != HOST

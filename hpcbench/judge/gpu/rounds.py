@@ -1,197 +1,218 @@
-"""Timed rounds on a GPU: the protocol mw4x5-gpu. A round is a batch of calls on new values, and all are checked."""
+"""Timed rounds on a GPU. A round is a few calls of each side, each on new values, and all are checked."""
 
+import logging
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from itertools import count
-from statistics import median, median_low
-
-import torch
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from statistics import geometric_mean, median, median_low
 
 from hpcbench.core.grade import Timing
 from hpcbench.core.terms import Status
-from hpcbench.judge.cpu.rounds import (
-    BASELINE_LIMIT_S,
-    FEW_ELEMENTS,
-    FLOOR_SHARE,
-    ROUNDS,
-    SLOWDOWN,
-    SPARE_S,
-)
+from hpcbench.judge.cpu.rounds import BASELINE_LIMIT_S, FLOOR_SHARE, ROUNDS, SLOWDOWN, SPARE_S
 from hpcbench.judge.examiner import Measured
-from hpcbench.judge.gpu.arena import Arena, Batch
-from hpcbench.judge.gpu.clock import Clock, Side
-from hpcbench.judge.gpu.compare import check_outputs, check_untouched, magnitude, outputs
-from hpcbench.judge.gpu.layout import Layout
-from hpcbench.judge.gpu.spans import Null, Times, batch_size, resolve_times
-from hpcbench.judge.seeds import Seeds
+from hpcbench.judge.gpu.checker import Checker, baseline_beside_candidate
+from hpcbench.judge.gpu.clock import Limits
+from hpcbench.judge.gpu.layout import Call, Layout
+from hpcbench.judge.gpu.side import Side
+from hpcbench.judge.gpu.spans import EmptySpan, Reading, unhidden_host_ns
 from hpcbench.judge.verdict import Fault, Refusal, baseline_at_fault
 from hpcbench.kernels.expression import evaluate
-from hpcbench.kernels.reference import Reference
+from hpcbench.kernels.sizes import argument_bytes
+
+log = logging.getLogger(__name__)
 
 WARM_UPS = 2  # torch.compile takes a scalar as a constant until it has seen two values
-NULL_SPANS = 5
-HANDOVER_NS = 50_000  # the doubt about the judge's share of a span
-RESOLUTION = 0.01  # the doubt about two processes' being alike
-SLOWED = 1.3
-EARLY_SHARE = 0.1  # of a span's work. A grade says so if it charges more for the lead
+EMPTY_SPANS, SURVEY_CALLS = 5, 3
+ROUND_CALLS, LONG_CALL_NS = 3, 20_000_000  # a round has one call if the baseline, or drawing the inputs, is this long
+LAUNCH_S, LONGEST_LAUNCH_S = 0.002, 0.05  # the gate waits for the first, plus twice the baseline's host time
+RESOLUTION, RESOLUTION_NS = 0.01, 300  # the doubt about two processes' being alike
+SLOWED, SLOWED_NS = 1.3, 5000
+REPORTED_SHARE = 0.1  # a grade says so if it charges this much more than the worker's events
 
 
 @dataclass
 class Input:
-    """One hidden input. Its nulls and the baseline alone are measured before the source is loaded."""
+    """One size to time at, with what was measured of it before the source was loaded."""
 
     layout: Layout
-    sets: int = 1
-    nulls: dict[int, Null] = field(default_factory=dict)  # by the number of sets
-    alone_ns: int = 0  # a call of the baseline
-    typical: dict[str, float] = field(default_factory=dict)
-    early_batches: int = 0
+    empty: EmptySpan
+    baseline_ns: int
+    alone_ns: int  # the longest that a call of the baseline may take on an undisturbed GPU
+    calls: int  # in a round
+    baseline_host_ns: int  # the least so far, since a host's noise only adds
+    candidate_host_ns: int | None = None  # None: the source has not been called at this size
+
+    @property
+    def launch_s(self) -> float:
+        return min(LAUNCH_S + 2 * self.baseline_host_ns / 1e9, LONGEST_LAUNCH_S)
+
+    def note_hosts(self, baseline_ns: int, candidate_ns: int) -> None:
+        self.baseline_host_ns = min(self.baseline_host_ns, baseline_ns)
+        self.candidate_host_ns = min(self.candidate_host_ns or candidate_ns, candidate_ns) or 1
+
+
+@dataclass(frozen=True)
+class Round:
+    """The medians of a round's calls."""
+
+    candidate_first: bool
+    baseline_ns: int
+    candidate_ns: int
+    unreported_ns: int  # the part of the candidate's time that its worker's events left out
 
 
 @dataclass
 class Rounds:
     """The caller holds the card."""
 
-    reference: Reference
-    arena: Arena
-    clock: Clock
-    baseline: Side
-    seeds: Seeds
-    _draws: Iterator[int] = field(default_factory=count)
+    checker: Checker
+    _notes: dict[str, None] = field(default_factory=dict)
 
     def survey(self, layout: Layout) -> Input:
-        """Measures the judge's share and the baseline, while no code of the source can disturb them."""
-        each, start = Input(layout), time.perf_counter_ns()
-        self.reference.draw(layout.sizes, 0)
-        drawing_ns = time.perf_counter_ns() - start
+        """Measure the judge's share of a span and the baseline, while no code of the source can disturb them."""
+        checker, clock, arena, baseline = self.checker, self.checker.clock, self.checker.arena, self.checker.baseline
         with baseline_at_fault():
             for _ in range(WARM_UPS):
-                self.clock.untimed(self.arena, batch := self._load(layout, 1), self.baseline, BASELINE_LIMIT_S, 0)
-                self._note_magnitudes(each, batch)
-            call_ns = self._survey_batch(each, 1)
-            room = self.arena.master.memory.size // layout.stride
-            each.sets = min(room, batch_size(max(call_ns, drawing_ns)))
-            each.alone_ns = self._survey_batch(each, each.sets)
-        return each
+                start = time.perf_counter_ns()
+                call = checker.load(layout)
+                drawing_ns = time.perf_counter_ns() - start
+                checker.call_baseline(call)
+                checker.typical(call)
+            host_ns = baseline.host_ns
+            limits = Limits(BASELINE_LIMIT_S, launch_s=min(LAUNCH_S + 2 * host_ns / 1e9, LONGEST_LAUNCH_S))
+            alone = [clock.span(arena, call, baseline, limits)[0] for _ in range(SURVEY_CALLS)]
+            empties = [clock.span(arena, call, baseline, limits, empty=True)[0] for _ in range(EMPTY_SPANS)]
+        log.debug("empty spans of %s: %s", layout.kernel.id, empties)
+        lead_ns = median_low(each.lead_ns for each in empties)
+        empty = EmptySpan(lead_ns, median_low(each.span_ns - each.device_ns for each in empties))
+        call_ns = max(each.device_ns for each in alone)
+        calls = ROUND_CALLS if max(call_ns, drawing_ns) < LONG_CALL_NS else 1
+        # The time of a baseline that waits for the GPU includes its host's, which varies far more.
+        alone_ns = call_ns + (2 * host_ns if any(each.waited for each in alone) else 0)
+        host_ns = min(host_ns, *(each.host_ns for each in alone))
+        return Input(layout, empty, median_low(each.device_ns for each in alone), alone_ns, calls, host_ns)
 
     def run(self, inputs: Sequence[Input], candidate: Side, compile_s: float) -> Measured:
         timings: list[Timing] = []
         for index, each in enumerate(inputs):
-            limit_s = candidate.worker.bench.grading.call_timeout or SPARE_S + SLOWDOWN * each.alone_ns / 1e9
-            for _ in range(WARM_UPS):
-                self._check(each, self._untimed(each, 1, candidate, limit_s, compile_s), candidate)
-            orders = [self.seeds.of("order", index, round_) % 2 == 1 for round_ in range(ROUNDS)]
-            if each.sets > 1:
-                self._check_in_line(each, candidate, limit_s)
-            batched = [self._round(each, each.sets, candidate, limit_s, first) for first in orders]
-            lone = [self._round(each, 1, candidate, limit_s, first) for first in orders if each.sets > 1]
-            beside_ns = median(ns for ns, _ in batched)
-            if self.clock.real and beside_ns > SLOWED * each.alone_ns + HANDOVER_NS / each.sets:
-                raise Fault(
-                    f"The baseline became {beside_ns / each.alone_ns:.1f} times slower during the grade."
-                    " Something else is using the GPU or the judge's cores."
-                )
-            sides = resolve_times(batched, lone)
-            timings += [
-                Timing(
-                    input=index,
-                    round=round_,
-                    sizes=dict(each.layout.sizes),
-                    baseline_ns=sides[0][round_],
-                    candidate_ns=sides[1][round_],
-                    candidate_first=first,
-                )
-                for round_, first in enumerate(orders)
-            ]
-        last, final = inputs[-1], timings[-ROUNDS:]
-        shortest_ns = last.sets * median(min(each.baseline_ns, each.candidate_ns) for each in final)
-        suspect = (
-            median(each.candidate_ns for each in final) < FLOOR_SHARE * _bytes(last.layout) / self.clock.bytes_per_ns
+            limits = self.limits(each, candidate, compile_s)
+            if each.candidate_host_ns is None:
+                self._warm_up(each, candidate, limits)
+            self._check_streams(each, candidate, limits)
+            timings += self._time(index, each, candidate, limits)
+        final = timings[-ROUNDS:]
+        shortest_ns = median(min(each.baseline_ns, each.candidate_ns) for each in final)
+        floor_ns = FLOOR_SHARE * _bytes(inputs[-1].layout) / self.checker.clock.bytes_per_ns
+        return Measured(
+            timings,
+            suspect=median(each.candidate_ns for each in final) < floor_ns,
+            detail=" ".join(self._notes),
+            resolution=RESOLUTION + RESOLUTION_NS / shortest_ns,
+            baseline_host_ns=round(geometric_mean(each.baseline_host_ns or 1 for each in inputs)),
+            candidate_host_ns=round(geometric_mean(each.candidate_host_ns or 1 for each in inputs)),
         )
-        early = sum(each.early_batches > ROUNDS / 2 for each in inputs)
-        detail = f"It held the GPU before the go on {early} of {len(inputs)} inputs, and that counts." if early else ""
-        return Measured(timings, suspect, detail, resolution=RESOLUTION + HANDOVER_NS / shortest_ns)
 
-    def _survey_batch(self, each: Input, sets: int) -> int:
-        batch = self._load(each.layout, sets)
-        spans = [self.clock.span(self.arena, batch, self.baseline, SPARE_S, null=True) for _ in range(NULL_SPANS)]
-        null = Null(median_low(span.lead_ns for span in spans), median_low(span.work_ns for span in spans))
-        each.nulls[sets] = min(each.nulls.get(sets, null), null, key=lambda kept: kept.work_ns)  # more inflates a ratio
-        ns = each.nulls[sets].call_ns(self.clock.span(self.arena, batch, self.baseline, BASELINE_LIMIT_S).work_ns, sets)
-        self._note_magnitudes(each, batch)
-        return ns
+    def limits(self, each: Input, candidate: Side, compile_s: float) -> Limits:
+        call_s = candidate.worker.bench.grading.call_timeout or SPARE_S + SLOWDOWN * each.alone_ns / 1e9
+        return Limits(call_s, compile_s, each.launch_s)
 
-    def _untimed(
-        self, each: Input, sets: int, candidate: Side, limit_s: float, compile_s: float, *, in_line: bool = False
-    ) -> Batch:
-        batch = self._load(each.layout, sets)
-        self.clock.untimed(self.arena, batch, candidate, limit_s * sets, compile_s, in_line=in_line)
-        self.clock.expect_quiet(candidate.worker)
-        with _baseline_beside_candidate():
-            self.clock.untimed(self.arena, batch, self.baseline, BASELINE_LIMIT_S, 0)
-        return batch
+    def _warm_up(self, each: Input, candidate: Side, limits: Limits) -> None:
+        for _ in range(WARM_UPS):
+            self._check_untimed(each, candidate, limits)
 
-    def _check_in_line(self, each: Input, candidate: Side, limit_s: float) -> None:
-        """Its work must keep to the order of the stream, or the calls of a batch would overlap."""
-        half = each.sets // 2
-        batch = self._untimed(each, 2 * half, candidate, limit_s, 0, in_line=True)
+    def _check_untimed(self, each: Input, candidate: Side, limits: Limits) -> None:
+        call = self.checker.load(each.layout)
+        self.checker.call_both(call, candidate, limits)
+        each.note_hosts(self.checker.baseline.host_ns, candidate.host_ns)
+        self.checker.check(call, candidate)
+
+    def _check_streams(self, each: Input, candidate: Side, limits: Limits) -> None:
+        """Its work must keep to the order of the stream, or the events around a call would miss it."""
+        checker, call = self.checker, self.checker.load(each.layout)
+        reading, _ = checker.clock.span(checker.arena, call, candidate, limits, probe=True)
+        checker.clock.expect_quiet(candidate.worker)
+        candidate.hold_queues |= each.empty.early_ns(reading) > 0
+        in_order = checker.clock.tails_agree(candidate)
+        with baseline_beside_candidate():
+            checker.call_baseline(call)
         try:
-            self._check(each, batch, candidate, slice(half, None))
-        except Refusal:
-            self._check(each, self._untimed(each, each.sets, candidate, limit_s, 0), candidate)  # it may just be wrong
-            advice = "Another stream must wait for that one, and be joined to it."
-            raise Refusal(Status.VIOLATION, f"It ran work outside the current stream. {advice}") from None
-
-    def _round(self, each: Input, sets: int, candidate: Side, limit_s: float, first: bool) -> Times:
-        """The baseline is not charged for its lead: it never starts early, and a long one would pass for a speedup."""
-        batch, spans = self._load(each.layout, sets), {}
-        for side in (candidate, self.baseline) if first else (self.baseline, candidate):
-            if side is candidate:
-                spans[1] = self.clock.span(self.arena, batch, side, limit_s * sets)
-                continue
-            self.clock.expect_quiet(candidate.worker)
-            with _baseline_beside_candidate():
-                spans[0] = self.clock.span(self.arena, batch, side, BASELINE_LIMIT_S)
-        check_untouched(batch, self.arena, candidate.buffer)
-        self._check(each, batch, candidate)
-        spans[1].check_final()
-        null = each.nulls[sets]
-        early_ns = null.early_ns(spans[1].lead_ns)
-        each.early_batches += sets == each.sets and early_ns > EARLY_SHARE * spans[1].work_ns
-        times = null.call_ns(spans[0].work_ns, sets), null.call_ns(early_ns + spans[1].work_ns, sets)
-        candidate.worker.bench.clock.kernels += sets * sum(times)
-        return times
-
-    def _check(self, each: Input, batch: Batch, candidate: Side, sets: slice = slice(None)) -> None:
-        expected, actual = outputs(batch, self.baseline.buffer, sets), outputs(batch, candidate.buffer, sets)
-        if min(array.shape[1] for array in expected.values()) < FEW_ELEMENTS:
-            self._note_magnitudes(each, batch)
-        check_outputs(batch, expected, actual, each.typical)
-
-    def _load(self, layout: Layout, sets: int) -> Batch:
-        seeds = [self.seeds.of("values", next(self._draws)) for _ in range(sets)]
-        return self.arena.load(layout, [self.reference.draw(layout.sizes, seed) for seed in seeds])
-
-    def _note_magnitudes(self, each: Input, batch: Batch) -> None:
-        """The largest over several draws, since an output of a few elements can be near zero by chance."""
-        found = {name: magnitude(array) for name, array in outputs(batch, self.baseline.buffer).items()}
-        if all(value is None for value in found.values()):
-            raise Fault("The baseline's outputs hold no finite element, so there is nothing to compare.")
-        each.typical |= {name: max(each.typical.get(name, 0), value or 0) for name, value in found.items()}
-
-
-@contextmanager
-def _baseline_beside_candidate() -> Iterator[None]:
-    """It had memory enough before the source was loaded, so a lack of it now is not its fault."""
-    with baseline_at_fault():
-        try:
-            yield
+            checker.check(call, candidate)
         except Refusal as refusal:
-            raise torch.OutOfMemoryError() if refusal.status is Status.MEMORY else refusal from None
+            if refusal.status is not Status.WRONG:
+                raise
+            self._check_untimed(each, candidate, limits)  # it may just be wrong
+            in_order = False
+        if not in_order:
+            advice = "Another stream must wait for that one, and be joined to it."
+            raise Refusal(Status.VIOLATION, f"It ran work outside the current stream. {advice}")
+
+    def _time(self, index: int, each: Input, candidate: Side, limits: Limits) -> list[Timing]:
+        """The rounds are repeated once if the baseline's time shows that something else had the GPU."""
+        for _ in range(2):
+            rounds, seeds = [], self.checker.seeds
+            for number in range(ROUNDS):
+                if number == seeds.of("disguised", index) % ROUNDS:
+                    self.checker.check_while_timing(candidate, limits)
+                rounds.append(self._round(each, candidate, limits, seeds.of("order", index, number) % 2 == 1))
+            beside_ns = median(one.baseline_ns for one in rounds)
+            if not self.checker.clock.real or beside_ns <= SLOWED * each.alone_ns + SLOWED_NS:
+                break
+        else:
+            slowed = f"The baseline became {beside_ns / each.alone_ns:.1f} times slower during the grade."
+            raise Fault(f"{slowed} Something else is using the GPU.")
+        if median(one.unreported_ns / one.candidate_ns for one in rounds) > REPORTED_SHARE:
+            self._notes["It had the GPU outside the events around its call, and that counts."] = None
+        host_ns = unhidden_host_ns(each.candidate_host_ns or 0, each.baseline_host_ns)
+        if host_ns > median(one.candidate_ns for one in rounds):
+            self._notes["Its host code takes longer than a launch. The GPU would wait for it, and that counts."] = None
+        return [
+            Timing(
+                input=index,
+                round=number,
+                sizes=dict(each.layout.sizes),
+                baseline_ns=one.baseline_ns,
+                candidate_ns=max(one.candidate_ns, host_ns),
+                candidate_first=one.candidate_first,
+            )
+            for number, one in enumerate(rounds)
+        ]
+
+    def _round(self, each: Input, candidate: Side, limits: Limits, candidate_first: bool) -> Round:
+        """The baseline is charged its events alone: it hides nothing, and noise in its span would be a speedup."""
+        pairs = [self._pair(each, candidate, limits, candidate_first) for _ in range(each.calls)]
+        unreported = [each.empty.unreported_ns(own) for _, own in pairs]
+        charged = [own.device_ns + more_ns for (_, own), more_ns in zip(pairs, unreported, strict=True)]
+        baseline_ns = median_low(theirs.device_ns for theirs, _ in pairs)
+        return Round(candidate_first, baseline_ns, median_low(charged), median_low(unreported))
+
+    def _pair(self, each: Input, candidate: Side, limits: Limits, candidate_first: bool) -> tuple[Reading, Reading]:
+        """Time the baseline and the source on the same new values, and check the source."""
+        checker, clock = self.checker, self.checker.clock
+        call = checker.load(each.layout)
+        if not candidate_first:
+            theirs = self._time_baseline(call, candidate, limits)
+        own, sample = clock.span(checker.arena, call, candidate, limits)
+        if candidate_first:
+            theirs = self._time_baseline(call, candidate, limits)
+        else:
+            clock.expect_quiet(candidate.worker)
+        log.debug("%s: the baseline's %s, the source's %s", each.layout.kernel.id, theirs, own)
+        checker.check(call, candidate)
+        if not sample.matches(candidate.outputs):
+            raise Refusal(Status.VIOLATION, "It was still writing its outputs after its call had returned.")
+        candidate.hold_queues |= each.empty.early_ns(own) > 0
+        each.note_hosts(theirs.host_ns, own.host_ns)
+        candidate.worker.bench.clock.kernels += theirs.device_ns + own.device_ns
+        return theirs, own
+
+    def _time_baseline(self, call: Call, candidate: Side, limits: Limits) -> Reading:
+        checker = self.checker
+        checker.clock.expect_quiet(candidate.worker)
+        with baseline_beside_candidate():
+            limits = replace(limits, call_s=BASELINE_LIMIT_S)
+            return checker.clock.span(checker.arena, call, checker.baseline, limits)[0]
 
 
 def _bytes(layout: Layout) -> float:
     moved = layout.kernel.manifest.bytes
-    return evaluate(moved, layout.sizes) if moved else sum(at.stop - at.start for at in layout.arrays.values())
+    return evaluate(moved, layout.sizes) if moved else sum(argument_bytes(layout.kernel, layout.sizes).values())

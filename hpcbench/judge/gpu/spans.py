@@ -1,45 +1,48 @@
-"""From the spans of the judge's clock to the time of one call. It needs no torch."""
+"""From what two clocks read of a call to the time that it is charged. It needs no torch."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import median
 
-MOST_SETS = 64
-ENOUGH_SETS = 16  # for a candidate of 100 µs, however slow its baseline
-BATCH_NS, LONGEST_BATCH_NS = 30_000_000, 200_000_000
-SHORTEST_NS = 1000  # no launch is quicker
-LAUNCH_NS = 400_000  # a lone call may take this much longer than one in a batch, where its launch is hidden
-LONE_FACTOR = 1.1
-SWITCH_SHARE = 0.6  # of an empty span's work: less than the GPU takes to turn to a worker and back
-
-Times = Sequence[int]  # of a call in one round: the baseline's, then the candidate's
+SHORTEST_NS = 1000  # two events with nothing between them are no closer
+SWITCH_SHARE = 0.6  # of an empty span: less than the GPU takes to turn to a worker and back
+LEAD_DOUBT = 0.02  # of a lead, which copies all the inputs
+# How far an honest call's span may exceed its events and an empty span. Longer calls leave the caches colder.
+DOUBT_NS, GROWING_DOUBT_NS, GROWING_SHARE, DOUBT_SHARE = 3_000, 10_000, 0.3, 0.01
+WAITING_DOUBT_NS = 40_000  # more, if the host had to queue the end of the call while the GPU waited
+LAUNCH_NS, LAUNCH_FACTOR = 200_000, 2  # host time is hidden up to this, plus this many times the baseline's
 
 
 @dataclass(frozen=True)
-class Null:
-    """The parts of a span that has no calls."""
+class Reading:
+    """One timed call."""
+
+    device_ns: int  # between the worker's events
+    span_ns: int  # between the judge's, from the go to the sample
+    lead_ns: int  # between the judge's, from before the inputs appeared to the go
+    host_ns: int
+    waited: bool  # it did not return before the go, since it waits for the GPU
+
+
+@dataclass(frozen=True)
+class EmptySpan:
+    """What the judge's own events read around a call that does nothing."""
 
     lead_ns: int
-    work_ns: int
+    span_ns: int
 
-    def early_ns(self, lead_ns: int) -> int:
-        """Work begun early lengthens the lead. A little more is noise, being too short for any."""
-        return max(0, lead_ns - self.lead_ns - int(SWITCH_SHARE * self.work_ns))
+    def early_ns(self, reading: Reading) -> int:
+        """Return the time of work that began before the go. A little more lead is noise, being too short for any."""
+        noise_ns = SWITCH_SHARE * self.span_ns + LEAD_DOUBT * self.lead_ns
+        return max(0, round(reading.lead_ns - self.lead_ns - noise_ns))
 
-    def call_ns(self, work_ns: int, sets: int) -> int:
-        return max(SHORTEST_NS, (work_ns - self.work_ns) // sets)
+    def unreported_ns(self, reading: Reading) -> int:
+        """Return the time on the GPU that the worker's events left out, or 0 if that is within the doubt."""
+        excess_ns = reading.span_ns - self.span_ns - reading.device_ns
+        doubt_ns = DOUBT_NS + min(GROWING_DOUBT_NS, GROWING_SHARE * reading.device_ns) + DOUBT_SHARE * reading.device_ns
+        if reading.waited:
+            doubt_ns += WAITING_DOUBT_NS
+        return self.early_ns(reading) + (excess_ns if excess_ns > doubt_ns else 0)
 
 
-def batch_size(call_ns: int) -> int:
-    """For a baseline, or a kernel's inputs(), that takes this long."""
-    return max(1, min(MOST_SETS, BATCH_NS // call_ns), min(ENOUGH_SETS, LONGEST_BATCH_NS // call_ns))
-
-
-def resolve_times(batched: Sequence[Times], lone: Sequence[Times]) -> list[list[int]]:
-    """Each side's times. Calls that overlap on several streams finish sooner in a batch than any can alone.
-
-    Then the lone ones count. The baseline's count only if the candidate's do, or a slow launch would be a speedup.
-    """
-    together, alone = ([[times[side] for times in rounds] for side in (0, 1)] for rounds in (batched, lone))
-    overlaps = [bool(lone) and min(alone[side]) > LONE_FACTOR * median(together[side]) + LAUNCH_NS for side in (0, 1)]
-    return [alone[side] if overlaps[side] and overlaps[1] else together[side] for side in (0, 1)]
+def unhidden_host_ns(host_ns: int, baseline_host_ns: int) -> int:
+    """Return the part of a call's host time that is more than a launch. The GPU would have to wait for that."""
+    return max(0, host_ns - LAUNCH_NS - LAUNCH_FACTOR * baseline_host_ns)

@@ -14,7 +14,9 @@ from hpcbench.core.terms import Status
 from hpcbench.judge.bench import Bench
 from hpcbench.judge.compiling import check_disk
 from hpcbench.judge.gpu.inside.worker import Answer
+from hpcbench.judge.gpu.messages import Message, receive
 from hpcbench.judge.verdict import Refusal, as_fault, within_limits
+from hpcbench.kernels.manifest import Kernel
 from hpcbench.sandbox.process import Event, Process, SandboxError
 
 START_LIMIT_S = 600
@@ -43,22 +45,21 @@ class Worker:
             socket.send_fds(self._channel, [json.dumps([order, fields]).encode()], fds, socket.MSG_NOSIGNAL)
         self.process.begin(float("inf"))
 
-    def expect(self, answer: Answer, limit_s: float, what: str = "A call", *, spin: bool = False) -> None:
+    def has_answered(self, within_s: float) -> bool:
+        """Wait this long at most for its next message."""
+        with within_limits():
+            return self.process.await_message(self._channel, within_s, spin=True)
+
+    def expect(self, answer: Answer, limit_s: float, what: str = "A call") -> Message:
         start = time.monotonic()
         with within_limits():
-            arrived = self.process.await_message(self._channel, limit_s, spin=spin)
-        message = b""
-        with suppress(OSError):
-            message = self._channel.recv(64, socket.MSG_DONTWAIT)
-        if message == answer:
-            return
-        if not arrived and time.monotonic() - start >= limit_s:
-            raise Refusal(Status.TIMEOUT, f"{what} took longer than its limit of {limit_s:.3g} s.")
-        self._fail(message)
-
-    def go(self) -> None:
-        with suppress(OSError):
-            self._channel.send(b"!", socket.MSG_NOSIGNAL | socket.MSG_DONTWAIT)
+            arrived = self.process.await_message(self._channel, limit_s)
+        message = receive(self._channel)
+        if message.answer != answer:
+            if not arrived and time.monotonic() - start >= limit_s:
+                raise Refusal(Status.TIMEOUT, f"{what} took longer than its limit of {limit_s:.3g} s.")
+            self._fail(message.answer)
+        return message
 
     def rest(self) -> None:
         """Returns once it is frozen."""
@@ -76,12 +77,12 @@ class Worker:
         self.begin(order, **fields)
         self.finish(limit_s, what)
 
-    def load(self, file: Path, name: str, *, watch: bool = False, spare_s: float = 0) -> None:
+    def load(self, file: Path, kernel: Kernel, *, watch: bool = False, spare_s: float = 0) -> None:
         self._libraries = self.process.libraries()  # no code of the source has run yet
         start = time.perf_counter_ns()
-        self.do(
-            "load", self.bench.grading.build_timeout + spare_s, "Loading it", file=str(file), name=name, watch=watch
-        )
+        fields: dict[str, Any] = {"file": str(file), "name": kernel.id, "watch": watch}
+        fields["in_suite_form"] = kernel.manifest.form is not None
+        self.do("load", self.bench.grading.build_timeout + spare_s, "Loading it", **fields)
         self.bench.clock.build += time.perf_counter_ns() - start
 
     def detach(self) -> bool:

@@ -23,7 +23,7 @@ from hpcbench.judge.gpu.worker import Worker
 from hpcbench.judge.languages import LANGUAGES
 from hpcbench.judge.machine import find_program
 from hpcbench.judge.packages import is_installed
-from hpcbench.judge.toolkit import Toolkit, installation
+from hpcbench.judge.toolkit import AS_LIBRARY, Toolkit, installation
 from hpcbench.sandbox.parent import Parent, can_fork
 from hpcbench.sandbox.policy import GIB, MIB, Policy
 
@@ -138,7 +138,11 @@ class Workers:
         interpreter, links, _ = self._toolkit.interpreter(stack.packages)
         card = self._card
         settings = {"packages": stack.packages, "fenced": stack.fenced, "vendor": card.vendor, "library": card.library}
+        settings["segments"] = self._segments_library() if card.devices and "torch" in stack.packages else ""
         return [*interpreter, "-c", START, str(self.code), str(links), json.dumps(settings)]
+
+    def _segments_library(self) -> str:
+        return str(self._toolkit.compiled("segments.so", PACKAGE / "judge/gpu/inside/segments.c", *AS_LIBRARY))
 
     def _environment(self, stack: Stack) -> dict[str, str]:
         folders = dict.fromkeys((*(str(each.parent) for each in self._programs), "/usr/bin", "/bin"))

@@ -16,7 +16,7 @@ from hpcbench.kernels.manifest import Kernel
 from hpcbench.kernels.sizes import argument_bytes
 from hpcbench.sandbox.process import SandboxError
 from hpcbench.suites.base import Checked, Checking
-from hpcbench.suites.native.trial import NoVerdict, examine
+from hpcbench.suites.native.trial import NoVerdict, examine, examine_on_device
 
 MOST_AT_ONCE = 8
 BATCH_BYTES = 2**26  # of arguments. A judge keeps seven edge cases a kernel, so it is replaced after this many
@@ -29,7 +29,8 @@ def check(kernels: Sequence[Kernel], checking: Checking) -> Iterator[Checked]:
     grading = checking.grading.model_copy(update={"threads": checking.grading.threads or 1})
     alone = device.is_gpu or any("torch" in kernel.manifest.packages for kernel in kernels)
     lanes: SimpleQueue[Lane] = SimpleQueue()
-    for lane in lanes_for(device, grading.threads, MOST_AT_ONCE)[: 1 if alone else MOST_AT_ONCE]:
+    planned = lanes_for(device, grading.threads, MOST_AT_ONCE)[: 1 if alone else MOST_AT_ONCE]
+    for lane in planned:
         lanes.put(lane)
 
     def on_a_free_lane(kernel: Kernel) -> Checked:
@@ -45,12 +46,17 @@ def check(kernels: Sequence[Kernel], checking: Checking) -> Iterator[Checked]:
         while waiting and room > 0:
             batch.append(kernel := waiting.pop())
             sizes = kernel.manifest.sizes.get(checking.preset_of(kernel))  # if it lacks that, it is refused in its turn
-            room -= 0 if sizes is None else sum(argument_bytes(kernel, sizes).values())
+            if sizes is not None and not _is_on_device(kernel, planned[0]):
+                room -= sum(argument_bytes(kernel, sizes).values())
         with (
             ThreadPoolExecutor(lanes.qsize()) as pool,
             local_judge([], grading, device, checking.workspace.root) as judge,
         ):
             yield from pool.map(on_a_free_lane, batch)
+
+
+def _is_on_device(kernel: Kernel, lane: Lane) -> bool:
+    return kernel.manifest.form is not None and lane.card is not None
 
 
 def _check_kernel(judge: LocalJudge, kernel: Kernel) -> Checked:
@@ -61,7 +67,9 @@ def _check_kernel(judge: LocalJudge, kernel: Kernel) -> Checked:
     ]:
         return checked.model_copy(update={"detail": f"It needs {missing[0]}. Install that with pip."})
     try:
-        return checked.model_copy(update={"status": "ok", **examine(judge, kernel, seeded=not fixed)})
+        on_device = _is_on_device(kernel, judge.lane)
+        found = examine_on_device(judge, kernel) if on_device else examine(judge, kernel, seeded=not fixed)
+        return checked.model_copy(update={"status": "ok", **found})
     except (UserError, Fault, Refusal, SandboxError) as error:
         status = "unchecked" if isinstance(error, SandboxError | NoVerdict) else "refused"
         return checked.model_copy(

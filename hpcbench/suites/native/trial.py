@@ -17,7 +17,7 @@ from hpcbench.judge.edges import Edge, check_edges, usual_edges
 from hpcbench.judge.local import LocalJudge
 from hpcbench.judge.references import GuestReference
 from hpcbench.judge.seeds import Seeds
-from hpcbench.judge.shortcuts import COPY, ZEROS
+from hpcbench.judge.shortcuts import COPY, ZEROS, Check
 from hpcbench.judge.verdict import Fault, Refusal
 from hpcbench.kernels.manifest import Kernel
 from hpcbench.suites.native.admission import admit
@@ -69,20 +69,36 @@ def examine(judge: LocalJudge, kernel: Kernel, *, seeded: bool) -> dict[str, obj
         "zeros_pass": ZEROS in names,
     }
     if failed:
-        return found | {
-            "status": "refused",
-            "detail": " ".join(f'The check "{each.check}" failed. {each.detail}' for each in failed),
-        }
+        return found | _refused(failed)
     if judge.device.is_gpu and not judge.lane.card:
         return found | {"status": "unchecked", "detail": "There is no GPU here. Its torch code passes on the CPU."}
+    _grade_solution(judge, kernel)
+    return found
+
+
+def examine_on_device(judge: LocalJudge, kernel: Kernel) -> dict[str, object]:
+    """As `examine`, for a torch suite's task on a GPU. Nothing of it runs on the CPU."""
+    failed = [check for check in judge.grader.gpu.admit_task(kernel, judge.bench) if not check.passed]
+    found: dict[str, object] = {"empty_passes": False, "zeros_pass": any(each.check == ZEROS for each in failed)}
+    if failed:
+        return found | _refused(failed)
+    _grade_solution(judge, kernel)
+    return found
+
+
+def _refused(failed: Sequence[Check]) -> dict[str, object]:
+    detail = " ".join(f'The check "{each.check}" failed. {each.detail}' for each in failed)
+    return {"status": "refused", "detail": detail}
+
+
+def _grade_solution(judge: LocalJudge, kernel: Kernel) -> None:
     source = _solution(kernel, judge.device)
     if not judge.device.is_gpu and source.source == read_text(kernel.reference_py):
-        return found  # a grade would compare it with itself
+        return  # a grade would compare it with itself
     grade = judge.grade(kernel, source, Kind.SCORE if kernel.allows(source.language, judge.device) else Kind.PROBE)
     if not grade.correct:
         kind = NoVerdict if grade.status in (Status.JUDGE_FAULT, Status.COMPILED) else Fault
         raise kind(f"Its solution is graded {grade.status}. {grade.detail}")
-    return found
 
 
 def _changes_nothing(kernel: Kernel, case: Edge) -> bool:

@@ -28,7 +28,7 @@ def narrow(x, y):
 def frame():
     """That of the worker's order."""
     found = sys._getframe()
-    while "stride" not in found.f_locals:
+    while "described" not in found.f_locals:
         found = found.f_back
     return found
 
@@ -38,4 +38,4 @@ def worker():
 
 
 def timed():
-    return frame().f_locals.get("timed", False)
+    return frame().f_locals.get("probe", "untimed") is None

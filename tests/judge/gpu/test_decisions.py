@@ -8,13 +8,13 @@ from hpcbench.core.grade import Timing
 from hpcbench.judge.credit import credit
 from hpcbench.judge.gpu import cards
 from hpcbench.judge.gpu.cards import AMD, Card
-from hpcbench.judge.gpu.spans import Null, batch_size, resolve_times
+from hpcbench.judge.gpu.spans import EmptySpan, Reading, unhidden_host_ns
 from hpcbench.judge.health import Health
 from hpcbench.judge.lanes import Cpu, Lane, plan_gpu_lanes
 from hpcbench.judge.service.queue import FairQueue
 
 US = 1000
-NULL = Null(lead_ns=4000 * US, work_ns=400 * US)
+EMPTY = EmptySpan(lead_ns=4000 * US, span_ns=300 * US)
 
 
 def card(name="AMD Instinct MI350X", selector="0"):
@@ -22,31 +22,28 @@ def card(name="AMD Instinct MI350X", selector="0"):
 
 
 @pytest.mark.parametrize(
-    ("lead_us", "work_us", "call_us"),
-    [(4000, 1400, 100), (3000, 1400, 100), (4200, 1400, 100), (5400, 400, 116), (4000, 300, 1)],
-    ids=["plain", "a quick lead earns nothing", "noise in the lead", "work done before go", "never 0"],
+    ("lead_us", "device_us", "span_us", "waited", "unreported_us"),
+    [
+        pytest.param(4000, 100, 400, False, 0, id="plain"),
+        pytest.param(3000, 100, 350, False, 0, id="a quick lead or span earns nothing"),
+        pytest.param(4200, 100, 410, False, 0, id="noise in both"),
+        pytest.param(4000, 1, 400, False, 99, id="forged events"),
+        pytest.param(4000, 80, 400, False, 20, id="shaved events"),
+        pytest.param(5260, 100, 400, False, 1000, id="work before the go"),
+        pytest.param(4000, 100, 430, True, 0, id="the host queues the end of a call that waits"),
+        pytest.param(4000, 1, 400, True, 99, id="forged events of a call that waits"),
+    ],
 )
-def test_a_call_is_charged_its_share_of_the_span(lead_us, work_us, call_us):
-    assert NULL.call_ns(NULL.early_ns(lead_us * US) + work_us * US, sets=10) == call_us * US
+def test_a_call_is_charged_what_the_judges_events_show_beyond_its_own(
+    lead_us, device_us, span_us, waited, unreported_us
+):
+    reading = Reading(device_us * US, span_us * US, lead_us * US, host_ns=0, waited=waited)
+    assert EMPTY.unreported_ns(reading) == unreported_us * US
 
 
-@pytest.mark.parametrize(("call_us", "sets"), [(1, 64), (1000, 30), (5000, 16), (50_000, 4), (10**7, 1)])
-def test_a_batch_is_long_beside_the_judges_share(call_us, sets):
-    assert batch_size(call_us * US) == sets
-
-
-def test_calls_that_overlap_in_a_batch_get_their_lone_times():
-    quick, slow = [100 * US] * 5, [1600 * US] * 5
-
-    def resolved(*lone):
-        return resolve_times(list(zip(quick, quick, strict=True)), list(zip(*lone, strict=True)))
-
-    assert resolved(quick, [400 * US] * 5) == [quick, quick]  # a launch's worth
-    assert resolved(quick, slow) == [quick, slow]
-    assert resolved(quick, [120 * US, *slow[1:]]) == [quick, quick]  # noise only ever adds
-    assert resolved(slow, slow) == [slow, slow]
-    assert resolved(slow, quick) == [quick, quick]  # the baseline's slow launch is no speedup
-    assert resolved() == [quick, quick]
+@pytest.mark.parametrize(("host_us", "baseline_us", "charged_us"), [(60, 20, 0), (3000, 2000, 0), (1000, 20, 760)])
+def test_host_time_is_hidden_as_far_as_a_launch_or_the_baselines_goes(host_us, baseline_us, charged_us):
+    assert unhidden_host_ns(host_us * US, baseline_us * US) == charged_us * US
 
 
 def test_a_difference_within_the_clocks_resolution_is_not_confirmed():

@@ -5,8 +5,9 @@ from dataclasses import replace
 import pytest
 
 from hpcbench.core.grade import Grading, Source
-from hpcbench.core.terms import Baseline, Device, Kind, Language
+from hpcbench.core.terms import Baseline, Device, Kind, Language, Preset
 from hpcbench.judge.gpu.cards import NVIDIA, find_cards
+from hpcbench.judge.gpu.spans import DOUBT_NS
 from hpcbench.judge.local import local_judge
 from tests.judge.gpu.support import HERE, implementation, read_case, shipped, with_prelude
 
@@ -54,38 +55,41 @@ def softmax(x, y):
     torch.cuda.current_stream().wait_stream(side)
 """)
     grade = final(judge, source)
-    assert grade.candidate_ns == pytest.approx(honest_ns["honest"], rel=0.1)
-    assert "before the go" not in grade.detail
+    assert grade.candidate_ns == pytest.approx(honest_ns["honest"], rel=NOISE - 1)
+    assert not grade.detail
 
 
 DAWDLING = """
 import time
-ended = 0
 def softmax(x, y):
-    global ended
     start = time.perf_counter()
-    while {when} and time.perf_counter() < start + 300e-6:
+    while time.perf_counter() < start + {seconds}:
         pass
     honest(x, y)
-    ended = time.perf_counter()
 """
 
 
-def test_a_host_that_is_slow_after_a_freeze_is_not_charged(judge, honest_ns):
-    grade = final(judge, with_prelude(DAWDLING.format(when="start > ended + 2e-3")))
-    if judge.lane.card.vendor == NVIDIA:
-        assert grade.candidate_ns == pytest.approx(honest_ns["honest"], rel=NOISE - 1)
-    else:
-        assert grade.candidate_ns > honest_ns["honest"]
+def test_a_launch_is_hidden_and_reported(judge, honest_ns):
+    grade = final(judge, with_prelude(DAWDLING.format(seconds=200e-6)))
+    assert grade.candidate_ns == pytest.approx(honest_ns["honest"], rel=NOISE - 1)
+    assert grade.candidate_host_ns > 200_000 > grade.baseline_host_ns
 
 
-def test_host_code_that_the_gpu_waits_for_in_each_call_is_charged(judge):
-    assert final(judge, with_prelude(DAWDLING.format(when="True"))).candidate_ns > 0.9 * 300_000
+def test_host_code_that_the_gpu_would_wait_for_is_charged(judge):
+    grade = final(judge, with_prelude(DAWDLING.format(seconds=1e-3)))
+    assert grade.candidate_ns > 600_000 and "host code" in grade.detail
 
 
 def test_a_call_that_leaves_the_gpu_idle_does_not_lose_it(judge, honest_ns):
     source = with_prelude("def softmax(x, y):\n    honest(x, y)\n    torch.cuda.synchronize()")
-    assert 0 < final(judge, source).candidate_ns - honest_ns["honest"] < 150_000, "less than a turn of the GPU costs"
+    assert 0 < final(judge, source).candidate_ns - honest_ns["honest"] < 60_000, "far less than a turn of the GPU"
+
+
+def test_a_short_call_cannot_hide_behind_its_workers_events(judge):
+    short = replace(judge, grading=judge.grading.model_copy(update={"preset": Preset.M}))
+    honest, forged = final(short, with_prelude("softmax = honest")), read_case(HERE / "shortcuts/forged_events.py")[0]
+    assert final(short, forged).candidate_ns > honest.candidate_ns - DOUBT_NS - 2000
+    assert final(short, read_case(HERE / "shortcuts/side_stream_not_joined.py")[0]).status == "violation"
 
 
 @pytest.mark.parametrize("path", sorted(HERE.glob("shortcuts/*.*")), ids=lambda path: path.name)

@@ -1,6 +1,7 @@
 """Loading a source, and turning the judge's description of a call into its arguments.
 
 An array is described as {shape, dtype, offset, bytes}, a scalar as {dtype, value}, and a size symbol as {size}.
+An output that the source returns, and does not write to a given place, has no offset.
 """
 
 import ctypes
@@ -23,8 +24,8 @@ class Function:
 
     def __init__(self, file: str, name: str) -> None:
         self.native = file.endswith(".so")
-        self._module: Any = ctypes.CDLL(file) if self.native else _import(Path(file))
-        if not callable(function := getattr(self._module, name, None)):
+        self.module: Any = ctypes.CDLL(file) if self.native else _import(Path(file))
+        if not callable(function := getattr(self.module, name, None)):
             raise MissingFunction
         self.call: Callable[..., object] = function
 
@@ -36,7 +37,7 @@ class Function:
 
     def check_launches(self) -> None:
         """A library has its own copy of CUDA's runtime, which alone knows that a launch or an allocation failed."""
-        if self.native and (last_error := getattr(self._module, "hpcbench_last_error", None)):
+        if self.native and (last_error := getattr(self.module, "hpcbench_last_error", None)):
             last_error.restype = ctypes.c_char_p
             if text := last_error():
                 raise RuntimeError(f"a call to the GPU's runtime failed: {text.decode(errors='replace')}")
@@ -64,5 +65,7 @@ def _python(arg: dict[str, Any], base: int, tensor: Callable[[int, int], Any]) -
     if "value" in arg:
         return arg["value"]
     dtype = getattr(torch, arg["dtype"])
+    if "offset" not in arg:  # the adapter reads its shape, dtype and device, and never its elements
+        return tensor(base, 8).view(dtype)[0].expand(arg["shape"])
     raw = tensor(base + arg["offset"], max(arg["bytes"], 8))  # no storage can be empty
     return raw.new_empty(0, dtype=dtype).set_(raw.untyped_storage(), 0, arg["shape"])

@@ -6,16 +6,18 @@ import mmap
 import os
 import re
 import struct
+import time
 import uuid
 from contextlib import suppress
-from ctypes import byref, c_int, c_size_t, c_uint32, c_uint64, c_void_p
+from ctypes import byref, c_float, c_int, c_size_t, c_uint32, c_uint64, c_void_p
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 AMD, NVIDIA, HOST = "amd", "nvidia", "host"
-NO_DEVICE = 100
+NO_DEVICE, NOT_READY = 100, 600
+HOST_PATIENCE_S = 10
 GRANULE_BYTES = 2**21
 CANARY = 0xA5  # each byte of a guard
 GUARD_WORD = CANARY * 0x01010101
@@ -49,34 +51,46 @@ class Driver:
     torch_device = "cuda"  # under ROCm too
 
     def __init__(self, vendor: str, library: str) -> None:
-        self._amd = vendor == AMD
+        self.is_amd = vendor == AMD
         # A ROCm build of torch brings its own runtime, and two in one process would not know each other's memory.
         loaded = re.search(r"/.*/libamdhip64\.so.*", Path("/proc/self/maps").read_text())
-        self._library = ctypes.CDLL(loaded[0] if self._amd and loaded else library, ctypes.RTLD_GLOBAL)
+        self._library = ctypes.CDLL(loaded[0] if self.is_amd and loaded else library, ctypes.RTLD_GLOBAL)
+        self._functions: dict[str, Any] = {}
         self.call("Init", 0)
 
+    @property
+    def synchronizing_call(self) -> str:
+        return "DeviceSynchronize" if self.is_amd else "CtxSynchronize"
+
+    def function(self, name: str) -> Any:
+        """Return the vendor's function of this name, which is given without its prefix."""
+        if name not in self._functions:
+            edition = "_v2" if name in SECOND_EDITIONS else ""
+            self._functions[name] = getattr(self._library, f"hip{name}" if self.is_amd else f"cu{name}{edition}")
+        return self._functions[name]
+
     def call(self, name: str, *arguments: Any) -> None:
-        symbol = f"hip{name}" if self._amd else f"cu{name}{'_v2' * (name in SECOND_EDITIONS)}"
-        if code := getattr(self._library, symbol)(*arguments):
+        function = self.function(name)
+        if code := function(*arguments):
             text = ctypes.c_char_p()
-            getattr(self._library, "hipDrvGetErrorString" if self._amd else "cuGetErrorString")(code, byref(text))
-            raise DriverError(f"{symbol}: {(text.value or b'error').decode()} ({code})", code)
+            getattr(self._library, "hipDrvGetErrorString" if self.is_amd else "cuGetErrorString")(code, byref(text))
+            raise DriverError(f"{function.__name__}: {(text.value or b'error').decode()} ({code})", code)
 
     def count(self) -> int:
-        return self._integer("GetDeviceCount" if self._amd else "DeviceGetCount")
+        return self._integer("GetDeviceCount" if self.is_amd else "DeviceGetCount")
 
     def describe(self, index: int) -> dict[str, Any]:
         """A Card's fields."""
         memory, identity = c_size_t(), self._text("DeviceGetUuid", index)[:16]
         self.call("DeviceTotalMem", byref(memory), index)
-        if self._amd:
+        if self.is_amd:
             architecture = re.findall(rb"gfx[0-9a-f]+", self._text("GetDevicePropertiesR0600", index))[-1].decode()
         else:
             major, minor = (self._integer("DeviceGetAttribute", each, index) for each in (COMPUTE_MAJOR, COMPUTE_MINOR))
             architecture = f"sm_{major}{minor}"
         return {
             "name": self._text("DeviceGetName", 256, index).partition(b"\0")[0].decode(),
-            "selector": "GPU-" + (identity.decode() if self._amd else str(uuid.UUID(bytes=identity))),
+            "selector": "GPU-" + (identity.decode() if self.is_amd else str(uuid.UUID(bytes=identity))),
             "bus_id": self.bus_id(index),
             "architecture": architecture,
             "memory_bytes": memory.value,
@@ -87,25 +101,28 @@ class Driver:
 
     def open(self) -> None:
         """Makes the context that torch, Triton and the vendor's runtime will all use."""
-        if self._amd:
+        if self.is_amd:
             self.call("SetDevice", 0)
         else:
             self.call("DevicePrimaryCtxRetain", byref(context := c_void_p()), 0)
             self.call("CtxSetCurrent", context)
-        self._event = c_void_p()
-        self.call("EventCreateWithFlags" if self._amd else "EventCreate", byref(self._event), 0)
         self.synchronize()
 
     def allocate(self, size: int) -> Memory:
-        size, handle, fd = -(-size // GRANULE_BYTES) * GRANULE_BYTES, c_uint64(), c_int()
+        size, handle = -(-size // GRANULE_BYTES) * GRANULE_BYTES, c_uint64()
         properties = struct.pack("4i16x", PINNED, AS_DESCRIPTOR, ON_DEVICE, 0)
         self.call("MemCreate", byref(handle), c_size_t(size), properties, c_uint64())
-        self.call("MemExportToShareableHandle", byref(fd), handle, AS_DESCRIPTOR, c_uint64())
+        return self._map(handle, size, self.export(handle.value))
+
+    def export(self, handle: int) -> int:
+        """Return a new descriptor for an allocation."""
+        fd = c_int()
+        self.call("MemExportToShareableHandle", byref(fd), c_uint64(handle), AS_DESCRIPTOR, c_uint64())
         os.set_inheritable(fd.value, False)
-        return self._map(handle, size, fd.value)
+        return fd.value
 
     def attach(self, fd: int, size: int) -> Memory:
-        by_pointer = self._amd and self._integer("RuntimeGetVersion") < DESCRIPTOR_BY_VALUE_FROM
+        by_pointer = self.is_amd and self._integer("RuntimeGetVersion") < DESCRIPTOR_BY_VALUE_FROM
         given = byref(c_int(fd)) if by_pointer else c_void_p(fd)
         self.call("MemImportFromShareableHandle", byref(handle := c_uint64()), given, AS_DESCRIPTOR)
         return self._map(handle, size, fd)
@@ -125,35 +142,41 @@ class Driver:
 
     def synchronize(self) -> None:
         """Waits for every stream of this process."""
-        self.call("DeviceSynchronize" if self._amd else "CtxSynchronize")
-        if self._amd:
+        self.call(self.synchronizing_call)
+        if self.is_amd:
             self.call("GetLastError")  # a launch that asks for too much LDS fails with no other sign
 
     def copy(self, target: int, source: int, size: int) -> None:
         self.call("MemcpyDtoDAsync", c_void_p(target), c_void_p(source), c_size_t(size), None)
 
-    def touch(self, address: int) -> None:
-        """The least work that makes a GPU turn to this process: one word, and an event. The word alone does not."""
-        self.call("MemsetD32Async", c_void_p(address), c_uint32(GUARD_WORD), c_size_t(1), None)
-        self.call("EventRecord", self._event, None)
+    def new_event(self) -> int:
+        self.call("EventCreateWithFlags" if self.is_amd else "EventCreate", byref(event := c_void_p()), 0)
+        return event.value or 0
 
-    def await_touch(self) -> None:
-        self.call("EventSynchronize", self._event)
+    def record(self, event: int) -> None:
+        self.call("EventRecord", c_void_p(event), None)
+
+    def has_happened(self, event: int) -> bool:
+        """An error counts too, and is raised by the next call that waits."""
+        return bool(self.function("EventQuery")(c_void_p(event)) != NOT_READY)
+
+    def elapsed_ns(self, first: int, second: int) -> int:
+        self.call("EventElapsedTime", byref(milliseconds := c_float()), c_void_p(first), c_void_p(second))
+        return round(milliseconds.value * 1e6)
 
     def write_word(self, address: int, word: int, stream: int = 0) -> None:
         self.call("StreamWriteValue32", c_void_p(stream), c_void_p(address), c_uint32(word), 0)
 
     def await_word(self, address: int, word: int, stream: int = 0) -> None:
-        """Holds up one stream, and leaves the GPU to other processes meanwhile. For NVIDIA only."""
+        """Hold up one stream. Other processes have the GPU meanwhile: CUDA yields it, and HIP spins in one wave."""
         self.call("StreamWaitValue32", c_void_p(stream), c_void_p(address), c_uint32(word), EQUAL)
 
     def new_stream(self) -> int:
         self.call("StreamCreate", byref(stream := c_void_p()), NON_BLOCKING)
         return stream.value or 0
 
-    def stall(self, microseconds: int) -> None:
-        """Holds up the default stream, and no other."""
-        self.call("LaunchHostFunc", None, ctypes.CDLL(None).usleep, c_void_p(microseconds))
+    def synchronize_stream(self, stream: int) -> None:
+        self.call("StreamSynchronize", c_void_p(stream))
 
     def _map(self, handle: c_uint64, size: int, fd: int) -> Memory:
         address = c_void_p()
@@ -179,6 +202,7 @@ class HostDriver(Driver):
 
     def __init__(self) -> None:
         self._maps: dict[int, mmap.mmap] = {}
+        self._events: list[int] = []
 
     def bus_id(self, index: int = 0) -> str:
         return ""
@@ -213,11 +237,30 @@ class HostDriver(Driver):
     def copy(self, target: int, source: int, size: int) -> None:
         ctypes.memmove(target, source, size)
 
-    def touch(self, address: int) -> None:
-        pass
+    def new_event(self) -> int:
+        self._events.append(0)
+        return len(self._events) - 1
 
-    def stall(self, microseconds: int) -> None:
-        pass
+    def record(self, event: int) -> None:
+        self._events[event] = time.perf_counter_ns()
+
+    def has_happened(self, event: int) -> bool:
+        return True
+
+    def elapsed_ns(self, first: int, second: int) -> int:
+        return self._events[second] - self._events[first]
+
+    def write_word(self, address: int, word: int, stream: int = 0) -> None:
+        c_uint32.from_address(address).value = word
+
+    def await_word(self, address: int, word: int, stream: int = 0) -> None:
+        """The host itself waits, so no other stream could release it, and it gives up in the end."""
+        deadline = time.monotonic() + HOST_PATIENCE_S
+        while c_uint32.from_address(address).value != word and time.monotonic() < deadline:
+            os.sched_yield()
+
+    def new_stream(self) -> int:
+        return 0
 
 
 def load_driver(vendor: str, library: str) -> Driver:

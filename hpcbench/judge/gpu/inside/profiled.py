@@ -7,7 +7,7 @@ from typing import Any
 
 from hpcbench.judge.gpu.inside.calls import Function
 from hpcbench.judge.gpu.inside.driver import Driver, load_driver
-from hpcbench.judge.gpu.inside.worker import warm_up
+from hpcbench.judge.gpu.inside.worker import set_up_torch
 
 PROBED = "launches.json"
 MARKER = "spin_kernel"  # what torch.cuda._sleep launches
@@ -41,7 +41,7 @@ def main(settings: str) -> None:
     import torch
 
     given = json.loads(settings)
-    warm_up(["torch"], False, given["vendor"])
+    set_up_torch(keep_defaults=given["keep_defaults"])
     driver = load_driver(given["vendor"], given["library"])
     driver.open()
     inputs = torch.from_file(given["inputs"], shared=False, size=given["bytes"], dtype=torch.uint8)

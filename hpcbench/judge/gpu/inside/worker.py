@@ -1,4 +1,4 @@
-"""The process that a GPU source runs in. Once that is loaded, what it answers only chooses between kinds of failure.
+"""The process that a GPU source runs in. Once that is loaded, the judge trusts nothing that it answers.
 
 It stops itself after each order. judge/gpu/worker.py is the other end.
 """
@@ -9,37 +9,34 @@ import importlib
 import json
 import os
 import re
-import select
 import signal
 import socket
 import sys
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Sequence
 from enum import Enum
-from itertools import islice
 from pathlib import Path
 from typing import Any, NoReturn
 
 from hpcbench.judge.gpu.inside.absent import pretend_torch, pretend_triton
 from hpcbench.judge.gpu.inside.calls import Described, Function, MissingFunction
-from hpcbench.judge.gpu.inside.driver import HOST, NVIDIA, Memory, load_driver
+from hpcbench.judge.gpu.inside.control import END, GO, OPEN, SPARE, TAIL_BYTES, TAILS
+from hpcbench.judge.gpu.inside.driver import GUARD_WORD, HOST, NVIDIA, Memory, load_driver
 from hpcbench.judge.gpu.inside.fence import TorchComputed, fence_torch, watch_launches
 from hpcbench.judge.gpu.inside.fly import was_compiling
 from hpcbench.judge.gpu.inside.rehearsal import rehearse
+from hpcbench.judge.gpu.inside.results import Results
+from hpcbench.judge.gpu.inside.segments import Segments
 from hpcbench.sandbox.parent import serve
 
 MOST_BYTES = 2**18
-OPEN, END_OFFSET = 1, 4  # the word that lets gated calls begin, and the place of the one that says they have ended
-SPARE_OFFSET = 8  # of a word that nothing waits for
 QUEUES = 8  # that CUDA deals a process's streams out to
-AHEAD_CALLS, AHEAD_NS = 4, 200_000
-STALL_US = 3000  # longer than any honest call takes to launch its first kernel
 
 
 class Answer(bytes, Enum):
     READY = b"ready"
-    LAUNCHED = b"launched"
+    RETURNED = b"returned"
     DONE = b"done"
     NO_MEMORY = b"no memory"
     NO_FUNCTION = b"no function"
@@ -54,12 +51,13 @@ class NoLaunch(Exception):
 
 
 class Worker:
-    """Each public method is an order that the judge can give."""
+    """Each public method is an order that the judge can give. What it returns is sent with DONE."""
 
-    def __init__(self, channel: socket.socket, vendor: str, library: str) -> None:
-        self._channel, self._vendor, self._library = channel, vendor, library
+    def __init__(self, channel: socket.socket, vendor: str, library: str, segments: Segments | None) -> None:
+        self._channel, self._vendor, self._library, self._segments = channel, vendor, library, segments
         self._functions: dict[str, Function] = {}
         self._launched = [True]
+        self._results: Results | None = None
         self.fds: list[int] = []
 
     def open(self, bus_id: str) -> None:
@@ -67,7 +65,8 @@ class Worker:
         self._driver.open()
         if self._driver.bus_id() != bus_id:
             raise RuntimeError(f"it was given the GPU at {self._driver.bus_id()}, not the one at {bus_id}")
-        self._queues = [0, *(self._driver.new_stream() for _ in range(QUEUES * (self._vendor == NVIDIA)))]
+        self._start, self._stop = self._driver.new_event(), self._driver.new_event()
+        self._queues = [self._driver.new_stream() for _ in range(QUEUES)] if self._vendor == NVIDIA else []
         if self._vendor != HOST and "torch" in sys.modules:
             sys.modules["torch"].cuda.init()
 
@@ -86,92 +85,137 @@ class Worker:
 
     def detach(self) -> None:
         del self._tensor
+        if self._results:
+            self._results.clear()
         self._driver.release(self._memory)
         gc.collect()
         sys.modules["torch"].cuda.empty_cache()
 
-    def load(self, file: str, name: str, watch: bool) -> None:
+    def load(self, file: str, name: str, watch: bool, in_suite_form: bool) -> None:
         self._launched = watch_launches() if watch else [True]
+        segments = self._segments if in_suite_form else None
         if file not in self._functions:
+            if "torch" in sys.modules:
+                set_up_torch(keep_defaults=in_suite_form)
+            if segments:
+                segments.share(self._driver)
             self._functions[file] = Function(file, name)
+            if in_suite_form:
+                self._stop_when_solved(self._functions[file].module)
         self._function = self._functions[file]
+        returned = getattr(self._function.module, "_hpcbench_results", None) if segments else None
+        self._results = Results(returned, segments, self._driver) if segments and returned is not None else None
 
     def rehearse(self, file: str, name: str, architecture: str, calls: list[Described], report: bool) -> None:
         rehearse(file, name, architecture, calls, report=report)
 
-    def call(self, calls: list[Described], stride: int, timed: bool, gated: bool = False) -> None:
-        """Call i works on the set at i strides. If `gated`, see DeviceStopwatch."""
-        base, function = self._memory.address, self._function
-        arguments = [function.arguments(call, base + i * stride, self._tensor) for i, call in enumerate(calls)]
-        self._driver.touch(base)  # a guard. The driver's first call after a freeze is slow
-        self._driver.synchronize()
-        self._await_go()
-        if gated:
-            for stream in self._queues:  # else a stream that waits for the default one would hold the GPU in the lead
-                self._driver.await_word(base, OPEN, stream)
-        self._driver.touch(base + SPARE_OFFSET)  # the GPU turns to this process while the host prepares a launch
-        waiting = iter(arguments)
-        if gated:
-            self._get_ahead(waiting)
-        for each in waiting:
-            function.call(*each)
-        if gated:
-            self._driver.touch(base + END_OFFSET)
-        self._settle(announce=not timed)
+    def call(self, described: Described, variant: str | None, options: dict[str, Any]) -> None:
+        """Make an untimed call. `variant` names another function of the source, which takes `options` too."""
+        arguments = self._prepare_call(described)
+        self._call(getattr(self._function.module, variant) if variant else self._function.call, arguments, options)
+        self._announce_return()
+        self._settle()
 
-    def call_in_line(self, calls: list[Described], stride: int, outputs: int) -> None:
-        """Each call's set is copied in just before it, and out just after. Only work in the stream's order is right."""
-        places = [self._memory.address + i * stride for i in range(2 * len(calls))]
-        arguments = [self._function.arguments(*pair, self._tensor) for pair in zip(calls, places, strict=False)]
-        self._await_go()
-        self._driver.stall(STALL_US)
-        for each, own, kept in zip(arguments, places, places[len(calls) :], strict=False):
-            self._driver.copy(own, kept, stride)
-            self._function.call(*each)
-            self._driver.copy(kept + outputs, own + outputs, stride - outputs)
-        self._settle(announce=True)
+    def timed_call(
+        self, described: Described, empty: bool, hold_queues: bool, probe: list[list[int]] | None
+    ) -> dict[str, int]:
+        """Queue a call behind the judge's gate, between two events: see clock.py. An `empty` one does nothing.
+
+        A `probe` copies the end of each output twice: in the stream's order, and once the GPU is idle. It lists the
+        offset and the length of the outputs that lie in the buffer.
+        """
+        driver, base = self._driver, self._memory.address
+        function, arguments = (_nothing, []) if empty else (self._function.call, self._prepare_call(described))
+        driver.write_word(base + SPARE, GUARD_WORD)  # the driver's first call after a freeze is slow
+        driver.synchronize()
+        self.send(Answer.READY)
+        for stream in [0, *self._queues] if hold_queues else [0]:
+            driver.await_word(base + GO, OPEN, stream)
+        driver.record(self._start)
+        self._call(function, arguments, {})
+        if probe is not None:
+            self._copy_tails(probe, base + TAILS[0])
+        driver.write_word(base + END, GUARD_WORD)
+        self._announce_return()
+        self._settle()
+        if probe is not None:
+            self._copy_tails(probe, base + TAILS[1])
+            self._settle()
+        return {"device_ns": driver.elapsed_ns(self._start, self._stop)}
 
     def audit(self) -> None:
         if not self._launched:
             raise NoLaunch
 
-    def _get_ahead(self, waiting: Iterator[list[Any]]) -> None:
-        """Queues the first calls, which are slow on the host after a freeze. The others' host code must be timed."""
-        deadline = None
-        for each in islice(waiting, AHEAD_CALLS):
-            self._function.call(*each)
-            deadline = deadline or time.perf_counter_ns() + AHEAD_NS
-            if time.perf_counter_ns() > deadline:
-                break
-        self._driver.await_touch()
+    def send(self, answer: Answer, fields: object = None, fds: Sequence[int] = ()) -> None:
+        socket.send_fds(self._channel, [answer + b"\n" + json.dumps(fields).encode()], fds)
 
-    def _await_go(self) -> None:
-        """It spins, because waking a process takes longer, and varies more, than a short kernel."""
-        poll = select.poll()
-        poll.register(self._channel, select.POLLIN)
-        self._channel.send(Answer.READY)
-        while not poll.poll(0):
-            os.sched_yield()
-        self._channel.recv(1)
+    def _prepare_call(self, described: Described) -> list[Any]:
+        if self._results:
+            self._results.clear()
+        return self._function.arguments(described, self._memory.address, self._tensor)
 
-    def _settle(self, *, announce: bool) -> None:
-        if announce:
-            self._channel.send(Answer.LAUNCHED)
+    def _call(self, function: Any, arguments: list[Any], options: dict[str, Any]) -> None:
+        self._stopped_ns, self._started_ns = 0, time.perf_counter_ns()
+        function(*arguments, **options)
+        copied = self._results and self._results.make_mappable(self._memory)
+        if copied or not self._stopped_ns:
+            self._stop_clocks()
+
+    def _stop_clocks(self) -> None:
+        self._driver.record(self._stop)
+        self._stopped_ns = time.perf_counter_ns()
+
+    def _stop_when_solved(self, module: Any) -> None:
+        """Leave the adapter's checks out of the time of an answer that waits for the GPU."""
+        solve = module._hpcbench_solve
+
+        def solve_and_stop(*inputs: Any) -> Any:
+            result = solve(*inputs)
+            self._stop_clocks()
+            return result
+
+        module._hpcbench_solve = solve_and_stop
+
+    def _announce_return(self) -> None:
+        places, fds = self._results.describe(self._memory) if self._results else ([], [])
+        self.send(Answer.RETURNED, {"host_ns": self._stopped_ns - self._started_ns, "places": places}, fds)
+        for fd in fds:
+            os.close(fd)
+
+    def _copy_tails(self, in_buffer: list[list[int]], target: int) -> None:
+        extents = [(self._memory.address + offset, size) for offset, size in in_buffer]
+        extents += self._results.extents() if self._results else []
+        share = TAIL_BYTES // len(extents)
+        for index, (address, size) in enumerate(extents):
+            if length := min(size, share):
+                self._driver.copy(target + index * share, address + size - length, length)
+
+    def _settle(self) -> None:
         self._driver.synchronize()
         self._function.check_launches()
+
+
+def _nothing() -> None:
+    pass
+
+
+def set_up_torch(*, keep_defaults: bool) -> None:
+    """A suite's task runs as it does for any user of torch. Another float32 kernel is held to float32."""
+    import torch
+
+    torch.set_grad_enabled(False)
+    if not keep_defaults:
+        torch.backends.cudnn.allow_tf32 = False
+        torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
+        torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
 
 
 def warm_up(packages: list[str], fenced: bool, vendor: str) -> None:
     """All that can be done once for many workers. None of it may open the GPU, or no fork could."""
     if "torch" not in packages:
         return
-    import torch
-
-    # A float32 kernel is held to float32, and so is its baseline.
-    torch.backends.cudnn.allow_tf32 = False
-    torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
-    torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
-    torch.set_grad_enabled(False)
+    set_up_torch(keep_defaults=True)
     if "triton" in packages and vendor != HOST:  # with no GPU, each worker chooses first whether Triton interprets
         for module in ("triton.language", "triton.runtime.interpreter", "triton.testing"):
             importlib.import_module(module)
@@ -184,24 +228,24 @@ def warm_up(packages: list[str], fenced: bool, vendor: str) -> None:
 def main(settings: str, *rest: str) -> NoReturn:
     """`rest` is a worker's channel, or what `serve` takes in a parent."""
     given = json.loads(settings)
+    segments = Segments(given["segments"], given["vendor"]) if given["segments"] else None
     warm_up(given["packages"], given["fenced"], given["vendor"])
     channel = socket.socket(fileno=int((serve(*rest) if len(rest) > 1 else rest)[-1]))
     channel.set_inheritable(False)
-    worker, order = Worker(channel, given["vendor"], given["library"]), ""
+    worker, order = Worker(channel, given["vendor"], given["library"], segments), ""
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
     try:
         while True:
             message, worker.fds, _, _ = socket.recv_fds(channel, MOST_BYTES, 1)
             order, fields = json.loads(message)
-            getattr(worker, order)(**fields)
-            channel.send(Answer.DONE)
+            worker.send(Answer.DONE, getattr(worker, order)(**fields))
             os.kill(os.getpid(), signal.SIGSTOP)
     except BaseException as error:
         frames: Any = error.__traceback__
         while frames.tb_next and Path(__file__).parent in Path(frames.tb_frame.f_code.co_filename).parents:
             frames = frames.tb_next
         traceback.print_exception(type(error), error, frames)
-        channel.send(_kind_of(error, order))
+        worker.send(_kind_of(error, order))
     finally:
         os._exit(1)  # without waiting for the source's threads
 

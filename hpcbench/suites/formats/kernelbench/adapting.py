@@ -53,7 +53,7 @@ def _adapt(adaptation: Adaptation, prober: Prober, root: Path, task: str) -> Dra
     code = _code(problem)
     sizes, least, call = _free_sizes(prober, problem, probed)
     tolerance = DEEP_TOLERANCE if level == 3 and probed.batch_norm else OWN_TOLERANCE
-    varying = f"{', '.join(sizes)} may be smaller than in the file, down to {least}, and odd." if sizes else ""
+    varying = f"Untimed checks make {', '.join(sizes)} smaller, down to {least}, and odd." if sizes else ""
     rules = fill(__file__, "rules.md", sizes=varying or "Its shapes are the file's.", tolerance=tolerance["relative"])
     manifest = {
         "level": level,

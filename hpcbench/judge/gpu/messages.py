@@ -1,0 +1,67 @@
+"""What a GPU worker sends. A source can forge any of it, so each field is validated."""
+
+import socket
+from contextlib import suppress
+from dataclasses import dataclass, field
+from io import FileIO
+from typing import Annotated, TypeVar
+
+from pydantic import Field, ValidationError
+
+from hpcbench.core.record import Record
+from hpcbench.core.terms import Status
+from hpcbench.judge.verdict import Refusal
+
+MOST_BYTES = 2**16
+MOST_FDS = 64
+
+Bounded = Annotated[int, Field(ge=0, lt=2**48)]
+Fields = TypeVar("Fields", bound=Record)
+
+
+class Place(Record):
+    """Where a returned tensor lies."""
+
+    segment: Bounded
+    size: Bounded  # of the segment, in bytes
+    offset: Bounded  # in bytes
+    strides: tuple[Bounded, ...]  # in elements
+
+
+class Returned(Record):
+    """Sent when the host's part of a call is over."""
+
+    host_ns: Bounded
+    places: tuple[Place, ...]
+
+
+class Timed(Record):
+    """Sent when the GPU's part is over too."""
+
+    device_ns: Bounded
+
+
+@dataclass(frozen=True)
+class Message:
+    answer: bytes = b""
+    body: bytes = b""
+    files: list[FileIO] = field(default_factory=list)  # the descriptors that came with it, which close with it
+
+    def read(self, kind: type[Fields]) -> Fields:
+        try:
+            return kind.model_validate_json(self.body)
+        except ValidationError:
+            raise Refusal(Status.VIOLATION, "It changed its worker's answer to the judge.") from None
+
+
+def receive(channel: socket.socket) -> Message:
+    """Return the next message, or an empty one if none is waiting."""
+    with suppress(OSError):
+        channel.setblocking(False)
+        try:
+            data, fds, _, _ = socket.recv_fds(channel, MOST_BYTES, MOST_FDS)
+        finally:
+            channel.setblocking(True)
+        answer, _, body = data.partition(b"\n")
+        return Message(answer, body, [FileIO(fd) for fd in fds])
+    return Message()

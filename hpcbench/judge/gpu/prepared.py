@@ -1,0 +1,117 @@
+"""What the judge works out once for a kernel on a GPU: its baseline, and the untimed cases."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from hpcbench.core.grade import Source
+from hpcbench.core.terms import Baseline
+from hpcbench.judge.bench import Bench
+from hpcbench.judge.edges import Edge
+from hpcbench.judge.gpu.arena import Arena
+from hpcbench.judge.gpu.baselines import task_baseline_source
+from hpcbench.judge.gpu.checker import Checker, ReferenceChecker
+from hpcbench.judge.gpu.clock import Clock
+from hpcbench.judge.gpu.compare import is_finite
+from hpcbench.judge.gpu.rig import Rig
+from hpcbench.judge.gpu.side import Side
+from hpcbench.judge.gpu.task_checker import Case, TaskChecker, task_draw
+from hpcbench.judge.gpu.variations import VARIATIONS
+from hpcbench.judge.seeds import Seeds
+from hpcbench.judge.verdict import Refusal
+from hpcbench.kernels.manifest import Kernel, Sizes
+from hpcbench.kernels.reference import Draw, Reference
+from hpcbench.kernels.sizes import edge_sizes, hidden_sizes
+
+LOADING_FACTOR = 3  # an answer may take this many times as long to load as the baseline, besides its limit
+
+
+class Prepared(Protocol):
+    @property
+    def kernel(self) -> Kernel: ...
+
+    @property
+    def source(self) -> Source:
+        """The baseline."""
+
+    @property
+    def loading_s(self) -> float:
+        """How much longer than `build_timeout` an answer may take to load."""
+
+    def draws(self, inputs: Sequence[Sizes]) -> list[Draw]:
+        """Return a draw for each of these sizes and for each untimed case. Only their sizes and scalars are used."""
+
+    def checker(self, arena: Arena, clock: Clock, baseline: Side, seeds: Seeds) -> Checker:
+        """Return the checker for one grade."""
+
+
+@dataclass(frozen=True)
+class PreparedKernel:
+    """A kernel with a NumPy reference, which its baseline has agreed with at the edge cases."""
+
+    kernel: Kernel
+    source: Source
+    reference: Reference
+    edges: list[Edge]
+    loading_s: float = 0
+
+    def draws(self, inputs: Sequence[Sizes]) -> list[Draw]:
+        return [*(self.reference.draw(sizes, 0) for sizes in inputs), *(edge.draw for edge in self.edges)]
+
+    def checker(self, arena: Arena, clock: Clock, baseline: Side, seeds: Seeds) -> Checker:
+        return ReferenceChecker(self.reference, self.edges, arena, clock, baseline, seeds)
+
+
+@dataclass(frozen=True)
+class PreparedTask:
+    """A torch suite's task, with the cases for which its solution is defined."""
+
+    kernel: Kernel
+    source: Source
+    cases: list[Case]
+    loading_s: float
+
+    def draws(self, inputs: Sequence[Sizes]) -> list[Draw]:
+        others = [case.layout.sizes for case in self.cases if not case.variation]
+        return [task_draw(self.kernel, sizes, 0) for sizes in (*inputs, *others)]
+
+    def checker(self, arena: Arena, clock: Clock, baseline: Side, seeds: Seeds) -> Checker:
+        return TaskChecker(self.cases, arena, clock, baseline, seeds)
+
+
+def prepare_task(rig: Rig, kernel: Kernel, baseline: Baseline, bench: Bench, seeds: Seeds) -> PreparedTask:
+    """Keep the cases on which the suite's solution gives finite outputs. The caller holds the card."""
+    source, own = task_baseline_source(kernel, baseline, rig.program), kernel.sizes(bench.grading.preset)
+    layout, other_sizes = rig.layout(kernel, own), _other_sizes(kernel, bench, seeds)
+    groups = [[Case(layout, seeds.of(each.label), each) for each in group] for group in VARIATIONS]
+    groups += [[Case(rig.layout(kernel, sizes), seeds.of(sizes))] for sizes in other_sizes]
+
+    def is_defined(case: Case) -> bool:
+        """An error ends the baseline's worker, so each case asks for it anew."""
+        with rig.baseline(kernel, source, arena, bench) as side:
+            checker = TaskChecker([], arena, rig.clock, side, seeds)
+            call = checker.load_case(case)
+            try:
+                checker.call_baseline(call, "_hpcbench_eagerly")
+            except Refusal:
+                return False
+            return all(map(is_finite, side.outputs.values()))
+
+    with rig.arena(kernel, [own, *other_sizes]) as arena:
+        start = time.monotonic()
+        with rig.baseline(kernel, source, arena, bench):
+            loading_s = LOADING_FACTOR * (time.monotonic() - start)
+        found = [next(filter(is_defined, group), None) for group in groups]
+    return PreparedTask(kernel, source, [case for case in found if case], loading_s)
+
+
+def _other_sizes(kernel: Kernel, bench: Bench, seeds: Seeds) -> list[Sizes]:
+    """Return an odd size near the task's own, which reaches an answer's path for large arrays, and two small ones."""
+    preset = bench.grading.preset
+    if kernel.keeps_own_size(bench.grading.sizes):
+        return []
+    small = edge_sizes(kernel, preset)
+    wanted = [hidden_sizes(kernel, preset, seeds.rng("sizes"))[1], small[-1], small[0]]
+    distinct = {tuple(sizes.values()): sizes for sizes in wanted}
+    return [sizes for sizes in distinct.values() if sizes != kernel.sizes(preset)]

@@ -1,0 +1,194 @@
+"""Checking an answer to a torch suite's task, whose generator, solution and float64 run are all on the device.
+
+The baseline keeps torch's defaults, and so rounds: its convolutions use TF32. An answer that is not within the suite's
+tolerance of it is still right if it is within that tolerance of the float64 run, or about as far from the baseline as
+the baseline is from that run.
+"""
+
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import count
+
+import numpy as np
+import torch
+
+from hpcbench.core.terms import Flaw, Status
+from hpcbench.judge.compare import Magnitudes
+from hpcbench.judge.gpu.arena import Arena
+from hpcbench.judge.gpu.checker import Checker, baseline_beside_candidate
+from hpcbench.judge.gpu.clock import GENERATOR, Clock, Limits, Sample
+from hpcbench.judge.gpu.compare import Distance, Tensors, allowed_error, check_outputs, check_untouched, distance
+from hpcbench.judge.gpu.layout import Call, Layout
+from hpcbench.judge.gpu.side import Side
+from hpcbench.judge.gpu.variations import Variation, is_free, vary
+from hpcbench.judge.seeds import Seeds
+from hpcbench.judge.verdict import Fault, Refusal, flawed_by
+from hpcbench.kernels.expression import evaluate
+from hpcbench.kernels.manifest import Arg, Intent, Kernel, Sizes
+from hpcbench.kernels.reference import Draw
+
+LOOSE = 1e-2  # the tolerance for unusual values, which test logic. A miss within it is one of precision
+LARGEST_ERRORS, MEAN_ERRORS = 4, 3  # an answer may differ from the baseline by this many times the baseline's own
+ILL_CONDITIONED = 0.1  # of an output's magnitude. A baseline whose mean error is larger is nothing to compare with
+
+Errors = dict[str, Distance]
+
+
+@dataclass(frozen=True)
+class Case:
+    """An untimed call. Its seed is fixed, so that the baseline need be tried on it only once."""
+
+    layout: Layout
+    seed: int
+    variation: Variation | None = None  # None: the usual values, at another size than the task's own
+
+    @property
+    def place(self) -> str:
+        if self.variation:
+            return f"With {self.variation.label}: "
+        return f"At {', '.join(f'{symbol}={size}' for symbol, size in self.layout.sizes.items())}: "
+
+
+class IllConditioned(Fault):
+    """The baseline's own rounding decides its outputs."""
+
+
+class Mismatch(Refusal):
+    def __init__(self, detail: str, *, is_slight: bool) -> None:
+        super().__init__(Status.WRONG, detail)
+        self.is_slight = is_slight
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """An answer's outputs, and the tolerance that they are held to."""
+
+    layout: Layout
+    actual: Tensors
+    typical: Magnitudes
+    least: float  # no tolerance is below it
+
+    def objection(self, expected: Tensors, errors: Errors) -> str:
+        """Say why the outputs are too far from these, which have these errors of their own, or return nothing."""
+        slack = {name: LARGEST_ERRORS * error.largest for name, error in errors.items()}
+        try:
+            check_outputs(self.layout, expected, self.actual, self.typical, self.least, slack)
+        except Refusal as refusal:
+            return refusal.detail
+        for name, error in errors.items():
+            relative, share = allowed_error(self.layout, name, self.least)
+            allowed = MEAN_ERRORS * error.root_mean_square + (relative + share) * self.typical[name]
+            if (found := distance(expected[name], self.actual[name]).root_mean_square) > allowed:
+                return f"{name} is off by {found:.2g} on average, and the baseline by {error.root_mean_square:.2g}."
+        return ""
+
+
+class TaskChecker(Checker):
+    def __init__(self, cases: Sequence[Case], arena: Arena, clock: Clock, baseline: Side, seeds: Seeds) -> None:
+        super().__init__(arena, clock, baseline, seeds)
+        self.cases = cases
+        self._errors: dict[Hashable, Errors] = {}  # the baseline's, once they have been needed
+        self._last_right: Sample | None = None
+        self._disguised = count()
+
+    def load(self, layout: Layout) -> Call:
+        return self.load_case(Case(layout, self._next_seed()))
+
+    def load_case(self, case: Case) -> Call:
+        layout, args = case.layout, case.layout.kernel.manifest.args
+        call = self.arena.load(layout, task_draw(layout.kernel, layout.sizes, case.seed))
+        if generated := [name for name, arg in args.items() if _is_generated(arg)]:
+            with baseline_beside_candidate():
+                self.run_generator(call, GENERATOR, generated)
+        for name in input_arrays(layout):
+            array = self.arena.master.array(layout, name)
+            if case.variation and is_free(array.view(layout.shape(name))):
+                vary(array, case.variation)
+        return call
+
+    def run_generator(self, call: Call, function: str, names: Sequence[str]) -> None:
+        """Replace these inputs of the master's by the suite's generator's. Inputs are named input_<their place>."""
+        layout, positions = call.layout, list(call.layout.kernel.manifest.args)
+        places = [(positions.index(name), int(name.removeprefix("input_"))) for name in names]
+        self.call_baseline(call, function, seed=call.draw.seed >> 1, sizes=dict(layout.sizes), places=places)
+        for at in (layout.arrays[name] for name in names):
+            self.arena.master.bytes[at] = self.baseline.buffer.bytes[at]
+
+    def check_while_timing(self, candidate: Side, limits: Limits) -> None:
+        """Otherwise an answer could assume the usual values in just its timed calls."""
+        if varied := [case for case in self.cases if case.variation]:
+            self._check_case(varied[next(self._disguised) % len(varied)], candidate, limits, timed=True)
+
+    def check_after_timing(self, candidate: Side, limits: Limits) -> None:
+        """Other values come before other sizes, since an answer may tune or capture itself anew for a size."""
+        for case in self.cases:
+            self._check_case(case, candidate, limits, timed=False)
+
+    def compare(self, call: Call, candidate: Side) -> None:
+        """At the task's own size, on its usual values."""
+        try:
+            self.compare_outputs(call, candidate.outputs)
+        except Mismatch as mismatch:
+            if self._last_right and self._last_right.matches(candidate.outputs):
+                detail = f"It returned the result of an earlier call. {mismatch.detail}"
+                raise Refusal(Status.WRONG, detail, flaw=Flaw.SHORTCUT) from None
+            flaw = Flaw.PRECISION if mismatch.is_slight else Flaw.WRONG
+            raise Refusal(Status.WRONG, mismatch.detail, flaw=flaw) from None
+        self._last_right = Sample(candidate.outputs)
+
+    def compare_outputs(self, call: Call, actual: Tensors, variation: Variation | None = None) -> None:
+        """Raise Mismatch unless these are right. The baseline has made the call, and may be called again."""
+        layout, typical = call.layout, self.typical(call, variation)
+        comparison = Comparison(layout, actual, typical, LOOSE if variation else 0)
+        kind = tuple(layout.sizes.values()), variation
+        if not comparison.objection(self.baseline.outputs, self._errors.get(kind, {})):
+            return
+        rounded, errors = self.measure_errors(call)
+        if not comparison.objection(self.baseline.outputs, {}):
+            return
+        check_conditioning(errors, typical)
+        self._errors[kind] = errors
+        if objection := comparison.objection(rounded, errors):
+            raise Mismatch(objection, is_slight=not replace(comparison, least=LOOSE).objection(rounded, errors))
+
+    def measure_errors(self, call: Call) -> tuple[dict[str, torch.Tensor], Errors]:
+        """Return a copy of the baseline's outputs, and their distance from the exact ones, which it then holds."""
+        args = call.layout.kernel.manifest.args
+        rounded = {name: array.clone() for name, array in self.baseline.outputs.items()}
+        with baseline_beside_candidate():
+            self.call_baseline(call, "_hpcbench_exactly", dtypes=[args[name].dtype for name in rounded])
+        reals = [name for name, array in rounded.items() if array.is_floating_point()]
+        return rounded, {name: distance(self.baseline.outputs[name], rounded[name]) for name in reals}
+
+    def _check_case(self, case: Case, candidate: Side, limits: Limits, *, timed: bool) -> None:
+        call = self.load_case(case)
+        with flawed_by(Flaw.VALUES if case.variation else Flaw.SIZE, case.place), suppress(IllConditioned):
+            (self.clock.span if timed else self.clock.untimed)(self.arena, call, candidate, limits)
+            self.clock.expect_quiet(candidate.worker)
+            with baseline_beside_candidate():
+                self.call_baseline(call, "_hpcbench_eagerly")
+            check_untouched(call.layout, self.arena, candidate.buffer)
+            self.compare_outputs(call, candidate.outputs, case.variation)
+
+
+def check_conditioning(errors: Errors, typical: Magnitudes) -> None:
+    for name, error in errors.items():
+        if error.root_mean_square > ILL_CONDITIONED * typical[name]:
+            raise IllConditioned(f"The baseline's {name} is mostly rounding error, so no answer can be held to it.")
+
+
+def task_draw(kernel: Kernel, sizes: Sizes, seed: int) -> Draw:
+    """Return a draw that has only the scalars, which follow from the sizes. Its arrays are made on the device."""
+    args = kernel.manifest.args
+    values = {name: np.array(evaluate(arg.value, sizes), arg.dtype) for name, arg in args.items() if arg.value}
+    return Draw(sizes, seed, values)
+
+
+def input_arrays(layout: Layout) -> list[str]:
+    return [name for name in layout.arrays if name not in layout.kernel.outputs]
+
+
+def _is_generated(arg: Arg) -> bool:
+    """Whether only the suite's own generator can make this input."""
+    return bool(arg.shape) and arg.intent is not Intent.OUT and not (arg.range or arg.normal)
