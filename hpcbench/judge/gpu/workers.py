@@ -16,7 +16,7 @@ from hpcbench.core.terms import Isolation, Language
 from hpcbench.judge.bench import Bench
 from hpcbench.judge.forms import Adapted
 from hpcbench.judge.gpu import extensions
-from hpcbench.judge.gpu.cards import NVIDIA, Card
+from hpcbench.judge.gpu.cards import HOST, NVIDIA, Card
 from hpcbench.judge.gpu.fly import flydsl_environment, flydsl_paths
 from hpcbench.judge.gpu.toolchains import runtime_paths
 from hpcbench.judge.gpu.worker import Worker
@@ -30,7 +30,8 @@ from hpcbench.sandbox.policy import GIB, MIB, Policy
 HOST_MEMORY_GB = 32  # torch and a driver reserve several, and each thread's stack counts
 INSIDE = ("sandbox/parent.py", "judge/gpu/inside")
 START = (
-    "import sys; sys.path[:0] = sys.argv[1:3]; from hpcbench.judge.gpu.inside.worker import main; main(*sys.argv[3:])"
+    "import sys; sys.path[:0] = sys.argv[1:3]; from hpcbench.judge.gpu.inside import prebuilt, worker;"
+    " prebuilt.use_prebuilt(); worker.main(*sys.argv[3:])"
 )
 DRIVER_FILES = (
     *("/sys/devices", "/sys/bus/pci", "/sys/class", "/sys/module", "/sys/kernel/mm", "/sys/dev/char", "/sbin/ldconfig"),
@@ -75,7 +76,8 @@ class Workers:
             for file in [PACKAGE / part] if part.endswith(".py") else (PACKAGE / part).glob("*.py"):
                 copy = self.code / file.relative_to(PACKAGE.parent)
                 copy.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy(file, copy)
+                if not copy.exists():  # else another card's workers may be reading it
+                    shutil.copy(file, copy)
         self._programs = [found for name in ("gcc", "g++", "as", "ld") if (found := find_program(name))]
 
     def close(self) -> None:
@@ -104,7 +106,7 @@ class Workers:
             ]
         if stack.flydsl:
             readable += flydsl_paths(self._toolkit)
-        if stack.builds and self._card.devices:
+        if stack.builds and self._card.vendor != HOST:
             readable += extensions.extension_tools(self._card, self._toolkit.folder)[0]
         return Policy(
             folder=folder,
@@ -153,7 +155,7 @@ class Workers:
             variables["TRITON_LIBCUDA_PATH"] = str(Path(self._card.library).parent)
         if stack.flydsl:
             variables |= flydsl_environment(self._toolkit, self._card)
-        if stack.builds and self._card.devices:
+        if stack.builds and self._card.vendor != HOST:
             tools = extensions.extension_tools(self._card, self._toolkit.folder)[1]
             variables |= tools | {"PATH": f"{tools['PATH']}:{variables['PATH']}"}
         return variables | self._toolkit.environment | self._card.environment

@@ -1,47 +1,181 @@
-"""Building in the sandbox as torch's `load_inline` does, with the real ninja and gcc."""
+"""Building torch extensions ahead of a grade, with the real torch, compilers and sandbox, for a made-up card."""
 
-import os
-import shutil
+import threading
+from concurrent.futures import Future
+from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
-from hpcbench.core.terms import Isolation
-from hpcbench.judge.gpu.extensions import FAILED, stand_in_for_ninja
-from hpcbench.judge.toolkit import Toolkit, installation
-from hpcbench.sandbox.policy import Policy
+from hpcbench.core.grade import Grading, Source
+from hpcbench.core.paths import JobPaths
+from hpcbench.core.terms import Device, Kind, Status
+from hpcbench.judge.config import Station
+from hpcbench.judge.examiner import Order
+from hpcbench.judge.forms import adapted
+from hpcbench.judge.gpu import slots
+from hpcbench.judge.gpu.building import check_built, errors_in
+from hpcbench.judge.gpu.cards import NVIDIA, Card
+from hpcbench.judge.gpu.extensions import place_build
+from hpcbench.judge.gpu.inside.prebuilt import suits_light_headers
+from hpcbench.judge.gpu.workers import Stack, Workers
+from hpcbench.judge.grader import Grader
+from hpcbench.judge.health import Health
+from hpcbench.judge.lanes import Lane, available_cpus
+from hpcbench.judge.passes import Task, once_built
+from hpcbench.judge.service.queue import GRADES_PER_LANE, FairQueue
+from hpcbench.judge.verdict import Refusal
+from hpcbench.kernels.manifest import Kernel, Manifest
+from hpcbench.sandbox.policy import GIB
 from tests.support import need
 
-BUILD = """rule compile
-  command = gcc -c -fPIC '-DNAME="a b"' $in -o $out
-rule link
-  command = gcc -shared $in -o $out
-build a.o: compile a.c
-build b.o: compile b.c
-build both.so: link a.o b.o
-default both.so
+CARD = Card(NVIDIA, "NVIDIA H100", "0", "0000:00:00.0", "sm_90", 80 * GIB, "/usr/lib/libcuda.so.1")
+CORES = tuple(cpu.id for cpu in available_cpus())
+LANE = Lane(CORES[:1], CORES, CARD)
+# Its extensions do without torch's headers, and so build in a second.
+BUILD = '''
+import os, torch
+from torch.utils.cpp_extension import load_inline
+
+MODULE = """#include <Python.h>
+#define JOINED(a, b) a##b
+#define INIT(name) JOINED(PyInit_, name)
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "m"};
+extern "C" PyObject *INIT(TORCH_EXTENSION_NAME)() {
+    PyObject *module = PyModule_Create(&definition);
+    PyModule_AddIntConstant(module, "value", %s);
+    return module;
+}"""
+LINK = ["-lm"]  # torch adds to this list
+
+def build(name, value, **options):
+    return load_inline(name, MODULE % value, no_implicit_headers=True, extra_ldflags=LINK, **options).value
+'''
+ANSWER = f"""{BUILD}
+values = [build(f"named_{{os.getpid()}}", 1)]
+os.mkdir("own")
+try:
+    build("broken", "undeclared")
+except RuntimeError as error:
+    assert "undeclared" in str(error)
+    values.append(build("second", 2, build_directory=os.path.abspath("own")))
+
+def solve(x):
+    assert x.is_cuda and x.device.type == "cuda" and torch.cuda.get_device_capability() == (9, 0)
+    with torch.cuda.stream(torch.cuda.Stream()):
+        x @ torch.ones(x.shape[1], 8).to("cuda")
+    build("lazy", 3)
+
+if "HPCBENCH_AHEAD" not in os.environ:
+    print(values, build("lazy", 3))
 """
 
 
+@pytest.fixture
+def order(tmp_path):
+    pytest.importorskip("torch")
+    need("ninja", "nvcc")
+    (folder := tmp_path / "task").mkdir()
+    (folder / "adapter.py").write_text("def task(x, y):\n    solve(x)\n")
+    array = {"dtype": "float32", "shape": ["N", "N"]}
+    manifest = Manifest(
+        level=1,
+        summary="",
+        form={"signature": "", "torch_computes": True},
+        sizes={"M": {"N": 2**20}},  # far too large to compute
+        args={"x": array, "y": array | {"intent": "out"}},
+    )
+    source = Source(language="python", source=ANSWER)
+    return Order(Kernel(folder, manifest), source, Grading(preset="M"), Kind.SCORE, on=Device.GPU)
+
+
+def judge(tmp_path):
+    station = Station(secret=b"s", scratch=tmp_path / "scratch", job=JobPaths(tmp_path / "runs/run/job"))
+    return closing(Grader(station))
+
+
+def built(grader, order, text=ANSWER):
+    order = replace(order, source=Source(language="python", source=text))
+    bench = grader.bench(order.grading, LANE)
+    return grader.start_build(order, bench).result(), bench
+
+
 @pytest.mark.full
-def test_an_extension_is_built_once_and_a_compilers_error_is_shown(tmp_path):
-    need("ninja")
-    toolkit, ninja = Toolkit(tmp_path, ()), shutil.which("ninja")
-    variables = {"PATH": f"{stand_in_for_ninja(toolkit.folder)}:/usr/bin:/bin", "HPCBENCH_NINJA": ninja}
+def test_a_source_builds_once_in_a_run_and_a_worker_compiles_nothing(tmp_path, order):
+    with judge(tmp_path) as first:
+        assert built(first, order)[1].clock.build > 0
+        assert built(first, replace(order, kind=Kind.SUBMIT))[1].clock.build == 0
+    with judge(tmp_path) as second, second.toolkit.sandbox.folder() as folder:
+        prebuilt, bench = built(second, replace(order, kind=Kind.FINAL))
+        assert bench.clock.build == 0 and len(errors_in(prebuilt)) == 1
+        check_built(prebuilt)
+        source = adapted(order.kernel, order.source)
+        (folder / "answer.py").write_text(source.source)
+        place_build(prebuilt, folder)
+        stack = Stack.of(source)
+        with (
+            closing(Workers(second.toolkit, CARD)) as workers,
+            workers.start(stack, bench, workers.policy(stack, bench, folder)) as worker,
+        ):
+            worker.load(folder / "answer.py", "task")
+            assert worker.process.output().endswith("[1, 2] 3")
+        assert not list(folder.rglob("build.ninja"))
 
-    def build(second):
-        for name, text in {"build.ninja": BUILD, "a.c": "char *a = NAME;", "b.c": second}.items():
-            (folder / name).write_text(text)
-        with toolkit.sandbox.start(
-            ["/bin/sh", "-c", "ninja -v"], policy, toolkit.sandbox.choose(Isolation.AUTO)
-        ) as run:
-            return run.turn(60).code, run.output()
 
-    with toolkit.sandbox.folder() as folder:
-        readable = (*toolkit.readable, *installation(tmp_path / ninja))
-        place = {"folder": folder, "cores": tuple(os.sched_getaffinity(0)), "memory_bytes": 2**32}
-        policy = Policy(**place, readable=readable, environment=variables, may_fork=True)
-        code, output = build("int b = missing;")
-        assert code == 1 and "missing" in output and FAILED.search(output)
-        assert build("int b;") == (0, "")
-        built = (folder / "both.so").stat().st_mtime_ns
-        assert build("int b;") == (0, "") and (folder / "both.so").stat().st_mtime_ns == built
+@pytest.mark.full
+def test_an_error_that_the_source_does_not_catch_is_a_build_error_and_no_link_is_kept(tmp_path, order):
+    (tmp_path / "secret").write_text("hidden")
+    linking = f"os.makedirs('.extensions/a/b'); os.symlink({str(tmp_path / 'secret')!r}, '.extensions/a/b/c.so')"
+    with judge(tmp_path) as grader:
+        prebuilt, _ = built(grader, order, f"{BUILD}\n{linking}\ndef solve(x):\n    build('lazy', 'undeclared')\n")
+        assert not list(prebuilt.rglob("*.so"))
+        with pytest.raises(Refusal, match=r"main.cpp:7:\d+: error: 'undeclared'") as refused:
+            check_built(prebuilt)
+    assert refused.value.status is Status.BUILD_ERROR
+
+
+@pytest.mark.parametrize(
+    ("cuda", "light"),
+    [
+        ("\n// ReLU\n#include <cuda.h>\n#include <torch/extension.h>\n#define N 4\ntorch::Tensor f();", True),
+        ("#define N 4\n#include <torch/extension.h>", False),
+        ("#include <torch/extension.h>\n#if TORCH_VERSION_MAJOR > 1\n#endif", False),
+        ("#include <torch/extension.h>\nPYBIND11_MODULE(a, m) {}", False),
+    ],
+)
+def test_headers_are_cut_down_only_where_no_macro_could_differ(cuda, light):
+    assert suits_light_headers(cuda) is light
+
+
+@pytest.mark.parametrize(("memory_gib", "cores", "count"), [(128, 13, 13), (32, 13, 4), (2, 13, 1), (512, 3, 3)])
+def test_builds_are_bounded_by_cores_and_memory(monkeypatch, memory_gib, cores, count):
+    monkeypatch.setattr(slots, "memory_bytes", lambda: memory_gib * GIB)
+    assert slots.slot_count(range(cores)) == count
+
+
+def test_a_pass_begins_further_builds_and_grades_what_is_ready_meanwhile(monkeypatch):
+    monkeypatch.setattr(slots, "memory_bytes", lambda: 128 * GIB)
+    lane, builds = Lane((0,), (1, 2, 3), CARD), [Future(), Future(), None, Future(), Future()]
+    waiting = [[Task(number, lane, None, build)] for number, build in enumerate(builds)]
+
+    def take():
+        if len(waiting) == 2:  # the third build is about to begin
+            builds[1].set_result(None)
+        return waiting.pop(0) if waiting else None
+
+    batches = once_built(take)
+    assert (next(batches)[0].order, len(waiting)) == (2, 2)
+    assert (next(batches)[0].order, len(waiting)) == (1, 1)
+    for build in (builds[0], builds[3], builds[4]):
+        build.set_result(None)
+    assert [batch[0].order for batch in batches] == [0, 3, 4]
+
+
+def test_grades_that_build_run_side_by_side_and_keep_no_other_from_the_gpu(monkeypatch):
+    monkeypatch.setattr(slots, "memory_bytes", lambda: 128 * GIB)
+    count = 2 * GRADES_PER_LANE
+    together = threading.Barrier(count + 1, timeout=60)
+    with closing(FairQueue([Lane((0,), tuple(range(1, 1 + count)), CARD)], Health())) as queue:
+        grades = [queue.put(client, lambda lane: together.wait(), gpu=True, builds=True) for client in range(count)]
+        grades.append(queue.put("triton", lambda lane: together.wait(), gpu=True))
+        assert len({grade.result() for grade in grades}) == count + 1
