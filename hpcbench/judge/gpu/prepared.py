@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+import torch
+
 from hpcbench.core.grade import Source
 from hpcbench.core.terms import Baseline
 from hpcbench.judge.bench import Bench
@@ -14,12 +16,13 @@ from hpcbench.judge.gpu.baselines import task_baseline_source
 from hpcbench.judge.gpu.checker import Checker, ReferenceChecker
 from hpcbench.judge.gpu.clock import Clock
 from hpcbench.judge.gpu.compare import is_finite
+from hpcbench.judge.gpu.layout import Layout
 from hpcbench.judge.gpu.rig import Rig
 from hpcbench.judge.gpu.side import Side
-from hpcbench.judge.gpu.task_checker import Case, TaskChecker, task_draw
+from hpcbench.judge.gpu.task_checker import ILL_CONDITIONED, Case, Comparison, TaskChecker, task_draw
 from hpcbench.judge.gpu.variations import VARIATIONS
 from hpcbench.judge.seeds import Seeds
-from hpcbench.judge.verdict import Refusal
+from hpcbench.judge.verdict import Fault, Refusal, baseline_at_fault
 from hpcbench.kernels.manifest import Kernel, Sizes
 from hpcbench.kernels.reference import Draw, Reference
 from hpcbench.kernels.sizes import edge_sizes, hidden_sizes
@@ -100,10 +103,21 @@ def prepare_task(rig: Rig, kernel: Kernel, baseline: Baseline, bench: Bench, see
 
     with rig.arena(kernel, [own, *other_sizes]) as arena:
         start = time.monotonic()
-        with rig.baseline(kernel, source, arena, bench):
+        with rig.baseline(kernel, source, arena, bench) as side, baseline_at_fault():
             loading_s = LOADING_FACTOR * (time.monotonic() - start)
+            _check_repeatable(TaskChecker([], arena, rig.clock, side, seeds), layout)
+        torch.cuda.empty_cache()  # the workers may need what the check took
         found = [next(filter(is_defined, group), None) for group in groups]
     return PreparedTask(kernel, source, [case for case in found if case], loading_s)
+
+
+def _check_repeatable(checker: TaskChecker, layout: Layout) -> None:
+    """The two sides are not called equally often, so a model that keeps a state would make right answers differ."""
+    checker.call_baseline(call := checker.load(layout), "_hpcbench_eagerly")
+    first = {name: array.clone() for name, array in checker.baseline.outputs.items()}
+    checker.call_baseline(call, "_hpcbench_eagerly")
+    if Comparison(layout, first, checker.typical(call), ILL_CONDITIONED).objection(checker.baseline.outputs, {}):
+        raise Fault("The suite's solution gives other outputs when it is called again on the same inputs.")
 
 
 def _other_sizes(kernel: Kernel, bench: Bench, seeds: Seeds) -> list[Sizes]:

@@ -38,6 +38,7 @@ PROBLEMS = {
     # In float32 the sum loses the last three digits of x.
     "cancelling": ("pass", "(x + 2000) - 2000", "torch.rand(batch_size, 512)"),
     "constant": ("pass", "x.softmax(1).sum(1)", "torch.rand(batch_size, 512)"),
+    "stateful": ("self.calls = []", "self.calls.append(1) or x * len(self.calls)", "torch.rand(batch_size, 512)"),
     "copy": ("pass", "x * 1", "torch.rand(batch_size, 512)"),
 }
 BATCH = 16

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grading, Source
 from hpcbench.core.terms import Baseline, CheckedSizes, Device, Flaw, Kind, Language, Status
 from hpcbench.judge.gpu.cards import NO_CARD, find_cards
@@ -66,6 +67,11 @@ def test_a_final_grade_times_the_tasks_own_size_and_reports_the_hosts(judge, ker
 def test_host_code_beyond_a_launch_is_charged(judge, kernels):
     found = grade(judge, kernels["relu"], "__import__('time').sleep(0.02)\nreturn x.relu()")
     assert found.candidate_host_ns > 20e6 and found.candidate_ns > 15e6
+
+
+def test_a_model_that_keeps_a_state_is_the_tasks_fault(judge, kernels):
+    with pytest.raises(UserError, match="called again on the same inputs"):
+        grade(judge, kernels["stateful"], "return x")
 
 
 @pytest.mark.parametrize(
