@@ -21,8 +21,10 @@ from hpcbench.cli.judge_options import (
     RankNodesOption,
     RanksOption,
     SizesOption,
+    StandardOption,
     ThreadsOption,
     TimeoutOption,
+    ToolchainOption,
     read_grading,
     read_source,
     select_kernel,
@@ -56,6 +58,8 @@ def grade(
     rank_nodes: RankNodesOption = None,
     baseline: BaselineOption = None,
     isolation: IsolationOption = None,
+    toolchain: ToolchainOption = None,
+    standard: StandardOption = None,
     flag: FlagOption = None,
     library: LibraryOption = None,
     workspace: WorkspaceOption = None,
@@ -72,6 +76,8 @@ def grade(
         baseline=baseline,
         isolation=isolation,
         libraries=source.libraries,
+        toolchain=toolchain,
+        standards=standard,
         ranks=ranks,
         rank_nodes=rank_nodes,
     )
@@ -90,6 +96,8 @@ def profile(
     timeout: TimeoutOption = None,
     threads: ThreadsOption = None,
     isolation: IsolationOption = None,
+    toolchain: ToolchainOption = None,
+    standard: StandardOption = None,
     flag: FlagOption = None,
     library: LibraryOption = None,
     workspace: WorkspaceOption = None,
@@ -99,7 +107,13 @@ def profile(
     chosen = select_kernel(kernel, workspace)
     source = read_source(file, language or chosen.language, flag, library)
     grading = read_grading(
-        preset=preset, call_timeout=timeout, threads=threads, isolation=isolation, libraries=source.libraries
+        preset=preset,
+        call_timeout=timeout,
+        threads=threads,
+        isolation=isolation,
+        libraries=source.libraries,
+        toolchain=toolchain,
+        standards=standard,
     )
     from hpcbench.judge.local import local_judge
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from hpcbench.core.errors import UserError
-from hpcbench.core.terms import Baseline, CheckedSizes, Device, Isolation, Language, Preset
+from hpcbench.core.terms import Baseline, CheckedSizes, Device, Isolation, Language, Preset, Standard
 from hpcbench.core.text import split
 
 if TYPE_CHECKING:
@@ -35,6 +35,10 @@ IsolationOption = Annotated[Isolation | None, typer.Option(help="Default: auto."
 TimeoutOption = Annotated[
     float | None, typer.Option("--timeout", metavar="SECONDS", help="For one call. Default: scaled to the baseline.")
 ]
+ToolchainOption = Annotated[
+    str | None, typer.Option(metavar="CC", help="Such as clang-22. It builds the C baseline too. Default: gcc.")
+]
+StandardOption = Annotated[Standard | None, typer.Option(case_sensitive=False, help="Default: any that builds.")]
 FlagOption = Annotated[list[str] | None, typer.Option("--flag", help="An allowed compiler flag: --flag=-O2.")]
 LibraryOption = Annotated[list[str] | None, typer.Option("--library", help="A library to allow, such as openblas.")]
 
@@ -42,7 +46,7 @@ LibraryOption = Annotated[list[str] | None, typer.Option("--library", help="A li
 def read_grading(**options: Any) -> "Grading":
     from hpcbench.core.grade import grading_of
 
-    flags = {"call_timeout": "--timeout", "libraries": "--library"}
+    flags = {"call_timeout": "--timeout", "libraries": "--library", "standards": "--standard"}
     given = {key: value for key, value in options.items() if value not in (None, ())}
     return grading_of(given, lambda key: flags.get(key, f"--{key.replace('_', '-')}"))
 

@@ -2,16 +2,42 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Callable, Mapping
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from hpcbench.core.record import Record
-from hpcbench.core.terms import Baseline, CheckedSizes, Flaw, Isolation, Kind, Language, Preset, RankNetwork, Status
-from hpcbench.core.units import Count, Duration, Many, Name
+from hpcbench.core.terms import (
+    Baseline,
+    CheckedSizes,
+    Flaw,
+    Isolation,
+    Kind,
+    Language,
+    Preset,
+    RankNetwork,
+    Standard,
+    Status,
+)
+from hpcbench.core.units import Count, Duration, Line, Many, Name
 
 MAX_SOURCE_BYTES = 2**20
+DEFAULT_TOOLCHAIN = "gcc"
+TOOLCHAIN = re.compile(r"(?P<prefix>(?:/.*/)?(?:[\w.-]+-)?)(?P<family>gcc|clang)(?P<suffix>(?:-[\d.]+)?)")
+
+
+def _check_toolchain(name: str) -> str:
+    if not TOOLCHAIN.fullmatch(name):
+        raise ValueError("name the C compiler of a gcc or a clang, such as gcc-14 or clang-22, or give its full path")
+    return name
+
+
+def _check_standards(standards: tuple[Standard, ...]) -> tuple[Standard, ...]:
+    if len({standard.language for standard in standards}) < len(standards):
+        raise ValueError("give at most one standard for each language")
+    return standards
 
 
 class Grading(Record):
@@ -26,6 +52,8 @@ class Grading(Record):
     build_timeout: Duration = 60  # also for loading, and for compiling just in time
     memory_limit_gb: float | None = Field(None, gt=0, le=2**20)  # besides the arguments; None: 2 GiB and 4 times them
     libraries: Many[Name] = ()  # what a source may ask for: `openblas` to link, or `scipy` to import
+    toolchain: Annotated[Line, AfterValidator(_check_toolchain)] = DEFAULT_TOOLCHAIN  # also builds the C baseline
+    standards: Annotated[Many[Standard], AfterValidator(_check_standards)] = ()  # none: dialects.py tries the usual
     lanes_per_socket: Count = 1
     ranks: Count = 2  # this and the next two are for the multi-node devices only
     rank_nodes: Count = 1

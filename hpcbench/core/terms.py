@@ -74,6 +74,27 @@ class Language(OpenTerm):
         return self is Language.PYTHON or self.device.is_gpu == device.is_gpu
 
 
+class Standard(StrEnum):
+    """The setting `standards`."""
+
+    C99 = "c99"
+    C11 = "c11"
+    C17 = "c17"
+    C23 = "c23"
+    CPP17 = "c++17"
+    CPP20 = "c++20"
+    CPP23 = "c++23"
+    F2008 = "f2008"
+    F2018 = "f2018"
+    F2023 = "f2023"
+
+    @property
+    def language(self) -> Language:
+        if self.startswith("f"):
+            return Language.FORTRAN
+        return Language.CPP if self.startswith("c++") else Language.C
+
+
 class Baseline(StrEnum):
     C = "c"
     NUMPY = "numpy"

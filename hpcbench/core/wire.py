@@ -27,6 +27,7 @@ class Description(Record):
     sizes: dict[str, int]
     threads: int
     submission_mode: SubmissionMode
+    build_notes: tuple[str, ...] = ()  # sentences on the compiler, the standard and the CPU
     build_flags: tuple[str, ...]  # what the judge always passes
     allowed_flags: tuple[str, ...]
     allowed_libraries: tuple[str, ...]

@@ -2,19 +2,23 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from concurrent.futures import Future
 from contextvars import copy_context
+from dataclasses import replace
 from pathlib import Path
 
 from hpcbench.core.errors import suggest
 from hpcbench.core.grade import Grading, Source
-from hpcbench.core.terms import Device, Isolation, Language, Status
+from hpcbench.core.terms import Device, Language, Status
 from hpcbench.judge.bench import Bench
 from hpcbench.judge.compiling import LIBRARY, LINK_FLAGS, Recipe, run_compiler
+from hpcbench.judge.dialects import standard_named_by
 from hpcbench.judge.gpu.toolchains import build_for_card
+from hpcbench.judge.host_build import compile_for_host
+from hpcbench.judge.host_compiler import HOST_LANGUAGES
 from hpcbench.judge.languages import LANGUAGES, toolchain_of
-from hpcbench.judge.machine import find_compiler, has_library
+from hpcbench.judge.machine import find_compiler, has_library, host_compiler
 from hpcbench.judge.verdict import Refusal
 from hpcbench.sandbox.policy import MIB
 
@@ -32,7 +36,7 @@ class Builder:
     """Keeps the newest programs in memory, where no submission can change them."""
 
     def __init__(self) -> None:
-        self._cache: OrderedDict[tuple[Source, Isolation, str], bytes] = OrderedDict()
+        self._cache: OrderedDict[tuple[Source, Hashable], bytes] = OrderedDict()
         self._lock = threading.Lock()
 
     def start(self, source: Source, bench: Bench) -> Future[bytes]:
@@ -52,7 +56,8 @@ class Builder:
         """What a worker loads."""
         if LANGUAGES[source.language].compiler is None:
             return source.source.encode()
-        key = (source, bench.isolation, bench.lane.card.architecture if bench.lane.card else "")
+        architecture = bench.lane.card.architecture if bench.lane.card else ""
+        key = (source, (bench.isolation, architecture, bench.grading.toolchain, bench.grading.standards))
         with self._lock:
             program = self._cache.get(key)
         if program is None:
@@ -77,29 +82,37 @@ def compile_source(
     readable: tuple[Path, ...] = (),
 ) -> bytes:
     """The content of `product`, one of the files that the compiler writes. `flags` follow the source's name."""
-    toolchain, compiler = LANGUAGES[source.language], find_compiler(source.language)
+    toolchain = LANGUAGES[source.language]
+    if not toolchain.added:
+        return compile_for_host(source, bench, product, flags, readable).product
+    compiler = find_compiler(source.language)
     assert compiler is not None
-    if toolchain.added:
-        words = (word.replace("{source}", toolchain.filename) for word in toolchain.added.arguments)
-        own = (str(compiler), *(word.replace("{library}", LIBRARY) for word in words), *source.flags)
-        return run_compiler(source, Recipe(command=own, programs=(compiler,)), bench, product).product
-    command = [str(compiler), *toolchain.build_flags, *source.flags, "-pipe", "-fmax-errors=10", toolchain.filename]
-    command += ["-o", LIBRARY, *flags, *(f"-l{name}" for name in source.libraries), "-lm"]
-    if set(source.libraries) <= set(toolchain.given_libraries):  # only a site's own archive could need the LTO plugin
-        command.append("-fno-use-linker-plugin")  # saves 2 ms
-    recipe = Recipe(command=tuple(command), programs=(compiler,), readable=readable)
-    return run_compiler(source, recipe, bench, product).product
+    words = (word.replace("{source}", toolchain.filename) for word in toolchain.added.arguments)
+    own = (str(compiler), *(word.replace("{library}", LIBRARY) for word in words), *source.flags)
+    return run_compiler(source, Recipe(command=own, programs=(compiler,)), bench, product).product
+
+
+def _check_flag(flag: str, language: Language, grading: Grading) -> None:
+    toolchain = LANGUAGES[language]
+    if language in HOST_LANGUAGES:
+        standard, fixed = standard_named_by(flag), [each for each in grading.standards if each.language is language]
+        if standard and standard.language is language:
+            if fixed and standard not in fixed:
+                raise Refusal(Status.BUILD_ERROR, f'The flag "{flag}" is not allowed: the standard here is {fixed[0]}.')
+            return
+        toolchain = replace(toolchain, allowed_flags=host_compiler(language, grading).allowed_flags)
+    if not toolchain.allows(flag):
+        allowed = " ".join(toolchain.allowed_flags) or "none"
+        raise Refusal(Status.BUILD_ERROR, f'The flag "{flag[:100]}" is not allowed. Allowed flags: {allowed}.')
 
 
 def check_requests(source: Source, grading: Grading, device: Device = Device.CPU) -> None:
     """Its flags and libraries are among those allowed."""
-    toolchain, libraries = LANGUAGES[source.language], allowed_libraries(source.language, grading, device)
+    libraries = allowed_libraries(source.language, grading, device)
     if len(source.flags) + len(source.libraries) > MOST_REQUESTS:
         raise Refusal(Status.BUILD_ERROR, f"A source may ask for at most {MOST_REQUESTS} flags and libraries.")
     for flag in source.flags:
-        if not toolchain.allows(flag):
-            allowed = " ".join(toolchain.allowed_flags) or "none"
-            raise Refusal(Status.BUILD_ERROR, f'The flag "{flag[:100]}" is not allowed. Allowed flags: {allowed}.')
+        _check_flag(flag, source.language, grading)
     for library in source.libraries:
         if library not in libraries:
             choices = suggest(library[:100], libraries)

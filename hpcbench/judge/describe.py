@@ -6,11 +6,14 @@ from hpcbench.core.grade import Grading
 from hpcbench.core.terms import Device, Language, StartFrom, SubmissionMode
 from hpcbench.core.wire import Description
 from hpcbench.judge.build import allowed_libraries
+from hpcbench.judge.dialects import STANDARD_FLAGS, standards_of
 from hpcbench.judge.forms import describe_form
 from hpcbench.judge.gpu.cards import find_cards
 from hpcbench.judge.gpu.compilers import offline_architecture, runs_on_card
+from hpcbench.judge.host_compiler import HEADLINE_EXTENSIONS, HOST_LANGUAGES
 from hpcbench.judge.interfaces import interface_of
 from hpcbench.judge.languages import toolchain_of
+from hpcbench.judge.machine import host_compiler
 from hpcbench.judge.ranks.describe import for_ranks, ranks_statement
 from hpcbench.judge.signatures import signature, starting_point
 from hpcbench.kernels.manifest import Kernel
@@ -46,6 +49,8 @@ def describe(
         allowed_flags=toolchain.allowed_flags,
         allowed_libraries=allowed_libraries(language, grading, device),
     )
+    if language in HOST_LANGUAGES and kernel.is_native:
+        description = _with_compiler(description, grading)
     if form := kernel.manifest.form:
         return describe_form(kernel, form, description)
     if not kernel.is_native:
@@ -63,6 +68,30 @@ def describe(
         "statement": f"{kernel.statement}\n\n{ranks_statement(kernel, language, grading)}",
         "signature": for_ranks(description.signature, kernel, language),
         "start": for_ranks(description.start, kernel, language),
+    }
+    return description.model_copy(update=changes)
+
+
+def _with_compiler(description: Description, grading: Grading) -> Description:
+    """Say all that decides whether a source is portable to this judge, since one that is not leaves its slot unsolved."""
+    try:
+        compiler = host_compiler(description.language, grading)
+    except UserError:  # a kernel can be read about on a machine that cannot build it
+        return description
+    standards = standards_of(description.language, grading)
+    notes = [f"The compiler is {compiler}."]
+    if len(standards) > 1:
+        notes.append(f"A source that does not build as {standards[0].upper()} is built as {standards[1].upper()}.")
+    if not compiler.has_openmp:
+        notes.append("It has OpenMP's simd directives, and no OpenMP runtime.")
+    for verb, present in (("has", True), ("lacks", False)):
+        names = [name for name in HEADLINE_EXTENSIONS if name in compiler.extensions(present=present)]
+        if names:
+            notes.append(f"The CPU {verb} {', '.join(names)}.")
+    changes = {
+        "build_notes": tuple(notes),
+        "build_flags": (*(STANDARD_FLAGS[standard] for standard in standards[:1]), *compiler.flags),
+        "allowed_flags": compiler.allowed_flags,
     }
     return description.model_copy(update=changes)
 

@@ -31,6 +31,7 @@ from hpcbench.judge.gpu.examiner import GpuExaminer
 from hpcbench.judge.interfaces import Interface, interface_of
 from hpcbench.judge.lanes import Lane
 from hpcbench.judge.machine import detect_platform
+from hpcbench.judge.portability import explained
 from hpcbench.judge.roofline import roofline_share
 from hpcbench.judge.seeds import Seeds
 from hpcbench.judge.toolkit import Toolkit
@@ -155,7 +156,8 @@ class Grader:
                 fields["baseline_host_ns"] = measured.baseline_host_ns
                 fields["candidate_host_ns"] = measured.candidate_host_ns
             timings, status, detail = measured.timings, Status.OK, measured.detail
-        except Refusal as refusal:
+        except Refusal as raised:
+            refusal = explained(raised)
             status, detail = refusal.status, str(refusal)
             fields["flaw"] = refusal.flaw
         except (Fault, SandboxError, UserError, OSError, MemoryError) as error:

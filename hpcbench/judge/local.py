@@ -20,7 +20,7 @@ from hpcbench.judge.cpu.baselines import Prepared
 from hpcbench.judge.examiner import Order
 from hpcbench.judge.grader import Grader
 from hpcbench.judge.lanes import Lane, lanes_for
-from hpcbench.judge.machine import check_kernel_fits, check_libraries, find_compiler
+from hpcbench.judge.machine import check_compiler, check_kernel_fits, check_libraries
 from hpcbench.judge.verdict import Fault
 from hpcbench.kernels.manifest import Kernel, check_own_size
 
@@ -43,7 +43,7 @@ class LocalJudge:
 
     def grade(self, kernel: Kernel, source: Source, kind: Kind, *, profile: bool = False) -> Grade:
         if kernel.is_native:
-            find_compiler(source.language)
+            check_compiler(source.language, self.grading)
         if not source.language.runs_on(self.device):
             raise UserError(f"{source.language} does not run on device {self.device}. Leave out --device.")
         if kind is not Kind.PROBE and not kernel.allows(source.language, self.device):

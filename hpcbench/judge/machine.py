@@ -14,11 +14,13 @@ from pathlib import Path
 
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import shown
-from hpcbench.core.grade import Grading
+from hpcbench.core.grade import DEFAULT_TOOLCHAIN, Grading
 from hpcbench.core.terms import Device, Language
 from hpcbench.judge.aie.compilers import CLANGS, find_llvm_aie, is_recent
+from hpcbench.judge.dialects import STANDARD_FLAGS
 from hpcbench.judge.gpu.cards import find_cards
 from hpcbench.judge.gpu.compilers import flydsl_linker, gpu_compiler, opus_headers
+from hpcbench.judge.host_compiler import HOST_LANGUAGES, HostCompiler, driver_of, identify
 from hpcbench.judge.interfaces import interface_of
 from hpcbench.judge.lanes import available_cpus, plan_lanes
 from hpcbench.judge.languages import LANGUAGES
@@ -36,7 +38,8 @@ def check_machine(languages: Iterable[Language], grading: Grading) -> dict[str, 
         raise UserError("the judge runs on Linux only. Use a Linux machine, container or virtual machine.")
     facts: dict[str, str] = {}
     for language in dict.fromkeys((Language.C, *languages)):
-        if compiler := find_compiler(language):
+        check_compiler(language, grading)
+        if compiler := find_compiler(language, grading.toolchain):
             answer = subprocess.run([compiler, "--version"], capture_output=True, text=True, errors="replace")
             lines = answer.stdout.splitlines() or [""]
             facts[compiler.name] = next((line for line in lines if ", release " in line), lines[0])  # nvcc's fourth
@@ -66,8 +69,33 @@ def check_gpus(language: Language, granted: int) -> dict[str, str]:
     return {"gpu": f"{len(cards)} × {cards[0].name}", "platform": cards[0].platform, "torch": version("torch")}
 
 
-def find_compiler(language: Language) -> Path | None:
-    """None for a language that needs none. Raises UserError if what it needs is not installed."""
+def check_compiler(language: Language, grading: Grading) -> None:
+    """Raise UserError unless this machine can build the language with the setup's toolchain and standard."""
+    find_compiler(language, grading.toolchain)
+    for standard in grading.standards:
+        if standard.language is language:
+            compiler = host_compiler(language, grading)
+            if not compiler.accepts(STANDARD_FLAGS[standard]):
+                raise UserError(f"standards: {compiler} does not have {standard}. Choose a newer `toolchain`.")
+
+
+def host_compiler(language: Language, grading: Grading) -> HostCompiler:
+    """Return the compiler of C, C++ or Fortran under these settings."""
+    path = find_compiler(language, grading.toolchain)
+    assert path is not None
+    return identify(path, language)
+
+
+def find_compiler(language: Language, chosen: str = DEFAULT_TOOLCHAIN) -> Path | None:
+    """None for a language that needs none. Raises UserError if what it needs is not installed.
+
+    `chosen` is the setting `toolchain`.
+    """
+    if language in HOST_LANGUAGES and chosen != DEFAULT_TOOLCHAIN:
+        driver = driver_of(chosen, language)
+        if found := find_program(driver):
+            return found
+        raise UserError(f"toolchain: {driver} was not found, and {language} needs it. Install it or load its module.")
     toolchain = LANGUAGES[language]
     if toolchain.compiler is None:
         check_packages(language, toolchain.given_libraries)
@@ -138,6 +166,9 @@ def check_kernel_fits(kernel: Kernel, grading: Grading, device: Device = Device.
     kernel.check_baseline(grading.baseline, device)
     if not kernel.is_native:
         interface_of(kernel)
+        has_standard = any(standard.language is kernel.language for standard in grading.standards)
+        if kernel.language in HOST_LANGUAGES and (has_standard or grading.toolchain != DEFAULT_TOOLCHAIN):
+            raise UserError(f"{kernel.id} is built by its own runner. Leave out `toolchain` and `standards`.")
         return
     copies = COPIES + device.has_ranks  # the ranks' parts lie beside the whole
     needed = copies * sum(argument_bytes(kernel, kernel.sizes(grading.preset)).values())

@@ -8,6 +8,7 @@ from hpcbench.agents.harnesses.code_block import extract_code
 from hpcbench.agents.judge_client import Refused
 from hpcbench.agents.task import AgentTask
 from hpcbench.agents.tools import EDITING, Tools, call_tool, judge_tools, schemas, verdict, workspace_source
+from hpcbench.core.grade import Grade
 from hpcbench.core.terms import Status, SubmissionMode
 from hpcbench.store.transcript import ToolCall
 
@@ -73,6 +74,11 @@ def _hand_in(task: AgentTask, code: str) -> str | None:
     task.workbench.write(code)
     source = workspace_source(task)
     grade = None if task.description.submission_mode is SubmissionMode.BLIND else task.score(source)
-    if grade is None or grade.status in FAULTLESS:
+    if grade is None or _is_faultless(grade):
         grade = task.submit(source)
-    return None if grade is None or grade.status in FAULTLESS else verdict(grade).text
+    return None if grade is None or _is_faultless(grade) else verdict(grade).text
+
+
+def _is_faultless(grade: Grade) -> bool:
+    """A source that is not portable is `unsupported` too, and its author can mend that."""
+    return grade.status in FAULTLESS and grade.flaw is None

@@ -14,10 +14,20 @@ from hpcbench.core.protocols import may_pool
 from hpcbench.core.units import format_duration, is_duration
 
 MODEL_LIMITS = ("budget_tokens", "max_turns")  # a compiler has none
-LIMITS = (*MODEL_LIMITS, "budget_time", "call_timeout", "build_timeout", "memory_limit_gb", "sizes")
+LIMITS = (*MODEL_LIMITS, "budget_time", "call_timeout", "build_timeout", "memory_limit_gb", "sizes", "toolchain")
 REFUSED = (*MEASURED, *LIMITS, "kernel")
 # What a compiler shares with a model. Against a compiler, all other conditions are part of being a model.
-SHARED_CONDITIONS = ("preset", "threads", "baseline", "isolation", "libraries", "lanes_per_socket", "platform", "judge")
+SHARED_CONDITIONS = (
+    "preset",
+    "threads",
+    "baseline",
+    "isolation",
+    "libraries",
+    "standards",
+    "lanes_per_socket",
+    "platform",
+    "judge",
+)
 SHOWN_CHARACTERS = 60
 
 

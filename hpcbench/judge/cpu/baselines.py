@@ -4,9 +4,10 @@ import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
+from urllib.parse import quote
 
 from hpcbench.core.files import publish_once, read_text
-from hpcbench.core.grade import Source
+from hpcbench.core.grade import DEFAULT_TOOLCHAIN, Source
 from hpcbench.core.paths import RunPaths
 from hpcbench.core.terms import Baseline, Language, Status
 from hpcbench.judge.bench import Bench, Clock
@@ -86,9 +87,10 @@ class Baselines:
 
     def prepare(self, kernel: Kernel, bench: Bench) -> Prepared:
         baseline = kernel.baseline(bench.grading.baseline)
-        bench = replace(bench, clock=Clock())  # this is no part of a grade's build or calls
+        usual = bench.grading.model_copy(update={"standards": ()})  # reference.c was not written to the setup's
+        bench = replace(bench, grading=usual, clock=Clock())  # this is no part of a grade's build or calls
         if baseline is Baseline.FASTEST:
-            key = (*edges_key(kernel, bench), len(bench.lane.cores))
+            key = (*edges_key(kernel, bench), len(bench.lane.cores), bench.grading.toolchain)
             return self._once(key, lambda: self._settle(kernel, bench))
         return self._verified(kernel, baseline, bench)
 
@@ -112,11 +114,13 @@ class Baselines:
             with prepared.arena([], bench) as arena, prepared.worker(arena, bench):
                 return prepared
 
-        return self._once((*edges_key(kernel, bench), baseline), verify)
+        return self._once((*edges_key(kernel, bench), baseline, bench.grading.toolchain), verify)
 
     def _settle(self, kernel: Kernel, bench: Bench) -> Prepared:
         """Of all the judges of a run on one platform, the first to finish decides."""
         key = f"{bench.grading.preset}-{len(bench.lane.cores)}"
+        if bench.grading.toolchain != DEFAULT_TOOLCHAIN:
+            key += "-" + quote(bench.grading.toolchain, safe="")
         choice = self._run.fastest_baseline(self._platform, kernel.id, key) if self._run else None
         if choice is None or not choice.exists():
             fastest = self._race(kernel, bench)

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from hpcbench.core.grade import Source
 from hpcbench.judge.bench import Bench
-from hpcbench.judge.build import compile_source
-from hpcbench.judge.compiling import LINK_FLAGS
+from hpcbench.judge.compiling import LIBRARY, LINK_FLAGS
 from hpcbench.judge.cpu.rounds import Rounds
+from hpcbench.judge.host_build import compile_for_host
 from hpcbench.judge.lanes import timing
 from hpcbench.judge.languages import LANGUAGES
+from hpcbench.judge.machine import host_compiler
 from hpcbench.judge.toolkit import installation
 from hpcbench.kernels.manifest import Sizes
 from hpcbench.sandbox.policy import MIB, Policy
@@ -28,13 +29,18 @@ def vectorization_report(source: Source, bench: Bench) -> str:
     toolchain = LANGUAGES[source.language]
     if toolchain.compiler is None or toolchain.added:
         return f"Vectorization: there is no report for {source.language}."
-    flags = (*LINK_FLAGS, f"-fopt-info-vec-optimized-missed={REPORT}")
-    text = compile_source(source, bench, REPORT, flags).decode(errors="replace")
-    pattern = rf"^{re.escape(toolchain.filename)}:(\d+):\d+: +((?:optimized|missed): .{{0,160}})"
+    compiler = host_compiler(source.language, bench.grading)
+    if compiler.is_clang:
+        flags = (*LINK_FLAGS, "-Rpass=loop-vectorize", "-Rpass-missed=loop-vectorize", "-Rpass-analysis=loop-vectorize")
+        text = compile_for_host(source, bench, LIBRARY, flags).messages
+    else:
+        flags = (*LINK_FLAGS, f"-fopt-info-vec-optimized-missed={REPORT}")
+        text = compile_for_host(source, bench, REPORT, flags).product.decode(errors="replace")
+    pattern = rf"^{re.escape(toolchain.filename)}:(\d+):\d+: +((?:optimized|missed|remark): .{{0,160}})"
     notes = sorted(dict.fromkeys(re.findall(pattern, text, re.MULTILINE)), key=lambda note: int(note[0]))
     lines = [f"  line {line}: {note.strip()}" for line, note in notes] or ["  it found no loop to vectorize"]
     more = [f"  and {len(lines) - REPORT_LINES} more"] if lines[REPORT_LINES:] else []
-    return "\n".join([f"Vectorization, by {toolchain.compiler}:", *lines[:REPORT_LINES], *more])
+    return "\n".join([f"Vectorization, by {compiler.path.name}:", *lines[:REPORT_LINES], *more])
 
 
 def profile_calls(rounds: Rounds, candidate: Process, sizes: Sizes, bench: Bench) -> str:

@@ -15,6 +15,7 @@ from hpcbench.judge.compiling import LIBRARY, check_disk
 from hpcbench.judge.cpu.arena import Arena
 from hpcbench.judge.languages import LANGUAGES
 from hpcbench.judge.machine import find_compiler
+from hpcbench.judge.portability import missing_instruction
 from hpcbench.judge.toolkit import AS_LIBRARY, NATIVE, installation
 from hpcbench.judge.verdict import Fault, Refusal, within_limits
 from hpcbench.kernels.dtypes import is_narrow
@@ -27,7 +28,7 @@ THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"
 # The compilers' runtimes, and what Python's standard library links to.
 RUNTIME = re.compile(
     r"(ld|libc|libm|libmvec|libdl|librt|libutil|libpthread|libgomp|libatomic|libgcc_s|libstdc\+\+|libgfortran"
-    r"|libquadmath|libz|libbz2|liblzma|libzstd|libffi|libssl|libcrypto|libuuid|libexpat|libmpdec|libtbb\w*"
+    r"|libomp|libquadmath|libz|libbz2|liblzma|libzstd|libffi|libssl|libcrypto|libuuid|libexpat|libmpdec|libtbb\w*"
     r"|libsqlite3|libreadline|libtinfo|libncursesw?)[.-]"
 )
 
@@ -123,6 +124,8 @@ class Worker:
         if killed_by == signal.SIGXFSZ:
             limit = self.process.policy.file_bytes // MIB
             return Refusal(Status.VIOLATION, f"It printed, or wrote to one file, more than {limit} MiB.")
+        if killed_by == signal.SIGILL and (lack := missing_instruction(output)):
+            return lack
         if reason == Reason.READ_ONLY:
             return Refusal(Status.VIOLATION, f"It wrote to or beside {array}, which is read-only.")
         if reason == Reason.NO_MEMORY:
@@ -159,7 +162,7 @@ def start_worker(source: Source, arena: Arena, bench: Bench) -> Iterator[Worker]
     own: tuple[Path, ...] = ()
     environment, parent = toolkit.environment | dict.fromkeys(THREAD_VARIABLES, str(threads)), None
     has_torch = "torch" in libraries
-    if compiler := find_compiler(source.language):
+    if compiler := find_compiler(source.language, bench.grading.toolchain):
         command, readable = [str(toolkit.worker)], installation(compiler)
         preloads = [f"lib{name}.so" for name in libraries]
     else:

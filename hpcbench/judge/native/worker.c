@@ -32,6 +32,15 @@ static void on_exit_early(void) {
     if (errno == ENOMEM && !note->reason) leave_note(NO_MEMORY);
 }
 
+/* portability.py reads this line, to tell an instruction that this CPU lacks from a trap. */
+static void print_instruction(const unsigned char *code) {
+#ifdef __aarch64__
+    dprintf(2, "\nIllegal instruction on arm: %08x\n", __builtin_bswap32(*(const uint32_t *)code));
+#else
+    dprintf(2, "\nIllegal instruction on x86: %02x%02x%02x%02x%02x\n", code[0], code[1], code[2], code[3], code[4]);
+#endif
+}
+
 static void on_fatal_signal(int number, siginfo_t *info, void *context) {
     (void)context;
     char *address = info->si_addr;
@@ -39,6 +48,7 @@ static void on_fatal_signal(int number, siginfo_t *info, void *context) {
         note->offset = address - BASE;
         leave_note(READ_ONLY);
     }
+    if (number == SIGILL && info->si_code > 0) print_instruction(info->si_addr);
     on_exit_early();
     raise(number);
 }
@@ -57,6 +67,7 @@ char *attach(int input_fd, int output_fd, int64_t input_bytes, int64_t output_by
     struct sigaction action = {.sa_sigaction = on_fatal_signal, .sa_flags = SA_SIGINFO | SA_RESETHAND};
     sigaction(SIGSEGV, &action, NULL);
     sigaction(SIGABRT, &action, NULL);
+    sigaction(SIGILL, &action, NULL);
     signal(SIGXFSZ, SIG_DFL);
     return BASE;
 }

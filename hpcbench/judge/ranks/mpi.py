@@ -47,7 +47,7 @@ def find_mpi(language: Language) -> Mpi:
 
 def build(source: Source, bench: Bench) -> bytes:
     """What a rank loads. The wrapper is only asked for its flags, so sources are compiled as on one node."""
-    if find_compiler(source.language) is None:
+    if find_compiler(source.language, bench.grading.toolchain) is None:
         return source.source.encode()
     mpi = find_mpi(source.language)
     links = [SHARING_DATA.get(flag, flag) if source.language is Language.FORTRAN else flag for flag in LINK_FLAGS]

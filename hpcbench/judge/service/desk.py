@@ -22,7 +22,7 @@ from hpcbench.judge.examiner import Order
 from hpcbench.judge.gpu import extensions
 from hpcbench.judge.grader import Grader
 from hpcbench.judge.lanes import Lane
-from hpcbench.judge.machine import find_compiler
+from hpcbench.judge.machine import check_compiler
 from hpcbench.judge.records import Records
 from hpcbench.judge.service.ending import Rescue, slot_grade
 from hpcbench.judge.service.queue import FairQueue
@@ -227,7 +227,7 @@ class Desk:
         if not kernel.allows(language, self._device(language)):
             raise Denied(HTTPStatus.UNPROCESSABLE_ENTITY, f"The kernel {kernel.id} does not take {language}.")
         if kernel.is_native:
-            find_compiler(language)
+            check_compiler(language, self.config.grading)
 
     def _device(self, language: Language) -> Device:
         """The judge's own, if it has one that the language runs on."""

@@ -12,7 +12,7 @@ from hpcbench.core.terms import Device
 from hpcbench.judge.config import ServiceConfig
 from hpcbench.judge.grader import Grader
 from hpcbench.judge.lanes import lanes_for, pinned
-from hpcbench.judge.machine import check_kernel_fits, check_libraries, find_compiler
+from hpcbench.judge.machine import check_compiler, check_kernel_fits, check_libraries
 from hpcbench.judge.service.desk import Desk
 from hpcbench.judge.service.routes import Routes
 
@@ -57,7 +57,7 @@ def serve(config: ServiceConfig, on_ready: Callable[[str], None]) -> None:
         {lane: None for each in devices for lane in lanes_for(each, grading.threads, grading.lanes_per_socket)}
     )
     if config.setup:
-        find_compiler(config.setup.language)
+        check_compiler(config.setup.language, grading)
     check_libraries(config.grading)
     if only and only.has_ranks:
         from hpcbench.judge.ranks.checks import check_ranks

@@ -1,0 +1,50 @@
+"""Lets torch.compile work in a worker, which may start no process: the judge runs the compiler for it.
+
+It lies in the worker's folder, and cannot import hpcbench. cpu/torch_compile.py is the other end.
+"""
+
+import json
+import os
+import signal
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+FOLDER = Path(__file__).parent
+REQUEST, REPLY = "compile-request.json", "compile-reply.json"
+COMPILER = "g++"  # it stands for the setup's
+SETTINGS = {
+    "CXX": COMPILER,
+    "TORCHINDUCTOR_CACHE_DIR": str(FOLDER / "inductor"),
+    "TORCHINDUCTOR_COMPILE_THREADS": "1",
+    "TORCHINDUCTOR_CPP_CACHE_PRECOMPILE_HEADERS": "0",  # they are larger than a worker's folder may be
+    "TORCHINDUCTOR_VEC_ISA_OK": "1",  # it trusts the CPU's flags, and starts no Python to try them
+}
+MOST_SHAPES = 64
+
+
+def run(command: Sequence[str], *, check: bool = False, **options: Any) -> "subprocess.CompletedProcess[Any]":
+    """Stands for subprocess.run."""
+    if command[0] != COMPILER:
+        raise FileNotFoundError(f"{command[0]}: a submission may start no process")
+    (FOLDER / REQUEST).write_text(json.dumps([str(word) for word in command[1:]]))
+    while not (FOLDER / REPLY).exists():
+        os.kill(os.getpid(), signal.SIGSTOP)
+    code, printed = json.loads((FOLDER / REPLY).read_text())
+    (FOLDER / REPLY).unlink()
+    output = printed if options.get("text") or options.get("encoding") else printed.encode()
+    done = subprocess.CompletedProcess(command, code, output, output)
+    if check:
+        done.check_returncode()
+    return done
+
+
+def install() -> None:
+    os.environ.update(SETTINGS)
+    subprocess.run = run  # type: ignore[assignment]
+    import torch._dynamo
+
+    # A user has one shape. Without these, the edge cases would leave slower code for any shape, or none at all.
+    torch._dynamo.config.automatic_dynamic_shapes = False
+    torch._dynamo.config.cache_size_limit = MOST_SHAPES
