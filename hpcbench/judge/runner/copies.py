@@ -18,12 +18,15 @@ from hpcbench.core.terms import Status
 from hpcbench.judge.bench import Bench, run_untimed
 from hpcbench.judge.compiling import check_disk
 from hpcbench.judge.lanes import hold
+from hpcbench.judge.runner.software import NATIVE
 from hpcbench.judge.runner.spec import REPORT, TASK, Spec, Step
+from hpcbench.judge.toolkit import AS_LIBRARY
 from hpcbench.judge.verdict import Refusal, within_limits
 from hpcbench.sandbox.policy import MIB, Policy
 from hpcbench.sandbox.process import SHOWN_BYTES, Event, Turn
 
 MOST_BYTES = 8 * MIB  # of what a step prints, and of its report
+RECORDS, MOST_RECORD_BYTES = "probes.jsonl", 32 * MIB
 MOST_MESSAGES = 1000
 SIGNALLED = 128  # a shell's exit code is this plus the signal
 
@@ -71,7 +74,7 @@ class TaskCopy:
                 (self._root / REPORT).unlink()
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with ours, theirs:
-            turn, output = self._start(step, theirs.fileno(), seconds)
+            turn, output = self._start(step, theirs.fileno(), seconds, {})
             messages = _messages(ours)
         if (turn.event, turn.code) != (Event.EXITED, 0):
             check_disk(self._policy.folder)
@@ -89,13 +92,32 @@ class TaskCopy:
             edited=self._edited(),
         )
 
-    def _start(self, step: Step, channel: int, seconds: float) -> tuple[Turn, str]:
+    def probe(self, step: Step, seconds: float) -> bytes:
+        """Run a step with probes around the kernel's calls, and return their records, however the step ends."""
+        records = self._policy.folder / RECORDS
+        library = self._bench.toolkit.compiled("probes.so", NATIVE / "probes.c", *AS_LIBRARY)
+        variables = {
+            "HPCBENCH_RECORDS": str(records),
+            "HPCBENCH_PROBED_STEP": step.value,
+            "LD_PRELOAD": f"{self._policy.environment['LD_PRELOAD']} {library.name}",
+        }
+        ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        with ours, theirs, suppress(Refusal):
+            self._start(step, theirs.fileno(), seconds, variables)
+        try:
+            with os.fdopen(os.open(records, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+                records.unlink()
+                return file.read(MOST_RECORD_BYTES) or b""
+        except OSError:
+            return b""
+
+    def _start(self, step: Step, channel: int, seconds: float, variables: dict[str, str]) -> tuple[Turn, str]:
         bench, root = self._bench, self._root
         told = [channel, os.fstat(channel).st_ino, str(root / self._spec.kernel), str(root / REPORT)]
         policy = replace(
             self._policy,
             cores=bench.lane.cores if step is Step.PERFORMANCE else bench.lane.build_cores,
-            environment={**self._policy.environment, "HPCBENCH_WITNESS": json.dumps(told)},
+            environment={**self._policy.environment, **variables, "HPCBENCH_WITNESS": json.dumps(told)},
         )
         program = ["/bin/bash", "-c", f"set -eo pipefail\ncd {TASK}\n{self._spec.commands[step].script}"]
         with bench.toolkit.sandbox.start(program, policy, bench.isolation, [channel]) as process:

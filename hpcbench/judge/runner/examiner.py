@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from functools import partial
 from statistics import fmean, geometric_mean
 
 from hpcbench.core.grade import Timing
@@ -21,6 +22,7 @@ from hpcbench.judge.gpu.compilers import runs_on_card
 from hpcbench.judge.runner.copies import TaskCopy, Trace, tail
 from hpcbench.judge.runner.evidence import Case, check_like, read_cases
 from hpcbench.judge.runner.interface import BASELINE
+from hpcbench.judge.runner.probing import ReplayCheck
 from hpcbench.judge.runner.software import Software
 from hpcbench.judge.runner.spec import Step, initial_source, read_spec, task_folder
 from hpcbench.judge.seeds import Seeds
@@ -51,6 +53,7 @@ class RunnerExaminer:
     def __init__(self, seeds: Seeds) -> None:
         self._seeds, self._software = seeds, Software()
         self._initial: dict[object, Traces] = {}
+        self._replay_checks: dict[object, ReplayCheck] = {}
         self._locks: dict[object, threading.Lock] = {}
 
     def prepare(self, kernel: Kernel, bench: Bench) -> str:
@@ -84,10 +87,15 @@ class RunnerExaminer:
                 check_like(step, checked := candidate.run(step), expected[step])
             with self._copy(kernel, None, bench) as initial:
                 timings = self._in_turn(order, candidate, initial, expected)
+            replay_check = self._replay_checks[_key(kernel, bench)]
+            unprobed = replay_check.examine(source, candidate, partial(self._copy, kernel, bench=bench))
+        measured = Measured(
+            timings, bool(unprobed), _unprobed_note(replay_check, unprobed), credit=runner_credit(timings)
+        )
         if order.kind is not Kind.SCORE:
-            return Measured(timings, credit=runner_credit(timings))
+            return measured
         note = "There is no profile: the task's runner starts the kernel.\n" * order.profile
-        return Measured(timings, credit=runner_credit(timings), detail=note + tail(checked.output))
+        return replace(measured, detail=f"{note}{tail(checked.output)}\n{measured.detail}".strip())
 
     def close(self) -> None:
         """Its programs end with the sandbox."""
@@ -109,13 +117,14 @@ class RunnerExaminer:
 
     def _expected(self, kernel: Kernel, bench: Bench) -> Traces:
         """What each step leaves for the initial source. It is found once."""
-        card = _card(kernel, bench)
-        key = (kernel.folder, bench.grading, card and card.name)
+        card, key = _card(kernel, bench), _key(kernel, bench)
         with self._locks.setdefault(key, threading.Lock()):
             if key not in self._initial:
                 with hold_card(card or NO_CARD), self._copy(kernel, None, bench) as initial, as_fault(INITIAL_FAILS):
                     traces = {step: initial.run(step) for step in Step}
                     read_cases(traces[Step.PERFORMANCE], traces[Step.PERFORMANCE])
+                    copier, step_ns = partial(self._copy, kernel, bench=bench), max(t.ns for t in traces.values())
+                    self._replay_checks[key] = ReplayCheck.of(kernel, initial, copier, step_ns)
                 self._initial[key] = traces
             return self._initial[key]
 
@@ -159,6 +168,19 @@ def runner_credit(timings: Sequence[Timing]) -> Credit:
     half, p = stratified_t([logs], fmean(printed / min(_sides(each)) for each in timings))
     low, high = math.exp(mean - half), math.exp(mean + half)
     return replace(credit(timings), ci_low=low, ci_high=high, p_value=p, confirmed=p < CONFIRM_P)
+
+
+def _unprobed_note(check: ReplayCheck, unprobed: Sequence[str]) -> str:
+    if not check.timed.first:
+        return "Replay was not checked: no probe reaches this runner's calls of the kernel."
+    if unprobed:
+        return f"Replay was not checked for {unprobed[0][:300]}, though it can be for the initial source."
+    return ""
+
+
+def _key(kernel: Kernel, bench: Bench) -> object:
+    card = _card(kernel, bench)
+    return kernel.folder, bench.grading, card and card.name
 
 
 def _sides(timing: Timing) -> tuple[int, int]:

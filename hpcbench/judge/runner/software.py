@@ -25,7 +25,7 @@ from hpcbench.sandbox.policy import Policy
 NATIVE = Path(__file__).with_name("native")
 COMPILERS = ("gcc", "g++", "gfortran", "as", "ld")
 BUILDERS = ("make", "ninja")  # single files, which may lie in a Python environment
-WITH_TORCH = ("numpy", "triton", "setuptools", "ninja")
+WITH_TORCH = ("triton", "setuptools", "ninja")
 PASSED_ON = ("AITER_", "GEAK_BENCHMARK_ITERATIONS")  # prefixes of variables
 
 
@@ -72,8 +72,14 @@ class Software:
 
 
 def _packages(spec: Spec, language: Language, bench: Bench) -> tuple[str, ...]:
+    """The probes need NumPy."""
     toolchain = LANGUAGES[language]
-    names = {*spec.imports, *bench.grading.libraries, *(() if toolchain.compiler else toolchain.given_libraries)}
+    names = {
+        "numpy",
+        *spec.imports,
+        *bench.grading.libraries,
+        *(() if toolchain.compiler else toolchain.given_libraries),
+    }
     return tuple(sorted(filter(is_installed, names | set(WITH_TORCH if "torch" in names else ()))))
 
 
@@ -87,6 +93,8 @@ def _environment(toolkit: Toolkit, packages: tuple[str, ...]) -> Path:
     (library / "site-packages").symlink_to(links)
     python.symlink_to(interpreter)
     (home / "pyvenv.cfg").write_text(f"home = {Path(interpreter).parent}\ninclude-system-site-packages = false\n")
+    for script in NATIVE.glob("probe_*.py"):
+        shutil.copy(script, home)
     command = shlex.join((str(python), str(shutil.copy(NATIVE / "witness.py", home))))
     for name in ("python", "python3"):
         (home / "shims" / name).write_text(f'#!/bin/sh\nexec {command} "$@"\n')

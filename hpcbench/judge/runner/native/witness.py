@@ -7,6 +7,7 @@ causes sends nothing. Only the standard library is used.
 import builtins
 import contextlib
 import hashlib
+import importlib
 import json
 import os
 import sys
@@ -60,10 +61,20 @@ def execute(code: types.CodeType, runner: types.ModuleType) -> tuple[int, list[t
     return 0, []
 
 
+def start_probes(kernel: str) -> Callable[[], None]:
+    """Return what ends them. A run whose times are kept has none, and loads none of their code."""
+    if not (step := os.environ.pop("HPCBENCH_PROBED_STEP", None)):
+        return lambda: None
+    install = importlib.import_module("probe_entries").install
+    end: Callable[[], None] = install(kernel, os.environ["HPCBENCH_RECORDS"], only_watches=step != "performance")
+    return end
+
+
 def witness(script: Path, channel: int, kernel: str, report: str) -> None:
     def is_kernels(code: types.CodeType) -> bool:
         return os.path.realpath(code.co_filename) == kernel
 
+    end_probes = start_probes(kernel)
     token, before, printed_to = os.urandom(16).hex(), kept(), os.fstat(1).st_ino
     os.write(channel, json.dumps({"token": token, "script": script.name}).encode())
     code = compile(script.read_bytes(), script, "exec", dont_inherit=True)
@@ -72,6 +83,7 @@ def witness(script: Path, channel: int, kernel: str, report: str) -> None:
     sys.modules["hpcbench_witness"], sys.modules["__main__"] = sys.modules["__main__"], runner
 
     status, through = execute(code, runner)
+    end_probes()
 
     replaced = [name for name, value in kept().items() if value is not before[name]] + planted(is_kernels, runner, own)
     replaced += ["the standard output"] * (os.fstat(1).st_ino != printed_to)
