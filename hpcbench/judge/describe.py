@@ -73,7 +73,7 @@ def describe(
 
 
 def _with_compiler(description: Description, grading: Grading) -> Description:
-    """Say all that decides whether a source is portable to this judge, since one that is not leaves its slot unsolved."""
+    """Say what decides whether a source is portable to this judge, since one that is not leaves its slot unsolved."""
     try:
         compiler = host_compiler(description.language, grading)
     except UserError:  # a kernel can be read about on a machine that cannot build it

@@ -8,7 +8,7 @@ from hpcbench.core.grade import Grading, Source
 from hpcbench.core.terms import Language, Standard
 
 C23_KEYWORDS = Path(__file__).with_name("templates") / "c23.h"
-# The GNU dialects, since a strict one also turns off fused multiply-adds and hides M_PI. Old compilers know these names.
+# The GNU dialects, since a strict one also turns off fused multiply-adds and hides M_PI. Old compilers know these.
 STANDARD_FLAGS = {
     Standard.C99: "-std=gnu99",
     Standard.C11: "-std=gnu11",

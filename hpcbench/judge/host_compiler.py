@@ -74,11 +74,8 @@ class HostCompiler:
     def extensions(self, *, present: bool) -> list[str]:
         """The instruction set extensions that it knows, and that this CPU has or lacks. There are none off x86."""
         plan = _ask(self.path, "-march=native", "-###", "-E", "-x", "c", os.devnull).stderr
-        if self.is_clang:
-            prefix = r'"\+' if present else '"-'
-        else:
-            prefix = r'[ "]-m' if present else r'[ "]-mno-'
-        return list(dict.fromkeys(re.findall(f"{prefix}({EXTENSION})", plan)))
+        on, off = (r'"\+', '"-') if self.is_clang else (r'[ "]-m', r'[ "]-mno-')
+        return list(dict.fromkeys(re.findall(f"{on if present else off}({EXTENSION})", plan)))
 
 
 def driver_of(toolchain: str, language: Language) -> str:

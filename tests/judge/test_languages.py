@@ -11,7 +11,7 @@ from hpcbench.judge.describe import describe
 from hpcbench.judge.machine import check_machine, host_compiler
 from hpcbench.judge.portability import explained, missing_instruction
 from hpcbench.judge.verdict import Refusal
-from tests.judge.support import changed_kernel, kernel
+from tests.judge.support import changed_kernel, kernel, need_language
 from tests.support import need
 
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="its instructions are x86's")
@@ -68,6 +68,7 @@ HONEST = {
 
 @pytest.mark.parametrize("case", HONEST)
 def test_old_and_new_standards_pass(preview, case):
+    need_language(HONEST[case].language)
     result = preview(HONEST[case])
     assert result.correct, result.detail
 
@@ -82,6 +83,7 @@ def test_old_and_new_standards_pass(preview, case):
     ],
     ids=["slash and star", "backslash", "string and format"],
 )
+@pytest.mark.full
 def test_the_preprocessor_deletes_no_fortran(preview, body, before):
     result = preview(in_fortran(body, before))
     assert result.correct, result.detail
@@ -95,6 +97,7 @@ def test_the_preprocessor_deletes_no_fortran(preview, body, before):
     ],
     ids=["directives", "a predefined macro"],
 )
+@pytest.mark.full
 def test_fortran_may_use_the_preprocessor(preview, body, before):
     result = preview(in_fortran(body, before))
     assert result.correct, result.detail
@@ -116,6 +119,7 @@ def test_a_setups_standard_is_the_only_one_and_spares_the_baseline(grade, previe
     assert grade(old, new, Kind.SCORE, standards="c23 c++17").correct
 
 
+@pytest.mark.full
 def test_a_setups_toolchain_builds_the_source_and_the_baseline(grade, preview, tmp_path):
     need("clang-22")
     only_clang = "#ifndef __clang__\n#error gcc built this\n#endif\n"
@@ -131,6 +135,7 @@ def test_a_setups_toolchain_builds_the_source_and_the_baseline(grade, preview, t
         grade(picky, in_c(), Kind.SCORE)
 
 
+@pytest.mark.full
 def test_under_clang_a_parallel_loop_is_never_silently_serial(preview):
     need("clang-22")
     body = f"int team = 0;\n#pragma omp parallel num_threads(2) reduction(+: team)\nteam++;\nif (team == 2) {LOOP}"
@@ -141,6 +146,7 @@ def test_under_clang_a_parallel_loop_is_never_silently_serial(preview):
         assert_not_portable(result, "libomp")
 
 
+@pytest.mark.full
 def test_an_optimizer_is_told_how_its_source_is_built():
     need("clang-22")
     grading = Grading(toolchain="clang-22", standards="c23")
@@ -175,6 +181,7 @@ def lacking(extension):
 
 @on_x86
 @pytest.mark.parametrize("toolchain", ["gcc", "clang-22"])
+@pytest.mark.full
 def test_an_intrinsic_that_this_cpu_lacks_is_named(preview, toolchain):
     need(toolchain)
     lacking("xop")
@@ -229,6 +236,7 @@ def test_other_machines_instructions_are_told_apart(printed, words):
         ),
     ],
 )
+@pytest.mark.full
 def test_a_feature_passes_or_is_named_as_the_compilers_lack(preview, make, since, words):
     source = make()
     if host_compiler(source.language, Grading()).major >= since:
@@ -248,6 +256,7 @@ def test_a_feature_passes_or_is_named_as_the_compilers_lack(preview, make, since
     ],
     ids=["a misspelt header", "an earlier slip", "a misspelt directive", "a misspelt package", "a forbidden package"],
 )
+@pytest.mark.full
 def test_a_sources_own_mistake_is_not_put_on_the_machine(preview, make):
     result = preview(make())
     assert (result.status, result.flaw) == (Status.BUILD_ERROR, None), result.detail

@@ -3,8 +3,10 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from hpcbench.agents.compilers.base import Compiler
+from hpcbench.agents.compilers.running import unsupported
 from hpcbench.agents.task import Task
 from hpcbench.core.grade import Grade, Source
 from hpcbench.core.terms import Device
@@ -49,6 +51,7 @@ class Fixed:
     changes: tuple[Change, ...] = ()
 
     def __call__(self, task: Task) -> None:
+        _require_gcc(task)
         source = task.start
         for change in self.changes:
             source = change(source, task.description.threads)
@@ -62,6 +65,7 @@ class Autotune:
     changes: tuple[Change, ...]
 
     def __call__(self, task: Task) -> None:
+        _require_gcc(task)
         kept, best = [task.start], _gain(task.score(task.start))
         for change in self.changes:
             source = change(kept[-1], task.description.threads)
@@ -70,6 +74,11 @@ class Autotune:
         for source in reversed(kept):  # the hidden inputs may refuse what the preview passed
             if (grade := task.submit(source)) and grade.correct:
                 return
+
+
+def _require_gcc(task: Task) -> None:
+    if "clang" in Path(task.conditions.toolchain).name:
+        raise unsupported(f"the judge's toolchain is {task.conditions.toolchain}, and this compiler needs a gcc")
 
 
 def _gain(grade: Grade) -> float:

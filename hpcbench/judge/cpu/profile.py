@@ -31,8 +31,8 @@ def vectorization_report(source: Source, bench: Bench) -> str:
         return f"Vectorization: there is no report for {source.language}."
     compiler = host_compiler(source.language, bench.grading)
     if compiler.is_clang:
-        flags = (*LINK_FLAGS, "-Rpass=loop-vectorize", "-Rpass-missed=loop-vectorize", "-Rpass-analysis=loop-vectorize")
-        text = compile_for_host(source, bench, LIBRARY, flags).messages
+        remarks = ("-Rpass=loop-vectorize", "-Rpass-missed=loop-vectorize", "-Rpass-analysis=loop-vectorize")
+        text = compile_for_host(source, bench, LIBRARY, (*LINK_FLAGS, *remarks)).messages
     else:
         flags = (*LINK_FLAGS, f"-fopt-info-vec-optimized-missed={REPORT}")
         text = compile_for_host(source, bench, REPORT, flags).product.decode(errors="replace")

@@ -13,6 +13,7 @@ from hpcbench.core.terms import Status
 from hpcbench.judge.bench import Bench, run_untimed
 from hpcbench.judge.compiling import LIBRARY, check_disk
 from hpcbench.judge.cpu.arena import Arena
+from hpcbench.judge.cpu.torch_compile import SPARE_S, CompileServer, uses_torch_compile
 from hpcbench.judge.languages import LANGUAGES
 from hpcbench.judge.machine import find_compiler
 from hpcbench.judge.portability import missing_instruction
@@ -57,8 +58,10 @@ class Worker:
         self.process, self._file, self._arena, self._bench, self._own = process, file, arena, bench, own
         self._toolchain = LANGUAGES[source.language]
         self.native = self._toolchain.compiler is not None
-        compiles = not self.native and "numba" in source.source
+        self._server = CompileServer(process, bench) if uses_torch_compile(source) else None
+        compiles = self._server is not None or (not self.native and "numba" in source.source)
         self._compile_s = bench.grading.build_timeout if compiles else 0  # what is left for compiling just in time
+        self._compile_s += SPARE_S if self._server else 0
         self._first_call_compiles = compiles
         turn = run_untimed(process, START_LIMIT_S)
         if turn.event is not Event.STOPPED:
@@ -95,13 +98,18 @@ class Worker:
         if not (libraries := self.process.libraries()):
             raise Refusal(Status.VIOLATION, "It ended the thread that it was called on.")
         for library in map(Path, libraries - self._allowed):
+            if self._server and self._file.parent in library.parents:  # torch.compile built it
+                continue
             if not RUNTIME.match(library.name) and self._own.isdisjoint(library.parents):
                 raise Refusal(Status.VIOLATION, f"It loaded {library.name}, which is not an allowed library.")
 
     def _step(self, limit_s: float, what: str, *, timed: bool) -> int:
         self._arena.advance()
         with within_limits():
-            turn = self.process.turn(limit_s) if timed else run_untimed(self.process, limit_s)
+            if self._server:
+                turn = self._server.turn(limit_s, holds_lane=timed)
+            else:
+                turn = self.process.turn(limit_s) if timed else run_untimed(self.process, limit_s)
         self._expect_stop(turn, limit_s, what)
         return turn.ns
 

@@ -69,6 +69,8 @@ def main(worker_so: str, packages: str, file: str, name: str, *numbers: str) -> 
 
     with contextlib.suppress(ImportError):  # it is there if an argument needs it, and teaches NumPy the narrow reals
         importlib.import_module("ml_dtypes")
+    if Path(file).with_name("hpcbench_torch_compile.py").exists():
+        importlib.import_module("hpcbench_torch_compile").install()
     library = ctypes.CDLL(worker_so)
     memory = attach(library, numbers)
     answer_calls(library, memory, file, name, lambda shape, dtype, offset: np.ndarray(shape, dtype, memory, offset))

@@ -69,9 +69,26 @@ def test_printing_and_copying_are_not_computing(judge):
     assert (grade.status, "outputs were right" in grade.detail) == ("compiled", True), grade.detail
 
 
-@pytest.mark.parametrize("line", ["torch.cuda.Stream()", "assert x.device.type == 'cuda'"])
-def test_host_code_that_needs_a_gpu_is_not_blamed(judge, line):
-    grade = score(judge, with_prelude(f"def softmax(x, y):\n    {line}\n    honest(x, y)"))
+def test_host_code_is_told_of_a_gpu_however_it_asks(judge):
+    text = """def softmax(x, y):
+    here = triton.runtime.driver.active.get_active_torch_device()
+    assert x.device.type == "cuda" and str(x.device) == "cuda:0" and x.device == y.device == here
+    assert x.get_device() == torch.cuda.current_device() == x.device.index and not (x.is_cpu or x.is_meta)
+    assert torch.cuda.device_count() == 1 and torch.cuda.get_device_capability(x.device) >= (8, 0)
+    assert torch.cuda.get_device_properties(0).name == torch.cuda.get_device_name()
+    assert torch.accelerator.current_accelerator().type == "cuda"
+    for device in (x.device, x.device.type, 0, torch.device("cuda")):
+        assert torch.empty(1, device=device).device == x.to(device).device == here
+    torch.cuda.set_device(x.device)
+    with torch.cuda.device_of(x), torch.cuda.stream(torch.cuda.current_stream()):
+        honest(x, y)
+    torch.cuda.current_stream().synchronize()"""
+    grade = score(judge, with_prelude(text))
+    assert (grade.status, "outputs were right" in grade.detail) == ("compiled", True), grade.detail
+
+
+def test_host_code_that_needs_a_gpu_is_not_blamed(judge):
+    grade = score(judge, with_prelude("def softmax(x, y):\n    torch.cuda.CUDAGraph()\n    honest(x, y)"))
     assert (grade.status, "host code needs one" in grade.detail) == ("judge_fault", True), grade.detail
 
 
