@@ -11,11 +11,12 @@ from dataclasses import dataclass
 
 from hpcbench.core.paths import PACKAGE
 from hpcbench.core.terms import Flaw, Language, Status
-from hpcbench.judge.host_compiler import HostCompiler
+from hpcbench.judge.host_compiler import HOST_LANGUAGES, HostCompiler
 from hpcbench.judge.packages import is_installed
 from hpcbench.judge.verdict import Refusal
 
 NEVER = 1000  # a version that no compiler has
+IMPERFECT_NEST = "perfectly nested|not enough DO loops"
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,13 @@ FEATURES = (
     *_openmp("allocate directive", r"(?<=omp)\s+allocat(e|ors)\b", 14, 9),
     *_openmp("scan", r"\b(in)?scan\b", 10, 11, gfortran=11),
     Feature("OpenMP's non-rectangular loops", Language.FORTRAN, r"(?i)!\$omp.*collapse", 13, error="rectangular"),
+    Feature(
+        "OpenMP's nowait on an opening directive", Language.FORTRAN, r"(?i)!\$omp(?!\s*(end|parallel)).*\bnowait\b", 13
+    ),
+    *(
+        Feature("OpenMP's code between collapsed loops", language, r"(?i)omp\b.*collapse", 14, error=IMPERFECT_NEST)
+        for language in HOST_LANGUAGES
+    ),
 )
 ERROR = re.compile(r"(?im)^(?:.*: )?(?:fatal error|error|sorry, unimplemented): .*")
 PLACE = re.compile(r"(?m)^submission\.\w+:(\d+):")
@@ -138,7 +146,9 @@ def missing_from_compiler(compiler: HostCompiler, text: str, message: str) -> Re
         return None
     header = MISSING_HEADER.search(error[0]) or MISSING_MODULE.search(error[0])
     if header and KNOWN_HEADERS.fullmatch(header[1]):
-        return not_portable(f"{header[1]}, which {compiler} does not have on this machine", message)
+        return not_portable(
+            f"the header or module {header[1]}, which {compiler} does not have on this machine", message
+        )
     places = PLACE.findall(message, 0, error.end())
     line = "".join(text.split("\n")[int(places[-1]) - 1 :][:1]) if places else ""
     for feature in FEATURES:

@@ -226,6 +226,7 @@ def test_other_machines_instructions_are_told_apart(printed, words):
         (lambda: in_c(before="constexpr int N = 4;\nstatic double table[N];"), 13, "constexpr"),
         (lambda: in_c(before="#include <stdckdint.h>"), 14, "stdckdint.h"),
         (lambda: in_fortran("!$omp unroll partial(4)\ndo i = 1, n\ny(i) = y(i) + a * x(i)\nend do"), 15, "OpenMP"),
+        (lambda: in_fortran("!$omp do nowait\ndo i = 1, n\ny(i) = y(i) + a * x(i)\nend do"), 13, "nowait"),
         (lambda: in_fortran("do concurrent (i = 1:n) local(j)\ny(i) = y(i) + a * x(i)\nend do"), 15, "locality"),
         (
             lambda: in_fortran(

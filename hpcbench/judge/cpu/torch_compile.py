@@ -20,7 +20,7 @@ from hpcbench.judge.verdict import Refusal, within_limits
 from hpcbench.sandbox.policy import MIB
 from hpcbench.sandbox.process import Event, Process, Turn
 
-USES_IT = re.compile(r"\.compile\b|\bimport\b.*\bcompile\b|_dynamo|_inductor")
+USES_IT = re.compile(r"(?<!\bre)\.compile\b|\bimport\b.*\bcompile\b|_dynamo|_inductor")
 MODULE = "hpcbench_torch_compile.py"  # python_worker.py looks for it
 SPARE_S = 600  # besides `build_timeout`: every shape is compiled anew, and torch's headers take seconds each time
 
