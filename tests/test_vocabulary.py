@@ -30,6 +30,8 @@ OURS = "(job|episode|model)_id"  # Slurm's number, an episode's key, and the ser
 # Other projects' own names, and the paths that speak to those projects.
 THEIRS = {
     "v_llm|lite_llm": "",
+    "arm": "hpcbench/judge/portability.py",  # its headers
+    "get_device_name": "",  # torch's
     "llm": "hpcbench/agents/harnesses/openhands_driver.py",
     "served_model_name": ("hpcbench/launch/serving/engines.py", "tests/launch/"),
     "job_name": ("hpcbench/launch/executors/sbatch.py", "tests/launch/", "tests/cluster/"),

@@ -101,7 +101,9 @@ NEEDS_ANOTHER_GPU = re.compile(
     r"requires \.target sm_\w+( or higher)?|not supported on \.target '\w+'|no kernel image is available"
     r"|amdgcn\w+. needs target feature [\w,-]+|instruction not supported on this GPU"
 )
-ILLEGAL_INSTRUCTION = re.compile(r"(?m)^Illegal instruction on (x86|arm): ((?:[0-9a-f]{2}){4,15})$")  # worker.c's line
+ILLEGAL_INSTRUCTION = re.compile(
+    r"(?m)^Illegal instruction on (x86|aarch64): ((?:[0-9a-f]{2}){4,15})$"
+)  # worker.c's line
 X86_PREFIXES = bytes.fromhex("262e363e64656667f2f3") + bytes(range(0x40, 0x50))
 X86_EXTENSIONS = {
     b"\x62": "an AVX-512 instruction",
@@ -128,7 +130,7 @@ def missing_instruction(output: str) -> Refusal | None:
     if not found:
         return None
     architecture, code = found[-1][0], bytes.fromhex(found[-1][1])
-    if architecture == "arm":
+    if architecture == "aarch64":
         group = code[3] >> 1 & 0b1111  # bits 25 to 28 of the instruction
         kind = {0b0010: "an SVE instruction", 0b0111: "a SIMD extension", 0b1111: "a SIMD extension"}.get(group)
     else:

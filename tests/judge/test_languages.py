@@ -209,9 +209,9 @@ def test_an_instruction_that_this_cpu_lacks_is_no_crash_and_a_trap_is(preview):
     [
         ("x86: 62f1fd4858", "AVX-512"),  # vaddpd on zmm
         ("x86: f2410f2b00", "SSE4a"),  # movntsd to (%r8)
-        ("arm: e0e31825", "SVE"),  # ptrue p0.b
+        ("aarch64: e0e31825", "SVE"),  # ptrue p0.b
         ("x86: 670fb94002", None),  # ud1
-        ("arm: 00000000", None),  # udf
+        ("aarch64: 00000000", None),  # udf
     ],
 )
 def test_other_machines_instructions_are_told_apart(printed, words):

@@ -35,7 +35,7 @@ static void on_exit_early(void) {
 /* portability.py reads this line, to tell an instruction that this CPU lacks from a trap. */
 static void print_instruction(const unsigned char *code) {
 #ifdef __aarch64__
-    dprintf(2, "\nIllegal instruction on arm: %08x\n", __builtin_bswap32(*(const uint32_t *)code));
+    dprintf(2, "\nIllegal instruction on aarch64: %08x\n", __builtin_bswap32(*(const uint32_t *)code));
 #else
     dprintf(2, "\nIllegal instruction on x86: %02x%02x%02x%02x%02x\n", code[0], code[1], code[2], code[3], code[4]);
 #endif
