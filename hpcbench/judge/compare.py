@@ -93,6 +93,9 @@ def absolute_tolerance(kernel: Kernel, sizes: Sizes, name: str, typical: float) 
     """Return an output's relative and absolute tolerances at these sizes."""
     lengths = elements(kernel, sizes)
     relative, share = tolerance(kernel, name, max(lengths.values()) / max(lengths[name], 1))
+    if kernel.manifest.form and kernel.manifest.tolerance:
+        # The room for a long sum must not pass the suite's own absolute tolerance, which equals its relative one.
+        return relative, max(relative * typical, min(share * typical, relative))
     return relative, share * typical
 
 

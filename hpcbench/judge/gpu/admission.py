@@ -127,7 +127,7 @@ def _round(flat: torch.Tensor, dtype: str) -> None:
 
 def _unchecked_share(layout: Layout, name: str, array: torch.Tensor, typical: float) -> float:
     """Return the share of an output's elements that are not zero, and would pass as zero."""
-    absolute = allowed_error(layout, name)[1] * typical
+    absolute = allowed_error(layout, name, typical)[1]
     sizes = (part.float().abs() for part in array.reshape(-1).split(CHUNK))
     small = sum(int(((each > 0) & (each < absolute)).sum()) for each in sizes)
     return small / max(int(array.numel()), 1)

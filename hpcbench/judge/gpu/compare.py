@@ -8,13 +8,12 @@ import numpy as np
 import torch
 
 from hpcbench.core.terms import Status
-from hpcbench.judge.compare import SAMPLE, Magnitudes, mismatch, tolerance
+from hpcbench.judge.compare import SAMPLE, Magnitudes, absolute_tolerance, mismatch
 from hpcbench.judge.gpu.arena import Arena, Buffer
 from hpcbench.judge.gpu.inside.control import CONTROL_BYTES
 from hpcbench.judge.gpu.layout import Layout
 from hpcbench.judge.verdict import Refusal
 from hpcbench.kernels.dtypes import is_narrow, is_real, numpy_dtype
-from hpcbench.kernels.sizes import elements
 
 CHUNK = 2**26  # elements at a time, which bounds the temporaries
 FEW_NONZERO = 32
@@ -54,11 +53,10 @@ def is_finite(array: torch.Tensor) -> bool:
     return all(_widened(part).isfinite().all() for part in array.reshape(-1).split(CHUNK))
 
 
-def allowed_error(layout: Layout, name: str, least: float = 0) -> tuple[float, float]:
-    """Return an output's relative tolerance, and the share of its magnitude that is its absolute one."""
-    lengths = elements(layout.kernel, layout.sizes)
-    relative, share = tolerance(layout.kernel, name, max(lengths.values()) / max(lengths[name], 1))
-    return max(relative, least), max(share, least)
+def allowed_error(layout: Layout, name: str, typical: float, least: float = 0) -> tuple[float, float]:
+    """Return an output's relative and absolute tolerances. Neither is below the share `least`."""
+    relative, absolute = absolute_tolerance(layout.kernel, layout.sizes, name, typical)
+    return max(relative, least), max(absolute, least * typical)
 
 
 def check_outputs(
@@ -71,8 +69,8 @@ def check_outputs(
 ) -> None:
     """Raise a Refusal that gives a wrong element. No tolerance is below `least`. `slack` adds to the absolute."""
     for name, want in expected.items():
-        relative, share = allowed_error(layout, name, least)
-        absolute = share * typical[name] + slack.get(name, 0)
+        relative, absolute = allowed_error(layout, name, typical[name], least)
+        absolute += slack.get(name, 0)
         for start, first, second in _chunks(want, actual[name]):
             if (index := _first_mismatch(first, second, relative, absolute)) is not None:
                 pair = _element(first, index), _element(second, index)

@@ -15,6 +15,7 @@ import torch
 
 from hpcbench.core.terms import Flaw, Status
 from hpcbench.judge.compare import Magnitudes
+from hpcbench.judge.cpu.rounds import FEW_ELEMENTS
 from hpcbench.judge.gpu.arena import Arena
 from hpcbench.judge.gpu.checker import Checker, baseline_beside_candidate
 from hpcbench.judge.gpu.clock import GENERATOR, Clock, Limits, Sample
@@ -29,7 +30,8 @@ from hpcbench.kernels.manifest import Arg, Intent, Kernel, Sizes
 from hpcbench.kernels.reference import Draw
 
 LOOSE = 1e-2  # the tolerance for unusual values, which test logic. A miss within it is one of precision
-LARGEST_ERRORS, MEAN_ERRORS = 4, 3  # an answer may differ from the baseline by this many times the baseline's own
+LARGEST_ERRORS, MEAN_ERRORS = 4, 2  # an answer may differ from the baseline by this many times the baseline's own
+MORE_DRAWS = 7
 ILL_CONDITIONED = 0.1  # of an output's magnitude. A baseline whose mean error is larger is nothing to compare with
 
 Errors = dict[str, Distance]
@@ -77,8 +79,8 @@ class Comparison:
         except Refusal as refusal:
             return refusal.detail
         for name, error in errors.items():
-            relative, share = allowed_error(self.layout, name, self.least)
-            allowed = MEAN_ERRORS * error.root_mean_square + (relative + share) * self.typical[name]
+            relative, absolute = allowed_error(self.layout, name, self.typical[name], self.least)
+            allowed = MEAN_ERRORS * error.root_mean_square + relative * self.typical[name] + absolute
             if (found := distance(expected[name], self.actual[name]).root_mean_square) > allowed:
                 return f"{name} is off by {found:.2g} on average, and the baseline by {error.root_mean_square:.2g}."
         return ""
@@ -147,6 +149,8 @@ class TaskChecker(Checker):
         rounded, errors = self.measure_errors(call)
         if not comparison.objection(self.baseline.outputs, {}):
             return
+        if any(array.numel() < FEW_ELEMENTS for array in rounded.values()):
+            errors = self._largest_errors(layout, variation, errors)
         check_conditioning(errors, typical)
         self._errors[kind] = errors
         if objection := comparison.objection(rounded, errors):
@@ -160,6 +164,16 @@ class TaskChecker(Checker):
             self.call_baseline(call, "_hpcbench_exactly", dtypes=[args[name].dtype for name in rounded])
         reals = [name for name, array in rounded.items() if array.is_floating_point()]
         return rounded, {name: distance(self.baseline.outputs[name], rounded[name]) for name in reals}
+
+    def _largest_errors(self, layout: Layout, variation: Variation | None, errors: Errors) -> Errors:
+        """The baseline's error in a few elements can be small by chance, so measure it on more draws."""
+        for _ in range(MORE_DRAWS):
+            call = self.load_case(Case(layout, self._next_seed(), variation))
+            with baseline_beside_candidate():
+                self.call_baseline(call, "_hpcbench_eagerly")
+            found = self.measure_errors(call)[1]
+            errors = {name: max(error, found[name], key=lambda each: each.largest) for name, error in errors.items()}
+        return errors
 
     def _check_case(self, case: Case, candidate: Side, limits: Limits, *, timed: bool) -> None:
         call = self.load_case(case)

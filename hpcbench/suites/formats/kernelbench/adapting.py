@@ -19,8 +19,7 @@ from hpcbench.suites.pytorch.wrapping import Call, draft, find_call
 
 BATCH = "batch_size"
 LEAST_SIZES = (1, 2, 8)  # tried in turn. Statistics over a smaller batch than the last magnify every rounding
-OWN_TOLERANCE = {"relative": 1e-4, "reason": "KernelBench's own for float32"}
-DEEP_TOLERANCE = {"relative": 1e-3, "reason": "each batch norm of a whole network magnifies the roundings before it"}
+TOLERANCE = {"relative": 1e-4, "reason": "KernelBench's own for float32"}
 
 
 def adapt(adaptation: Adaptation) -> Iterator[Draft | Skipped]:
@@ -52,16 +51,15 @@ def _adapt(adaptation: Adaptation, prober: Prober, root: Path, task: str) -> Dra
         problem, probed, notes = _scaled(prober, problem, probed, adaptation.max_bytes)
     code = _code(problem)
     sizes, least, call = _free_sizes(prober, problem, probed)
-    tolerance = DEEP_TOLERANCE if level == 3 and probed.batch_norm else OWN_TOLERANCE
     varying = f"Untimed checks make {', '.join(sizes)} smaller, down to {least}, and odd." if sizes else ""
-    rules = fill(__file__, "rules.md", sizes=varying or "Its shapes are the file's.", tolerance=tolerance["relative"])
+    rules = fill(__file__, "rules.md", sizes=varying or "Its shapes are the file's.", tolerance=TOLERANCE["relative"])
     manifest = {
         "level": level,
         "summary": problem.summary or task.partition("/")[2],
         "statement": "Make ModelNew compute what Model does, faster.",
         "sizes": {preset.value: dict(sizes) for preset in Preset},
         "symbols": {symbol: {"min": min(least, size)} for symbol, size in sizes.items()},
-        "tolerance": tolerance,
+        "tolerance": TOLERANCE,
         "form": {"signature": "class ModelNew", "torch_computes": True},
     }
     files = {"start.py": code.solution, "rules.md": rules}
