@@ -31,6 +31,7 @@ def load_kernel(folder: Path) -> Kernel:
     _check_symbols(kernel, document)
     _check_args(kernel, document)
     _check_work(kernel, document)
+    _check_convention(kernel, document)
     read_text(kernel.reference_py)
     return kernel
 
@@ -62,6 +63,17 @@ def _check_work(kernel: Kernel, document: Document) -> None:
         with _blaming(document.where(key)):
             if expression and any(evaluate(expression, sizes) < 0 for sizes in kernel.manifest.sizes.values()):
                 raise ValueError("it is below 0")
+
+
+def _check_convention(kernel: Kernel, document: Document) -> None:
+    convention, args = kernel.manifest.convention, kernel.manifest.args
+    arrays = [name for name, arg in args.items() if arg.shape]
+    numbers = [name for name in (*args, *kernel.size_symbols) if name not in arrays]
+    for index, parameter in enumerate(convention.parameters if convention else ()):
+        kind, known = ("number", numbers) if parameter.dtype else ("array", arrays)
+        is_constant = parameter.dtype and parameter.of is None and parameter.value is not None
+        if not is_constant and parameter.of not in known:
+            raise unknown(kind, str(parameter.of), known, document.where("convention", "parameters", index))
 
 
 def _check_args(kernel: Kernel, document: Document) -> None:

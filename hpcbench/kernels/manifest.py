@@ -15,6 +15,7 @@ from hpcbench.core.files import shown
 from hpcbench.core.record import Record
 from hpcbench.core.terms import Baseline, CheckedSizes, Device, Language, Preset, SuiteProtocol, Track
 from hpcbench.core.units import Count, Many, Name
+from hpcbench.kernels.convention import Convention
 from hpcbench.kernels.dtypes import Dtype, bits
 from hpcbench.kernels.expression import extent
 
@@ -98,6 +99,7 @@ class Manifest(Record):
     operator: Identifier | None = None  # its family, such as gemm or stencil, for `--by operator`
     origin: Origin | None = None
     form: Form | None = None
+    convention: Convention | None = None
     sizes: dict[Preset, dict[Identifier, Count]] = {}  # only a suite's kernel may leave these two out
     args: dict[Identifier, Arg] = {}
     symbols: dict[str, Symbol] = {}

@@ -1,7 +1,7 @@
 """The memory that the judge shares with a grade's workers, and the only thing that it shares.
 
     read-only to workers:  call | guard input guard | ...
-    writable:              note | guard output guard | ...
+    writable:              note | guard output guard | ... | workspace, if the kernel has a suite's convention
 
 Both sides use the same buffers, at the same addresses. native/worker.c is the other end.
 """
@@ -23,6 +23,7 @@ import numpy as np
 from hpcbench.core.terms import Status
 from hpcbench.judge.arrays import Arrays
 from hpcbench.judge.verdict import Refusal
+from hpcbench.kernels.convention import workspace_bytes
 from hpcbench.kernels.dtypes import numpy_dtype
 from hpcbench.kernels.manifest import Intent, Kernel, Sizes
 from hpcbench.kernels.reference import Array, Draw, normal, value_range
@@ -60,6 +61,8 @@ class Arena:
         self._outputs = list(kernel.outputs)
         self.input_bytes = self._place([name for name in self._room if name not in self._outputs], PYTHON_CALL.stop)
         self.total_bytes = self._place(self._outputs, self.input_bytes + NOTE.size)
+        spare = max(map(workspace_bytes, needs)) if kernel.manifest.convention else 0
+        self.workspace_address, self.mapped_bytes = BASE + self.total_bytes, self.total_bytes + _whole_pages(spare)
         self._canaries = {name: self._canary(name) for name in self._room}
         self._spare = {name: np.empty(self._room[name], np.uint8) for name in self._outputs}
         self.views: dict[str, Array] = {}  # flat, at the loaded sizes
@@ -72,7 +75,7 @@ class Arena:
         writable = os.memfd_create("arena", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
         self.fds = [writable]
         try:
-            os.ftruncate(writable, self.total_bytes)
+            os.ftruncate(writable, self.mapped_bytes)
             fcntl.fcntl(writable, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SEAL)
             self.fds.insert(0, os.open(f"/proc/self/fd/{writable}", os.O_RDONLY))
             self._memory = mmap.mmap(writable, self.total_bytes)
@@ -87,10 +90,10 @@ class Arena:
             os.close(fd)
         self.__dict__.clear()
 
-    def worker_arguments(self, file: Path) -> list[str]:
+    def worker_arguments(self, file: Path, function: str | None = None) -> list[str]:
         """Those that every worker program starts with: what to load, what to call, and how to map this memory."""
-        numbers = (*self.fds, self.input_bytes, self.total_bytes - self.input_bytes)
-        return [str(file), self.kernel.id, *map(str, numbers)]
+        numbers = (*self.fds, self.input_bytes, self.mapped_bytes - self.input_bytes)
+        return [str(file), function or self.kernel.id, *map(str, numbers)]
 
     def load(self, draw: Draw) -> None:
         """Writes every input and poisons every output, so that each call starts from the same memory and caches."""
@@ -107,7 +110,16 @@ class Arena:
             else:
                 self.arrays.fill(view, (draw.seed + index) % 2**64, *value_range(arg))
         if draw is not self._posted:
-            self._post(draw)
+            self.post(draw)
+
+    @property
+    def loaded(self) -> Draw:
+        assert self._posted, "nothing has been loaded"
+        return self._posted
+
+    def address(self, name: str) -> int:
+        """Return where a worker finds this array."""
+        return BASE + self._offsets[name]
 
     def advance(self) -> None:
         """Tells the next worker that is thawed to take its next step."""
@@ -164,34 +176,38 @@ class Arena:
             for guard in self._guards(name):
                 self._memory[guard] = self._canaries[name]
 
-    def _post(self, draw: Draw) -> None:
+    def post(self, draw: Draw) -> None:
         """Writes the call's arguments twice: as the native ABI passes them, and for Python."""
         self._posted = draw
+        native: list[np.generic | Array] = []
+        python: list[object] = []
+        for name, arg in self._args.items():
+            if arg.shape:
+                native.append(np.int64(self.address(name)))
+                python.append((self._shapes[name], arg.dtype, self._offsets[name]))
+            else:
+                native.append(draw.values[name])
+                python.append(draw.values[name].item())
+        self.pass_natively([*native, *(np.int64(draw.sizes[symbol]) for symbol in self.kernel.size_symbols)])
+        self._memory[PYTHON_CALL] = marshal.dumps(python).ljust(PYTHON_CALL.stop - PYTHON_CALL.start)
+
+    def pass_natively(self, values: Iterable[np.generic | Array]) -> None:
+        """Write these numbers and addresses as a native worker's arguments, in registers and then on the stack."""
         integer_registers = 8 if platform.machine() == "aarch64" else 6
         reals: list[int] = []
         integers: list[int] = []
         stack: list[int] = []
-        python: list[object] = []
 
         def put(word: int, registers: list[int], count: int) -> None:
             (registers if len(registers) < count else stack).append(word)
 
-        for name, arg in self._args.items():
-            if arg.shape:
-                put(BASE + self._offsets[name], integers, integer_registers)
-                python.append((self._shapes[name], arg.dtype, self._offsets[name]))
-                continue
-            value = draw.values[name]
-            python.append(value.item())
+        for value in values:
             if value.dtype.kind == "f":
                 put(int(value.view(f"i{value.itemsize}")), reals, REAL_REGISTERS)
             else:
                 put(int(value.astype(np.int64)), integers, integer_registers)
-        for symbol in self.kernel.size_symbols:
-            put(draw.sizes[symbol], integers, integer_registers)
         words = _padded(_padded(integers, integer_registers) + stack, 64)
         CALL.pack_into(self._memory, STEP.size, *_padded(reals, REAL_REGISTERS), *words)
-        self._memory[PYTHON_CALL] = marshal.dumps(python).ljust(PYTHON_CALL.stop - PYTHON_CALL.start)
 
 
 def _padded(words: list[int], count: int) -> list[int]:

@@ -3,7 +3,7 @@
 import re
 import signal
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from enum import IntEnum
 from pathlib import Path
 from typing import Protocol
@@ -13,6 +13,7 @@ from hpcbench.core.terms import Status
 from hpcbench.judge.bench import Bench, run_untimed
 from hpcbench.judge.compiling import LIBRARY, check_disk
 from hpcbench.judge.cpu.arena import Arena
+from hpcbench.judge.cpu.conventions import suite_call
 from hpcbench.judge.cpu.torch_compile import SPARE_S, CompileServer, uses_torch_compile
 from hpcbench.judge.languages import LANGUAGES
 from hpcbench.judge.machine import find_compiler
@@ -57,6 +58,7 @@ class Worker:
     ) -> None:
         self.process, self._file, self._arena, self._bench, self._own = process, file, arena, bench, own
         self._toolchain = LANGUAGES[source.language]
+        self._suite_call = suite_call(arena.kernel, source)
         self.native = self._toolchain.compiler is not None
         self._server = CompileServer(process, bench) if uses_torch_compile(source) else None
         compiles = self._server is not None or (not self.native and "numba" in source.source)
@@ -79,7 +81,8 @@ class Worker:
         Any call whose time does not count may be the first to reach a branch that numba has yet to compile.
         """
         spare_s = self._compile_s if warm_up or not timed else 0
-        ns = self._step(limit_s + spare_s, "A call", timed=timed)
+        with self._suite_call.arranged(self._arena) if self._suite_call else nullcontext():
+            ns = self._step(limit_s + spare_s, "A call", timed=timed)
         compiled_s = min(spare_s, max(0, ns / 1e9 - limit_s))
         self._compile_s -= compiled_s
         if self._first_call_compiles or compiled_s:
@@ -141,7 +144,8 @@ class Worker:
             return Refusal(Status.MEMORY, f"It ran out of memory: the limit is {limit_gib:.1f} GiB.", output)
         if reason == Reason.NO_FUNCTION:
             hint = self._toolchain.export_hint
-            return Refusal(Status.BUILD_ERROR, f'The symbol "{self._arena.kernel.id}" is missing. {hint}')
+            function = self._suite_call.function if self._suite_call else self._arena.kernel.id
+            return Refusal(Status.BUILD_ERROR, f'The symbol "{function}" is missing. {hint}')
         if reason == Reason.NOT_LOADED:
             return Refusal(Status.BUILD_ERROR, "It could not be loaded.", output)
         if killed_by is None:
@@ -183,11 +187,12 @@ def start_worker(source: Source, arena: Arena, bench: Bench) -> Iterator[Worker]
             parent = toolkit.guests.parent([*command, str(toolkit.folder / "guest")], environment, bench.isolation)
     with toolkit.sandbox.folder() as folder:
         file = program_file(source, folder)
-        command += [*arena.worker_arguments(file), *preloads]
+        call = suite_call(arena.kernel, source)
+        command += [*arena.worker_arguments(file, call.function if call else None), *preloads]
         policy = Policy(
             folder=folder,
             cores=bench.lane.cores,
-            memory_bytes=arena.total_bytes + memory_limit(bench, arena) + threads * THREAD_BYTES + GIB * has_torch,
+            memory_bytes=arena.mapped_bytes + memory_limit(bench, arena) + threads * THREAD_BYTES + GIB * has_torch,
             readable=(*toolkit.readable, *readable),
             environment=environment,
             accelerated=has_torch,  # its libraries alone take gigabytes of addresses

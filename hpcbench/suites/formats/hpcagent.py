@@ -2,9 +2,9 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
@@ -13,6 +13,7 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.files import shown
 from hpcbench.core.templates import fill
 from hpcbench.core.terms import Preset, Track
+from hpcbench.kernels.convention import Convention, Parameter
 from hpcbench.suites.base import Adaptation, Draft, Foreign, Skipped, inside, operator_name
 from hpcbench.suites.native.checking import check
 from hpcbench.suites.numerical.adapting import adapt_files
@@ -24,6 +25,7 @@ __all__ = ["adapt", "check"]
 BENCHMARKS = "hpcagent_bench/benchmarks"
 DRAWS = {"uniform": "uniform(-1000, 1000, {})", "normal": "normal(0, 1, {})", "lognormal": "lognormal(0, 0.5, {})"}
 BY_NAME = {"datatype": "np.float64", "rng": "rng", "dist": "'uniform'"}  # what its judge gives an initialiser
+REALS: dict[str, Literal["float32", "float64"]] = {"float32": "float32", "float64": "float64"}
 FRAMEWORK = Module(
     "hpcagent_bench/frameworks/framework.py", "from numpy import complex128 as np_complex, float64 as np_float\n"
 )
@@ -58,6 +60,7 @@ class Array(Foreign):
     dtype: Variable | None = None
     dist: str = "uniform"
     domain: tuple[float, float] | None = None
+    index_array: bool = False
 
 
 class Init(Foreign):
@@ -81,6 +84,7 @@ class Fuzz(Foreign):
 
 class Spec(Foreign):
     name: str = ""
+    short_name: str = ""
     level: int = Field(1, ge=1, le=3)
     module_name: Variable | None = None
     func_name: Variable | None = None
@@ -88,11 +92,13 @@ class Spec(Foreign):
     config: Annotated[Typed, BeforeValidator(_first_choice)] = {}
     init: Init
     input_args: tuple[Variable, ...] = ()
+    array_args: tuple[Variable, ...] | None = None
     output_args: tuple[Variable, ...]
     constraints: tuple[str, ...] = ()
     fuzz: Fuzz = Fuzz()
     variants: Typed = {}
     sparse_layouts: dict[str, Any] = {}
+    configurations: dict[str, Any] = {}
     taxonomy: Taxonomy = Taxonomy()
 
 
@@ -133,6 +139,7 @@ def _read(root: Path, name: str, file: Path) -> Task:
         initialiser = _declared(spec, document, module, values)
     signature = module.functions[function]
     args = list(spec.input_args or (each.arg for each in signature.args))
+    convention = _convention(spec, document, (spec.short_name or file.stem, file.stem, stem), args)
     while len(args) > len(signature.args) - len(signature.defaults) and args[-1] not in (*values, *initialiser.gives):
         args.pop()
     return Task(
@@ -152,7 +159,30 @@ def _read(root: Path, name: str, file: Path) -> Task:
         stand_ins=[FRAMEWORK] * (FRAMEWORK.name in module.source + initialiser.module.source),
         shapes={name: array.shape for name, array in spec.init.arrays.items()},
         constraints=(*spec.constraints, *spec.fuzz.constraints),
+        convention=convention,
     ).checked(document.where("init"))
+
+
+def _convention(spec: Spec, document: Document, stems: Sequence[str], args: Sequence[str]) -> Convention:
+    """Its C ABI passes the arrays sorted by name, then the scalars and sizes sorted by name."""
+    arrays = spec.init.arrays
+    pointers = {*spec.output_args, *(spec.array_args or (name for name in args if name in arrays))}
+    presets = [{**values, **spec.config} for name, values in spec.parameters.items() if name != "fuzzed"]
+    in_shapes = {name for array in arrays.values() for axis in array.shape for name in names_in(axis)}
+    symbols = {name for values in presets for name in values if name in in_shapes or not in_shapes}
+    knobs = document.data.get("config")
+    pinned = [name for name in spec.config if isinstance(knobs, dict) and "domain" not in knobs[name]]
+    parameters = [
+        Parameter(name=name, index_array=name in arrays and arrays[name].index_array) for name in sorted(pointers)
+    ]
+    for name in sorted({*args, *symbols} - pointers):
+        values = [each[name] for each in presets if name in each] or [spec.init.scalars.get(name, 0.0)]
+        is_real = any(isinstance(value, float) for value in values)
+        dtype = spec.init.dtypes.get(name, "float64" if is_real else "int64")
+        parameters.append(Parameter(name=name, dtype=REALS.get(dtype, "int64"), pinned=name in pinned))
+    ending = f"_{next(iter(spec.configurations))}_fp64" if spec.configurations else "_fp64"
+    functions = tuple(dict.fromkeys(f"{stem}{ending}".lower() for stem in stems))
+    return Convention(functions=functions, parameters=tuple(parameters))
 
 
 def _initialiser(spec: Spec, module: Module, function: str) -> Initialiser:

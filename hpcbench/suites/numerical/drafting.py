@@ -10,6 +10,7 @@ from hpcbench.kernels.loading import MOST_PARAMETERS
 from hpcbench.kernels.manifest import Intent
 from hpcbench.suites.base import Adaptation, Draft
 from hpcbench.suites.native.cases import OWN
+from hpcbench.suites.numerical.convention import convention_entry
 from hpcbench.suites.numerical.interface import Names, Passed, choose_args
 from hpcbench.suites.numerical.presets import Sized, choose_presets
 from hpcbench.suites.numerical.probing import Key, Probes
@@ -48,6 +49,7 @@ def draft(probes: Probes, adaptation: Adaptation) -> Draft:
         "sizes": {preset.value: each for preset, each in sizes.items()},
         "args": {each.name: each.entry for each in args},
         "symbols": {symbol: rules.get(symbol, {"fixed": True}) for symbol in every},
+        "convention": convention_entry(sizing, args, symbols, notes),
         "devices": ["cpu"],
         "packages": packages(task),
         "tolerance": seeding.tolerance and {"relative": seeding.tolerance, "reason": "the suite's own"},

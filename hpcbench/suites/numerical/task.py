@@ -11,6 +11,7 @@ from pydantic import AfterValidator
 
 from hpcbench.core.errors import UserError
 from hpcbench.core.terms import Preset, Track
+from hpcbench.kernels.convention import Convention
 from hpcbench.suites.base import inside
 from hpcbench.suites.python_files import read_python
 
@@ -74,6 +75,7 @@ class Task:
     constraints: Sequence[str] = ()
     tolerance: float | None = None  # its own
     suite_tolerance: float | None = None
+    convention: Convention | None = None  # its parameters have only the suite's names yet
 
     @property
     def modules(self) -> list[Module]:
