@@ -121,7 +121,9 @@ def test_python_and_triton_are_told_apart_only_if_both_are_listed(lab):
     assert [set(texts(both, index)) for index in (0, 1)] == [{("times3", 1)}, {("times2", 1)}]
 
 
-@pytest.mark.parametrize("name", ["times2", "level1/19_ReLU", "19_ReLU.py", "level1/19", "level_1_problem_19"])
+@pytest.mark.parametrize(
+    "name", ["times2", "Times2.", "level1/19_ReLU", "19_ReLU.py", "level1/19", "level_1_problem_19"]
+)
 def test_an_index_names_a_kernel_or_its_task(lab, name):
     from_suites(lab)
     lab.write("i.jsonl", json.dumps({"kernel": name, "source": "text"}))

@@ -1,6 +1,7 @@
 """The names under which other people's files and indexes refer to kernels."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 from hpcbench.core.errors import UserError, quoted
@@ -15,20 +16,25 @@ class KernelNames:
 
     def __init__(self, kernels: Iterable[Kernel]) -> None:
         self._ids: set[str] = set()
-        self._by_task: dict[str, set[str]] = {}
+        self._by_name: dict[str, set[str]] = {}
         for kernel in kernels:
             self._ids.add(kernel.id)
-            for name in _task_names(kernel):
-                self._by_task.setdefault(name, set()).add(kernel.id)
+            for name in (kernel.id, *_task_names(kernel)):
+                self._by_name.setdefault(_folded(name), set()).add(kernel.id)
 
     def find(self, name: str, place: str) -> str | None:
         """Return the kernel's id, or None if there is none of this name. `place` starts an error's message."""
         if name in self._ids:
             return name
-        found = sorted(self._by_task.get(name.removesuffix(".py"), ()))
+        found = sorted(self._by_name.get(_folded(name), ()))
         if len(found) > 1:
             raise UserError(f"{place}: {quoted(name)} could be {found[0]} or {found[1]}. Use the kernel's id.")
         return found[0] if found else None
+
+
+def _folded(name: str) -> str:
+    """A name that was typed by hand must not leave its slot empty."""
+    return unicodedata.normalize("NFKC", name).casefold().removesuffix(".py").rstrip(".")
 
 
 def _task_names(kernel: Kernel) -> list[str]:

@@ -158,6 +158,7 @@ def _read(root: Path, name: str, file: Path) -> Task:
         initialiser=initialiser,
         stand_ins=[FRAMEWORK] * (FRAMEWORK.name in module.source + initialiser.module.source),
         shapes={name: array.shape for name, array in spec.init.arrays.items()},
+        dtypes=spec.init.dtypes | {name: array.dtype for name, array in spec.init.arrays.items() if array.dtype},
         constraints=(*spec.constraints, *spec.fuzz.constraints),
         convention=convention,
     ).checked(document.where("init"))

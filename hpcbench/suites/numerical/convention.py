@@ -39,8 +39,13 @@ def _parameters(
             raise ValueError(f"it takes {name}, and returns a new array in its place")
     passed = {each.name for each in declared.parameters}
     for name, arg in by_name.items():
-        if "shape" in arg.entry and name not in passed:
+        if "shape" not in arg.entry:
+            continue
+        if name not in passed:
             raise ValueError(f"the suite does not pass {arg.name}")
+        dtype = sizing.probes.task.dtypes.get(str(name), arg.dtype)
+        if dtype != arg.dtype:
+            raise ValueError(f"the suite declares {name} as {dtype}, and its initialiser makes it {arg.dtype}")
     return tuple(_found(each, by_name.get(each.name), sizing, symbols) for each in declared.parameters)
 
 

@@ -72,6 +72,7 @@ class Task:
     initialiser: Initialiser | None
     stand_ins: Sequence[Module] = ()  # for modules of the suite's runner
     shapes: Mapping[str, Sequence[str]] = field(default_factory=dict)  # as declared, which is not always true
+    dtypes: Mapping[str, str] = field(default_factory=dict)  # of arrays, likewise
     constraints: Sequence[str] = ()
     tolerance: float | None = None  # its own
     suite_tolerance: float | None = None

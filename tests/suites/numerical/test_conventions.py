@@ -67,6 +67,8 @@ def added(tmp_path_factory):
     init, config = {"arrays": {"x": "(N,)"}}, {"p": {"value": 2}, "q": {"value": 3}}
     hpcagent(root / "theirs", "two", "x, p, q", "x[:] = p * x + q", init, ["x"], config=config)
     hpcagent(root / "theirs", "anew", "x", "return -x", init, ["x"])
+    init = {"func_name": "initialize", "input_args": ["N"], "arrays": {"x": {"shape": "(N,)", "dtype": "int32"}}}
+    hpcagent(root / "theirs", "unlike", "x", "x += 1", init, ["x"], "def initialize(N, rng): return rng.random(N)")
     return add(root, "hpcagent", root / "theirs")
 
 
@@ -116,10 +118,11 @@ def test_two_pinned_constants_are_told_from_the_workspace(added, heading, passed
     assert [each.name for each in call.parameters] == passed.split()
 
 
-def test_a_task_that_would_need_a_copy_has_no_convention(added):
+@pytest.mark.parametrize(("task", "reason"), [("anew", "it takes x, and returns"), ("unlike", "the suite declares x")])
+def test_a_task_that_would_need_a_copy_has_no_convention(added, task, reason):
     kernels, notes = added
-    assert kernels["anew"].manifest.convention is None
-    assert "It takes no answer named anew_fp64" in notes["anew"]
+    assert kernels[task].manifest.convention is None
+    assert f"It takes no answer named {task}_fp64: {reason}" in notes[task]
 
 
 def test_a_kernel_that_was_added_without_its_convention_does_not_blame_the_answer(added):
