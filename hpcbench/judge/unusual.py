@@ -186,7 +186,8 @@ class CaseMaker:
     def _is_constant(self, name: str) -> bool:
         """A scalar that follows the sizes is left alone, since an answer may use either."""
         arg, draw = self._kernel.manifest.args[name], self._edges[-1].draw
-        if arg.shape or arg.value is not None:
+        convention = self._kernel.manifest.convention
+        if arg.shape or arg.value is not None or (convention and convention.pins(name)):
             return False
         value = draw.values[name].item()
         lengths = {length for each in self._kernel.manifest.args.values() for length in each.dimensions(draw.sizes)}
