@@ -23,7 +23,7 @@ STANDARD_FLAGS = {
 }
 USUAL_STANDARDS = {Language.C: (Standard.C17, Standard.C23), Language.CPP: (Standard.CPP20, Standard.CPP23)}
 # Before C23 this declares an int, so a source that means a double would build, and be wrong.
-INFERRED_TYPE = re.compile(r"\bauto\s+(?:const\s+)?\w+\s*=")
+INFERRED_TYPE = re.compile(r"\bauto[\s*]+(?:const[\s*]+)?\w+\s*=")
 COMMENT_IN_C = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 DIRECTIVE = re.compile(r"^[ \t]*#", re.MULTILINE)
 FOR_THE_PREPROCESSOR = re.compile(r"\b__[A-Z]|\b_OPENMP\b|/\*|\\\s*$", re.MULTILINE)

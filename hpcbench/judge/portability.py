@@ -95,7 +95,7 @@ NEEDS_EXTENSION = re.compile(
 )
 INTRINSIC = re.compile(r"\b(?:_mm\d*|_tile|__builtin_ia32)_\w+")
 OPENMP_SYMBOL = re.compile(r"undefined (reference to|symbol:) .?(__kmpc_|omp_)")
-MISSING_PACKAGE = re.compile(r"(?m)^ModuleNotFoundError: No module named '(\w+)'$")
+MISSING_PACKAGE = re.compile(r"No module named '(\w+)'\Z")
 COMMON_PACKAGES = ("numpy", "numba", "scipy", "torch", "triton", *sys.stdlib_module_names)
 NEEDS_ANOTHER_GPU = re.compile(
     r"requires \.target sm_\w+( or higher)?|not supported on \.target '\w+'|no kernel image is available"
@@ -103,7 +103,7 @@ NEEDS_ANOTHER_GPU = re.compile(
 )
 ILLEGAL_INSTRUCTION = re.compile(
     r"(?m)^Illegal instruction on (x86|aarch64): ((?:[0-9a-f]{2}){4,15})$"
-)  # worker.c's line
+)  # from illegal.h
 X86_PREFIXES = bytes.fromhex("262e363e64656667f2f3") + bytes(range(0x40, 0x50))
 X86_EXTENSIONS = {
     b"\x62": "an AVX-512 instruction",
@@ -170,12 +170,16 @@ def missing_from_compiler(compiler: HostCompiler, text: str, message: str) -> Re
 
 def explained(refusal: Refusal) -> Refusal:
     """Return the refusal, or a truer one if a Python package or a GPU's instruction is what was missing."""
-    if refusal.status not in (Status.BUILD_ERROR, Status.CRASH):
+    if refusal.status not in (
+        Status.BUILD_ERROR,
+        Status.CRASH,
+        Status.WRONG,
+    ):  # a runner that fails its check is `wrong`
         return refusal
     printed = str(refusal)
-    packages = MISSING_PACKAGE.findall(printed)
-    if packages and _is_absent(packages[-1]):
-        return not_portable(f'the Python package "{packages[-1][:100]}", which is not installed', refusal.output)
+    package = MISSING_PACKAGE.search(printed)
+    if package and _is_absent(package[1]):
+        return not_portable(f'the Python package "{package[1][:100]}", which is not installed', refusal.output)
     if lack := NEEDS_ANOTHER_GPU.search(printed):
         return not_portable(f"another GPU than this one ({lack[0][:100]})", printed)
     return refusal

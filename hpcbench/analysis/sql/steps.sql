@@ -5,4 +5,4 @@ SELECT
     coalesce(o.id = e.grade, false) AS own
 FROM observations AS o JOIN episodes AS e USING (episode_id)
 WHERE o.kind IN ('score', 'submit', 'promoted', 'harvested')
-    AND o.status NOT IN ('judge_fault', 'compiled', 'unsupported')
+    AND (o.status NOT IN ('judge_fault', 'compiled', 'unsupported') OR o.flaw = 'portability')

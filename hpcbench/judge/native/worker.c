@@ -13,6 +13,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "illegal.h"
 #include "placement.h"
 
 #define BASE ((char *)0x1000000000) /* the same in every worker, so that both sides see the same addresses */
@@ -32,15 +33,6 @@ static void on_exit_early(void) {
     if (errno == ENOMEM && !note->reason) leave_note(NO_MEMORY);
 }
 
-/* portability.py reads this line, to tell an instruction that this CPU lacks from a trap. */
-static void print_instruction(const unsigned char *code) {
-#ifdef __aarch64__
-    dprintf(2, "\nIllegal instruction on aarch64: %08x\n", __builtin_bswap32(*(const uint32_t *)code));
-#else
-    dprintf(2, "\nIllegal instruction on x86: %02x%02x%02x%02x%02x\n", code[0], code[1], code[2], code[3], code[4]);
-#endif
-}
-
 static void on_fatal_signal(int number, siginfo_t *info, void *context) {
     (void)context;
     char *address = info->si_addr;
@@ -48,7 +40,7 @@ static void on_fatal_signal(int number, siginfo_t *info, void *context) {
         note->offset = address - BASE;
         leave_note(READ_ONLY);
     }
-    if (number == SIGILL && info->si_code > 0) print_instruction(info->si_addr);
+    print_illegal_instruction(info);
     on_exit_early();
     raise(number);
 }

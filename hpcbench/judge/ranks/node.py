@@ -78,7 +78,7 @@ class Node:
                 self._porters.append(self._stack.enter_context(start_porter(spot.card, arena)))
 
     def start(self, side: int, source: Source) -> None:
-        program, enter = self._runtimes.program(source), self._stack.enter_context
+        program, enter = self._runtimes.program(source, self._bench.grading.toolchain), self._stack.enter_context
         folder = enter(self._bench.toolkit.sandbox.folder())
         starting = [
             enter(start_rank(source, program, spot, self._wiring, folder, arena, porter, self._bench))

@@ -49,8 +49,8 @@ class Runtimes:
     def __init__(self, toolkit: Toolkit) -> None:
         self.toolkit = toolkit
 
-    def program(self, source: Source) -> Program:
-        toolkit, compiler = self.toolkit, find_compiler(source.language)
+    def program(self, source: Source, toolchain: str) -> Program:
+        toolkit, compiler = self.toolkit, find_compiler(source.language, toolchain)
         if compiler is None:
             library = toolkit.compiled("dist_worker.so", NATIVE / "worker.c", SEAL, *AS_LIBRARY)
             toolkit.copied(NATIVE / "python_worker.py")

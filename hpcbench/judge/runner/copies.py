@@ -18,6 +18,7 @@ from hpcbench.core.terms import Status
 from hpcbench.judge.bench import Bench, run_untimed
 from hpcbench.judge.compiling import check_disk
 from hpcbench.judge.lanes import hold
+from hpcbench.judge.portability import missing_instruction
 from hpcbench.judge.runner.software import NATIVE
 from hpcbench.judge.runner.spec import REPORT, TASK, Spec, Step
 from hpcbench.judge.toolkit import AS_LIBRARY
@@ -186,6 +187,8 @@ def _messages(channel: socket.socket) -> list[Message]:
 def _refusal(step: Step, turn: Turn, seconds: float, output: str) -> Refusal:
     if turn.event not in (Event.EXITED, Event.KILLED):
         return Refusal(Status.TIMEOUT, f"The {step} step did not end within its limit of {seconds:g} s.", tail(output))
+    if lack := missing_instruction(output):
+        return lack
     signal = turn.code if turn.event is Event.KILLED else max(0, turn.code - SIGNALLED)
     how = f"died of signal {signal}" if signal else f"exited with code {turn.code}"
     status = Status.CRASH if signal or step is Step.PERFORMANCE else Status.WRONG

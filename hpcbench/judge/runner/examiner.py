@@ -88,7 +88,10 @@ class RunnerExaminer:
             with self._copy(kernel, None, bench) as initial:
                 timings = self._in_turn(order, candidate, initial, expected)
             replay_check = self._replay_checks[_key(kernel, bench)]
-            unprobed = replay_check.examine(source, candidate, partial(self._copy, kernel, bench=bench))
+            try:
+                unprobed = replay_check.examine(source, candidate, partial(self._copy, kernel, bench=bench))
+            except Refusal as refusal:  # `suite check` reads what the correctness step printed
+                raise Refusal(refusal.status, refusal.detail, tail(checked.output), refusal.flaw) from None
         measured = Measured(
             timings, bool(unprobed), _unprobed_note(replay_check, unprobed), credit=runner_credit(timings)
         )

@@ -1,6 +1,7 @@
 """Grading through a runner: honest answers, and each way of passing that a runner alone would allow."""
 
 import math
+import platform
 from contextlib import closing, contextmanager
 
 import pytest
@@ -216,6 +217,12 @@ def test_it_earns_no_credit(grade, case):
     assert detail in result.detail
 
 
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="its instruction is x86's")
+def test_an_instruction_that_this_cpu_lacks_is_no_crash(grade):
+    result = grade("held", 'void scale(void) { __asm__(".byte 0x8f, 0xe9, 0x78, 0x81, 0xc0"); }')  # XOP's vfrczpd
+    assert result.status is Status.UNSUPPORTED and "an XOP instruction" in result.detail
+
+
 def test_an_answer_cannot_reach_the_suite_and_an_honest_one_may_print(grade, kernels):
     runner = kernels["arena"].folder / "task/scripts/task_runner.py"
     result = grade("arena", f"try:\n    open({str(runner)!r})\nexcept OSError:\n    print('closed, OK')\n{FAST_PY}")
@@ -267,7 +274,8 @@ def test_with_no_gpu_a_grade_says_what_was_checked(judge, tmp_path):
 
     status, detail = grade(imports, marked)
     assert status is Status.COMPILED and "compile step passed" in detail and "outputs were not checked" in detail
-    assert grade(imports, marked + "import absent")[0] is Status.BUILD_ERROR
+    assert grade(imports, marked + "import numpy.absent")[0] is Status.BUILD_ERROR
+    assert grade(imports, marked + "import absent")[0] is Status.UNSUPPORTED
     assert grade(imports, SLOW_PY) == (Status.VIOLATION, "The source has no device kernel. Do the work in triton.")
     status, detail = grade(needs_a_gpu, marked)
     assert status is Status.COMPILED and "Only its syntax was checked" in detail

@@ -1,4 +1,5 @@
-/* Preloaded into a runner's processes. It gets them round two things that the sandbox refuses, and grants nothing. */
+/* Preloaded into a runner's processes. It gets them round two things that the sandbox refuses, and grants nothing.
+ * It also says which instruction was illegal, if one is. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -6,6 +7,19 @@
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "../../native/illegal.h"
+
+static void on_illegal_instruction(int number, siginfo_t *info, void *context) {
+    (void)context;
+    print_illegal_instruction(info);
+    raise(number);
+}
+
+__attribute__((constructor)) static void watch_instructions(void) {
+    struct sigaction action = {.sa_sigaction = on_illegal_instruction, .sa_flags = SA_SIGINFO | SA_RESETHAND};
+    sigaction(SIGILL, &action, NULL);
+}
 
 /* No mode can change, so a file that a linker or a script makes a program is written anew. */
 int fchmodat(int folder, const char *path, mode_t mode, int flags) {

@@ -4,6 +4,7 @@ import ctypes
 import gc
 import sys
 from collections.abc import Iterator
+from functools import lru_cache
 from types import FrameType
 from typing import Any
 
@@ -124,7 +125,8 @@ def addresses_in(value: Any) -> list[int]:
     return [number for number in numbers if type(number) is int and number >= LOWEST_ADDRESS]
 
 
-def arrays_at(addresses: list[int]) -> list[Array]:
+@lru_cache(maxsize=1)  # the search is slow, and arrays that are held here cannot give their addresses to others
+def arrays_at(addresses: tuple[int, ...]) -> list[Array]:
     """Find the arrays that start there, among all tensors and the callers' variables."""
     found: dict[int, Any] = {}
     frame: FrameType | None = sys._getframe(1)

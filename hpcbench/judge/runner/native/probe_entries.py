@@ -53,18 +53,17 @@ class Entry:
         return Entry(self._name, value, self._prober, self._is_native) if _may_compute(value) else value
 
     def _call(self, arguments: tuple[Any, ...], options: dict[str, Any]) -> Call:
-        arrays: list[Any] = []
-        scalars = []
+        arrays, scalars = [], []
+        addresses: list[int] = []
         for value in leaves([arguments, options]):
-            array = as_array(value)
-            addresses = addresses_in(value) if self._is_native else []
-            if addresses and not hasattr(value, "_arr"):
-                found = arrays_at(addresses)
-                arrays += [array] if array and not found else found
-            elif array:
+            if self._is_native and not hasattr(value, "_arr") and (found := addresses_in(value)):
+                addresses += found
+            elif array := as_array(value):
                 arrays.append(array)
             elif isinstance(plain := getattr(value, "value", value), int | float | str | None):
                 scalars.append(plain)
+        if addresses:
+            arrays += arrays_at(tuple(addresses))
         named = {f"argument {index}": array for index, array in enumerate(arrays)}
         has_result = getattr(self._target, "restype", None) is not ctypes.c_int  # ctypes gives that for void too
         return Call(self._name, lambda: self._target(*arguments, **options), named, repr(scalars)[:1000], has_result)
