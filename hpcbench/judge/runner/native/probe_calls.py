@@ -143,15 +143,21 @@ class Prober:
 def _time_new_and_repeated(call: Call, values: dict[str, Any]) -> dict[str, Any]:
     """Both kinds of value are the runner's under one factor, so an honest kernel takes the same branches on them."""
     repeated = call.varied(values, 63 / 64, 1)
-    new_ns, repeated_ns = [], []
+    call.write(repeated)
+    new_ns, repeated_ns, seen = [], [], [_samples(call.arrays)]
     for pair in range(TIMED_PAIRS):
         new = call.varied(values, (60 - 3 * pair) / 64, 2 + pair)
+        call.write(new)
+        samples = _samples(call.arrays)
         for _ in range(REPEATS):
             call.write(repeated)
             ns = call.finish()[1]
         repeated_ns.append(ns)
         call.write(new)
-        new_ns.append(call.finish()[1])
+        ns = call.finish()[1]
+        if samples not in seen:  # a short array of integers has few rotations
+            seen.append(samples)
+            new_ns.append(ns)
     return {"new_ns": min(new_ns), "repeated_ns": median(repeated_ns)}  # so that noise favours the answer
 
 
