@@ -158,7 +158,7 @@ def _time_new_and_repeated(call: Call, values: dict[str, Any]) -> dict[str, Any]
         if samples not in seen:  # a short array of integers has few rotations
             seen.append(samples)
             new_ns.append(ns)
-    return {"new_ns": min(new_ns), "repeated_ns": median(repeated_ns)}  # so that noise favours the answer
+    return {"new_ns": min(new_ns, default=0), "repeated_ns": median(repeated_ns)}  # noise favours the answer
 
 
 def _compare_own_and_changed(call: Call, values: dict[str, Any]) -> dict[str, Any]:
