@@ -51,7 +51,9 @@ class GuestReference(Reference):
 
     def _call(self, what: str, arrays: dict[str, Array]) -> dict[str, Array]:
         kernel = self.kernel
-        outputs = self._order(what, "answer", function=kernel.id, arrays=arrays, outputs=kernel.outputs)
+        outputs = self._order(
+            what, "answer", function=kernel.id, arrays=arrays, outputs=kernel.outputs, scratch=kernel.scratch
+        )
         for name in kernel.outputs:
             array = outputs.get(name)
             if not isinstance(array, np.ndarray) or (array.shape, array.dtype) != (

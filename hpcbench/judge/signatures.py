@@ -113,5 +113,6 @@ def _fortran(kernel: Kernel) -> str:
         axes = re.sub(r"[A-Za-z]\w*", lambda word: names.get(word[0], word[0]), ", ".join(reversed(arg.shape)))
         if re.search(r"%|(?<!/)/(?!/)|\.|\b(min|max)\(", axes):  # Fortran reads these otherwise
             axes = "*"
-        lines.append(f"{type_}, intent({arg.intent}) :: {names[name]}({axes.replace('//', '/')})")
+        intent = Intent.INOUT if arg.intent is Intent.SCRATCH else arg.intent
+        lines.append(f"{type_}, intent({intent}) :: {names[name]}({axes.replace('//', '/')})")
     return "\n  ".join(lines)

@@ -78,7 +78,7 @@ def _check_convention(kernel: Kernel, document: Document) -> None:
 
 def _check_args(kernel: Kernel, document: Document) -> None:
     args = kernel.manifest.args
-    if all(arg.intent is Intent.IN for arg in args.values()):
+    if not kernel.outputs:
         raise UserError(f"{document.where('args')}: no output to check. Give one arg `intent: out` or `inout`.")
     if len(args) + len(kernel.size_symbols) > MOST_PARAMETERS:
         raise UserError(f"{document.where('args')}: at most {MOST_PARAMETERS} args and symbols. Pack some in an array.")

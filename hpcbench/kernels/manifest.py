@@ -144,6 +144,11 @@ class Kernel:
         return tuple(name for name, arg in self.manifest.args.items() if arg.intent in (Intent.OUT, Intent.INOUT))
 
     @property
+    def scratch(self) -> tuple[str, ...]:
+        """The inputs that a call may overwrite."""
+        return tuple(name for name, arg in self.manifest.args.items() if arg.intent is Intent.SCRATCH)
+
+    @property
     def is_split(self) -> bool:
         """Such a kernel runs on the multi-node devices only, and no other kernel does."""
         return any(arg.split for arg in self.manifest.args.values())

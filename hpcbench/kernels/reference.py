@@ -84,7 +84,7 @@ class Reference:
                 poison(arrays[name], draw.seed + 1)  # not the judge's, so that two unwritten outputs differ
             else:
                 arrays[name] = draw.values[name].copy()
-                arrays[name].flags.writeable = arg.intent is Intent.INOUT
+                arrays[name].flags.writeable = arg.intent is not Intent.IN
         return self._call(f"{self.kernel.id}() at {dict(draw.sizes)}", arrays)
 
     def _load(self) -> list[str]:

@@ -26,7 +26,7 @@ def part(arg: Arg, whole: Array, sizes: Sizes, rank: int, ranks: int) -> Array:
     """A view of what one rank holds of an array of Gathered's kernel."""
     array = whole.reshape(arg.dimensions(sizes))
     if not (arg.split and arg.shape):
-        return array if arg.intent is Intent.IN else array[rank]
+        return array if arg.intent in (Intent.IN, Intent.SCRATCH) else array[rank]
     size, before = sizes[arg.split], (slice(None),) * arg.shape.index(arg.split)
     return array[(*before, slice(rank * size // ranks, (rank + 1) * size // ranks))]
 

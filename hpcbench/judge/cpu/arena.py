@@ -1,9 +1,10 @@
 """The memory that the judge shares with a grade's workers, and the only thing that it shares.
 
     read-only to workers:  call | guard input guard | ...
-    writable:              note | guard output guard | ... | workspace, if the kernel has a suite's convention
+    writable:              note | places | guard output guard | ... | workspace, if the kernel has a suite's convention
 
-Both sides use the same buffers, at the same addresses. native/worker.c is the other end.
+A scratch input lies among the outputs. Both sides use the same buffers, at the same addresses.
+native/worker.c is the other end.
 """
 
 import ctypes
@@ -14,7 +15,7 @@ import mmap
 import os
 import platform
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
 from pathlib import Path
 
@@ -34,6 +35,7 @@ STEP = struct.Struct("2q")  # its number, and its Placement
 CALL = struct.Struct("8q64q")  # follows it: the registers for reals, then integer registers and stack words
 PYTHON_CALL = slice(1024, 8192)
 NOTE = struct.Struct("2q")
+PLACES_WORDS = 1000  # follow it: their count, then each result's address, rank and strides
 GUARD_BYTES = 16384
 STAGGER_BYTES = 17 * 64  # keeps 64-byte alignment, and keeps arrays off each other's cache sets
 REAL_REGISTERS = 8
@@ -59,8 +61,10 @@ class Arena:
         self._room = {name: max(need[name] for need in needs) for name in needs[0]}
         self._offsets: dict[str, int] = {}
         self._outputs = list(kernel.outputs)
-        self.input_bytes = self._place([name for name in self._room if name not in self._outputs], PYTHON_CALL.stop)
-        self.total_bytes = self._place(self._outputs, self.input_bytes + NOTE.size)
+        self._writable = [name for name in self._room if self._args[name].intent is not Intent.IN]
+        self.input_bytes = self._place([name for name in self._room if name not in self._writable], PYTHON_CALL.stop)
+        places_bytes = 8 * PLACES_WORDS if kernel.manifest.origin else 0
+        self.total_bytes = self._place(self._writable, self.input_bytes + NOTE.size + places_bytes)
         spare = max(map(workspace_bytes, needs)) if kernel.manifest.convention else 0
         self.workspace_address, self.mapped_bytes = BASE + self.total_bytes, self.total_bytes + _whole_pages(spare)
         self._canaries = {name: self._canary(name) for name in self._room}
@@ -126,6 +130,17 @@ class Arena:
         self._calls += 1
         STEP.pack_into(self._memory, 0, self._calls, self.placement)
         NOTE.pack_into(self._memory, self.input_bytes, 0, 0)
+        self._places()[0] = 0
+
+    def returned_places(self) -> Iterator[tuple[int, list[int], Array]]:
+        """Yield each result's address and strides, as the worker named them, and the output that it stands for."""
+        count, *words = self._places().tolist()
+        returned = [name for name in self._outputs if self._args[name].intent is Intent.OUT]
+        for name in returned[: max(0, count)]:
+            address, rank = _padded(words, 2)[:2]
+            if rank:  # else the worker has stored it
+                yield address, words[2 : 2 + rank], self.views[name].reshape(self._shapes[name])
+            del words[: 2 + rank]
 
     def outputs(self) -> dict[str, Array]:
         return {name: self.views[name] for name in self._outputs}
@@ -138,7 +153,7 @@ class Arena:
         return copies
 
     def check_guards(self) -> None:
-        for name in self._outputs:
+        for name in self._writable:
             for guard, side in zip(self._guards(name), ("before the start", "past the end"), strict=True):
                 if self._memory[guard] != self._canaries[name]:
                     raise Refusal(Status.VIOLATION, f"It wrote {side} of {name}.")
@@ -148,6 +163,10 @@ class Arena:
         reason, offset = NOTE.unpack_from(self._memory, self.input_bytes)
         reached = [name for name, at in self._offsets.items() if at - GUARD_BYTES <= offset < self.input_bytes]
         return reason, reached[-1] if reached else "an input"
+
+    def _places(self) -> Array:
+        """Return the words in which a worker says where its results lie."""
+        return np.frombuffer(self._memory, np.int64, PLACES_WORDS, self.input_bytes + NOTE.size)
 
     def _place(self, names: list[str], end: int) -> int:
         for name in names:

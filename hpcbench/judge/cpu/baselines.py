@@ -13,6 +13,7 @@ from hpcbench.core.terms import Baseline, Language, Status
 from hpcbench.judge.bench import Bench, Clock
 from hpcbench.judge.build import Builder
 from hpcbench.judge.cpu.arena import Arena
+from hpcbench.judge.cpu.results import Wrapper, leaving_results
 from hpcbench.judge.cpu.rounds import BASELINE_LIMIT_S, SLOWDOWN, SPARE_S, time_alone
 from hpcbench.judge.cpu.worker import Worker, start_worker
 from hpcbench.judge.edges import BASELINE_EDGE_LIMIT_S, Edge, check_edges, make_edges, usual_edges
@@ -36,6 +37,7 @@ class Prepared:
     source: Source
     program: bytes
     exact: Exact | None = None
+    stores_later: bool = False
 
     def arena(self, inputs: Iterable[Sizes], bench: Bench) -> AbstractContextManager[Arena]:
         """Its size is the preset's, and so tells a worker nothing of the hidden sizes."""
@@ -49,7 +51,7 @@ class Prepared:
         with ExitStack() as stack:
             with baseline_at_fault():
                 worker = stack.enter_context(start_worker(self.source, arena, bench))
-                worker.load(self.program)
+                worker.load(self.program, stores_later=self.stores_later)
                 limit_s = BASELINE_EDGE_LIMIT_S + SLOWDOWN * max(edge.seconds for edge in self.edges)
                 check_edges(worker, self.edges, arena, limit_s, self.exact)
             yield worker
@@ -60,7 +62,8 @@ class Prepared:
             return time_alone(worker, self.reference, sizes, arena, bench.lane, limit_s)
 
 
-def baseline_source(kernel: Kernel, baseline: Baseline) -> Source:
+def baseline_source(kernel: Kernel, baseline: Baseline, wrapper: Wrapper | None = None) -> Source:
+    """With its `wrapper`, it leaves its results to a later turn. Without, it writes them as any answer does."""
     if baseline is Baseline.C:
         assert kernel.reference_c is not None
         return Source(language=Language.C, source=read_text(kernel.reference_c))
@@ -68,7 +71,8 @@ def baseline_source(kernel: Kernel, baseline: Baseline) -> Source:
     if kernel.manifest.form:
         return Source(language=Language.PYTHON, source=text, libraries=kernel.manifest.packages)
     # SciPy is there for a reference that imports it, and for numba's linear algebra.
-    text += JIT_EVERY_FUNCTION if baseline is Baseline.NUMBA else ""
+    calling, storing = (wrapper.calling, wrapper.storing) if wrapper else ("", "")
+    text += calling + (JIT_EVERY_FUNCTION if baseline is Baseline.NUMBA else "") + storing
     return Source(language=Language.PYTHON, source=text, libraries=("scipy", *kernel.manifest.packages))
 
 
@@ -103,6 +107,8 @@ class Baselines:
     def _verified(self, kernel: Kernel, baseline: Baseline, bench: Bench) -> Prepared:
         def verify() -> Prepared:
             reference, source = open_reference(kernel, bench), baseline_source(kernel, baseline)
+            wrapper = None if baseline is Baseline.C else Wrapper.of(kernel)
+            timed = baseline_source(kernel, baseline, wrapper) if wrapper else leaving_results(kernel, source)
             preset, seeds, exact = bench.grading.preset, self._seeds.within(kernel.id), None
             if isinstance(reference, GuestReference):
                 edges = usual_edges(reference, preset, seeds, own_size=kernel.keeps_own_size(bench.grading.sizes))
@@ -110,7 +116,8 @@ class Baselines:
             else:
                 edges = make_edges(reference, preset, seeds)
             with baseline_at_fault():
-                prepared = Prepared(reference, edges, baseline, source, self._builder.build(source, bench), exact)
+                program = self._builder.build(timed, bench)
+            prepared = Prepared(reference, edges, baseline, source, program, exact, wrapper is not None)
             with prepared.arena([], bench) as arena, prepared.worker(arena, bench):
                 return prepared
 

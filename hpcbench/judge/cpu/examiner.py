@@ -9,6 +9,7 @@ from hpcbench.judge.build import Builder
 from hpcbench.judge.cpu.baselines import Baselines
 from hpcbench.judge.cpu.cases import CaseCache
 from hpcbench.judge.cpu.profile import profile_calls, vectorization_report
+from hpcbench.judge.cpu.results import leaving_results
 from hpcbench.judge.cpu.rounds import Rounds
 from hpcbench.judge.cpu.suite_rounds import SuiteRounds
 from hpcbench.judge.cpu.worker import Worker, start_worker
@@ -37,7 +38,8 @@ class CpuExaminer:
         prepared = self._baselines.prepare(order.kernel, bench)
         cases, hidden = self._cases.of(prepared, bench), self._untimed_sizes(order)
         further = [*hidden, *(case.edge.draw.sizes for case in cases.cases)] if cases else []
-        program = self._builder.start(order.source, bench)  # the workers get ready meanwhile
+        source = leaving_results(order.kernel, order.source)
+        program = self._builder.start(source, bench)  # the workers get ready meanwhile
 
         @contextmanager
         def new_worker() -> Iterator[Worker]:

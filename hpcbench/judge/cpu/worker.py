@@ -14,6 +14,7 @@ from hpcbench.judge.bench import Bench, run_untimed
 from hpcbench.judge.compiling import LIBRARY, check_disk
 from hpcbench.judge.cpu.arena import Arena
 from hpcbench.judge.cpu.conventions import suite_call
+from hpcbench.judge.cpu.results import read_result
 from hpcbench.judge.cpu.torch_compile import SPARE_S, CompileServer, uses_torch_compile
 from hpcbench.judge.languages import LANGUAGES
 from hpcbench.judge.machine import find_compiler
@@ -65,12 +66,15 @@ class Worker:
         self._compile_s = bench.grading.build_timeout if compiles else 0  # what is left for compiling just in time
         self._compile_s += SPARE_S if self._server else 0
         self._first_call_compiles = compiles
+        self._stores_later = False
         turn = run_untimed(process, START_LIMIT_S)
         if turn.event is not Event.STOPPED:
             raise Fault(f"The worker did not start ({turn.event.name.lower()} {turn.code}): {process.output()}")
         self._allowed = {*process.libraries(), str(file)}  # no code of the submission has run yet
 
-    def load(self, program: bytes) -> None:
+    def load(self, program: bytes, *, stores_later: bool = False) -> None:
+        """Only a baseline `stores_later`: after each call it gets a turn, off the clock, to store its results."""
+        self._stores_later = stores_later
         self._file.write_bytes(program)
         ns = self._step(self._bench.grading.build_timeout, "Loading it", timed=False)
         self._bench.clock.build += ns
@@ -90,6 +94,11 @@ class Worker:
         else:
             self._bench.clock.kernels += ns
         self._first_call_compiles = False
+        if self._stores_later:
+            self._step(limit_s, "Storing its results", timed=timed)
+        if self._arena.kernel.manifest.origin and not self.native:
+            for address, strides, output in self._arena.returned_places():
+                read_result(self.process.pid, address, strides, output, self.process.policy.memory_bytes)
         self._arena.check_guards()
         return ns
 

@@ -91,9 +91,9 @@ class Program:
         given = self._names["inputs"](np.random.default_rng(seed), **sizes)
         return {name: np.asarray(value) for name, value in dict(given).items()}
 
-    def answer(self, function: str, arrays: dict[str, Any], outputs: list[str]) -> dict[str, Any]:
+    def answer(self, function: str, arrays: dict[str, Any], outputs: list[str], scratch: list[str]) -> dict[str, Any]:
         for name, array in arrays.items():
-            array.flags.writeable = name in outputs
+            array.flags.writeable = name in outputs or name in scratch
         self._names[function](*(array if array.ndim else array.item() for array in arrays.values()))
         return {name: arrays[name] for name in outputs}
 

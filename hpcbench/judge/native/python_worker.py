@@ -12,14 +12,20 @@ import functools
 import importlib
 import marshal
 import os
+import struct
 import sys
 import traceback
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NoReturn
 
 NO_MEMORY, NOT_LOADED, NO_FUNCTION = 1, 3, 4
 PYTHON_CALL = slice(1024, 8192)
+NOTE_BYTES = 16
+STORE, RESULTS = "_hpcbench_store", "_hpcbench_results"  # cpu/results.py adds one of these to a suite's code
+
+Function = Callable[..., object]
 
 
 def attach(library: ctypes.CDLL, numbers: Sequence[str]) -> memoryview:
@@ -37,6 +43,7 @@ def answer_calls(
     view: Callable[[tuple[int, ...], str, int], Any],
     after_call: Callable[[], object] | None = None,
     lacks_memory: Callable[[BaseException], bool] = lambda error: False,
+    wrap: Callable[[ModuleType, Function], Function] = lambda module, function: function,
 ) -> NoReturn:
     """Loads the source, and calls it in each turn. `view` makes an array from its shape, dtype and offset."""
     view = functools.cache(view)
@@ -46,7 +53,7 @@ def answer_calls(
         importlib.invalidate_caches()  # the file is new, and its folder's time may count whole seconds, as on Lustre
         module = importlib.import_module(Path(file).stem)
         reason = NO_FUNCTION
-        function = getattr(module, name)
+        function = wrap(module, getattr(module, name))
         reason = 0
         while True:
             library.await_call()
@@ -63,6 +70,44 @@ def answer_calls(
         os._exit(1)  # without waiting for the submission's threads
 
 
+def place_of(result: Any) -> tuple[int, ...]:
+    """Return the address, rank and strides of a tensor or an array. None stands for one that has been stored."""
+    if result is None:
+        return 0, 0
+    if hasattr(result, "data_ptr"):
+        address, strides = result.data_ptr(), [step * result.element_size() for step in result.stride() or (1,)]
+    else:  # the judge gives complex numbers a last axis of 2
+        address, strides = result.__array_interface__["data"][0], list(result.strides)
+        if result.dtype.kind == "c":
+            strides.append(result.itemsize // 2)
+    return address, len(strides), *strides
+
+
+def delivering(library: ctypes.CDLL, places: memoryview, module: ModuleType, function: Function) -> Function:
+    """Return the function, followed by what brings a suite's results to the judge.
+
+    Either way a call begins by freeing the last one's results, so both sides pay for that.
+    """
+    store: Any = vars(module).get(STORE)
+    results = vars(module).get(RESULTS, [])
+
+    def store_in_next_turn(*arguments: object) -> None:
+        results.clear()
+        results.append(function(*arguments))
+        library.await_call()
+        store(results[0], *arguments)
+
+    def name_places(*arguments: object) -> None:
+        results.clear()
+        function(*arguments)
+        words = [word for result in results for word in place_of(result)]
+        struct.pack_into(f"{1 + len(words)}q", places, 0, len(results), *words)
+
+    if store:
+        return store_in_next_turn
+    return name_places if RESULTS in vars(module) else function
+
+
 def main(worker_so: str, packages: str, file: str, name: str, *numbers: str) -> None:
     sys.path[:0] = [packages, str(Path(file).parent)]
     import numpy as np
@@ -73,7 +118,12 @@ def main(worker_so: str, packages: str, file: str, name: str, *numbers: str) -> 
         importlib.import_module("hpcbench_torch_compile").install()
     library = ctypes.CDLL(worker_so)
     memory = attach(library, numbers)
-    answer_calls(library, memory, file, name, lambda shape, dtype, offset: np.ndarray(shape, dtype, memory, offset))
+    wrap = functools.partial(delivering, library, memory[int(numbers[2]) + NOTE_BYTES :])
+
+    def view(shape: tuple[int, ...], dtype: str, offset: int) -> Any:
+        return np.ndarray(shape, dtype, memory, offset)
+
+    answer_calls(library, memory, file, name, view, wrap=wrap)
 
 
 def serve(library: str, packages: str, folder: str, warden: str, fd: str) -> list[str]:

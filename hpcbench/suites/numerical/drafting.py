@@ -132,7 +132,7 @@ def _body(sizing: Sizing, args: Sequence[Passed], symbols: Mapping[str, str]) ->
 
     def argument(name: str) -> str:
         if name in passed:
-            return passed[name].view + ".copy()" * passed[name].scratch
+            return passed[name].view
         if name not in symbols:
             return repr(sizing.constants[name])
         array = next(each for each in args if symbols[name] in each.shape)
@@ -162,5 +162,5 @@ def _own(task: Task, args: Sequence[Passed], results: int, symbols: Sequence[str
         args=tuple(task.args),
         results=tuple(range(results)),
         inputs={each.name: each.key for each in args if each.intent is not Intent.OUT},
-        outputs={each.name: each.key for each in args if each.intent is not Intent.IN},
+        outputs={each.name: each.key for each in args if each.is_output},
     )

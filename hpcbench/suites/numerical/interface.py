@@ -44,7 +44,10 @@ class Passed:
     dtype: str  # the suite's
     shape: tuple[str, ...]  # the suite's
     intent: Intent
-    scratch: bool = False  # the function writes to it, and the suite does not look
+
+    @property
+    def is_output(self) -> bool:
+        return self.intent in (Intent.OUT, Intent.INOUT)
 
     @property
     def is_complex(self) -> bool:
@@ -94,16 +97,18 @@ def choose_args(sizing: Sizing, shapes: Mapping[Key, tuple[str, ...]], names: Na
         outputs |= changed
         notes.append(f"The suite checks nothing that it changes. Here that is: {', '.join(sorted(changed))}.")
     elif scratch := sorted(changed - outputs):
-        notes.append(f"It changes {', '.join(scratch)}, which the suite does not check. The reference changes a copy.")
+        notes.append(f"It changes {', '.join(scratch)}, which the suite does not check.")
     shown = {axis for name in first.arguments for axis in shapes[name]}
     args = []
     for name, seen in first.arguments.items():
         is_constant = name in sizing.constants and type(sizing.constants[name]) not in (int, float)
         if name in given or not (is_constant or (name in sizing.symbols and name in shown)):
-            intent = Intent.INOUT if name in outputs and seen.shape else Intent.IN
+            intent = Intent.IN
+            if seen.shape and name in outputs | changed:
+                intent = Intent.INOUT if name in outputs else Intent.SCRATCH
             is_real = name not in given and any(type(values[name]) is float for values in task.presets.values())
             dtype = "float64" if is_real else seen.dtype
-            args.append(Passed(names.new(name), name, dtype, shapes[name], intent, name in changed - outputs))
+            args.append(Passed(names.new(name), name, dtype, shapes[name], intent))
     for index, name in results.items():
         wish = "result" if len(results) == 1 and not task.returns_outputs else name
         args.append(Passed(names.new(wish), index, first.results[index].dtype, shapes[index], Intent.OUT))

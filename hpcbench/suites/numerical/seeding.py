@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hpcbench.judge.guests import GuestError
-from hpcbench.kernels.manifest import Intent
 from hpcbench.suites.numerical.interface import Passed
 from hpcbench.suites.numerical.probing import Drawing, Probes
 from hpcbench.suites.numerical.task import Values
@@ -26,7 +25,7 @@ def choose_seeding(
     probes: Probes, args: Sequence[Passed], small: Values, smallest: Values, notes: list[str]
 ) -> Seeding:
     """`smallest` is its first preset."""
-    task, outputs = probes.task, [each for each in args if each.intent is not Intent.IN]
+    task, outputs = probes.task, [each for each in args if each.is_output]
     keys = [each.key for each in outputs]
 
     def noticed(shares: Sequence[float]) -> bool:
