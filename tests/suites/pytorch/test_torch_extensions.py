@@ -64,7 +64,8 @@ def solve(x):
     assert x.is_cuda and x.device.type == "cuda" and torch.cuda.get_device_capability() == (9, 0)
     with torch.cuda.stream(torch.cuda.Stream()):
         x @ torch.ones(x.shape[1], 8).to("cuda")
-    build("lazy", 3)
+    with torch.cuda.graph(torch.cuda.CUDAGraph()):
+        build("lazy", 3)
 
 if "HPCBENCH_AHEAD" not in os.environ:
     print(values, build("lazy", 3))
@@ -117,7 +118,7 @@ def test_a_source_builds_once_in_a_run_and_a_worker_compiles_nothing(tmp_path, o
             closing(Workers(second.toolkit, CARD)) as workers,
             workers.start(stack, bench, workers.policy(stack, bench, folder)) as worker,
         ):
-            worker.load(folder / "answer.py", "task")
+            worker.load(folder / "answer.py", order.kernel)
             assert worker.process.output().endswith("[1, 2] 3")
         assert not list(folder.rglob("build.ninja"))
 

@@ -1,23 +1,29 @@
 """Running an answer with no GPU, only so that it builds its extensions: on import, in `__init__` or in a first call."""
 
+import contextlib
 import json
 import os
 import sys
 import traceback
 from collections.abc import Callable
 from pathlib import Path
-from types import ModuleType, SimpleNamespace
+from types import ModuleType
 from typing import Any, NoReturn
-from unittest.mock import MagicMock
+from unittest.mock import Mock
 
 from hpcbench.judge.gpu.inside.absent import pretend_torch
 from hpcbench.judge.gpu.inside.prebuilt import AHEAD, BuildFailed, use_prebuilt
 
 FATAL = ".fatal"  # this file holds the compiler's error, if the source did not catch it
-# What an answer may make or call before it builds. None of it does anything here.
-IDLE = ("Stream", "Event", "CUDAGraph", "graph", "stream", "current_stream", "default_stream", "set_device", "init")
 # A Card does not say these. They are an H100's, and matter only where an answer writes one into its extension.
-PROPERTIES = {"multi_processor_count": 132, "warp_size": 32, "max_threads_per_multi_processor": 2048}
+PROPERTIES = {
+    "multi_processor_count": 132,
+    "warp_size": 32,
+    "shared_memory_per_block": 48 * 1024,
+    "shared_memory_per_block_optin": 227 * 1024,
+    "shared_memory_per_multiprocessor": 228 * 1024,
+    "L2_cache_size": 50 * 2**20,
+}
 
 
 def pretend_card(name: str, capability: tuple[int, int], memory_bytes: int) -> None:
@@ -26,24 +32,13 @@ def pretend_card(name: str, capability: tuple[int, int], memory_bytes: int) -> N
 
     pretend_torch("cpu")
     major, minor = capability
-    properties = SimpleNamespace(name=name, major=major, minor=minor, total_memory=memory_bytes, **PROPERTIES)
-    answers: dict[str, Any] = {"get_device_properties": properties, "get_device_capability": capability}
-    answers |= {"get_device_name": name, "device_count": 1, "is_bf16_supported": True}
-    answers |= {"is_current_stream_capturing": False, "mem_get_info": (memory_bytes, memory_bytes)}
-    for function, answer in answers.items():
-        setattr(torch.cuda, function, lambda *arguments, answer=answer, **options: answer)
-    for function in IDLE:
-        setattr(torch.cuda, function, _idle(getattr(torch.cuda, function)))
-    torch.Tensor.pin_memory = lambda self, *arguments, **options: self
-
-
-def _idle(real: Any) -> Any:
-    """A class stays a class, since torch's own modules derive from some and test for others."""
-
-    def anything(*arguments: Any, **options: Any) -> Any:
-        return MagicMock(**{"__exit__.return_value": False})
-
-    return type(real.__name__, (real,), {"__new__": anything}) if isinstance(real, type) else anything
+    vars(torch.cuda.get_device_properties()).update(
+        PROPERTIES, name=name, major=major, minor=minor, total_memory=memory_bytes
+    )
+    torch.cuda.get_device_name = lambda device=None: name
+    torch.cuda.get_device_capability = lambda device=None: capability
+    torch.cuda.graph = lambda *arguments, **options: contextlib.nullcontext()
+    torch.cuda.CUDAGraph.__new__ = lambda *arguments, **options: Mock()
 
 
 def shapes_only() -> Any:
@@ -59,8 +54,6 @@ def shapes_only() -> Any:
 
     class ShapesOnly(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-            if func == torch.Tensor.device.__get__:
-                return torch.device("cuda", 0)
             if func == torch.Tensor.data.__set__:
                 return None
             if func is torch.device:
