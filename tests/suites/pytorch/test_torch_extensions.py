@@ -77,7 +77,7 @@ def order(tmp_path):
     pytest.importorskip("torch")
     need("ninja", "nvcc")
     (folder := tmp_path / "task").mkdir()
-    (folder / "adapter.py").write_text("def task(x, y):\n    solve(x)\n")
+    (folder / "adapter.py").write_text("_hpcbench_solve = solve\ndef task(x, y):\n    _hpcbench_solve(x)\n")
     array = {"dtype": "float32", "shape": ["N", "N"]}
     manifest = Manifest(
         level=1,
