@@ -36,7 +36,7 @@ def describe(
         device=device,
         card=card.name if card else None,
         architecture=card.architecture if card else offline_architecture(language) if device.is_gpu else None,
-        statement=kernel.statement,
+        statement=_statement(kernel, device, grading),
         reference="",
         signature="",
         filename=f"{kernel.id}{toolchain.suffixes[0]}",
@@ -94,6 +94,16 @@ def _with_compiler(description: Description, grading: Grading) -> Description:
         "allowed_flags": compiler.allowed_flags,
     }
     return description.model_copy(update=changes)
+
+
+def _statement(kernel: Kernel, device: Device, grading: Grading) -> str:
+    """An optimizer is told of the checks in judge/unusual.py, since the suite's generator suggests otherwise."""
+    if device is not Device.CPU or kernel.manifest.origin is None or not kernel.is_native:
+        return kernel.statement
+    checks = "It is also checked on values that the generator never gives: both signs, ties, zeros and other scalars."
+    if not kernel.manifest.form and not kernel.keeps_own_size(grading.sizes):
+        checks += " Some checks use arrays of millions of elements."
+    return f"{kernel.statement}\n\n{checks}"
 
 
 def outline(kernel: Kernel, language: Language | None) -> tuple[Description, str]:

@@ -1,6 +1,6 @@
 """The wrong answers that admission tries, for `kernels check` and `suite check` alike."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -38,13 +38,21 @@ class Shortcut:
 
 
 def check_shortcuts(
-    reference: Reference, first: Edge, cases: Iterable[Case], arrays: Arrays, *, stored: bool = True
+    reference: Reference,
+    first: Edge,
+    cases: Iterable[Case],
+    arrays: Arrays,
+    *,
+    stored: bool = True,
+    exempt: Collection[str] = (),
 ) -> list[Check]:
     """Try each shortcut until a case refuses it. `cases` is read only as far as that takes.
 
     `first` holds usual values. The `stored` answer for a case, if that shortcut is tried, is the one of its `usual`.
+    No shortcut is tried on the `exempt` outputs.
     """
     kernel = reference.kernel
+    first = replace(first, expected={name: array for name, array in first.expected.items() if name not in exempt})
     shortcuts = [each for each in _shortcuts(reference, first) if stored or each.check != STORED]
     for case in cases:
         edge, compared = case.edge, loosened(kernel) if case.change else kernel
@@ -89,10 +97,10 @@ def _shortcuts(reference: Reference, first: Edge) -> Iterator[Shortcut]:
         draw = replace(draw, values={name: _rounded(array) for name, array in draw.values.items()})
         return {name: _rounded(array) for name, array in reference.answer(draw).items()}
 
-    yield Shortcut(ZEROS, _zeros, set(kernel.outputs), "Choose ranges that give other outputs.")
-    yield Shortcut(COPY, _copy, set(kernel.outputs), "Make the outputs differ from the inputs.")
-    yield Shortcut(STORED, lambda case: case.usual.expected, set(kernel.outputs), "Draw the inputs from `rng`.")
-    real = [name for name in kernel.outputs if kernel.manifest.args[name].dtype in LOWER]
+    yield Shortcut(ZEROS, _zeros, set(first.expected), "Choose ranges that give other outputs.")
+    yield Shortcut(COPY, _copy, set(first.expected), "Make the outputs differ from the inputs.")
+    yield Shortcut(STORED, lambda case: case.usual.expected, set(first.expected), "Draw the inputs from `rng`.")
+    real = [name for name in first.expected if kernel.manifest.args[name].dtype in LOWER]
     rounded = lower_precision(Case(first, first)) if real else {}
     if changed := {name for name in real if not np.array_equal(rounded[name], first.expected[name])}:
         advice = "Tighten `tolerance`, or shorten the sums."

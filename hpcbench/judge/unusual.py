@@ -113,7 +113,7 @@ class CaseMaker:
         for source in [] if self._kernel.manifest.form else strict_versions(self._plain.source)[:-1]:
             with suppress(UserError):
                 strict = self._plain.with_source(source)
-                strict.with_limit(_limit_s(usual)).answer(usual.draw)
+                strict.answer(usual.draw)
                 return strict
         return self._plain
 

@@ -8,6 +8,7 @@ import pytest
 
 from hpcbench.core.grade import Grading, Source
 from hpcbench.core.terms import CheckedSizes, Flaw, Kind, Preset, Status
+from hpcbench.judge.describe import outline
 from hpcbench.judge.local import local_judge
 from hpcbench.kernels.loading import load_kernel
 
@@ -136,6 +137,11 @@ def test_with_its_own_size_every_call_has_that_size_and_values_still_vary(judge,
     own = replace(judge, grading=judge.grading.model_copy(update={"sizes": CheckedSizes.OWN}))
     assert grade(own, kernels["relu"], "y[:] = np.maximum(x, 0).reshape(2000)", Kind.FINAL).correct
     assert grade(own, kernels["relu"], "y[:] = x.reshape(2000)", Kind.FINAL).flaw is Flaw.VALUES
+
+
+def test_an_optimizer_is_told_of_these_checks(kernels):
+    statement = outline(kernels["relu"], None)[0].statement
+    assert "both signs, ties, zeros" in statement and "millions of elements" in statement
 
 
 def test_a_late_case_does_not_show_what_the_source_printed_of_the_hidden_sizes(judge, kernels):

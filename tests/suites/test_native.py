@@ -100,6 +100,16 @@ def test_any_other_says_why_it_is_not(checks, root, kernel, status, detail):
     assert not (root / "escaped").exists()
 
 
+def test_an_input_that_a_suite_lists_as_an_output_refuses_no_kernel(tmp_path):
+    kernel = adapted(tmp_path, "kept")
+    manifest = json.loads((kernel.folder / "manifest.yaml").read_text())
+    manifest["args"]["x"]["intent"] = "inout"
+    (kernel.folder / "manifest.yaml").write_text(json.dumps(manifest))
+    (kernel.folder / "own.py").write_text(OWN.format("2 * x, 'x': 1"))
+    checked = check([load_kernel(kernel.folder)])["kept"]
+    assert checked.status == "ok", checked.detail
+
+
 def test_a_suite_s_code_is_never_run_in_the_judge_s_process(tmp_path):
     with pytest.raises(UserError, match="only in the sandbox"):
         Reference(adapted(tmp_path, "k", before=f"open({str(tmp_path / 'ran')!r}, 'w')"))

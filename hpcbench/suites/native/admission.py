@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from itertools import chain, islice
 
+import numpy as np
+
 from hpcbench.judge.arrays import Arrays
 from hpcbench.judge.compare import agrees
 from hpcbench.judge.edges import Edge, solved
@@ -44,4 +46,12 @@ def admit(
             second, others = first, iter(())
         usual = (Case(edge, first) for edge in chain([second], others))
         cases = chain(islice(usual, USUAL_FIRST), unusual(), usual)
-        return check_shortcuts(reference, first, cases, arrays, stored=seeded)
+        # A suite may list an input among its outputs, to see that it is kept. That is no part of the work.
+        kept = unchanged_outputs(first)
+        exempt = kept if len(kept) < len(kernel.outputs) else []
+        return check_shortcuts(reference, first, cases, arrays, stored=seeded, exempt=exempt)
+
+
+def unchanged_outputs(case: Edge) -> list[str]:
+    inputs = case.draw.values
+    return [name for name, array in case.expected.items() if name in inputs and np.array_equal(inputs[name], array)]

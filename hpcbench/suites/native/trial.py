@@ -5,8 +5,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
-import numpy as np
-
 from hpcbench.core.files import read_text
 from hpcbench.core.grade import Source
 from hpcbench.core.templates import fill
@@ -20,7 +18,7 @@ from hpcbench.judge.seeds import Seeds
 from hpcbench.judge.shortcuts import COPY, ZEROS, Check
 from hpcbench.judge.verdict import Fault, Refusal
 from hpcbench.kernels.manifest import Kernel
-from hpcbench.suites.native.admission import admit
+from hpcbench.suites.native.admission import admit, unchanged_outputs
 from hpcbench.suites.native.cases import hidden_case, own_case, perturbations
 
 LIMIT_S = 120  # for one call of the suite's code, unless the user gives a timeout
@@ -65,7 +63,7 @@ def examine(judge: LocalJudge, kernel: Kernel, *, seeded: bool) -> dict[str, obj
     names = {check.check for check in failed}
     # An empty answer leaves an `out` array poisoned, which never passes, and an `inout` one as a copy of its input.
     found: dict[str, object] = {
-        "empty_passes": COPY in names and _changes_nothing(kernel, hidden),
+        "empty_passes": COPY in names and len(unchanged_outputs(hidden)) == len(kernel.outputs),
         "zeros_pass": ZEROS in names,
     }
     if failed:
@@ -99,11 +97,6 @@ def _grade_solution(judge: LocalJudge, kernel: Kernel) -> None:
     if not grade.correct:
         kind = NoVerdict if grade.status in (Status.JUDGE_FAULT, Status.COMPILED) else Fault
         raise kind(f"Its solution is graded {grade.status}. {grade.detail}")
-
-
-def _changes_nothing(kernel: Kernel, case: Edge) -> bool:
-    inputs = case.draw.values
-    return all(name in inputs and np.array_equal(inputs[name], case.expected[name]) for name in kernel.outputs)
 
 
 def _solution(kernel: Kernel, device: Device) -> Source:
