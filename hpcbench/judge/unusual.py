@@ -137,9 +137,8 @@ class CaseMaker:
         values = usual.draw.values
         free = [name for name, array in values.items() if is_free(array)]
         for variation in variations:
-            if variation is Variation.REVERSED and not self._can_reverse(values, free):
-                continue
-            changes = {name: varied(values[name], variation, self._seeds.of(variation, name)) for name in free}
+            names = self._reversible(values) if variation is Variation.REVERSED else free
+            changes = {name: varied(values[name], variation, self._seeds.of(variation, name)) for name in names}
             changes = {name: array for name, array in changes.items() if (array != values[name]).any()}
             if not changes:
                 continue
@@ -158,10 +157,11 @@ class CaseMaker:
                 case, taken = further, taken | {name: changes[name]}
         return case
 
-    def _can_reverse(self, values: dict[str, Array], free: list[str]) -> bool:
-        """Arrays that belong together must all be reversed, or none. An output's first values belong to nothing."""
-        others = [name for name in values if name not in free and name not in self._kernel.outputs]
-        return all(values[name].size == 1 for name in others) and all(is_reversible(values[name]) for name in free)
+    def _reversible(self, values: dict[str, Array]) -> list[str]:
+        """Arrays may belong together, so all are reversed or none. An output's first values may stay."""
+        arrays = [name for name, array in values.items() if array.size > 1]
+        names = [name for name in arrays if is_reversible(values[name])]
+        return names if set(arrays) <= {*names, *self._kernel.outputs} else []
 
     def _ranges(self, usual: Edge) -> Iterator[Case | None]:
         """Integers are varied only within a range that the manifest gives, since most are indices."""

@@ -2,6 +2,8 @@
 
 import math
 import random
+import re
+from contextlib import suppress
 
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import shown
@@ -38,12 +40,8 @@ def sizes_reaching(kernel: Kernel, small: Sizes, target: int, most_bytes: int) -
     Only symbols that are free and shape an array grow, so a count of steps stays small. They come out odd.
     """
     largest = {symbol: max(sizes[symbol] for sizes in kernel.manifest.sizes.values()) for symbol in small}
-    lengths = elements(kernel, small)
-    growing = [
-        symbol
-        for symbol in small
-        if not _rule(kernel, symbol).fixed and elements(kernel, {**small, symbol: largest[symbol]}) != lengths
-    ]
+    axes = " ".join(axis for arg in kernel.manifest.args.values() for axis in arg.shape or ())
+    growing = [symbol for symbol in small if not _rule(kernel, symbol).fixed and symbol in re.findall(r"\w+", axes)]
 
     def grown(share: float) -> dict[str, int]:
         sizes = dict(small)
@@ -54,13 +52,13 @@ def sizes_reaching(kernel: Kernel, small: Sizes, target: int, most_bytes: int) -
         return sizes
 
     reached = dict(small)
-    for sizes in (grown(step / GROWTH_STEPS) for step in range(1, GROWTH_STEPS + 1)):
-        if (
-            max(elements(kernel, reached).values()) >= target
-            or sum(argument_bytes(kernel, sizes).values()) > most_bytes
-        ):
+    for step in range(1, GROWTH_STEPS + 1):
+        if max(elements(kernel, reached).values()) >= target:
             break
-        reached = sizes
+        sizes = grown(step / GROWTH_STEPS)
+        with suppress(UserError):  # a shape cannot take them
+            if sum(argument_bytes(kernel, sizes).values()) <= most_bytes:
+                reached = sizes
     return reached
 
 

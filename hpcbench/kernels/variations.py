@@ -79,9 +79,14 @@ def is_free(array: Array) -> bool:
 
 
 def is_reversible(array: Array) -> bool:
-    """Whether reversing it leaves its zeros where they are."""
-    zeros = array.reshape(-1) == 0
-    return np.array_equal(zeros, zeros[::-1])
+    """Whether reversing it keeps its structure: its order, a matrix's zeros, and a zero at one end of a vector."""
+    if not is_real(array.dtype):
+        return False
+    values = _comparable(array)
+    if _is_sorted(values):
+        return bool(values.min() == values.max())
+    zeros = values.reshape(-1) == 0
+    return bool(zeros[0] == zeros[-1]) if array.ndim == 1 else np.array_equal(zeros, zeros[::-1])
 
 
 def _function(array: Array, variation: Variation, seed: int) -> Callable[[Array], Array]:

@@ -3,8 +3,8 @@ import random
 import pytest
 
 from hpcbench.core.terms import Preset
-from hpcbench.kernels.sizes import EDGE_ELEMENTS, edge_sizes, elements, hidden_sizes
-from tests.judge.support import changed_kernel, kernel
+from hpcbench.kernels.sizes import EDGE_ELEMENTS, edge_sizes, elements, hidden_sizes, sizes_reaching
+from tests.judge.support import changed_kernel, kernel, kernel_of
 
 
 def test_hidden_sizes_are_aligned_odd_and_never_the_preset():
@@ -29,3 +29,12 @@ def test_edge_cases_start_at_one_stay_small_and_tell_symbols_apart():
     assert first == {"M": 1, "N": 1}
     assert all(sizes["M"] != sizes["N"] for sizes in rest)
     assert all(sum(elements(kernel("row_max"), sizes).values()) <= EDGE_ELEMENTS for sizes in rest)
+
+
+def test_large_sizes_grow_within_the_presets_the_shapes_and_the_bytes(tmp_path):
+    args = {"x": {"dtype": "float64", "shape": ["N"]}, "y": {"dtype": "float64", "shape": ["N - K"], "intent": "out"}}
+    window, small = kernel_of(tmp_path, "window", args, N=10**6, K=10**4, steps=50), {"N": 9, "K": 8, "steps": 2}
+    sizes = sizes_reaching(window, small, 35_000, 2**30)
+    assert 35_000 <= sizes["N"] < 40_000 and sizes["N"] % 2 == 1 and sizes["steps"] == 2
+    assert sizes_reaching(window, small, 10**7, 2**30) == {"N": 10**6, "K": 10**4, "steps": 2}
+    assert 60_000 < sizes_reaching(window, small, 10**7, 2**20)["N"] < 70_000

@@ -49,8 +49,9 @@ def test_an_array_with_structure_is_left_alone(structured):
     assert is_free(PLAIN) and is_free(PLAIN + PLAIN.T) and is_free(np.tril(PLAIN)) and not is_free(structured)
 
 
-def test_a_reversal_may_not_move_zeros():
-    assert is_reversible(PLAIN) and not is_reversible(np.tril(PLAIN))
+def test_a_reversal_keeps_order_and_zeros_that_are_structure():
+    assert is_reversible(PLAIN) and is_reversible(np.eye(40)[30]) and is_reversible(np.ones(9))
+    assert not any(map(is_reversible, (np.tril(PLAIN), np.sort(PLAIN[0]), np.append(PLAIN[0], 0), RNG.permutation(9))))
 
 
 def test_a_nudge_keeps_ties_unless_asked():

@@ -16,6 +16,7 @@ VECTOR, INDEX = {"dtype": "float64", "shape": ["N"]}, {"dtype": "int64", "shape"
 OUT = VECTOR | {"intent": "out"}
 UNIFORM = "return {'x': rng.random(N)}"
 PLANTED = "x = rng.uniform(-1000, 0.999, N); x[rng.integers(N // 2, N)] = 501; return {'x': x, 'K': 1}"
+FLAGGED = "x = np.zeros(N); x[rng.integers(N * 3 // 4, max(N - 1, N * 3 // 4 + 1))] = 1; return {'x': x}"
 FIND = "at = np.flatnonzero(x > K); y[0] = at[0] if at.size else -1"
 DEFINITE = "a = rng.random((N, N)); return {'x': a @ a.T + np.eye(N)}"
 RELU = "y[:] = np.maximum(x, 0)"
@@ -23,6 +24,7 @@ RELU = "y[:] = np.maximum(x, 0)"
 KERNELS = {
     "relu": ({"x": VECTOR, "y": OUT}, UNIFORM, RELU),
     "find": ({"x": VECTOR, "K": {"dtype": "int64"}, "y": INDEX}, PLANTED, FIND),
+    "flag": ({"x": VECTOR, "y": INDEX}, FLAGGED, "y[0] = x.argmax()"),
     "argmax": ({"x": VECTOR | {"normal": True}, "y": INDEX}, "return {}", "y[0] = x.argmax()"),
     "scale": (
         {"x": VECTOR, "a": {"dtype": "float64"}, "y": OUT},
@@ -86,6 +88,7 @@ def grade(judge, kernel, body, kind=Kind.SCORE):
         ("find", "y[0] = (x > K).argmax()", "expected -1"),
         ("find", FIND.replace("K", "1"), "with K = "),
         ("find", FIND.replace(">", ">="), "with K = 501"),
+        ("flag", "y[0] = (half := max(len(x) // 2 - 1, 0)) + x[half:].argmax()", "reversed"),
         ("argmax", "y[0] = len(x) - 1 - x[::-1].argmax()", "equal values"),
         ("argmax", "y[0] = x.argmax() if len(x) < 2**21 else len(x) - 1 - x[::-1].argmax()", "ties for the largest"),
         ("scale", "y[:] = 1.5 * x", "with a = 1.2"),
