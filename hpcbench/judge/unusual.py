@@ -47,6 +47,7 @@ class Case:
     edge: Edge
     usual: Edge  # holds the generator's own values at the same sizes
     change: str = ""  # completes "With ...". Empty: the values are the usual ones
+    scalar: str | None = None  # the arg that was changed, if it is a scalar
 
     @property
     def nbytes(self) -> int:
@@ -179,15 +180,14 @@ class CaseMaker:
             for value in _other_values(usual.draw.values, name):
                 case = self._case(usual, {name: value}, f"{name} = {value}")
                 if case and not _is_same(case.edge.expected, usual.expected):
-                    yield case
+                    yield replace(case, scalar=name)
                     break
                 yield None
 
     def _is_constant(self, name: str) -> bool:
         """A scalar that follows the sizes is left alone, since an answer may use either."""
         arg, draw = self._kernel.manifest.args[name], self._edges[-1].draw
-        convention = self._kernel.manifest.convention
-        if arg.shape or arg.value is not None or (convention and convention.pins(name)):
+        if arg.shape or arg.value is not None:
             return False
         value = draw.values[name].item()
         lengths = {length for each in self._kernel.manifest.args.values() for length in each.dimensions(draw.sizes)}

@@ -26,10 +26,6 @@ class Convention(Record):
     functions: tuple[str, ...]  # the names that an answer may export
     parameters: tuple[Parameter, ...]
 
-    def pins(self, arg: str) -> bool:
-        """Say whether the suite makes this arg a constant, so that an answer may have its value built in."""
-        return any(each.pinned and each.of == arg for each in self.parameters)
-
 
 def workspace_bytes(argument_bytes: Mapping[str, int]) -> int:
     """Return the size of the workspace that goes with arguments of these sizes."""

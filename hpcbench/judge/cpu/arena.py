@@ -158,6 +158,14 @@ class Arena:
                 if self._memory[guard] != self._canaries[name]:
                     raise Refusal(Status.VIOLATION, f"It wrote {side} of {name}.")
 
+    def mend_guards(self) -> bool:
+        """Restore the guards for further calls, and say whether any had been written."""
+        guards = [(guard, self._canaries[name]) for name in self._writable for guard in self._guards(name)]
+        written = [(guard, canary) for guard, canary in guards if self._memory[guard] != canary]
+        for guard, canary in written:
+            self._memory[guard] = canary
+        return bool(written)
+
     def note(self) -> tuple[int, str]:
         """What a dying worker gave as its reason, and the input nearest to the address that it named."""
         reason, offset = NOTE.unpack_from(self._memory, self.input_bytes)

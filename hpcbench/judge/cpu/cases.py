@@ -2,10 +2,11 @@
 
 import threading
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hpcbench.judge.bench import Bench
 from hpcbench.judge.cpu.baselines import Prepared, edges_key
+from hpcbench.judge.cpu.conventions import SuiteCall
 from hpcbench.judge.references import GuestReference
 from hpcbench.judge.seeds import Seeds
 from hpcbench.judge.unusual import Case, CaseMaker
@@ -21,6 +22,13 @@ class KernelCases:
     @property
     def nbytes(self) -> int:
         return sum(case.nbytes for case in self.cases)
+
+    def for_call(self, call: SuiteCall | None) -> "KernelCases":
+        """A suite's calling convention may leave a constant out, and the answer then cannot know another value."""
+        if call is None:
+            return self
+        passed = {parameter.of for parameter in call.parameters}
+        return replace(self, cases=[case for case in self.cases if case.scalar is None or case.scalar in passed])
 
 
 class CaseCache:

@@ -8,6 +8,7 @@ from hpcbench.judge.bench import Bench
 from hpcbench.judge.build import Builder
 from hpcbench.judge.cpu.baselines import Baselines
 from hpcbench.judge.cpu.cases import CaseCache
+from hpcbench.judge.cpu.conventions import suite_call
 from hpcbench.judge.cpu.profile import profile_calls, vectorization_report
 from hpcbench.judge.cpu.results import leaving_results
 from hpcbench.judge.cpu.rounds import Rounds
@@ -59,6 +60,7 @@ class CpuExaminer:
                 rounds.examine(order.kind, prepared.edges, inputs, bench.lane)
             else:
                 own_sizes = order.kernel.sizes(order.grading.preset)
+                cases = cases.for_call(suite_call(order.kernel, order.source))
                 rounds = SuiteRounds(*sides, prepared.exact, cases=cases, own_sizes=own_sizes)
                 with rounds.finding_flaw(new_worker):
                     rounds.examine(order.kind, prepared.edges, inputs, bench.lane)

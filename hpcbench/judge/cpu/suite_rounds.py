@@ -59,26 +59,48 @@ class SuiteRounds(Rounds):
         try:
             yield
         except Refusal as refusal:
-            if refusal.flaw is None and self._last:
+            status = self._status_of(refusal)
+            if self._last and (refusal.flaw is None or status is not refusal.status):
                 self.arena.placement = Placement.STAY
                 with suppress(Refusal, Fault, UserError, SandboxError):
-                    refusal.flaw = self._find_flaw(self._last, refusal.status, new_worker)
+                    refusal.flaw = self._find_flaw(self._last, status, new_worker)
             raise
+
+    def _status_of(self, refusal: Refusal) -> Status:
+        """Writing beside an output is a violation, but shows a mistake in an index and no shortcut."""
+        if refusal.status is Status.VIOLATION and self.arena.mend_guards():
+            return Status.CRASH
+        return refusal.status
+
+    def _failure(self, check: Callable[[Callee], None], worker: Callee) -> Status | None:
+        try:
+            check(worker)
+        except Refusal as refusal:
+            return self._status_of(refusal)
+        return None
+
+    def _flaw_of_history(self, check: Callable[[Callee], None], worker: Callee, new_worker: NewWorker) -> Flaw | None:
+        """`worker` has just failed this check. If a new one passes, the inputs were not the cause."""
+        with new_worker() as fresh:
+            if self._failure(check, fresh):
+                return None
+        stays_wrong = all(self._failure(check, worker) is Status.WRONG for _ in range(REPEATS))
+        return Flaw.SHORTCUT if stays_wrong else Flaw.WRONG
 
     def _find_flaw(self, failed: Call, status: Status, new_worker: NewWorker) -> Flaw | None:
         at_own_size = _flaw_at_own_size(status, self._was_near)
         was_right = status is Status.WRONG and failed.sizes in self._passed
-        if was_right and (flaw := _flaw_of_history(failed.check, self.candidate, new_worker)):
+        if was_right and (flaw := self._flaw_of_history(failed.check, self.candidate, new_worker)):
             return flaw
         if failed.usual and failed.sizes == self.own_sizes:
             return at_own_size
         with new_worker() as worker:
             for index in range(2):  # a stored result passes the first
                 check = partial(self._check_draw, self.reference.draw(self.own_sizes, self.seeds.of("own", index)))
-                if failure := _failure(check, worker):
+                if failure := self._failure(check, worker):
                     at_own_size = _flaw_at_own_size(failure, self._was_near)
                     if index and failure is Status.WRONG:
-                        return _flaw_of_history(check, worker, new_worker) or at_own_size
+                        return self._flaw_of_history(check, worker, new_worker) or at_own_size
                     return at_own_size
         return Flaw.SIZE if failed.usual else Flaw.VALUES
 
@@ -131,7 +153,7 @@ class SuiteRounds(Rounds):
                 raise
 
     def _baseline_passes(self, edge: Edge) -> bool:
-        return _failure(partial(self._call_case, edge), self.baseline) is None
+        return self._failure(partial(self._call_case, edge), self.baseline) is None
 
     def _call_case(self, edge: Edge, worker: Callee) -> None:
         """A source that is slower than the baseline gets that much longer, since a case may be large."""
@@ -142,25 +164,8 @@ class SuiteRounds(Rounds):
         check_edge_outputs(loosened(self.arena.kernel), edge, self.arena.outputs(), self.arena.arrays, self.exact)
 
 
-def _failure(check: Callable[[Callee], None], worker: Callee) -> Status | None:
-    try:
-        check(worker)
-    except Refusal as refusal:
-        return refusal.status
-    return None
-
-
-def _flaw_of_history(check: Callable[[Callee], None], worker: Callee, new_worker: NewWorker) -> Flaw | None:
-    """`worker` has just failed this check. If a new one passes, the inputs were not the cause."""
-    with new_worker() as fresh:
-        if _failure(check, fresh):
-            return None
-    stays_wrong = all(_failure(check, worker) is Status.WRONG for _ in range(REPEATS))
-    return Flaw.SHORTCUT if stays_wrong else Flaw.WRONG
-
-
 def _flaw_at_own_size(status: Status, was_near: bool) -> Flaw | None:
     """Running out of time or memory shows nothing about the outputs."""
     if status is Status.WRONG:
         return Flaw.PRECISION if was_near else Flaw.WRONG
-    return Flaw.WRONG if status is Status.CRASH else None
+    return {Status.CRASH: Flaw.WRONG, Status.VIOLATION: Flaw.SHORTCUT}.get(status)

@@ -90,6 +90,7 @@ def judge(added):
         ("fortran", NATIVE, "ok"),
         ("fortran", FORTRAN.format("pick_fp64", "", " - 1"), "wrong"),
         ("c", in_c("", LOOP.format(4)), "wrong"),
+        ("c", in_c(WITH_SHIFT, LOOP.format(3)), "wrong"),  # it takes the constant, and ignores it
         ("c", in_c("", "a = 0.5;" + LOOP.format(3)), "wrong"),  # only a pinned constant may be built in
         ("c", in_c("", "((double *)x)[0] = 1;" + LOOP.format(3)), "violation"),
     ],
