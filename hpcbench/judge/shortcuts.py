@@ -6,14 +6,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hpcbench.judge.arrays import Arrays
-from hpcbench.judge.compare import Outputs, agrees, loosened, tolerance
+from hpcbench.judge.compare import Outputs, absolute_tolerance, agrees, loosened
 from hpcbench.judge.cpu.rounds import ROUNDS
 from hpcbench.judge.edges import Edge
 from hpcbench.judge.unusual import Case
 from hpcbench.kernels.dtypes import numpy_dtype
 from hpcbench.kernels.manifest import Kernel
 from hpcbench.kernels.reference import Array, Reference
-from hpcbench.kernels.sizes import HIDDEN_INPUTS, elements
+from hpcbench.kernels.sizes import HIDDEN_INPUTS
+from hpcbench.kernels.variations import Variation
 
 LOWER = {"float64": "float32", "float32": "float16", "float16": "bfloat16", "bfloat16": "float8_e4m3fn"}
 DRAWS = HIDDEN_INPUTS * ROUNDS  # a shortcut has to survive as many as in a final grade
@@ -54,6 +55,7 @@ def check_shortcuts(
     kernel = reference.kernel
     first = replace(first, expected={name: array for name, array in first.expected.items() if name not in exempt})
     shortcuts = [each for each in _shortcuts(reference, first) if stored or each.check != STORED]
+    unchecked = _unchecked_shares(kernel, first)
     for case in cases:
         edge, compared = case.edge, loosened(kernel) if case.change else kernel
         for shortcut in (each for each in shortcuts if each.passing):
@@ -63,10 +65,12 @@ def check_shortcuts(
                 for name in shortcut.passing
                 if agrees(compared, edge.draw.sizes, {name: edge.expected[name]}, outputs, edge.typical, arrays)
             }
-        if not any(shortcut.passing for shortcut in shortcuts):
+        for name in _checked_by_scaling(kernel, case):
+            unchecked.pop(name, None)
+        if not unchecked and not any(shortcut.passing for shortcut in shortcuts):
             break
     checks = [shortcut_check(each.check, each.passing, each.advice) for each in shortcuts]
-    return [*checks, small_elements_check(_unchecked_shares(kernel, first))]
+    return [*checks, small_elements_check(unchecked)]
 
 
 def shortcut_check(check: str, passing: set[str], advice: str = "") -> Check:
@@ -124,13 +128,21 @@ def _copy(case: Case) -> Outputs:
 
 
 def _unchecked_shares(kernel: Kernel, case: Edge) -> dict[str, float]:
-    """Return the share of each output's elements that are not zero, and would pass as zero."""
-    longest, shares = max(elements(kernel, case.draw.sizes).values()), {}
+    """Return the outputs with too many elements that are not zero and would pass as zero, and their share."""
+    shares = {}
     for name, want in case.expected.items():
-        absolute = tolerance(kernel, name, longest / max(want.size, 1))[1] * case.typical[name]
+        absolute = absolute_tolerance(kernel, case.draw.sizes, name, case.typical[name])[1]
         sizes = np.abs(want.astype(float))
-        shares[name] = float(np.mean((sizes > 0) & (sizes < absolute))) if want.size else 0
+        if want.size and (share := float(np.mean((sizes > 0) & (sizes < absolute)))) > MOST_UNCHECKED:
+            shares[name] = share
     return shares
+
+
+def _checked_by_scaling(kernel: Kernel, case: Case) -> set[str]:
+    """Return the outputs whose small elements come from the usual values' scale, and count in this case."""
+    if case.change not in (Variation.SCALED, Variation.SCALED_SIGNS):
+        return set()
+    return _unchecked_shares(kernel, case.usual).keys() - _unchecked_shares(loosened(kernel), case.edge).keys()
 
 
 def _rounded(array: Array) -> Array:

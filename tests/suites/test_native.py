@@ -100,6 +100,14 @@ def test_any_other_says_why_it_is_not(checks, root, kernel, status, detail):
     assert not (root / "escaped").exists()
 
 
+def test_small_elements_count_if_another_scale_shows_them(tmp_path):
+    wide = "import numpy as np\ndef inputs(rng, N):\n    return {'x': rng.uniform(-300, 300, N)}\n"
+    bodies = {"saturates": "1 / (1 + np.exp(-x))", "fades": "x * 0.1 ** np.arange(len(x))"}
+    kernels = [adapted(tmp_path, name, f"y[:] = {body}", f"{body} + 0", wide) for name, body in bodies.items()]
+    checks = check(kernels)
+    assert checks["saturates"].status == "ok" and "small elements count" in checks["fades"].detail, checks
+
+
 def test_an_input_that_a_suite_lists_as_an_output_refuses_no_kernel(tmp_path):
     kernel = adapted(tmp_path, "kept")
     manifest = json.loads((kernel.folder / "manifest.yaml").read_text())
