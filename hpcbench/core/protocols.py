@@ -10,7 +10,7 @@ SUITE_ON_CPU = "-cpu2"
 OWN_SIZE = "-own"
 
 
-def protocol_name(stem: str, device: Device, *, from_suite: bool, own_size: bool) -> str:
+def native_protocol(stem: str, device: Device, *, from_suite: bool, own_size: bool) -> str:
     """Return the protocol of a native kernel's grade. `stem` is such as mw4x5 or fixed."""
     suffix = SUITE_ON_CPU if from_suite and device is Device.CPU else DEVICE_SUFFIXES[device]
     return stem + suffix + (OWN_SIZE if own_size else "")

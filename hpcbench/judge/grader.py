@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grade, Grading, Phases, Timing
-from hpcbench.core.protocols import protocol_name
+from hpcbench.core.protocols import native_protocol
 from hpcbench.core.terms import Device, Kind, Status
 from hpcbench.judge.bench import Bench, Clock
 from hpcbench.judge.build import Builder, check_requests
@@ -57,7 +57,7 @@ def protocol_of(order: Order) -> str:
     if not kernel.is_native:
         return stem
     own_size = kernel.keeps_own_size(order.grading.sizes)
-    return protocol_name(stem, order.device, from_suite=origin is not None, own_size=own_size)
+    return native_protocol(stem, order.device, from_suite=origin is not None, own_size=own_size)
 
 
 @dataclass(frozen=True)
