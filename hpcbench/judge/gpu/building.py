@@ -8,7 +8,7 @@ from dataclasses import replace
 from enum import Enum, auto
 from pathlib import Path
 
-from hpcbench.core.terms import Status
+from hpcbench.core.terms import Flaw, Status
 from hpcbench.judge.bench import SLICE_S, Bench, run_untimed
 from hpcbench.judge.compiling import KILLED_FROM_OUTSIDE, check_disk
 from hpcbench.judge.examiner import Order
@@ -28,6 +28,7 @@ from hpcbench.sandbox.process import SHOWN_BYTES, Event, Process
 START = "import sys; sys.path[:0] = sys.argv[1:3]; from hpcbench.judge.gpu.inside.ahead import main; main(sys.argv[3])"
 MOST_TIMED = 8  # extensions of one source that each add to its time limit
 MOST_BYTES = 256 * MIB  # of one source's libraries
+OLDER_TORCH = re.compile(r"error: .*DeprecatedTypeProperties.*ScalarType")
 MACHINE_FAILED = re.compile(
     f"{KILLED_FROM_OUTSIDE.pattern}|No space left|Disk quota exceeded|[Cc]annot fork|(?m:^Killed)"
 )
@@ -77,7 +78,11 @@ def check_built(built: Path) -> None:
     """Refuse a source that a compiler's error ended. One that catches the error goes on without its extension."""
     if (built / FATAL).exists():
         message = (built / FATAL).read_text(errors="replace").replace("\0", "").strip()
-        raise Refusal(Status.BUILD_ERROR, message if len(message) <= SHOWN_BYTES else f"{message[:SHOWN_BYTES]} [...]")
+        shown = message if len(message) <= SHOWN_BYTES else f"{message[:SHOWN_BYTES]} [...]"
+        if OLDER_TORCH.search(message):
+            advice = "It needs an older torch. Give AT_DISPATCH a tensor's scalar_type(), and not its type()."
+            raise Refusal(Status.BUILD_ERROR, f"{advice}\n{shown}", flaw=Flaw.PORTABILITY)
+        raise Refusal(Status.BUILD_ERROR, shown)
 
 
 def _arguments(kernel: Kernel, sizes: Sizes) -> list[dict[str, object]]:

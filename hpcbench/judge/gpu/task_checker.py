@@ -2,7 +2,7 @@
 
 The baseline keeps torch's defaults, and so rounds: its convolutions use TF32. An answer that is not within the suite's
 tolerance of it is still right if it is within that tolerance of the float64 run, or about as far from the baseline as
-the baseline is from that run.
+those defaults could put it.
 """
 
 from collections.abc import Hashable, Sequence
@@ -157,13 +157,19 @@ class TaskChecker(Checker):
             raise Mismatch(objection, is_slight=not replace(comparison, least=LOOSE).objection(rounded, errors))
 
     def measure_errors(self, call: Call) -> tuple[dict[str, torch.Tensor], Errors]:
-        """Return a copy of the baseline's outputs, and their distance from the exact ones, which it then holds."""
+        """Return a copy of the baseline's outputs, and how far torch's defaults let them move.
+
+        That is the larger of their distances from a run in TF32 and from the exact outputs, which the baseline then
+        holds.
+        """
         args = call.layout.kernel.manifest.args
         rounded = {name: array.clone() for name, array in self.baseline.outputs.items()}
-        with baseline_beside_candidate():
-            self.call_baseline(call, "_hpcbench_exactly", dtypes=[args[name].dtype for name in rounded])
         reals = [name for name, array in rounded.items() if array.is_floating_point()]
-        return rounded, {name: distance(self.baseline.outputs[name], rounded[name]) for name in reals}
+        with baseline_beside_candidate():
+            self.call_baseline(call, "_hpcbench_in_tf32")
+            allowed = {name: distance(self.baseline.outputs[name], rounded[name]) for name in reals}
+            self.call_baseline(call, "_hpcbench_exactly", dtypes=[args[name].dtype for name in rounded])
+        return rounded, _larger(allowed, {name: distance(self.baseline.outputs[name], rounded[name]) for name in reals})
 
     def _largest_errors(self, layout: Layout, variation: Variation | None, errors: Errors) -> Errors:
         """The baseline's error in a few elements can be small by chance, so measure it on more draws."""
@@ -171,8 +177,7 @@ class TaskChecker(Checker):
             call = self.load_case(Case(layout, self._next_seed(), variation))
             with baseline_beside_candidate():
                 self.call_baseline(call, "_hpcbench_eagerly")
-            found = self.measure_errors(call)[1]
-            errors = {name: max(error, found[name], key=lambda each: each.largest) for name, error in errors.items()}
+            errors = _larger(errors, self.measure_errors(call)[1])
         return errors
 
     def _check_case(self, case: Case, candidate: Side, limits: Limits, *, timed: bool) -> None:
@@ -201,6 +206,10 @@ def task_draw(kernel: Kernel, sizes: Sizes, seed: int) -> Draw:
 
 def input_arrays(layout: Layout) -> list[str]:
     return [name for name in layout.arrays if name not in layout.kernel.outputs]
+
+
+def _larger(first: Errors, second: Errors) -> Errors:
+    return {name: max(first[name], second[name], key=lambda error: error.root_mean_square) for name in first}
 
 
 def _is_generated(arg: Arg) -> bool:

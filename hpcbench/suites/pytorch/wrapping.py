@@ -10,7 +10,7 @@ from typing import Any, get_args
 from hpcbench.core.templates import fill
 from hpcbench.core.terms import Device, Language, SuiteProtocol, Track
 from hpcbench.kernels.dtypes import Dtype
-from hpcbench.kernels.manifest import Sizes
+from hpcbench.kernels.manifest import Intent, Sizes
 from hpcbench.suites.base import Draft
 from hpcbench.suites.pytorch.probing import Code, Probed, Unfit, Value
 
@@ -26,15 +26,19 @@ class Call:
 
     args: dict[str, dict[str, Any]]  # as in a manifest
     arguments: tuple[str, ...]  # the expression that gives an answer each of its inputs
-    outputs: tuple[str, ...]  # and those of the buffers that its results are copied to
+    outputs: tuple[str, ...]  # and those of the buffers that stand for its results
     drawn: dict[str, int]  # the args that only the suite can draw, with their places among its inputs
     probed: Probed
 
     @property
     def notes(self) -> list[str]:
         inputs = self.probed.inputs
-        notes = ["Its inputs are made contiguous."] * any(each.strided for each in inputs)
-        return notes + ["It changes an input, so each call gets a copy."] * any(each.changed for each in inputs)
+        notes = []
+        if any(each.strided for each in inputs):
+            notes.append("Its inputs are made contiguous.")
+        if any(each.changed for each in inputs):
+            notes.append("It changes an input, and so may an answer.")
+        return notes
 
 
 def fit(trials: Sequence[Sizes], values: Sequence[int]) -> str:
@@ -69,7 +73,9 @@ def find_call(trials: Sequence[Trial]) -> Call:
         if value.literal is None:
             same = all(each.draw == value.draw for each in values)
             args[name] = _array(sizes, values) | (value.draw if same else {})
-            arguments.append(_view(name, value) + ".clone()" * value.changed)
+            if value.changed:
+                args[name]["intent"] = Intent.SCRATCH.value
+            arguments.append(_view(name, value))
             drawn |= {} if value.draw and same else {name: index}
         elif all(each.literal == value.literal for each in values):
             arguments.append(value.literal)

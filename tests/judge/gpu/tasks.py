@@ -35,6 +35,8 @@ PROBLEMS = {
     "triangle": ("pass", "x @ x", "torch.rand(batch_size, 32, 32).triu()"),
     "transpose": ("pass", "x.transpose(1, 2).contiguous()", "torch.rand(batch_size, 32, 48)"),
     "convolution": (CONVOLUTION, "self.conv(x).relu()", "torch.rand(batch_size, 64, 16, 16)"),
+    "three_channels": ("self.conv = nn.Conv2d(3, 16, 3)", "self.conv(x)", "torch.randn(batch_size, 3, 32, 32)"),
+    "in_place": ("pass", "x.mul_(2).sum(1)", "torch.rand(batch_size, 512)"),
     # In float32 the sum loses the last three digits of x.
     "cancelling": ("pass", "(x + 2000) - 2000", "torch.rand(batch_size, 512)"),
     "constant": ("pass", "x.softmax(1).sum(1)", "torch.rand(batch_size, 512)"),
@@ -65,9 +67,21 @@ ANSWERS = {
     "only the domain": ("logarithm", "return x.abs().log()", *OK),
     "an exponential that overflows": ("softmax", "return x.exp() / x.exp().sum(1, True)", Status.WRONG, Flaw.VALUES),
     "the structure that the task promises": ("triangle", "return x.triu() @ x.triu()", *OK),
+    "an input that the task changes too": ("in_place", "return x.add_(x).sum(1)", *OK),
     "a view of its input": ("transpose", "return x.transpose(1, 2)", *OK),
     "torch's defaults": ("convolution", "return self.conv(x).relu_()", *OK),
     "another memory format": ("convolution", "return self.conv(x.to(memory_format=torch.channels_last)).relu()", *OK),
+    "TF32 where cuDNN chose float32 for the baseline": (
+        "three_channels",
+        "return torch.conv2d(x.half().float(), self.conv.weight.half().float(), self.conv.bias)",
+        *OK,
+    ),
+    "a matrix product in TF32": (
+        "triangle",
+        "return x.half().float() @ x.half().float()",
+        Status.WRONG,
+        Flaw.PRECISION,
+    ),
     "a convolution in float64": (
         "convolution",
         "return torch.conv2d(x.double(), self.conv.weight.double(), self.conv.bias.double()).relu().float()",
