@@ -26,6 +26,7 @@ from hpcbench.sandbox.policy import MIB
 from hpcbench.sandbox.process import SHOWN_BYTES, Event, Process
 
 START = "import sys; sys.path[:0] = sys.argv[1:3]; from hpcbench.judge.gpu.inside.ahead import main; main(sys.argv[3])"
+OWN_CODE_S = 90  # for the source's Python, which may never end without a GPU
 MOST_TIMED = 8  # extensions of one source that each add to its time limit
 MOST_BYTES = 256 * MIB  # of one source's libraries
 OLDER_TORCH = re.compile(r"error: .*DeprecatedTypeProperties.*ScalarType")
@@ -98,7 +99,7 @@ def _run(process: Process, bench: Bench) -> bool:
     """Return whether it ran to its end. Its own code may be slow for lack of a GPU, so only compilers time out."""
     folder, each_s = process.policy.folder, BUILD_S + bench.grading.build_timeout
     compiling_s = own_s = 0.0
-    while own_s < bench.grading.build_timeout:
+    while own_s < min(OWN_CODE_S, bench.grading.build_timeout):
         turn = run_untimed(process, SLICE_S)
         bench.clock.build += turn.ns
         if turn.event is not Event.PAUSED:
