@@ -135,3 +135,9 @@ def test_the_baseline_can_be_compiled(judge, kernels):
 def test_a_subclass_of_tensor_could_compute_later_and_is_refused(judge, kernels):
     found = grade(judge, kernels["relu"], "return x.relu().as_subclass(type('Lazy', (torch.Tensor,), {}))")
     assert found.status is Status.CRASH and "must return a tensor" in found.detail
+
+
+@only_on_gpu
+def test_each_call_starts_on_the_default_stream(judge, kernels):
+    body = "y = x.relu()\ntorch.cuda.set_stream(torch.cuda.Stream())\nreturn y"
+    assert grade(judge, kernels["large"], body).ratio == pytest.approx(1, rel=0.03)

@@ -67,8 +67,9 @@ class Worker:
             raise RuntimeError(f"it was given the GPU at {self._driver.bus_id()}, not the one at {bus_id}")
         self._start, self._stop = self._driver.new_event(), self._driver.new_event()
         self._queues = [self._driver.new_stream() for _ in range(QUEUES)] if self._vendor == NVIDIA else []
-        if self._vendor != HOST and "torch" in sys.modules:
-            sys.modules["torch"].cuda.init()
+        self._torch = sys.modules.get("torch") if self._vendor != HOST else None
+        if self._torch:
+            self._torch.cuda.init()
 
     def pretend(self, architecture: str, triton: bool) -> None:
         pretend_torch("cpu")
@@ -153,6 +154,8 @@ class Worker:
     def _prepare_call(self, described: Described) -> list[Any]:
         if self._results:
             self._results.clear()
+        if self._torch:  # a graph capture that fails leaves its own stream as the current one
+            self._torch.cuda.set_stream(self._torch.cuda.default_stream())
         return self._function.arguments(described, self._memory.address, self._tensor)
 
     def _call(self, function: Any, arguments: list[Any], options: dict[str, Any]) -> None:
