@@ -81,7 +81,7 @@ class Side:
             fd = os.dup(file.fileno())
             try:
                 self._segments[number] = self._driver.attach(fd, size)
-            except DriverError:
+            except (DriverError, ValueError):
                 os.close(fd)
                 raise
 

@@ -1,0 +1,84 @@
+"""What the rounds make of their readings. No call is made, and every time is made up."""
+
+from itertools import chain, repeat
+from statistics import median
+from types import SimpleNamespace
+
+import pytest
+
+from hpcbench.core.grade import Grading
+from hpcbench.judge.bench import Clock as Phases
+from hpcbench.judge.gpu.layout import Layout
+from hpcbench.judge.gpu.spans import Reading
+from hpcbench.judge.seeds import Seeds
+from hpcbench.judge.verdict import Fault
+from tests.judge.gpu.support import shipped
+
+pytestmark = pytest.mark.full
+
+US = 1000
+LEAD_US, EMPTY_US, SURVEY_CALLS, ROUNDS_CALLS = 4000, 300, 3, 15
+
+
+class MadeUpClock:
+    real, bytes_per_ns = True, 4000
+
+    def span(self, arena, call, side, limits, *, empty=False, probe=False):
+        device_us, hidden_us, early_us = (1, 0, 0) if empty else (next(side.device_us), side.hidden_us, side.early_us)
+        times_us = device_us, EMPTY_US + device_us + hidden_us, LEAD_US + early_us
+        return Reading(*(us * US for us in times_us), side.host_ns, False), SimpleNamespace(matches=lambda _: True)
+
+    def tails_agree(self, side):
+        return True
+
+    def expect_quiet(self, worker):
+        pass
+
+
+def side(device_us, hidden_us=0, early_us=0, host_us=20):
+    worker = SimpleNamespace(bench=SimpleNamespace(grading=Grading(), clock=Phases()))
+    times = {"device_us": iter(device_us), "hidden_us": hidden_us, "early_us": early_us, "host_ns": host_us * US}
+    return SimpleNamespace(**times, worker=worker, hold_queues=False, outputs={})
+
+
+def measure(baseline, candidate):
+    """Return both sides' median times in µs, and the detail."""
+    pytest.importorskip("torch")
+    from hpcbench.judge.gpu.rounds import Rounds
+
+    idle = ("load", "call_baseline", "call_both", "typical", "check", "check_while_timing")
+    checker = SimpleNamespace(**dict.fromkeys(idle, lambda *arguments: None))
+    vars(checker).update(arena=None, clock=MadeUpClock(), baseline=baseline, seeds=Seeds(b"secret"))
+    rounds = Rounds(checker)
+    measured = rounds.run([rounds.survey(Layout.of(shipped("softmax"), {"M": 8, "N": 8}))], candidate, 0)
+    times = [median(getattr(each, name) for each in measured.timings) / US for name in ("baseline_ns", "candidate_ns")]
+    return *times, measured.detail
+
+
+def test_time_that_a_sources_events_leave_out_is_charged_and_reported():
+    detail = "It had the GPU outside the events around its call, and that counts."
+    assert measure(side(repeat(300)), side(repeat(1), hidden_us=99)) == (300, 100, detail)
+
+
+def test_a_source_that_holds_the_gpu_in_the_lead_has_all_its_streams_gated():
+    candidate = side(repeat(100), early_us=1260)
+    assert measure(side(repeat(300)), candidate)[:2] == (300, 1100) and candidate.hold_queues
+
+
+def test_noise_in_the_baselines_span_or_lead_is_no_speedup():
+    assert measure(side(repeat(300), hidden_us=200, early_us=2000), side(repeat(100))) == (300, 100, "")
+
+
+def test_a_slow_launch_is_charged_only_beyond_the_baselines():
+    assert measure(side(repeat(300), host_us=500), side(repeat(100), host_us=1000)) == (300, 100, "")
+    assert measure(side(repeat(300)), side(repeat(100), host_us=1000))[:2] == (300, 760)
+
+
+def test_rounds_that_something_disturbed_are_made_again():
+    baseline = chain([300] * SURVEY_CALLS, [600] * ROUNDS_CALLS, repeat(300))
+    assert measure(side(baseline), side(repeat(100))) == (300, 100, "")
+
+
+def test_a_baseline_that_stays_slow_is_the_judges_fault():
+    with pytest.raises(Fault, match=r"2\.0 times slower"):
+        measure(side(chain([300] * SURVEY_CALLS, repeat(600))), side(repeat(100)))

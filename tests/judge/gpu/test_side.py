@@ -1,0 +1,64 @@
+"""Finding a returned tensor from what a worker says of it, with main memory in the place of a GPU's."""
+
+import json
+import os
+from contextlib import closing
+from io import FileIO
+
+import pytest
+
+from hpcbench.judge.gpu.inside.driver import HostDriver
+from hpcbench.judge.gpu.layout import Layout
+from hpcbench.judge.gpu.messages import Message
+from hpcbench.judge.verdict import Refusal
+from tests.judge.gpu.support import shipped
+
+pytestmark = pytest.mark.full
+
+SEGMENT_BYTES = 4096
+
+
+@pytest.fixture
+def find():
+    """Return the outputs that a worker's place names, in a segment that counts from 0."""
+    torch = pytest.importorskip("torch")
+    from hpcbench.judge.gpu.side import Side
+
+    layout = Layout.of(shipped("softmax"), {"M": 2, "N": 3}, returned=True)
+    segment = (theirs := HostDriver()).allocate(SEGMENT_BYTES)
+    theirs.tensor(segment.address, segment.size).view(torch.float32).copy_(torch.arange(SEGMENT_BYTES // 4))
+
+    def outputs(fds=1, **place):
+        place = {"segment": 1, "size": SEGMENT_BYTES, "offset": 0, "strides": [3, 1]} | place
+        body = json.dumps({"host_ns": 1, "places": [place]}).encode()
+        side.note_return(layout, Message(b"returned", body, [FileIO(os.dup(segment.fd)) for _ in range(fds)]))
+        return side.outputs["y"].tolist()
+
+    with closing(Side(None, None, HostDriver())) as side:
+        yield outputs
+    theirs.release(segment)
+
+
+def test_a_result_is_read_at_its_offset_and_by_its_strides(find):
+    assert find() == [[0, 1, 2], [3, 4, 5]]
+    assert find(offset=40, strides=[1, 2]) == [[10, 12, 14], [11, 13, 15]]
+    assert find(segment=2, strides=[0, 1]) == [[0, 1, 2], [0, 1, 2]]
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        {"offset": SEGMENT_BYTES - 20},
+        {"offset": 2},
+        {"strides": [2**40, 1]},
+        {"strides": [-3, 1]},
+        {"strides": [1]},
+        {"size": 2 * SEGMENT_BYTES},
+        {"fds": 0},
+    ],
+    ids=str,
+)
+def test_a_place_that_the_worker_does_not_have_is_a_violation(find, place):
+    with pytest.raises(Refusal) as raised:
+        find(**place)
+    assert raised.value.status == "violation"
