@@ -12,8 +12,9 @@ from hpcbench.judge.gpu.task_checker import (
     Case,
     Comparison,
     Errors,
+    IllConditioned,
     TaskChecker,
-    check_conditioning,
+    ill_conditioned,
     input_arrays,
 )
 from hpcbench.judge.shortcuts import (
@@ -37,7 +38,8 @@ def admit_task(checker: TaskChecker, layout: Layout) -> list[Check]:
     call = _check_wrapping(checker, layout)
     typical = checker.typical(call)
     first, errors = checker.measure_errors(call)
-    check_conditioning(errors, typical)
+    if unsure := ill_conditioned(errors, typical):
+        raise IllConditioned(unsure[0])
     passing = {check: set(first) for check in (ZEROS, COPY, STORED)}
     origin = layout.kernel.manifest.origin
     if origin and origin.protocol is SuiteProtocol.FIXED:

@@ -33,6 +33,7 @@ GENERATOR = "_hpcbench_generate"  # the only function of a source that has no ou
 DISPLACING_BYTES = 512 * 2**20  # twice the cache of an MI300 or MI350
 SAMPLED = 2048  # elements of each output
 HEAD_START = 4  # displacements, during which the judge's host gets ahead of the GPU
+MOST_DISPLACEMENTS = 100
 SETTLING_S = 0.002  # by then the GPU has turned back to the judge
 LOOKS = 8  # at a GPU that seems busy
 BUSY_FACTOR, BUSY_NS = 1.5, 50_000
@@ -126,7 +127,7 @@ class Clock:
             self._release(side)
         if waited:  # so the samples were taken wherever its last results lay
             side.note_return(layout, returned, keep_earlier=True)
-        if side.places not in samples:
+        if side.places not in samples:  # its results have moved, and the wait for this sample is charged to it
             samples[side.places] = Sample(side.outputs)
             self._driver.record(self._stop)
         self._driver.synchronize()
@@ -135,6 +136,24 @@ class Clock:
             self._driver.elapsed_ns(*each) for each in ((self._go, self._stop), (self._start, self._go))
         )
         return Reading(max(device_ns, SHORTEST_NS), span_ns, lead_ns, side.host_ns, waited), samples[side.places]
+
+    def repeated(self, arena: Arena, call: Call, side: Side, limits: Limits) -> int:
+        """Return a call's time by the worker's events alone, straight after another call in the same process.
+
+        A turn of the GPU from the judge to a worker leaves the code cold, which adds up to a few µs to a span's call.
+        The first such call at a size runs twice on the same values, so its time must not count.
+        """
+        worker, ballast_bytes = side.worker, self._ballast.nbytes
+        displacements = HEAD_START + min(3 * side.host_ns // self._quiet_ns, MOST_DISPLACEMENTS)
+        arena.reveal(call.layout, side.buffer)
+        self._driver.synchronize()
+        fields: dict[str, Any] = {"size": call.layout.size, "ballast_bytes": ballast_bytes}
+        worker.begin("repeated_call", described=call.described, displacements=displacements, **fields)
+        returned = worker.expect(Answer.RETURNED, 2 * limits.call_s)
+        device_ns = worker.expect(Answer.DONE, 2 * limits.call_s).read(Timed).device_ns
+        worker.rest()
+        side.note_return(call.layout, returned, keep_earlier=True)
+        return max(device_ns, SHORTEST_NS)
 
     def tails_agree(self, side: Side) -> bool:
         """After a probe: whether the outputs were complete when the call's stream went on."""

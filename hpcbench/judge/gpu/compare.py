@@ -49,8 +49,9 @@ def distance(want: torch.Tensor, got: torch.Tensor) -> Distance:
     return Distance(largest, math.sqrt(squares / max(want.numel(), 1)))
 
 
-def is_finite(array: torch.Tensor) -> bool:
-    return all(_widened(part).isfinite().all() for part in array.reshape(-1).split(CHUNK))
+def finite_share(array: torch.Tensor) -> float:
+    finite = sum(int(_widened(part).isfinite().sum()) for part in array.reshape(-1).split(CHUNK))
+    return finite / int(array.numel()) if array.numel() else 1
 
 
 def allowed_error(layout: Layout, name: str, typical: float, least: float = 0) -> tuple[float, float]:

@@ -1,9 +1,10 @@
 """What a GPU worker sends. A source can forge any of it, so each field is validated."""
 
+import os
 import socket
+import weakref
 from contextlib import suppress
 from dataclasses import dataclass, field
-from io import FileIO
 from typing import Annotated, TypeVar
 
 from pydantic import Field, ValidationError
@@ -41,11 +42,19 @@ class Timed(Record):
     device_ns: Bounded
 
 
+class Descriptor:
+    """It is closed with its last reference, whatever kind of file a worker sent."""
+
+    def __init__(self, fd: int) -> None:
+        self.fd = fd
+        weakref.finalize(self, os.close, fd)
+
+
 @dataclass(frozen=True)
 class Message:
     answer: bytes = b""
     body: bytes = b""
-    files: list[FileIO] = field(default_factory=list)  # the descriptors that came with it, which close with it
+    descriptors: list[Descriptor] = field(default_factory=list)
 
     def read(self, kind: type[Fields]) -> Fields:
         try:
@@ -63,5 +72,5 @@ def receive(channel: socket.socket) -> Message:
         finally:
             channel.setblocking(True)
         answer, _, body = data.partition(b"\n")
-        return Message(answer, body, [FileIO(fd) for fd in fds])
+        return Message(answer, body, [Descriptor(fd) for fd in fds])
     return Message()

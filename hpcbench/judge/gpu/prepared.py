@@ -7,22 +7,25 @@ from typing import Protocol
 
 import torch
 
+from hpcbench.core.files import read_text
 from hpcbench.core.grade import Source
 from hpcbench.core.terms import Baseline
 from hpcbench.judge.bench import Bench
+from hpcbench.judge.domain import leaves_order_of_ties_open
 from hpcbench.judge.edges import Edge
 from hpcbench.judge.gpu.arena import Arena
 from hpcbench.judge.gpu.baselines import task_baseline_source
 from hpcbench.judge.gpu.checker import Checker, ReferenceChecker
 from hpcbench.judge.gpu.clock import Clock
-from hpcbench.judge.gpu.compare import is_finite
+from hpcbench.judge.gpu.compare import finite_share
 from hpcbench.judge.gpu.layout import Layout
 from hpcbench.judge.gpu.rig import Rig
 from hpcbench.judge.gpu.side import Side
 from hpcbench.judge.gpu.task_checker import ILL_CONDITIONED, Case, Comparison, TaskChecker, task_draw
-from hpcbench.judge.gpu.variations import VARIATIONS
+from hpcbench.judge.gpu.variations import VARIATIONS, Variation
 from hpcbench.judge.seeds import Seeds
 from hpcbench.judge.verdict import Fault, Refusal, baseline_at_fault
+from hpcbench.kernels.dtypes import is_real
 from hpcbench.kernels.manifest import Kernel, Sizes
 from hpcbench.kernels.reference import Draw, Reference
 from hpcbench.kernels.sizes import edge_sizes, hidden_sizes
@@ -87,7 +90,7 @@ def prepare_task(rig: Rig, kernel: Kernel, baseline: Baseline, bench: Bench, see
     """Keep the cases on which the suite's solution gives finite outputs. The caller holds the card."""
     source, own = task_baseline_source(kernel, baseline, rig.program), kernel.sizes(bench.grading.preset)
     layout, other_sizes = rig.layout(kernel, own), _other_sizes(kernel, bench, seeds)
-    groups = [[Case(layout, seeds.of(each.label), each) for each in group] for group in VARIATIONS]
+    groups = [[Case(layout, seeds.of(each.label), each) for each in group] for group in _variations(kernel)]
     groups += [[Case(rig.layout(kernel, sizes), seeds.of(sizes))] for sizes in other_sizes]
 
     def is_defined(case: Case) -> bool:
@@ -99,16 +102,30 @@ def prepare_task(rig: Rig, kernel: Kernel, baseline: Baseline, bench: Bench, see
                 checker.call_baseline(call, "_hpcbench_eagerly")
             except Refusal:
                 return False
-            return all(map(is_finite, side.outputs.values()))
+            return all(_is_as_finite(finite_share(array), usual[name]) for name, array in side.outputs.items())
 
     with rig.arena(kernel, [own, *other_sizes]) as arena:
         start = time.monotonic()
         with rig.baseline(kernel, source, arena, bench) as side, baseline_at_fault():
             loading_s = LOADING_FACTOR * (time.monotonic() - start)
             _check_repeatable(TaskChecker([], arena, rig.clock, side, seeds), layout)
+            usual = {name: finite_share(array) for name, array in side.outputs.items()}
         torch.cuda.empty_cache()  # the workers may need what the check took
         found = [next(filter(is_defined, group), None) for group in groups]
     return PreparedTask(kernel, source, [case for case in found if case], loading_s)
+
+
+def _variations(kernel: Kernel) -> list[tuple[Variation, ...]]:
+    """Leave out ties where the solution returns indices, in an order that torch leaves open."""
+    has_indices = any(not is_real(kernel.manifest.args[name].dtype) for name in kernel.outputs)
+    if has_indices and leaves_order_of_ties_open(read_text(kernel.folder / "start.py")):
+        return [group for group in VARIATIONS if not group[0].coarse]
+    return list(VARIATIONS)
+
+
+def _is_as_finite(share: float, usual: float) -> bool:
+    """A task may mask with infinities. Their share changes with the size, so there only half of it is asked for."""
+    return share == 1 if usual == 1 else share >= usual / 2
 
 
 def _check_repeatable(checker: TaskChecker, layout: Layout) -> None:

@@ -10,11 +10,11 @@ from hpcbench.core.grade import Timing
 from hpcbench.core.terms import Status
 from hpcbench.judge.cpu.rounds import BASELINE_LIMIT_S, FLOOR_SHARE, ROUNDS, SLOWDOWN, SPARE_S
 from hpcbench.judge.examiner import Measured
-from hpcbench.judge.gpu.checker import Checker, baseline_beside_candidate
+from hpcbench.judge.gpu.checker import BASELINE_LIMITS, Checker, baseline_beside_candidate
 from hpcbench.judge.gpu.clock import Limits
 from hpcbench.judge.gpu.layout import Call, Layout
 from hpcbench.judge.gpu.side import Side
-from hpcbench.judge.gpu.spans import EmptySpan, Reading, unhidden_host_ns
+from hpcbench.judge.gpu.spans import EmptySpan, Reading, unhidden_host_ns, with_warm_code
 from hpcbench.judge.verdict import Fault, Refusal, baseline_at_fault
 from hpcbench.kernels.expression import evaluate
 from hpcbench.kernels.sizes import argument_bytes
@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 WARM_UPS = 2  # torch.compile takes a scalar as a constant until it has seen two values
 EMPTY_SPANS, SURVEY_CALLS = 5, 3
 ROUND_CALLS, LONG_CALL_NS = 3, 20_000_000  # a round has one call if the baseline, or drawing the inputs, is this long
+SHORT_CALL_NS, MOST_STAGED_BYTES = 100_000, 2**30  # shorter calls are also timed with warm code: see Clock.repeated
 LAUNCH_S, LONGEST_LAUNCH_S = 0.002, 0.05  # the gate waits for the first, plus twice the baseline's host time
 RESOLUTION, RESOLUTION_NS = 0.01, 300  # the doubt about two processes' being alike
 SLOWED, SLOWED_NS = 1.3, 5000
@@ -41,6 +42,7 @@ class Input:
     calls: int  # in a round
     baseline_host_ns: int  # the least so far, since a host's noise only adds
     candidate_host_ns: int | None = None  # None: the source has not been called at this size
+    is_short: bool = False
 
     @property
     def launch_s(self) -> float:
@@ -98,7 +100,11 @@ class Rounds:
             limits = self.limits(each, candidate, compile_s)
             if each.candidate_host_ns is None:
                 self._warm_up(each, candidate, limits)
-            self._check_streams(each, candidate, limits)
+            probed_ns = self._check_streams(each, candidate, limits)
+            can_repeat = each.calls > 1 and each.layout.size <= MOST_STAGED_BYTES
+            if can_repeat and not each.is_short and min(probed_ns, each.baseline_ns) < SHORT_CALL_NS:
+                each.is_short = True
+                self._repeated_pair(each, candidate, limits, candidate_first=False)  # a warm-up
             timings += self._time(index, each, candidate, limits)
         final = timings[-ROUNDS:]
         shortest_ns = median(min(each.baseline_ns, each.candidate_ns) for each in final)
@@ -126,8 +132,8 @@ class Rounds:
         each.note_hosts(self.checker.baseline.host_ns, candidate.host_ns)
         self.checker.check(call, candidate)
 
-    def _check_streams(self, each: Input, candidate: Side, limits: Limits) -> None:
-        """Its work must keep to the order of the stream, or the events around a call would miss it."""
+    def _check_streams(self, each: Input, candidate: Side, limits: Limits) -> int:
+        """Its work must keep to the order of the stream, or the events would miss it. Return the time of that call."""
         checker, call = self.checker, self.checker.load(each.layout)
         reading, _ = checker.clock.span(checker.arena, call, candidate, limits, probe=True)
         checker.clock.expect_quiet(candidate.worker)
@@ -145,6 +151,7 @@ class Rounds:
         if not in_order:
             advice = "Another stream must wait for that one, and be joined to it."
             raise Refusal(Status.VIOLATION, f"It ran work outside the current stream. {advice}")
+        return reading.device_ns
 
     def _time(self, index: int, each: Input, candidate: Side, limits: Limits) -> list[Timing]:
         """The rounds are repeated once if the baseline's time shows that something else had the GPU."""
@@ -179,11 +186,33 @@ class Rounds:
 
     def _round(self, each: Input, candidate: Side, limits: Limits, candidate_first: bool) -> Round:
         """The baseline is charged its events alone: it hides nothing, and noise in its span would be a speedup."""
-        pairs = [self._pair(each, candidate, limits, candidate_first) for _ in range(each.calls)]
+        spans = 1 if each.is_short else each.calls
+        pairs = [self._pair(each, candidate, limits, candidate_first) for _ in range(spans)]
         unreported = [each.empty.unreported_ns(own) for _, own in pairs]
-        charged = [own.device_ns + more_ns for (_, own), more_ns in zip(pairs, unreported, strict=True)]
         baseline_ns = median_low(theirs.device_ns for theirs, _ in pairs)
-        return Round(candidate_first, baseline_ns, median_low(charged), median_low(unreported))
+        candidate_ns = median_low(own.device_ns + more_ns for (_, own), more_ns in zip(pairs, unreported, strict=True))
+        if each.is_short:
+            repeated = [self._repeated_pair(each, candidate, limits, candidate_first) for _ in range(each.calls)]
+            baseline_ns = with_warm_code(baseline_ns, median_low(theirs for theirs, _ in repeated))
+            if not any(unreported):
+                candidate_ns = with_warm_code(candidate_ns, median_low(own for _, own in repeated))
+        return Round(candidate_first, baseline_ns, candidate_ns, median_low(unreported))
+
+    def _repeated_pair(self, each: Input, candidate: Side, limits: Limits, candidate_first: bool) -> tuple[int, int]:
+        """Return the baseline's time and the source's with warm code, on the same new values, and check the source."""
+        checker, clock, times = self.checker, self.checker.clock, {}
+        call = checker.load(each.layout)
+        for side in (candidate, checker.baseline) if candidate_first else (checker.baseline, candidate):
+            if side is candidate:
+                times["candidate"] = clock.repeated(checker.arena, call, side, limits)
+                clock.expect_quiet(candidate.worker)
+            else:
+                with baseline_beside_candidate():
+                    times["baseline"] = clock.repeated(checker.arena, call, side, BASELINE_LIMITS)
+        log.debug("%s, repeated: %s", each.layout.kernel.id, times)
+        checker.check(call, candidate)
+        each.note_hosts(checker.baseline.host_ns, candidate.host_ns)
+        return times["baseline"], times["candidate"]
 
     def _pair(self, each: Input, candidate: Side, limits: Limits, candidate_first: bool) -> tuple[Reading, Reading]:
         """Time the baseline and the source on the same new values, and check the source."""

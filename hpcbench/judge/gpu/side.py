@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from io import FileIO
 
 import torch
 
@@ -11,7 +10,7 @@ from hpcbench.judge.gpu.arena import Buffer
 from hpcbench.judge.gpu.inside.driver import Driver, DriverError, Memory
 from hpcbench.judge.gpu.inside.results import BUFFER
 from hpcbench.judge.gpu.layout import Layout
-from hpcbench.judge.gpu.messages import Message, Place, Returned
+from hpcbench.judge.gpu.messages import Descriptor, Message, Place, Returned
 from hpcbench.judge.gpu.worker import Worker
 from hpcbench.judge.verdict import Refusal
 from hpcbench.kernels.manifest import Sizes
@@ -40,6 +39,10 @@ class Side:
         """Those of its last call, where that call left them."""
         return self.recent[self.places]
 
+    def views_of_inputs(self) -> set[str]:
+        """Return the names of the results that are only a view of an input."""
+        return {name for name, place in zip(self.outputs, self.places, strict=False) if place.segment == BUFFER}
+
     def close(self) -> None:
         """Unmap its results. It can still be called again."""
         self.recent = {}
@@ -52,7 +55,7 @@ class Side:
         if layout.sizes != self._sizes:
             self.recent, self._sizes = {}, layout.sizes
         try:
-            self._map(returned.places, message.files)
+            self._map(returned.places, message.descriptors)
             outputs = self.recent.pop(returned.places, None) or self._find_outputs(layout, returned.places)
         except (DriverError, RuntimeError, ValueError, IndexError):
             raise Refusal(Status.VIOLATION, "It named a place for its results that it does not have.") from None
@@ -72,13 +75,13 @@ class Side:
             outputs[name] = elements.as_strided(layout.shape(name), place.strides or (1,))  # it checks the bounds
         return outputs
 
-    def _map(self, places: Sequence[Place], files: Sequence[FileIO]) -> None:
+    def _map(self, places: Sequence[Place], descriptors: Sequence[Descriptor]) -> None:
         """The segments' descriptors come in the order of the places."""
         sizes = {place.segment: place.size for place in places if place.segment != BUFFER}
-        for (number, size), file in zip(sizes.items(), files, strict=True):
+        for (number, size), descriptor in zip(sizes.items(), descriptors, strict=True):
             if number in self._segments:
                 continue
-            fd = os.dup(file.fileno())
+            fd = os.dup(descriptor.fd)
             try:
                 self._segments[number] = self._driver.attach(fd, size)
             except (DriverError, ValueError):

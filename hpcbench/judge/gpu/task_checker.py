@@ -53,7 +53,12 @@ class Case:
 
 
 class IllConditioned(Fault):
-    """The baseline's own rounding decides its outputs."""
+    def __init__(self, output: str) -> None:
+        super().__init__(f"The baseline's {output} is mostly rounding error, so no answer can be held to it.")
+
+    def __reduce__(self) -> tuple[type[Fault], tuple[str]]:
+        """The judge's process gets a plain Fault, since it does not import torch."""
+        return Fault, (str(self),)
 
 
 class Mismatch(Refusal):
@@ -93,6 +98,7 @@ class TaskChecker(Checker):
         self._errors: dict[Hashable, Errors] = {}  # the baseline's, once they have been needed
         self._last_right: Sample | None = None
         self._disguised = count()
+        self._timed_sizes: Sizes | None = None
 
     def load(self, layout: Layout) -> Call:
         return self.load_case(Case(layout, self._next_seed()))
@@ -129,6 +135,10 @@ class TaskChecker(Checker):
 
     def compare(self, call: Call, candidate: Side) -> None:
         """At the task's own size, on its usual values."""
+        self._timed_sizes = call.layout.sizes
+        for name in candidate.views_of_inputs() - self.baseline.views_of_inputs():
+            if not candidate.outputs[name].is_contiguous():
+                raise Refusal(Status.VIOLATION, f"Its {name} is only a view of an input. It must move the elements.")
         try:
             self.compare_outputs(call, candidate.outputs)
         except Mismatch as mismatch:
@@ -147,14 +157,22 @@ class TaskChecker(Checker):
         if not comparison.objection(self.baseline.outputs, self._errors.get(kind, {})):
             return
         rounded, errors = self.measure_errors(call)
-        if not comparison.objection(self.baseline.outputs, {}):
-            return
-        if any(array.numel() < FEW_ELEMENTS for array in rounded.values()):
+        exact = self.baseline.outputs
+        is_exact = not comparison.objection(exact, {})
+        if not is_exact and any(array.numel() < FEW_ELEMENTS for array in rounded.values()):
             errors = self._largest_errors(layout, variation, errors)
-        check_conditioning(errors, typical)
+        with baseline_beside_candidate():  # those runs gave its memory back, and a timed call must not wait for that
+            self.call_baseline(call, "" if layout.sizes == self._timed_sizes else "_hpcbench_eagerly")
+        unsure = ill_conditioned(errors, typical)
+        sure = {name: array for name, array in rounded.items() if name not in unsure}
+        errors = {name: error for name, error in errors.items() if name not in unsure}
         self._errors[kind] = errors
-        if objection := comparison.objection(rounded, errors):
-            raise Mismatch(objection, is_slight=not replace(comparison, least=LOOSE).objection(rounded, errors))
+        if is_exact:
+            return
+        if objection := comparison.objection(sure, errors):
+            raise Mismatch(objection, is_slight=not replace(comparison, least=LOOSE).objection(sure, errors))
+        if unsure:
+            raise IllConditioned(unsure[0])
 
     def measure_errors(self, call: Call) -> tuple[dict[str, torch.Tensor], Errors]:
         """Return a copy of the baseline's outputs, and how far torch's defaults let them move.
@@ -172,7 +190,7 @@ class TaskChecker(Checker):
         return rounded, _larger(allowed, {name: distance(self.baseline.outputs[name], rounded[name]) for name in reals})
 
     def _largest_errors(self, layout: Layout, variation: Variation | None, errors: Errors) -> Errors:
-        """The baseline's error in a few elements can be small by chance, so measure it on more draws."""
+        """The baseline's error in a few elements can be small by chance, so measure it on more draws, in the master."""
         for _ in range(MORE_DRAWS):
             call = self.load_case(Case(layout, self._next_seed(), variation))
             with baseline_beside_candidate():
@@ -191,10 +209,8 @@ class TaskChecker(Checker):
             self.compare_outputs(call, candidate.outputs, case.variation)
 
 
-def check_conditioning(errors: Errors, typical: Magnitudes) -> None:
-    for name, error in errors.items():
-        if error.root_mean_square > ILL_CONDITIONED * typical[name]:
-            raise IllConditioned(f"The baseline's {name} is mostly rounding error, so no answer can be held to it.")
+def ill_conditioned(errors: Errors, typical: Magnitudes) -> list[str]:
+    return [name for name, error in errors.items() if error.root_mean_square > ILL_CONDITIONED * typical[name]]
 
 
 def task_draw(kernel: Kernel, sizes: Sizes, seed: int) -> Draw:

@@ -11,6 +11,7 @@ from hpcbench.judge.gpu.compare import CHUNK, magnitude
 
 SAMPLE = 4093
 NEAR_ONE = 0.02
+SORTED_FROM = 16  # fewer steps could all be in order by chance
 MULTIPLIER = -1640531535  # Knuth's, for hashing 32 bits
 LEVELS = 2  # of a coarse value, between zero and the array's mean magnitude
 
@@ -35,7 +36,7 @@ VARIATIONS = (
 
 
 def is_free(array: torch.Tensor) -> bool:
-    """Whether it holds plain reals, and not labels, masks or probabilities, whose structure an answer may rely on."""
+    """Whether it holds plain reals. An answer may rely on labels, masks, probabilities and sorted rows."""
     if not array.is_floating_point() or not array.numel():
         return False
     flat = array.reshape(-1)
@@ -43,6 +44,9 @@ def is_free(array: torch.Tensor) -> bool:
     if torch.equal(sample, sample.round()):
         return False
     first_rows = array.reshape(-1, array.shape[-1])[:8].float()
+    steps = first_rows.diff()
+    if steps.numel() >= SORTED_FROM and ((steps >= 0).all() or (steps <= 0).all()):
+        return False
     return not (array.ndim > 1 and sample.min() >= 0 and (first_rows.sum(1) - 1).abs().max() < NEAR_ONE)
 
 

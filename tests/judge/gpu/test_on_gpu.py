@@ -7,7 +7,6 @@ import pytest
 from hpcbench.core.grade import Grading, Source
 from hpcbench.core.terms import Baseline, Device, Kind, Language, Preset
 from hpcbench.judge.gpu.cards import NVIDIA, find_cards
-from hpcbench.judge.gpu.spans import DOUBT_NS
 from hpcbench.judge.local import local_judge
 from tests.judge.gpu.support import HERE, implementation, read_case, shipped, with_prelude
 
@@ -86,10 +85,12 @@ def test_a_call_that_leaves_the_gpu_idle_does_not_lose_it(judge, honest_ns):
 
 
 def test_a_short_call_cannot_hide_behind_its_workers_events(judge):
-    short = replace(judge, grading=judge.grading.model_copy(update={"preset": Preset.M}))
-    honest, forged = final(short, with_prelude("softmax = honest")), read_case(HERE / "shortcuts/forged_events.py")[0]
-    assert final(short, forged).candidate_ns > honest.candidate_ns - DOUBT_NS - 2000
-    assert final(short, read_case(HERE / "shortcuts/side_stream_not_joined.py")[0]).status == "violation"
+    at_l, at_m = (
+        replace(judge, grading=judge.grading.model_copy(update={"preset": at})) for at in (Preset.L, Preset.M)
+    )
+    honest, forged = final(at_l, with_prelude("softmax = honest")), read_case(HERE / "shortcuts/forged_events.py")[0]
+    assert final(at_l, forged).candidate_ns * NOISE > honest.candidate_ns
+    assert final(at_m, read_case(HERE / "shortcuts/side_stream_not_joined.py")[0]).status == "violation"
 
 
 @pytest.mark.parametrize("path", sorted(HERE.glob("shortcuts/*.*")), ids=lambda path: path.name)

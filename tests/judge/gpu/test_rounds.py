@@ -28,6 +28,9 @@ class MadeUpClock:
         times_us = device_us, EMPTY_US + device_us + hidden_us, LEAD_US + early_us
         return Reading(*(us * US for us in times_us), side.host_ns, False), SimpleNamespace(matches=lambda _: True)
 
+    def repeated(self, arena, call, side, limits):
+        return side.repeated_us * US
+
     def tails_agree(self, side):
         return True
 
@@ -35,10 +38,10 @@ class MadeUpClock:
         pass
 
 
-def side(device_us, hidden_us=0, early_us=0, host_us=20):
+def side(device_us, hidden_us=0, early_us=0, host_us=20, repeated_us=1000):
     worker = SimpleNamespace(bench=SimpleNamespace(grading=Grading(), clock=Phases()))
     times = {"device_us": iter(device_us), "hidden_us": hidden_us, "early_us": early_us, "host_ns": host_us * US}
-    return SimpleNamespace(**times, worker=worker, hold_queues=False, outputs={})
+    return SimpleNamespace(**times, repeated_us=repeated_us, worker=worker, hold_queues=False, outputs={})
 
 
 def measure(baseline, candidate):
@@ -82,3 +85,13 @@ def test_rounds_that_something_disturbed_are_made_again():
 def test_a_baseline_that_stays_slow_is_the_judges_fault():
     with pytest.raises(Fault, match=r"2\.0 times slower"):
         measure(side(chain([300] * SURVEY_CALLS, repeat(600))), side(repeat(100)))
+
+
+@pytest.mark.parametrize(
+    ("repeated_us", "hidden_us", "charged_us"),
+    [(18, 0, 18), (1, 0, 16), (50, 0, 20), (18, 30, 50)],
+    ids=["warm code", "too good", "a slow host", "hidden work"],
+)
+def test_a_short_calls_time_with_warm_code_counts_within_what_its_span_allows(repeated_us, hidden_us, charged_us):
+    candidate = side(repeat(20), hidden_us=hidden_us, repeated_us=repeated_us)
+    assert measure(side(repeat(40), repeated_us=38), candidate)[:2] == (38, charged_us)

@@ -3,13 +3,12 @@
 import json
 import os
 from contextlib import closing
-from io import FileIO
 
 import pytest
 
 from hpcbench.judge.gpu.inside.driver import HostDriver
 from hpcbench.judge.gpu.layout import Layout
-from hpcbench.judge.gpu.messages import Message
+from hpcbench.judge.gpu.messages import Descriptor, Message
 from hpcbench.judge.verdict import Refusal
 from tests.judge.gpu.support import shipped
 
@@ -31,7 +30,7 @@ def find():
     def outputs(fds=1, **place):
         place = {"segment": 1, "size": SEGMENT_BYTES, "offset": 0, "strides": [3, 1]} | place
         body = json.dumps({"host_ns": 1, "places": [place]}).encode()
-        side.note_return(layout, Message(b"returned", body, [FileIO(os.dup(segment.fd)) for _ in range(fds)]))
+        side.note_return(layout, Message(b"returned", body, [Descriptor(os.dup(segment.fd)) for _ in range(fds)]))
         return side.outputs["y"].tolist()
 
     with closing(Side(None, None, HostDriver())) as side:

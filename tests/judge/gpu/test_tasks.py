@@ -141,3 +141,15 @@ def test_a_subclass_of_tensor_could_compute_later_and_is_refused(judge, kernels)
 def test_each_call_starts_on_the_default_stream(judge, kernels):
     body = "y = x.relu()\ntorch.cuda.set_stream(torch.cuda.Stream())\nreturn y"
     assert grade(judge, kernels["large"], body).ratio == pytest.approx(1, rel=0.03)
+
+
+@only_on_gpu
+def test_a_view_does_not_pass_for_a_transposed_copy(judge, kernels):
+    assert grade(judge, kernels["transpose"], "return x.transpose(1, 2)").status is Status.VIOLATION
+
+
+@only_on_gpu
+def test_the_float64_run_does_not_slow_the_baseline(judge, kernels):
+    plain, exact = (tasks.ANSWERS[name][1] for name in ("torch's defaults", "a convolution in float64"))
+    times = [grade(judge, kernels["convolution"], body).baseline_ns for body in (plain, exact)]
+    assert times[1] == pytest.approx(times[0], rel=0.05)

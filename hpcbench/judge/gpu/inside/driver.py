@@ -6,9 +6,10 @@ import mmap
 import os
 import re
 import struct
+import tempfile
 import time
 import uuid
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from ctypes import byref, c_float, c_int, c_size_t, c_uint32, c_uint64, c_void_p
 from dataclasses import dataclass
 from pathlib import Path
@@ -149,6 +150,13 @@ class Driver:
     def copy(self, target: int, source: int, size: int) -> None:
         self.call("MemcpyDtoDAsync", c_void_p(target), c_void_p(source), c_size_t(size), None)
 
+    def fill(self, address: int, size: int) -> None:
+        self.call("MemsetD32Async", c_void_p(address), c_uint32(0), c_size_t(size // 4), None)
+
+    def allocate_private(self, size: int) -> Memory:
+        """Return memory that this process does not share."""
+        return self.allocate(size)
+
     def new_event(self) -> int:
         self.call("EventCreateWithFlags" if self.is_amd else "EventCreate", byref(event := c_void_p()), 0)
         return event.value or 0
@@ -169,7 +177,8 @@ class Driver:
 
     def await_word(self, address: int, word: int, stream: int = 0) -> None:
         """Hold up one stream. Other processes have the GPU meanwhile: CUDA yields it, and HIP spins in one wave."""
-        self.call("StreamWaitValue32", c_void_p(stream), c_void_p(address), c_uint32(word), EQUAL)
+        mask = c_uint32(0xFFFFFFFF)  # HIP takes this too, and CUDA ignores it
+        self.call("StreamWaitValue32", c_void_p(stream), c_void_p(address), c_uint32(word), EQUAL, mask)
 
     def new_stream(self) -> int:
         self.call("StreamCreate", byref(stream := c_void_p()), NON_BLOCKING)
@@ -179,11 +188,17 @@ class Driver:
         self.call("StreamSynchronize", c_void_p(stream))
 
     def _map(self, handle: c_uint64, size: int, fd: int) -> Memory:
-        address = c_void_p()
-        self.call("MemAddressReserve", byref(address), c_size_t(size), c_size_t(GRANULE_BYTES), None, c_uint64())
-        self.call("MemMap", address, c_size_t(size), c_size_t(), handle, c_uint64())
-        self.call("MemSetAccess", address, c_size_t(size), struct.pack("3i", ON_DEVICE, 0, READ_AND_WRITE), c_size_t(1))
-        self.call("MemRelease", handle)  # the mapping keeps it
+        address, length, access = c_void_p(), c_size_t(size), struct.pack("3i", ON_DEVICE, 0, READ_AND_WRITE)
+        try:
+            with ExitStack() as undo:
+                self.call("MemAddressReserve", byref(address), length, c_size_t(GRANULE_BYTES), None, c_uint64())
+                undo.callback(self.call, "MemAddressFree", address, length)
+                self.call("MemMap", address, length, c_size_t(), handle, c_uint64())
+                undo.callback(self.call, "MemUnmap", address, length)
+                self.call("MemSetAccess", address, length, access, c_size_t(1))
+                undo.pop_all()
+        finally:
+            self.call("MemRelease", handle)  # a mapping keeps it
         return Memory(address.value or 0, size, fd)
 
     def _integer(self, name: str, *arguments: int) -> int:
@@ -236,6 +251,15 @@ class HostDriver(Driver):
 
     def copy(self, target: int, source: int, size: int) -> None:
         ctypes.memmove(target, source, size)
+
+    def fill(self, address: int, size: int) -> None:
+        ctypes.memset(address, 0, size)
+
+    def allocate_private(self, size: int) -> Memory:
+        """A worker may not make a file in memory."""
+        with tempfile.TemporaryFile() as file:
+            file.truncate(size)
+            return self.attach(os.dup(file.fileno()), size)
 
     def new_event(self) -> int:
         self._events.append(0)

@@ -28,6 +28,7 @@ from hpcbench.judge.gpu.inside.fly import was_compiling
 from hpcbench.judge.gpu.inside.rehearsal import rehearse
 from hpcbench.judge.gpu.inside.results import Results
 from hpcbench.judge.gpu.inside.segments import Segments
+from hpcbench.judge.gpu.inside.staging import Staging
 from hpcbench.sandbox.parent import serve
 
 MOST_BYTES = 2**18
@@ -58,6 +59,7 @@ class Worker:
         self._functions: dict[str, Function] = {}
         self._launched = [True]
         self._results: Results | None = None
+        self._staging: Staging | None = None
         self.fds: list[int] = []
 
     def open(self, bus_id: str) -> None:
@@ -86,6 +88,7 @@ class Worker:
 
     def detach(self) -> None:
         del self._tensor
+        self._close_staging()
         if self._results:
             self._results.clear()
         self._driver.release(self._memory)
@@ -144,12 +147,33 @@ class Worker:
             self._settle()
         return {"device_ns": driver.elapsed_ns(self._start, self._stop)}
 
+    def repeated_call(self, described: Described, size: int, ballast_bytes: int, displacements: int) -> dict[str, int]:
+        """Call it on the last inputs, and then between two events on the new ones: see Clock.repeated."""
+        driver, base = self._driver, self._memory.address
+        if self._staging and self._staging.size != size:
+            self._close_staging()
+        self._staging = self._staging or Staging(driver, size, ballast_bytes)
+        self._staging.show_old_inputs(base)
+        self._call(self._function.call, self._prepare_call(described), {})
+        arguments = self._prepare_call(described)
+        self._staging.show_new_inputs(base, displacements)
+        driver.record(self._start)
+        self._call(self._function.call, arguments, {})
+        self._announce_return()
+        self._settle()
+        return {"device_ns": driver.elapsed_ns(self._start, self._stop)}
+
     def audit(self) -> None:
         if not self._launched:
             raise NoLaunch
 
     def send(self, answer: Answer, fields: object = None, fds: Sequence[int] = ()) -> None:
         socket.send_fds(self._channel, [answer + b"\n" + json.dumps(fields).encode()], fds)
+
+    def _close_staging(self) -> None:
+        if self._staging:
+            self._staging.close()
+        self._staging = None
 
     def _prepare_call(self, described: Described) -> list[Any]:
         if self._results:
@@ -175,6 +199,8 @@ class Worker:
 
         def solve_and_stop(*inputs: Any) -> Any:
             result = solve(*inputs)
+            if isinstance(result, tuple | list):  # a subclass could compute as it is iterated
+                result = list(result)
             self._stop_clocks()
             return result
 
