@@ -156,8 +156,8 @@ class Grader:
                 fields["baseline_host_ns"] = measured.baseline_host_ns
                 fields["candidate_host_ns"] = measured.candidate_host_ns
             timings, status, detail = measured.timings, Status.OK, measured.detail
-        except Refusal as raised:
-            refusal = explained(raised)
+        except Refusal as refusal:  # a local that outlived this block would keep the grade's memory, by its traceback
+            refusal = explained(refusal)
             status, detail = refusal.status, str(refusal)
             fields["flaw"] = refusal.flaw
         except (Fault, SandboxError, UserError, OSError, MemoryError) as error:

@@ -77,8 +77,8 @@ def gpu(lab, monkeypatch, capsys):
     monkeypatch.setattr(local, "lanes_for", lambda *_, **__: [replace(lane, card=stand_in.card)])
     monkeypatch.setattr(Grader, "_examiner", lambda *_: stand_in)
     monkeypatch.setattr("hpcbench.cli.sweep.need_card", lambda *_: stand_in.card)
-    for module in (local, frameworks):
-        monkeypatch.setattr(module, "find_compiler", lambda _: None)
+    monkeypatch.setattr(local, "check_compiler", lambda *_: None)
+    monkeypatch.setattr(frameworks, "find_compiler", lambda _: None)
     for framework, module in ((Framework.TORCH, "os"), (Framework.TRITON, "os"), (Framework.CUTILE, "no_such.tile")):
         monkeypatch.setitem(frameworks.RECIPES, framework, replace(frameworks.RECIPES[framework], module=module))
     return stand_in

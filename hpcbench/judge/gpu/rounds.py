@@ -26,7 +26,7 @@ EMPTY_SPANS, SURVEY_CALLS = 5, 3
 ROUND_CALLS, LONG_CALL_NS = 3, 20_000_000  # a round has one call if the baseline, or drawing the inputs, is this long
 SHORT_CALL_NS, MOST_STAGED_BYTES = 100_000, 2**30  # shorter calls are also timed with warm code: see Clock.repeated
 LAUNCH_S, LONGEST_LAUNCH_S = 0.002, 0.05  # the gate waits for the first, plus twice the baseline's host time
-RESOLUTION, RESOLUTION_NS = 0.01, 300  # the doubt about two processes' being alike
+RESOLUTION, RESOLUTION_NS = 0.01, 600  # the doubt about two processes' being alike
 SLOWED, SLOWED_NS = 1.3, 5000
 REPORTED_SHARE = 0.1  # a grade says so if it charges this much more than the worker's events
 
