@@ -115,6 +115,12 @@ def _cause(row: dict[Any, Any]) -> str:
     return str({Status.WRONG: WRONG_OUTPUT, Status.VIOLATION: Flaw.SHORTCUT}.get(row["status"], row["status"]))
 
 
+def remarks(claims: Sequence[SlotClaim]) -> list[str]:
+    """Count what the judge said of correct answers, such as that one ran without its extension."""
+    counts = Counter((each.setup, each.detail) for each in claims if each.correct and each.detail)
+    return [f"{setup}, {count} correct answer(s): {detail}" for (setup, detail), count in counts.items()]
+
+
 def speedup_pairs(claims: Sequence[SlotClaim]) -> list[tuple[SlotClaim, float, float]]:
     """Return each answer that has both speedups, with the claimed one and the measured one."""
     return [(each, each.claimed_speedup, each.speedup) for each in claims if each.claimed_speedup and each.speedup]

@@ -25,7 +25,7 @@ def claims(
 ) -> None:
     """Set what imports claim beside what was measured, with a cause for each disagreement."""
     from hpcbench.analysis.claim_sheets import claim_sheets
-    from hpcbench.analysis.claims import setup_claims, slot_claims
+    from hpcbench.analysis.claims import remarks, setup_claims, slot_claims
     from hpcbench.analysis.figures.claims import claims_picture
     from hpcbench.analysis.selection import opened
     from hpcbench.core.files import shown
@@ -34,6 +34,7 @@ def claims(
         answers = results.answers
         slots = slot_claims(answers)
         setups = setup_claims(answers, slots)
+        notes = (*answers.notes, *remarks(slots))
         picture = claims_picture(answers, slots)
         files = picture.write(results.folder) if picture else []
         if as_json and format_ is Format.TABLE:
@@ -42,10 +43,10 @@ def claims(
                     "setups": [each.model_dump(mode="json") for each in setups],
                     "slots": [each.model_dump(mode="json") for each in slots],
                     "figures": [str(file.absolute()) for file in files],
-                    "notes": answers.notes,
+                    "notes": notes,
                 }
             )
             return
-        shared.show(slots, claim_sheets(setups, slots, answers.notes), format_, as_json)
+        shared.show(slots, claim_sheets(setups, slots, notes), format_, as_json)
         if files:
             print(f"\nFigure: {shown(files[0])}", file=sys.stdout if format_ is Format.TABLE else sys.stderr)

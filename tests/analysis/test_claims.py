@@ -1,12 +1,14 @@
 """`claims`, and the columns of `answers` that it rests on."""
 
 import json
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 
 import hpcbench
 from hpcbench.analysis.artifacts.withheld import withhold
+from hpcbench.analysis.claims import remarks
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import publish, read_record
 from hpcbench.core.setup import ImportedAnswer
@@ -108,3 +110,8 @@ def test_imported_answers_to_eval_only_kernels_are_withheld(tmp_path):
         publish(run.frozen(kernel), "an answer")
     withhold(run, {"k0"})
     assert [file.name for file in run.frozen_files()] == ["k1"]
+
+
+def test_what_the_judge_said_of_correct_answers_is_counted():
+    slots = [SimpleNamespace(setup="a", correct=correct, detail="It fell back.") for correct in (True, True, False)]
+    assert remarks(slots) == ["a, 2 correct answer(s): It fell back."]

@@ -265,3 +265,14 @@ def test_grade_refuses_own_sizes_for_a_kernel_of_no_suite(lab):
     assert (
         "no kernel here comes from a suite" in lab.command("grade", "times5", "times5.c", "--sizes=own", code=2).stderr
     )
+
+
+def test_an_index_that_was_meant_otherwise_is_pointed_out(lab):
+    lab.write("a/index.csv", "kernel,source\ntimes2,mine.c\n")
+    lab.write("a/mine.c", "int x;")
+    with pytest.raises(UserError, match="to read it as an index, name it"):
+        proposal(lab, "a")
+    with pytest.raises(UserError, match=r"index\.csv:2: source: .* Call that column `path`"):
+        proposal(lab, "a/index.csv")
+    lab.write("a/index.csv", "kernel,path,speedup\ntimes2,mine.c,2\n")
+    assert any("has no claims" in note for note in proposal(lab, "a/index.csv").notes)

@@ -14,10 +14,11 @@ from hpcbench.analysis.study import FigureSpec
 from hpcbench.analysis.terms import FigureKind
 
 SPEC = FigureSpec(kind=FigureKind.SPEEDUPS, name="claims", width=4.5)
-STRIP = 0.35  # inches, for the answers that were not credited
+STRIP = 0.35  # inches, for the answers that the judge refused
 KEY = (
     "A mark is one answer, hollow if it is not confirmed to differ from the baseline. One under the diagonal is"
-    " slower than claimed. A claim may rest on another machine, size or baseline."
+    " slower than claimed. The strip has the claims of refused answers."
+    " A claim may rest on another machine, size or baseline."
 )
 
 
@@ -33,8 +34,8 @@ def claims_picture(answers: Answers, claims: Sequence[SlotClaim]) -> Picture | N
 
 def _draw(scene: Scene, claims: Sequence[SlotClaim]) -> Drawing:
     side = SPEC.width - 0.8
-    figure = canvas.new_figure(scene, side + STRIP + 0.4)
-    plot, strip = figure.subplots(2, 1, sharex=True, height_ratios=[side, STRIP])
+    figure = canvas.new_figure(scene, side + STRIP + 0.7)
+    plot, strip = figure.subplots(2, 1, height_ratios=[side, STRIP])
     setups = list(dict.fromkeys(each.setup for each in claims))
     legend = []
     for index, setup in enumerate(setups):
@@ -49,15 +50,18 @@ def _draw(scene: Scene, claims: Sequence[SlotClaim]) -> Drawing:
         strip.scatter(refused, [index] * len(refused), c=colour, **style)
         legend.append(canvas.handle(scene.label(setup), colour, marker))
 
-    ratios = [ratio for each in claims for ratio in (each.claimed_speedup, each.speedup) if ratio]
-    canvas.ratio_axis(strip, strip.xaxis, ratios, side)
-    canvas.ratio_axis(plot, plot.yaxis, ratios, side)
+    # The strip has an axis of its own, since the wildest claims are those of refused answers.
+    ratios = [ratio for _, *both in speedup_pairs(claims) for ratio in both]
+    refused_ratios = [each.claimed_speedup or 1 for each in claims if each.correct is False]
+    canvas.ratio_axis(strip, strip.xaxis, [1, *refused_ratios], side)
+    for axis in (plot.xaxis, plot.yaxis):
+        canvas.ratio_axis(plot, axis, [1, *ratios], side)
     plot.xaxis.grid(True)
     plot.plot(plot.get_ylim(), plot.get_ylim(), color=canvas.GREY, linewidth=0.8, linestyle="--")
     plot.axhline(1, color=canvas.GREY, linewidth=0.5)
     plot.set_ylabel("Measured speedup")
     strip.set(xlabel="Claimed speedup", ylim=(len(setups) - 0.3, -0.7), facecolor=canvas.BAND)
-    strip.set_yticks([(len(setups) - 1) / 2], ["not\ncredited"])
+    strip.set_yticks([(len(setups) - 1) / 2], ["refused"])
     strip.tick_params(axis="y", length=0)
     data = pd.DataFrame([each.model_dump(exclude={"detail"}) for each in claims])
     return Drawing(figure, "Claimed and measured speedups", KEY, data, legend)

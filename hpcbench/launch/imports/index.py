@@ -116,6 +116,8 @@ def _file_of(place: str, row: IndexRow, index: Path) -> Path | None:
     if row.path and row.source:
         raise UserError(f"{place}: it has both a path and a source. Keep one.")
     if row.source:
+        if "\0" not in row.source and os.path.isfile(index.parent / row.source):  # noqa: PTH113
+            raise UserError(f"{place}: source: {quoted(row.source)} is a file's name. Call that column `path`.")
         return None
     if not row.path:
         raise UserError(f"{place}: it has no path and no source. Give one, or remove the row.")

@@ -36,7 +36,9 @@ def read_import(path: Path, names: KernelNames, languages: Sequence[Language], w
     for entry in _entries(path, names, where):
         if entry.kernel is None:
             what = quoted(entry.name) if entry.name else "its name"
-            found.unused.append(f"{entry.place}: {what} matches no kernel of the study")
+            is_index = not entry.name and entry.file and entry.file.suffix.lower() in (*CSV_SUFFIXES, *JSON_SUFFIXES)
+            hint = " (to read it as an index, name it in the folder's place)" if is_index else ""
+            found.unused.append(f"{entry.place}: {what} matches no kernel of the study{hint}")
             continue
         possible = _possible_languages(entry, languages)
         if not possible:

@@ -53,6 +53,10 @@ class ImportPlanner:
             where = self._experiment.where("imports", name)
             self._read[name] = read_import(path, self._names, self._languages, where)
             self.notes += [f"import {name} leaves out {printable(each)}." for each in self._read[name].unused]
+            answers = [answer for each in self._read[name].answers.values() for answer in each]
+            claimed = any(each.claimed_correct is not None or each.claimed_speedup for each in answers)
+            if answers and path.is_file() and not claimed:
+                self.notes.append(f"import {name} has no claims: no claimed_correct or claimed_speedup is given.")
         return self._read[name]
 
 

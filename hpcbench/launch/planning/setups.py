@@ -96,7 +96,8 @@ def _kernels_for(experiment: Experiment, setup: Identity, settings: Resolved, ke
         raise UserError(f"{settings.origin('start_from')}: aie starts from NPUEval's prompt. Exclude {setup.setup}.")
     if not setup.language.runs_on(setup.device):
         raise UserError(
-            f"{experiment.where('devices')}: {setup.language} does not run on {setup.device}. Exclude {setup.setup}."
+            f"{experiment.where('devices')}: {setup.language} does not run on {setup.device}."
+            f" Set `languages`, or exclude {setup.setup}."
         )
     operations = settings.operations
     on_gpus = setup.device is Device.GPU and operations.gpus_per_node > 0 and operations.judge_gpus != 0
