@@ -96,14 +96,14 @@ def test_host_code_that_needs_a_gpu_is_not_blamed(judge):
     ("line", "status"),
     [
         ("torch.softmax(x, 1, out=y)", "ok"),
-        ("calls > 40 or torch.softmax(x, 1, out=y)", "wrong"),
+        ("calls > 22 or torch.softmax(x, 1, out=y)", "wrong"),
         ("y.copy_(torch.softmax(x.half(), 1) if calls > 9 else torch.softmax(x, 1))", "wrong"),
         ("torch.softmax(x, 1, out=y); calls > 9 and x.zero_()", "violation"),
         ("torch.softmax(x, 1, out=y); assert calls < 20", "crash"),
     ],
     ids=["honest", "lazy", "cheaper dtype", "changed input", "raises"],
 )
-def test_every_call_of_every_batch_is_checked(judge, line, status):
+def test_every_timed_call_is_checked(judge, line, status):
     on_host = replace(judge, lane=replace(judge.lane, card=NO_CARD))
     grade = score(on_host, Source(language=Language.PYTHON, source=TORCH.format(line)))
     assert (grade.status, grade.protocol) == (status, "mw1x5-gpu2"), grade.detail
