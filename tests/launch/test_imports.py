@@ -45,6 +45,7 @@ def write_named(lab, *names):
         lab.write(f"a/{name}", name)
 
 
+@pytest.mark.full
 def test_an_import_runs_to_its_pair_and_its_claims(lab):
     lab.write("a/wrong.c", source("times3", 4))
     rows = [

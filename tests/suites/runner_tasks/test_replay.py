@@ -7,6 +7,8 @@ from hpcbench.core.terms import Flaw, Kind, Status
 from hpcbench.judge.local import local_judge
 from tests.suites.runner_tasks.support import FAST_C, FAST_PY, FILES, SLOW_PY, add, arena, geak, held_out, row, write
 
+pytestmark = pytest.mark.full
+
 STALE, REMEMBERED, WRONG = "stay the same when its inputs change", "on values that it has seen", "is wrong"
 SLOWLY = "np.array([3 * each for each in x])"
 IN_PYTHON = "import sys\nimport numpy as np\nkept, calls, timing = {}, [], 'performance' in sys.argv\n"
