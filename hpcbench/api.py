@@ -10,12 +10,12 @@ from hpcbench.core.files import read_text
 from hpcbench.core.grade import MAX_SOURCE_BYTES, Grade, Source, grading_of
 from hpcbench.core.paths import Workspace
 from hpcbench.core.terms import Device, Kind, Language
-from hpcbench.judge.languages import language_of
+from hpcbench.judge.build.languages import language_of
 from hpcbench.kernels.manifest import Kernel
 from hpcbench.kernels.selectors import Catalog
 
 if TYPE_CHECKING:
-    from hpcbench.launch.waves.conversations import EpisodeReport
+    from hpcbench.launch.control.conversations import EpisodeReport
 
 
 def find_kernels(*selectors: str | Path, workspace: str | Path | None = None) -> list[Kernel]:
@@ -84,7 +84,7 @@ def plan(
 
     Its key `refusals` lists why `submit` would refuse, and is empty if it would not.
     """
-    from hpcbench.launch.planning.knobs import Knobs
-    from hpcbench.launch.planning.preview import preview
+    from hpcbench.launch.control.preview import preview
+    from hpcbench.launch.plan.knobs import Knobs
 
     return preview(Knobs.of({**settings, "experiment": experiment, "system": system, "workspace": workspace}.items()))

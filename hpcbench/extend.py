@@ -1,12 +1,12 @@
 """All that an extension may import. docs/extending.md lists the attributes of each that are public."""
 
-from hpcbench.agents.compilers.base import Compiler, Program
-from hpcbench.agents.task import AgentTask, Crashed, Task
 from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grade, Source
 from hpcbench.core.terms import Device, Language, Track
-from hpcbench.judge.added_language import CompiledLanguage, Function, Parameter
-from hpcbench.launch.serving.engines import Replica, Server
+from hpcbench.judge.build.added_language import CompiledLanguage, Function, Parameter
+from hpcbench.optimizers.compilers.base import Compiler, Program
+from hpcbench.optimizers.task import AgentTask, Crashed, Task
+from hpcbench.runtime.serving.engines import Replica, Server
 from hpcbench.suites.base import Adaptation, Draft, Skipped
 
 __all__ = [

@@ -12,8 +12,8 @@ from pathlib import Path
 import psutil
 
 from hpcbench.core.paths import Workspace
-from hpcbench.launch.node.board import latest_board
 from hpcbench.launch.prepare.scaffold import copy_workspace
+from hpcbench.runtime.state import latest_board
 from hpcbench.store.history import read_history
 from hpcbench.store.jobs import read_jobs
 from tests.processes import descendants

@@ -30,20 +30,25 @@ OURS = "(job|episode|model)_id"  # Slurm's number, an episode's key, and the ser
 # Other projects' own names, and the paths that speak to those projects.
 THEIRS = {
     "v_llm|lite_llm": "",
-    "arm": "hpcbench/judge/portability.py",  # its headers
+    "arm": "hpcbench/judge/build/portability.py",  # its headers
     "get_device_name": "",  # torch's
-    "llm": "hpcbench/agents/harnesses/openhands_driver.py",
-    "run_name": "hpcbench/launch/serving/require_key.py",  # runpy's
-    "served_model_name": ("hpcbench/launch/serving/engines.py", "tests/launch/"),
-    "job_name": ("hpcbench/launch/executors/", "tests/launch/", "tests/cluster/"),
+    "llm": "hpcbench/optimizers/harnesses/openhands_driver.py",
+    "run_name": "hpcbench/runtime/serving/require_key.py",  # runpy's
+    "served_model_name": ("hpcbench/runtime/serving/engines.py", "tests/launch/"),
+    "job_name": ("hpcbench/launch/schedulers/", "tests/launch/", "tests/cluster/"),
     "geak_harness|harness_shapes_source|test_kernel_harness": "",
     "kernel_name": (  # NPUEval's field, and the profilers' column
-        *("hpcbench/judge/aie/", "hpcbench/suites/formats/npueval/", "docs/suites/npueval.md", "tests/suites/"),
+        *(
+            "hpcbench/judge/backends/aie/",
+            "hpcbench/suites/formats/npueval/",
+            "docs/suites/npueval.md",
+            "tests/suites/",
+        ),
         "tests/inputs/",
-        *("hpcbench/judge/gpu/profilers.py", "tests/sweep/"),
+        *("hpcbench/judge/backends/gpu/profilers.py", "tests/sweep/"),
     ),
-    "hip_kernel_name|platform_key": ("hpcbench/judge/gpu/", "tests/judge/gpu/"),
-    "device_id": ("hpcbench/agents/compilers/templates/tvm", "hpcbench/judge/ranks/native/"),
+    "hip_kernel_name|platform_key": ("hpcbench/judge/backends/gpu/", "tests/judge/gpu/"),
+    "device_id": ("hpcbench/optimizers/compilers/templates/tvm", "hpcbench/judge/backends/distributed/native/"),
 }
 
 # What may be named is listed, so that this file need not name what may not. A new source's host is added here.

@@ -27,7 +27,7 @@ def _refuse_thousands(value: Any) -> Any:
     return value
 
 
-class Row(Record):
+class BareRow(Record):
     """The columns that are read. One that the table lacks takes its default; a blank cell is None."""
 
     model_config = ConfigDict(extra="ignore", coerce_numbers_to_str=True, use_enum_values=True)
@@ -106,7 +106,7 @@ class Row(Record):
 
 
 def read_bare(path: Path, pass_: str | None) -> Answers:
-    cells = read_cells(path, (*Row.model_fields, "pass"))
+    cells = read_cells(path, (*BareRow.model_fields, "pass"))
     parsed = [row for where, each in cells if (row := _parse(where, each)).counts]
     if not parsed:
         raise UserError(f"{shown(path)} has no final grades: no row, or none of kind {', '.join(FINAL_KINDS)}.")
@@ -159,9 +159,9 @@ def _refuse_doubled_slots(rows: pd.DataFrame, path: Path) -> None:
         )
 
 
-def _parse(where: str, cells: Cells) -> Row:
+def _parse(where: str, cells: Cells) -> BareRow:
     try:
-        return Row.model_validate({column: _clean(column, cell) for column, cell in cells.items()})
+        return BareRow.model_validate({column: _clean(column, cell) for column, cell in cells.items()})
     except ValidationError as error:
         first = error.errors()[0]
         if first["input"] is None:

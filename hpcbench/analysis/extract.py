@@ -12,7 +12,7 @@ import pyarrow.dataset as dataset
 from hpcbench.analysis.contents import Contents, RunFacts
 from hpcbench.analysis.database import connect
 from hpcbench.analysis.export import publishing, to_frame, write_csv
-from hpcbench.analysis.tables import TABLES, Reading, open_table, reading_parquet, table_version, write_table
+from hpcbench.analysis.tables import TABLES, RunRecords, open_table, reading_parquet, table_version, write_table
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import digest, read_record, shown
 from hpcbench.core.paths import PACKAGE, AnalysisPaths, RunPaths
@@ -52,7 +52,7 @@ def extract_run(run: RunPaths, out: Path | None = None) -> Extraction:
     folder, version = AnalysisPaths(out or run.analysis), _run_version(run)
     if fresh := _fresh(folder, version):
         return fresh
-    reading = Reading.of(run)
+    reading = RunRecords.of(run)
     damage = reading.write_tables(folder, version) + lost_grades(open_table(folder.table("answers")))
     plan = reading.plan
     runs = {plan.run: RunFacts.of(plan)}

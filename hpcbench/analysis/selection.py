@@ -16,7 +16,7 @@ from hpcbench.analysis.bare import read_bare
 from hpcbench.analysis.budget import at_budget, read_steps
 from hpcbench.analysis.export import to_frame
 from hpcbench.analysis.extract import Extraction, combine, extract_run, lost_grades, refuse_damage, reopen
-from hpcbench.analysis.tables import Reading
+from hpcbench.analysis.tables import RunRecords
 from hpcbench.core.errors import UserError, unknown
 from hpcbench.core.files import shown
 from hpcbench.core.paths import AnalysisPaths, RunPaths, Workspace
@@ -142,7 +142,7 @@ class Results:
         part, pass_ = self.parts[run], self.selection.pass_ or CLOSING_PASS
         if pass_ == CLOSING_PASS:
             return to_frame(part.read("answers"))
-        rows = Reading.of(run).answers(part.folder, pass_)
+        rows = RunRecords.of(run).answers(part.folder, pass_)
         self.damage += lost_grades(dataset.dataset(rows))
         return to_frame(rows)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from hpcbench.analysis.statistics.power import Need
 from hpcbench.analysis.statistics.samples import Comparison
 from hpcbench.analysis.statistics.summary import Speedup, Summary
-from hpcbench.analysis.terms import MIN_DIFFERENCES, Leg, Policy, Verdict
+from hpcbench.analysis.terms import MIN_DIFFERENCES, Leg, ScoringPolicy, Verdict
 
 NOTHING = "-"
 
@@ -102,7 +102,10 @@ def _remarks(each: Comparison) -> tuple[str, ...]:
 def speed_sheet(summaries: Sequence[Summary]) -> Sheet:
     columns = ("setup", ">planned", ">solved", ">missing", ">served", ">95% interval", ">solved only", ">95% interval")
     rows = [
-        [*map(_cell, (each.planned, each.solved, each.missing)), *(c for p in Policy for c in _mean(each.speedup[p]))]
+        [
+            *map(_cell, (each.planned, each.solved, each.missing)),
+            *(c for p in ScoringPolicy for c in _mean(each.speedup[p])),
+        ]
         for each in summaries
     ]
     key = "Counts are of slots. Speedups are geometric means over kernels, by policy, with bootstrap intervals."

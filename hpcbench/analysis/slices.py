@@ -28,12 +28,12 @@ def where(answers: Answers, condition: str | None) -> Answers:
                 " Slots cannot be chosen by their results."
             ) from None
     if not chosen:
-        raise NoSlots(f"where {condition}: no slot meets this condition. To see the values: hpcbench query")
+        raise NoSlotsError(f"where {condition}: no slot meets this condition. To see the values: hpcbench query")
     rows = answers.rows.iloc[sorted(position for (position,) in chosen)]
     return replace(answers, rows=rows, exploratory=True, remarks=(*answers.remarks, f"Only slots where {condition}."))
 
 
-class NoSlots(UserError):
+class NoSlotsError(UserError):
     pass
 
 

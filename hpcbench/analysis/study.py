@@ -4,7 +4,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from hpcbench.analysis.terms import FigureKind, Policy
+from hpcbench.analysis.terms import FigureKind, ScoringPolicy
 from hpcbench.core.document import read_yaml
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import read_record, shown
@@ -25,7 +25,7 @@ class FigureSpec(Record):
     title: Line | None = None
     where: str | None = None
     by: str | None = None
-    policy: Policy = Policy.SERVED
+    policy: ScoringPolicy = ScoringPolicy.SERVED
     order: Many[str] = ()  # setups and kernels that come first
     labels: dict[str, Line] = {}  # by setup or kernel
     width: Annotated[float, BeforeValidator(_inches), Field(ge=3, le=20)] = WIDTHS["page"]

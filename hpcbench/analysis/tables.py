@@ -33,7 +33,7 @@ Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Reading:
+class RunRecords:
     """A run's records at one moment. They are read before its shards, which then hold every grade that they name."""
 
     plan: Plan

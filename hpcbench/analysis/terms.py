@@ -8,13 +8,13 @@ MAX_EXACT = 20  # kernels, up to which the sign-flip test takes every flip
 FLIPS = 9_999  # for more kernels
 
 
-class Policy(StrEnum):
+class ScoringPolicy(StrEnum):
     SERVED = "served"
     SOLVED = "solved"
 
     @property
     def meaning(self) -> str:
-        if self is Policy.SERVED:
+        if self is ScoringPolicy.SERVED:
             return "Policy served: a slot is worth its speedup if that is confirmed and above 1, else 1."
         return "Policy solved: plain speedups of solved slots, slowdowns included."
 
@@ -42,7 +42,7 @@ class FigureKind(StrEnum):
     REPEATS = "repeats"
 
 
-class Format(StrEnum):
+class TableFormat(StrEnum):
     TABLE = "table"
     CSV = "csv"
     MARKDOWN = "markdown"

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hpcbench.analysis.terms import Format, Policy
+from hpcbench.analysis.terms import ScoringPolicy, TableFormat
 from hpcbench.cli import analysis_options as shared
 from hpcbench.cli.options import JsonOption, WorkspaceOption, console, print_json
 from hpcbench.core.errors import UserError
@@ -93,7 +93,7 @@ def paired(
     budget: shared.Budget = None,
     cost_card: shared.CostCard = None,
     allow: shared.Allow = None,
-    format_: shared.AsFormat = Format.TABLE,
+    format_: shared.AsFormat = TableFormat.TABLE,
     out: shared.Out = None,
     workspace: WorkspaceOption = None,
     as_json: JsonOption = False,
@@ -122,7 +122,7 @@ def summary(
     by: shared.By = None,
     budget: shared.Budget = None,
     cost_card: shared.CostCard = None,
-    format_: shared.AsFormat = Format.TABLE,
+    format_: shared.AsFormat = TableFormat.TABLE,
     out: shared.Out = None,
     workspace: WorkspaceOption = None,
     as_json: JsonOption = False,
@@ -157,11 +157,11 @@ def power(
     observations: shared.Observations = None,
     pair: shared.Pairs = None,
     vary: shared.Vary = None,
-    policy: Annotated[Policy, typer.Option(help="How a slot is valued.")] = Policy.SERVED,
+    policy: Annotated[ScoringPolicy, typer.Option(help="How a slot is valued.")] = ScoringPolicy.SERVED,
     pass_: shared.Pass = None,
     where: shared.Where = None,
     allow: shared.Allow = None,
-    format_: shared.AsFormat = Format.TABLE,
+    format_: shared.AsFormat = TableFormat.TABLE,
     out: shared.Out = None,
     workspace: WorkspaceOption = None,
     as_json: JsonOption = False,
@@ -171,7 +171,7 @@ def power(
     from hpcbench.analysis.sheets import power_sheet
     from hpcbench.analysis.statistics.pairs import choose_pairs, parse_pairs
     from hpcbench.analysis.statistics.pilot import pilot_needs
-    from hpcbench.analysis.statistics.power import Goal, Spread, needs
+    from hpcbench.analysis.statistics.power import Goal, Variances, needs
 
     if not 0 < effect < math.inf or effect == 1:
         raise UserError("--effect is a ratio other than 1, such as 1.2 for 20% faster.")
@@ -183,7 +183,7 @@ def power(
         return
     if any((run, study, observations, pair, vary, where, pass_)):
         raise UserError("give a pilot or --spread, not both.")
-    found = needs(Spread.assumed(spread, noise), goal)
+    found = needs(Variances.assumed(spread, noise), goal)
     shared.show(found, [power_sheet(found)], format_, as_json)
 
 
@@ -197,7 +197,7 @@ def report_run(run: "RunPaths", as_json: bool = False) -> None:
     with opened(Selection(run.root)) as results:
         report, files = first_report(results)
         if as_json:
-            rows = [each.model_dump(mode="json") for each in report.comparisons if each.policy is Policy.SERVED]
+            rows = [each.model_dump(mode="json") for each in report.comparisons if each.policy is ScoringPolicy.SERVED]
             paths = {"figures": [str(file) for file in files], "report": str(results.folder.report)}
             print_json({"run": run.name, "folder": str(run.root), "paired": rows, "warnings": report.warnings} | paths)
             return

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hpcbench.analysis.terms import Format
+from hpcbench.analysis.terms import TableFormat
 from hpcbench.cli.options import console, print_json, table
 from hpcbench.core.errors import UserError, mistake_at
 from hpcbench.core.text import user_path
@@ -36,7 +36,7 @@ Pairs = Annotated[
 ]
 Vary = Annotated[str | None, typer.Option(metavar="AXIS=CONTROL", help="Pair along an axis, or with run=RUN.")]
 Allow = Annotated[list[str] | None, typer.Option(metavar="WHAT", help="Compare despite another platform, preset, ...")]
-AsFormat = Annotated[Format, typer.Option("--format", help="How tables are printed.")]
+AsFormat = Annotated[TableFormat, typer.Option("--format", help="How tables are printed.")]
 
 
 def selection(context: typer.Context) -> "Selection":
@@ -59,19 +59,19 @@ def _tokens(text: str) -> int:
     return count
 
 
-def show(records: Sequence["Record"], sheets: Sequence["Sheet"], format_: Format, as_json: bool) -> None:
+def show(records: Sequence["Record"], sheets: Sequence["Sheet"], format_: TableFormat, as_json: bool) -> None:
     from hpcbench.analysis.formats import as_csv, as_latex, as_markdown
 
-    if as_json and format_ is not Format.TABLE:
+    if as_json and format_ is not TableFormat.TABLE:
         raise UserError("give --json or --format, not both.")
     if as_json:
         print_json([each.model_dump(mode="json") for each in records])
-    elif format_ is Format.CSV:
+    elif format_ is TableFormat.CSV:
         print(as_csv(records), end="")
-    elif format_ is Format.TABLE:
+    elif format_ is TableFormat.TABLE:
         print_sheets(sheets)
     else:
-        print(*map(as_markdown if format_ is Format.MARKDOWN else as_latex, sheets), sep="\n", end="")
+        print(*map(as_markdown if format_ is TableFormat.MARKDOWN else as_latex, sheets), sep="\n", end="")
 
 
 def print_sheets(sheets: Sequence["Sheet"]) -> None:

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from hpcbench.analysis.terms import Format
+from hpcbench.analysis.terms import TableFormat
 from hpcbench.cli import analysis_options as shared
 from hpcbench.cli.options import JsonOption, WorkspaceOption, print_json
 
@@ -18,7 +18,7 @@ def claims(
     study: shared.Study = None,
     pass_: shared.Pass = None,
     where: shared.Where = None,
-    format_: shared.AsFormat = Format.TABLE,
+    format_: shared.AsFormat = TableFormat.TABLE,
     out: shared.Out = None,
     workspace: WorkspaceOption = None,
     as_json: JsonOption = False,
@@ -37,7 +37,7 @@ def claims(
         notes = (*answers.notes, *remarks(slots))
         picture = claims_picture(answers, slots)
         files = picture.write(results.folder) if picture else []
-        if as_json and format_ is Format.TABLE:
+        if as_json and format_ is TableFormat.TABLE:
             print_json(
                 {
                     "setups": [each.model_dump(mode="json") for each in setups],
@@ -49,4 +49,4 @@ def claims(
             return
         shared.show(slots, claim_sheets(setups, slots, notes), format_, as_json)
         if files:
-            print(f"\nFigure: {shown(files[0])}", file=sys.stdout if format_ is Format.TABLE else sys.stderr)
+            print(f"\nFigure: {shown(files[0])}", file=sys.stdout if format_ is TableFormat.TABLE else sys.stderr)

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from hpcbench.core.grade import Grade
 from hpcbench.core.text import printable
 from hpcbench.core.timing_text import speedup_text
-from hpcbench.launch.waves.conversations import EpisodeReport
-from hpcbench.store.transcript import Entry, ToolCall
+from hpcbench.launch.control.conversations import EpisodeReport
+from hpcbench.store.transcript import ToolCall, TranscriptEntry
 
 
 def print_episode(report: EpisodeReport) -> None:
@@ -38,7 +38,7 @@ def _lines(report: EpisodeReport) -> Iterator[str]:
     yield f"Grade: {_verdict(report.grade) if report.grade else 'none'}\n"
 
 
-def _body(entry: Entry) -> str:
+def _body(entry: TranscriptEntry) -> str:
     thought = [f"(reasoning) {entry.reasoning}"] if entry.reasoning else []
     return "\n".join(filter(None, [*thought, entry.content, *map(_call, entry.tool_calls or ())])).strip()
 

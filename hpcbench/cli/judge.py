@@ -193,7 +193,7 @@ def calibrate(
     grading = read_grading(preset=preset, threads=threads, baseline=baseline, isolation=isolation)
     if not (chosen := [kernel for kernel in chosen if kernel.is_native and kernel.is_split == device.has_ranks]):
         raise UserError(f"none of these kernels has a baseline of its own on {device}. Name others, or pass --device.")
-    from hpcbench.judge.calibrate import grade_unchanged, summarize
+    from hpcbench.judge.checks.calibrate import grade_unchanged, summarize
 
     result = summarize(grade_unchanged(chosen, grading, grades, device))
     if as_json:

@@ -70,7 +70,7 @@ def select_kernel(selector: str, workspace: Path | None) -> "Kernel":
 def read_source(file: Path, language: str | None, flags: list[str] | None, libraries: list[str] | None) -> "Source":
     from hpcbench.core.files import read_text
     from hpcbench.core.grade import MAX_SOURCE_BYTES, Source
-    from hpcbench.judge.languages import language_of
+    from hpcbench.judge.build.languages import language_of
 
     text = read_text(file, MAX_SOURCE_BYTES)
     return Source(

@@ -41,7 +41,7 @@ def show(
     as_json: JsonOption = False,
 ) -> None:
     """Show a kernel's statement, sizes, signature and reference."""
-    from hpcbench.judge.describe import outline
+    from hpcbench.judge.statement.describe import outline
 
     chosen = select_kernel(kernel, workspace)
     manifest, (told, baseline) = chosen.manifest, outline(chosen, Language.parse(asked) if asked else None)
@@ -74,7 +74,7 @@ def check(
     as_json: JsonOption = False,
 ) -> None:
     """Check that references agree and that shortcuts fail. Exits 1 if a kernel is refused."""
-    from hpcbench.judge.admission import check_kernels
+    from hpcbench.judge.checks.admission import check_kernels
 
     kernels, results = select_kernels(selectors or ["all"], workspace), []
     for kernel, at, checks in check_kernels(kernels, read_grading(isolation=isolation), preset):

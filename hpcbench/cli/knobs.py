@@ -7,7 +7,7 @@ import typer
 from hpcbench.core.errors import UserError
 
 if TYPE_CHECKING:
-    from hpcbench.launch.planning.knobs import Knobs
+    from hpcbench.launch.plan.knobs import Knobs
 
 ExperimentArgument = Annotated[
     list[str] | None, typer.Argument(metavar="EXPERIMENT [KEY=VALUE]...", help="Any flag or setting can be a knob.")
@@ -36,7 +36,7 @@ SETTING_FLAGS = ("hardware", "preset", "account", "partition", "time", "nice", "
 
 def read_knobs(context: typer.Context) -> "Knobs":
     """A flag beats a KEY=VALUE. A command that names no experiment takes only settings in that form."""
-    from hpcbench.launch.planning.knobs import LAUNCH_KNOBS, Knobs
+    from hpcbench.launch.plan.knobs import LAUNCH_KNOBS, Knobs
 
     parameters, of_experiment = context.params, "words" in context.params
     words = [*(parameters.get("words") or ()), *(parameters.get("set_") or ())]

@@ -30,8 +30,8 @@ from hpcbench.cli.options import JsonOption, WorkspaceOption, console, print_jso
 from hpcbench.core.errors import UserError
 
 if TYPE_CHECKING:
-    from hpcbench.launch.planning.knobs import Knobs
-    from hpcbench.launch.waves.control import Submitted
+    from hpcbench.launch.control.control import Submitted
+    from hpcbench.launch.plan.knobs import Knobs
 
 app = typer.Typer()
 
@@ -68,7 +68,7 @@ def submit(
         return
     from hpcbench.cli.analysis import report_run
     from hpcbench.cli.progress import check_step, follow
-    from hpcbench.launch.waves import control
+    from hpcbench.launch.control import control
 
     proposal = knobs.proposal()
     _show_notes(proposal.notes)
@@ -157,7 +157,7 @@ def init(
 
 def _show_plan(knobs: "Knobs", *, scripts: bool, as_json: bool, prompts: bool = False) -> None:
     from hpcbench.cli.plan_view import print_plan
-    from hpcbench.launch.planning.preview import preview
+    from hpcbench.launch.control.preview import preview
 
     shown = preview(knobs, prompts=prompts)
     if as_json:

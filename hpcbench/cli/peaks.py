@@ -9,7 +9,7 @@ from hpcbench.cli.options import JsonOption, WorkspaceOption, console, print_jso
 from hpcbench.core.errors import UserError
 
 if TYPE_CHECKING:
-    from hpcbench.judge.gpu.cards import Card
+    from hpcbench.judge.host.gpus import Gpu
 
 app = typer.Typer()
 
@@ -27,13 +27,13 @@ def peaks(
     from hpcbench.core.peaks import read_peaks
 
     if measure:
-        from hpcbench.judge.gpu.cards import hold_card
-        from hpcbench.judge.gpu.peaks import measure_peaks
+        from hpcbench.judge.backends.gpu.peaks import measure_peaks
+        from hpcbench.judge.host.gpus import hold_gpu
 
-        card = need_card("measured", "`hpcbench peaks` shows the known ones")
-        with hold_card(card):
-            reached = measure_peaks(card.name)
-        known = {card.platform: reached.peaks}
+        gpu = need_gpu("measured", "`hpcbench peaks` shows the known ones")
+        with hold_gpu(gpu):
+            reached = measure_peaks(gpu.name)
+        known = {gpu.platform: reached.peaks}
         for dtype, why in reached.left_out.items():
             print(f"{dtype} is left out: {why}", file=sys.stderr)
     elif not (known := read_peaks(found := Workspace.find(workspace))):
@@ -54,13 +54,13 @@ def peaks(
         console().print(rows, "", *(f"{platform}: {each.source}" for platform, each in known.items()), sep="\n")
 
 
-def need_card(verb: str, instead: str) -> "Card":
+def need_gpu(verb: str, instead: str) -> "Gpu":
     from importlib.util import find_spec
 
-    from hpcbench.judge.gpu.cards import find_cards
+    from hpcbench.judge.host.gpus import find_gpus
 
-    if not (cards := find_cards()):
+    if not (gpus := find_gpus()):
         raise UserError(f"this machine has no GPU, so nothing was {verb}. Run this on one; {instead}.")
     if not find_spec("torch"):
         raise UserError(f"torch is not installed, so nothing was {verb}. Install this GPU's build of it.")
-    return cards[0]
+    return gpus[0]

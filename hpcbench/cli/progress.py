@@ -11,14 +11,14 @@ import typer
 from hpcbench.cli.options import console
 from hpcbench.core.errors import UserError
 from hpcbench.core.paths import RunPaths
-from hpcbench.launch.waves.status import RunStatus, run_status
+from hpcbench.launch.control.status import RunStatus, run_status
 from hpcbench.store.jobs import NodeHours
 from hpcbench.store.plan import read_plan
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from hpcbench.launch.waves.steward import Step
+    from hpcbench.launch.control.steward import StewardStep
 
 INTERRUPTED_EXIT = 130
 SHORT_REASON = 32
@@ -86,7 +86,7 @@ def live_status(run: RunPaths, out: "Console", *, hours: bool) -> Iterator[Calla
         yield tick
 
 
-def check_step(step: "Step") -> None:
+def check_step(step: "StewardStep") -> None:
     if step.refusal:
         later = "They are tried again by themselves, and submitting" if step.tended else "Submitting"
         raise UserError(f"{step.refusal}\n{step.deferred} job(s) were not queued. {later} again sends only those.")
@@ -103,7 +103,7 @@ def follow(
     run: RunPaths, *, to_stderr: bool, stands_in: bool = False, report: Callable[[], None] = lambda: None
 ) -> bool:
     """Shows progress until the run has no more jobs, and returns whether it is complete. If not, why is said last."""
-    from hpcbench.launch.waves import control
+    from hpcbench.launch.control import control
 
     out, local = console(stderr=to_stderr), read_plan(run).operations.executor == "local"
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from hpcbench.analysis.terms import FigureKind, Policy
+from hpcbench.analysis.terms import FigureKind, ScoringPolicy
 from hpcbench.cli import analysis_options as shared
 from hpcbench.cli.options import JsonOption, WorkspaceOption, print_json
 from hpcbench.core.text import split
@@ -27,7 +27,7 @@ def figures(
     observations: shared.Observations = None,
     figure: Annotated[list[str] | None, typer.Option(metavar="NAME", help=FIGURE_HELP)] = None,
     width: Annotated[str | None, typer.Option(metavar="column|page|INCHES", help="Default: page, 7 inches.")] = None,
-    policy: Annotated[Policy | None, typer.Option(help="How a slot is valued. Default: served.")] = None,
+    policy: Annotated[ScoringPolicy | None, typer.Option(help="How a slot is valued. Default: served.")] = None,
     pair: shared.Pairs = None,
     vary: shared.Vary = None,
     pass_: shared.Pass = None,

@@ -41,12 +41,12 @@ def new(
 ) -> None:
     """Write runner.py, run.sh and COMMANDMENT.md beside a kernel. Flags give what its sources do not."""
     from hpcbench.core.files import shown
-    from hpcbench.suites.runners.new import new_runner
-    from hpcbench.suites.runners.request import Build, Request
+    from hpcbench.tools.runner_generator.new import new_runner
+    from hpcbench.tools.runner_generator.request import Build, RunnerRequest
 
     if build and build not in list(Build):
         raise unknown("build", build, Build, "--build")
-    request = Request(
+    request = RunnerRequest(
         kernel=kernel,
         folder=folder,
         build=Build(build) if build else None,
@@ -95,7 +95,7 @@ def verify(
     """Check a runner's source, then run its four modes in the sandbox. Exits 1 unless all of that passed."""
     from dataclasses import asdict
 
-    from hpcbench.suites.runners.verify import verify_runner
+    from hpcbench.tools.runner_generator.verify import verify_runner
 
     report = verify_runner(path, iterations=iterations, timeout_s=timeout, anyway=anyway, isolation=isolation)
     if as_json:

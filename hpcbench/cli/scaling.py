@@ -54,12 +54,12 @@ def scaling(
     chosen, source = select_kernel(kernel, workspace), read_source(file, None, flag, library) if file else None
     from hpcbench.analysis.figures.scaling import write_scaling
     from hpcbench.judge.local import local_judge
-    from hpcbench.judge.ranks import scaling as study
+    from hpcbench.tools import scaling as study
 
     graded, device = study.source_and_device(chosen, source, device)
     grading = read_grading(preset=preset, call_timeout=timeout, isolation=isolation, libraries=graded.libraries)
     modes = (study.STRONG, study.WEAK) if mode == "both" else (mode,)
-    series = study.Series(modes, tuple(sorted(set(map(int, words)))), per_node, cores, grow)
+    series = study.ScalingSeries(modes, tuple(sorted(set(map(int, words)))), per_node, cores, grow)
     folder = out or Path("scaling", chosen.id)
     with local_judge([chosen], grading, device, workspace) as judge:
         points = study.plan_points(judge, chosen, series)

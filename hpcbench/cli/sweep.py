@@ -8,7 +8,7 @@ import typer
 
 from hpcbench.cli.judge_options import IsolationOption, TimeoutOption, read_grading, select_kernels
 from hpcbench.cli.options import JsonOption, WorkspaceOption
-from hpcbench.cli.peaks import need_card
+from hpcbench.cli.peaks import need_gpu
 from hpcbench.core.errors import UserError, unknown
 from hpcbench.core.terms import Device, Framework, Preset, Status, SweepMode
 from hpcbench.core.text import split
@@ -63,18 +63,18 @@ def sweep(
         steps.summarize(results, None, as_json)
         return
     from hpcbench.judge.local import local_judge
-    from hpcbench.judge.sweep.grid import Grid, parse_sizes, plan_cases
-    from hpcbench.judge.sweep.measure import Sweep, sweep_grading
+    from hpcbench.tools.sweep.grid import SweepGrid, parse_sizes, plan_cases
+    from hpcbench.tools.sweep.measure import Sweep, sweep_grading
 
     chosen, named = _kernels(kernels, workspace), _choose("framework", Framework, frameworks) or DEFAULT_FRAMEWORKS
     if Framework.NKI in named:
         raise UserError("--frameworks: nki runs on no GPU. Its times come from `hpcbench suite import tilebench`.")
-    cases = plan_cases(chosen, Grid(_choose("preset", Preset, presets), parse_sizes(size or []), split(dtypes)))
+    cases = plan_cases(chosen, SweepGrid(_choose("preset", Preset, presets), parse_sizes(size or []), split(dtypes)))
     grading = sweep_grading(read_grading(call_timeout=timeout, isolation=isolation), named, mode)
-    card = need_card("timed", f"`hpcbench sweep --platform {platform} --summarize` needs none")
+    gpu = need_gpu("timed", f"`hpcbench sweep --platform {platform} --summarize` needs none")
     with local_judge(chosen, grading, Device.GPU, workspace) as judge:
-        begun = Sweep(judge, judge.lane.card or card, platform, f"{datetime.now(UTC):{STAMP_FORMAT}}", mode, named)
-        steps.check_card(results, begun.card)
+        begun = Sweep(judge, judge.lane.gpu or gpu, platform, f"{datetime.now(UTC):{STAMP_FORMAT}}", mode, named)
+        steps.check_gpu(results, begun.gpu)
         if probe or profile:
             options = {"kernels": kernels, "frameworks": frameworks, "presets": presets, "size": size, "dtypes": dtypes}
             options |= {"mode": [mode], "workspace": [str(workspace)] if workspace else None}

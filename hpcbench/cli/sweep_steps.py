@@ -5,8 +5,6 @@ import sys
 from collections.abc import Sequence
 
 from hpcbench.analysis.formats import one_line
-from hpcbench.analysis.sweep.rows import add_row, append, newest, read_rows
-from hpcbench.analysis.sweep.summary import sweep_sheets, write_summary
 from hpcbench.cli.analysis_options import print_sheets
 from hpcbench.cli.options import print_json
 from hpcbench.core.errors import UserError
@@ -14,19 +12,21 @@ from hpcbench.core.files import shown
 from hpcbench.core.paths import ResultPaths
 from hpcbench.core.sweep import SweepRow, stem
 from hpcbench.core.terms import Status
-from hpcbench.judge.gpu.cards import Card
-from hpcbench.judge.sweep.grid import Case
-from hpcbench.judge.sweep.measure import Sweep, label_fits
+from hpcbench.judge.host.gpus import Gpu
+from hpcbench.tools.sweep.grid import SweepCase
+from hpcbench.tools.sweep.measure import Sweep, label_fits
+from hpcbench.tools.sweep.results.rows import add_row, append, newest, read_rows
+from hpcbench.tools.sweep.results.summary import sweep_sheets, write_summary
 
 
-def check_card(results: ResultPaths, card: Card) -> None:
-    if (rows := read_rows(results)) and rows[0].card != card.name:
-        raise UserError(f"{shown(results.root)} is of {rows[0].card}, and this is {card.name}. Use another --platform.")
-    if not label_fits(results.platform, card):
-        print(f'Warning: the label "{results.platform}" is not in this GPU\'s name, {card.name}.', file=sys.stderr)
+def check_gpu(results: ResultPaths, gpu: Gpu) -> None:
+    if (rows := read_rows(results)) and rows[0].card != gpu.name:
+        raise UserError(f"{shown(results.root)} is of {rows[0].card}, and this is {gpu.name}. Use another --platform.")
+    if not label_fits(results.platform, gpu):
+        print(f'Warning: the label "{results.platform}" is not in this GPU\'s name, {gpu.name}.', file=sys.stderr)
 
 
-def time_cases(begun: Sweep, cases: Sequence[Case], results: ResultPaths) -> list[SweepRow]:
+def time_cases(begun: Sweep, cases: Sequence[SweepCase], results: ResultPaths) -> list[SweepRow]:
     """Each row is saved as it comes, so an interrupted sweep keeps what it has timed."""
     rows = []
     for number, case in enumerate(cases, 1):
@@ -42,7 +42,7 @@ def time_cases(begun: Sweep, cases: Sequence[Case], results: ResultPaths) -> lis
 
 def summarize(results: ResultPaths, own: Sequence[SweepRow] | None, as_json: bool) -> None:
     """Writes the whole platform's summary and figure, and prints this sweep's own rows if there are any."""
-    from hpcbench.analysis.sweep.figure import write_figures
+    from hpcbench.tools.sweep.results.figure import write_figures
 
     if not (rows := newest(read_rows(results))):
         raise UserError(f"{shown(results.root)} has no rows. On that GPU: hpcbench sweep --platform {results.platform}")
@@ -59,7 +59,7 @@ def summarize(results: ResultPaths, own: Sequence[SweepRow] | None, as_json: boo
 
 def profile_cases(
     begun: Sweep,
-    cases: Sequence[Case],
+    cases: Sequence[SweepCase],
     results: ResultPaths,
     command: str,
     *,
@@ -68,7 +68,7 @@ def profile_cases(
     as_json: bool,
 ) -> set[Status]:
     """`command` is the one that makes these cases' launch probes."""
-    from hpcbench.judge.sweep.profiles import Profiles
+    from hpcbench.tools.sweep.profiles import Profiles
 
     profiles, findings = Profiles(begun, results, command), []
     if not probe:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 FROZEN = "hpcbench_frozen_"  # starts the name of a distribution that a run made of an extension
 
 
-class Point(StrEnum):
+class ExtensionPoint(StrEnum):
     """Each extension point, as the name of its group of entry points."""
 
     HARNESS = "hpcbench.harnesses"
@@ -26,7 +26,7 @@ class Point(StrEnum):
 
 @dataclass(frozen=True)
 class Extension:
-    point: Point
+    point: ExtensionPoint
     entry: "EntryPoint"
 
     def __str__(self) -> str:
@@ -63,7 +63,7 @@ class Extension:
 
 
 @cache
-def offered(point: Point) -> dict[str, list["EntryPoint"]]:
+def offered(point: ExtensionPoint) -> dict[str, list["EntryPoint"]]:
     """By name, in the order of Python's path."""
     from importlib.metadata import entry_points
 
@@ -73,7 +73,7 @@ def offered(point: Point) -> dict[str, list["EntryPoint"]]:
     return found
 
 
-def find_extension(point: Point, name: str) -> Extension:
+def find_extension(point: ExtensionPoint, name: str) -> Extension:
     """A run's own copy comes first on its jobs' path, and hides whatever is installed."""
     if name not in offered(point):
         raise UserError(f'no installed package has the {point.name.lower()} "{name}". Install the one that added it.')

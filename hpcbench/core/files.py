@@ -13,7 +13,7 @@ from typing import TypeVar
 from pydantic import BaseModel, ValidationError
 
 from hpcbench.core.errors import UserError
-from hpcbench.core.format import NewerFormat
+from hpcbench.core.format import NewerFormatError
 from hpcbench.core.open_terms import STORED
 from hpcbench.core.record import Record
 
@@ -157,7 +157,7 @@ def parse_record(data: bytes, model: type[M], path: Path) -> M:
     except ValidationError as error:
         first = error.errors()[0]
         if first["loc"] == ("format_version",) and first["type"] == "less_than_equal":
-            raise NewerFormat(shown(path), first["input"]) from None
+            raise NewerFormatError(shown(path), first["input"]) from None
         reason = f"{'.'.join(map(str, first['loc']))} {first['msg']}".strip()
         raise DamagedRecordError(f"{shown(path)} is damaged ({reason}). Restore it from a copy.") from None
 

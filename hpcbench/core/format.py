@@ -14,6 +14,6 @@ class Versioned(Record):
     format_version: int = Field(FORMAT_VERSION, ge=1, le=FORMAT_VERSION)
 
 
-class NewerFormat(UserError):
+class NewerFormatError(UserError):
     def __init__(self, where: str, version: object) -> None:
         super().__init__(f"{where} has format {version}, and this hpcbench reads up to {FORMAT_VERSION}. Upgrade it.")

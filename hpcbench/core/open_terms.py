@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any, Self
 
 from hpcbench.core.errors import unknown
-from hpcbench.core.extensions import Point, offered
+from hpcbench.core.extensions import ExtensionPoint, offered
 
 STORED = "stored"  # the validation context of a run's own files, which must stay readable without its extensions
 
@@ -14,8 +14,8 @@ class OpenTerm(StrEnum):
     """Iterating gives the built-in words alone. An installed extension's name is a value too, but no member."""
 
     @classmethod
-    def point(cls) -> Point:
-        return Point[cls.__name__.upper()]
+    def point(cls) -> ExtensionPoint:
+        return ExtensionPoint[cls.__name__.upper()]
 
     @classmethod
     def known(cls) -> list[Self]:

@@ -7,5 +7,5 @@ it into a Grade: it gives the Order and a Bench (cores, sandbox and limits) to o
     runner/  aie/          those of suites that keep their own interface, found through interfaces.py
     native/                what runs inside the sandbox, and cannot import hpcbench
 
-An Examiner ends a grade early with a Refusal if the source is at fault, and a Fault if not: see verdict.py.
+An Examiner ends a grade early with a SubmissionError if the source is at fault, and a JudgeError if not: see verdict.py.
 """

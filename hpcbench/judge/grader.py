@@ -19,37 +19,37 @@ from hpcbench.core.grade import Grade, Grading, Phases, Timing
 from hpcbench.core.protocols import native_protocol
 from hpcbench.core.space import why_full
 from hpcbench.core.terms import Device, Kind, Status
-from hpcbench.judge.bench import Bench, Clock
-from hpcbench.judge.build import Builder, check_requests
+from hpcbench.judge.backends.cpu.backend import CpuBackend
+from hpcbench.judge.backends.cpu.baselines import Baselines
+from hpcbench.judge.backends.cpu.rounds import ROUNDS
+from hpcbench.judge.backends.gpu.backend import GpuBackend
+from hpcbench.judge.backends.interfaces import Interface, interface_of
+from hpcbench.judge.build.builder import Builder, check_requests
+from hpcbench.judge.build.portability import explained
 from hpcbench.judge.config import Station
-from hpcbench.judge.cpu.baselines import Baselines
-from hpcbench.judge.cpu.examiner import CpuExaminer
-from hpcbench.judge.cpu.rounds import ROUNDS
-from hpcbench.judge.credit import credit
-from hpcbench.judge.examiner import Examiner, Order
-from hpcbench.judge.forms import adapted
-from hpcbench.judge.gpu.examiner import GpuExaminer
-from hpcbench.judge.interfaces import Interface, interface_of
-from hpcbench.judge.lanes import Lane
-from hpcbench.judge.machine import detect_platform
-from hpcbench.judge.portability import explained
-from hpcbench.judge.roofline import roofline_share
-from hpcbench.judge.seeds import Seeds
-from hpcbench.judge.toolkit import Toolkit
-from hpcbench.judge.verdict import Fault, Refusal
-from hpcbench.judge.waiting import waiting
+from hpcbench.judge.errors import JudgeError, SubmissionError
+from hpcbench.judge.host.context import GradeContext, PhaseTimes
+from hpcbench.judge.host.lanes import Lane
+from hpcbench.judge.host.machine import detect_platform
+from hpcbench.judge.host.toolkit import Toolkit
+from hpcbench.judge.host.waiting import waiting
+from hpcbench.judge.protocol.backend import Backend, GradeOrder
+from hpcbench.judge.protocol.credit import credit
+from hpcbench.judge.protocol.forms import adapted
+from hpcbench.judge.protocol.roofline import roofline_share
+from hpcbench.judge.protocol.seeds import Seeds
 from hpcbench.kernels.manifest import Kernel, Sizes
 from hpcbench.kernels.sizes import HIDDEN_INPUTS, hidden_sizes
 from hpcbench.sandbox.process import SandboxError
-from hpcbench.store.rows import Place
+from hpcbench.store.rows import GradeLocation
 
 if TYPE_CHECKING:
-    from hpcbench.judge.ranks.examiner import Ranks
+    from hpcbench.judge.backends.distributed.backend import Ranks
 
 log = logging.getLogger(__name__)
 
 
-def protocol_of(order: Order) -> str:
+def protocol_of(order: GradeOrder) -> str:
     """Return the name of the way in which this order is checked and timed."""
     kernel, origin = order.kernel, order.kernel.manifest.origin
     stem = f"mw{1 if order.kind is Kind.SCORE else HIDDEN_INPUTS}x{ROUNDS}"
@@ -84,11 +84,11 @@ class Grader:
         self._seeds = Seeds(station.secret)
         self._builder = Builder()
         self.baselines = Baselines(self._builder, self._seeds, run, self.platform)
-        self._cpu = CpuExaminer(self._builder, self.baselines, self._seeds)
-        self.gpu = GpuExaminer(self._builder, self._seeds, self.toolkit.sandbox.scratch, private, run)
+        self._cpu = CpuBackend(self._builder, self.baselines, self._seeds)
+        self.gpu = GpuBackend(self._builder, self._seeds, self.toolkit.sandbox.scratch, private, run)
         self._private, self._starting = private, threading.Lock()
         self._ranks: Ranks | None = None
-        self._of_suites: dict[Interface, Examiner] = {}
+        self._of_suites: dict[Interface, Backend] = {}
         self._blas = threadpool_limits(1)  # after a kernel's inputs(), BLAS threads would spin through a timed call
 
     @property
@@ -98,7 +98,7 @@ class Grader:
     @property
     def ranks(self) -> "Ranks":
         """Made on first use, so that a judge of one node does not pay for its imports."""
-        from hpcbench.judge.ranks.examiner import Ranks
+        from hpcbench.judge.backends.distributed.backend import Ranks
 
         with self._starting:
             self._ranks = self._ranks or Ranks(self.toolkit, self._seeds, self.station.peers, self._private)
@@ -111,43 +111,43 @@ class Grader:
         self.gpu.close()
         if self._ranks:
             self._ranks.close()
-        for examiner in list(self._of_suites.values()):
-            examiner.close()
+        for backend in list(self._of_suites.values()):
+            backend.close()
         self._folder.cleanup()
         self._blas.restore_original_limits()
 
-    def bench(self, grading: Grading, lane: Lane) -> Bench:
-        return Bench(self.toolkit, grading, self.toolkit.sandbox.choose(grading.isolation), lane, Clock())
+    def context(self, grading: Grading, lane: Lane) -> GradeContext:
+        return GradeContext(self.toolkit, grading, self.toolkit.sandbox.choose(grading.isolation), lane, PhaseTimes())
 
-    def prepare(self, kernel: Kernel, device: Device, bench: Bench) -> str:
-        return self._examiner(kernel, device).prepare(kernel, bench)
+    def prepare(self, kernel: Kernel, device: Device, context: GradeContext) -> str:
+        return self._backend(kernel, device).prepare(kernel, context)
 
-    def time_baseline(self, kernel: Kernel, device: Device, bench: Bench) -> int:
-        return self._examiner(kernel, device).time_baseline(kernel, bench)
+    def time_baseline(self, kernel: Kernel, device: Device, context: GradeContext) -> int:
+        return self._backend(kernel, device).time_baseline(kernel, context)
 
-    def start_build(self, order: Order, bench: Bench) -> Future[Path] | None:
+    def start_build(self, order: GradeOrder, context: GradeContext) -> Future[Path] | None:
         """Begin a build that takes a minute, if the source has one. Whatever goes wrong is left to its grade."""
         if order.device is Device.GPU and order.kernel.manifest.form:
-            with suppress(Refusal, Fault, UserError, OSError):
+            with suppress(SubmissionError, JudgeError, UserError, OSError):
                 check_requests(order.source, order.grading, order.device)
-                return self.gpu.start_build(replace(order, source=adapted(order.kernel, order.source)), bench)
+                return self.gpu.start_build(replace(order, source=adapted(order.kernel, order.source)), context)
         return None
 
-    def grade(self, order: Order, lane: Lane) -> Result:
+    def grade(self, order: GradeOrder, lane: Lane) -> Result:
         """Whatever goes wrong after the sandbox has been chosen is a verdict."""
-        start, bench = time.perf_counter_ns(), self.bench(order.grading, lane)
+        start, context = time.perf_counter_ns(), self.context(order.grading, lane)
         fields: dict[str, Any] = {}
         timings: list[Timing] = []
         try:
             language = order.source.language
             if not language.runs_on(order.device):
-                raise Refusal(Status.UNSUPPORTED, f"This judge cannot grade {language} on {order.device}.")
-            self.start_build(order, bench)  # the kernel is prepared meanwhile
+                raise SubmissionError(Status.UNSUPPORTED, f"This judge cannot grade {language} on {order.device}.")
+            self.start_build(order, context)  # the kernel is prepared meanwhile
             with waiting():  # it is done once, for every grade of the kernel
-                fields["baseline"] = self.prepare(order.kernel, order.device, bench)
+                fields["baseline"] = self.prepare(order.kernel, order.device, context)
             check_requests(order.source, order.grading, order.device)
             native = replace(order, source=adapted(order.kernel, order.source))
-            measured = self._examiner(order.kernel, order.device).measure(native, self._inputs(order), bench)
+            measured = self._backend(order.kernel, order.device).measure(native, self._inputs(order), context)
             if order.device is Device.GPU and order.kernel.is_native:
                 peaks = self.station.peaks.get(self.place(lane).platform)
                 fields["roofline"] = roofline_share(order.kernel, measured.timings, peaks)
@@ -157,27 +157,29 @@ class Grader:
                 fields["baseline_host_ns"] = measured.baseline_host_ns
                 fields["candidate_host_ns"] = measured.candidate_host_ns
             timings, status, detail = measured.timings, Status.OK, measured.detail
-        except Refusal as refusal:  # a local that outlived this block would keep the grade's memory, by its traceback
+        except (
+            SubmissionError
+        ) as refusal:  # a local that outlived this block would keep the grade's memory, by its traceback
             if reason := why_full(Path(self._folder.name)):  # then any step may have failed, and in any way
                 status, detail = Status.JUDGE_FAULT, f"The judge's scratch disk is full: {reason}."
             else:
                 refusal = explained(refusal)
                 status, detail = refusal.status, str(refusal)
                 fields["flaw"] = refusal.flaw
-        except (Fault, SandboxError, UserError, OSError, MemoryError) as error:
+        except (JudgeError, SandboxError, UserError, OSError, MemoryError) as error:
             status, detail = Status.JUDGE_FAULT, str(error) or type(error).__name__
         except Exception as error:
             log.exception("grade %s of %s failed", order.id, order.kernel.id)
             status, detail = Status.JUDGE_FAULT, f"A bug in the judge: {type(error).__name__}. Its log has the details."
-        phases = Phases(**asdict(bench.clock), total=time.perf_counter_ns() - start)
+        phases = Phases(**asdict(context.clock), total=time.perf_counter_ns() - start)
         return Result(self.verdict(order, lane, status, detail, phases_ns=phases, **fields), timings)
 
-    def place(self, lane: Lane) -> Place:
+    def place(self, lane: Lane) -> GradeLocation:
         job = self.station.job.name if self.station.job else None
-        platform = self.station.platform or (lane.card.platform if lane.card else self.platform)
-        return Place(job=job, job_id=self.station.job_id, node=self.node, platform=platform, cores=lane.cores)
+        platform = self.station.platform or (lane.gpu.platform if lane.gpu else self.platform)
+        return GradeLocation(job=job, job_id=self.station.job_id, node=self.node, platform=platform, cores=lane.cores)
 
-    def verdict(self, order: Order, lane: Lane, status: Status, detail: str, **fields: Any) -> Grade:
+    def verdict(self, order: GradeOrder, lane: Lane, status: Status, detail: str, **fields: Any) -> Grade:
         kernel, protocol = order.kernel, protocol_of(order)
         asked = order.grading.baseline
         baseline = kernel.baseline(asked, order.device) if kernel.is_native else interface_of(kernel).BASELINE
@@ -200,7 +202,7 @@ class Grader:
             **{"baseline": baseline} | fields,
         )
 
-    def _inputs(self, order: Order) -> list[Sizes]:
+    def _inputs(self, order: GradeOrder) -> list[Sizes]:
         kernel, preset = order.kernel, order.grading.preset
         if not kernel.is_native:
             return []
@@ -210,16 +212,16 @@ class Grader:
             return [kernel.sizes(preset)] * HIDDEN_INPUTS
         return [*hidden_sizes(kernel, preset, self._seeds.rng("sizes", kernel.id))]
 
-    def _examiner(self, kernel: Kernel, device: Device) -> Examiner:
+    def _backend(self, kernel: Kernel, device: Device) -> Backend:
         if not kernel.is_native:
             with self._starting:
                 if (interface := interface_of(kernel)) not in self._of_suites:
-                    self._of_suites[interface] = interface.examiner(self._seeds)
+                    self._of_suites[interface] = interface.backend(self._seeds)
                 return self._of_suites[interface]
         if device is Device.CPU:
             return self._cpu
         if device.has_ranks:
-            return self.ranks.examiners[device]
+            return self.ranks.backends[device]
         if device is Device.GPU:
             return self.gpu
-        raise Refusal(Status.UNSUPPORTED, f"This judge cannot grade on {device}.")
+        raise SubmissionError(Status.UNSUPPORTED, f"This judge cannot grade on {device}.")

@@ -14,14 +14,14 @@ from hpcbench.core.paths import Workspace
 from hpcbench.core.peaks import read_peaks
 from hpcbench.core.terms import Device, Kind
 from hpcbench.core.text import NOT_UTF8
-from hpcbench.judge.bench import Bench
+from hpcbench.judge.backends.cpu.baselines import PreparedCpuKernel
 from hpcbench.judge.config import Station
-from hpcbench.judge.cpu.baselines import Prepared
-from hpcbench.judge.examiner import Order
+from hpcbench.judge.errors import JudgeError
 from hpcbench.judge.grader import Grader
-from hpcbench.judge.lanes import Lane, lanes_for
-from hpcbench.judge.machine import check_compiler, check_kernel_fits, check_libraries
-from hpcbench.judge.verdict import Fault
+from hpcbench.judge.host.context import GradeContext
+from hpcbench.judge.host.lanes import Lane, lanes_for
+from hpcbench.judge.host.machine import check_compiler, check_kernel_fits, check_libraries
+from hpcbench.judge.protocol.backend import GradeOrder
 from hpcbench.kernels.manifest import Kernel, check_own_size
 
 
@@ -33,13 +33,13 @@ class LocalJudge:
     device: Device = Device.CPU
 
     @property
-    def bench(self) -> Bench:
-        return self.grader.bench(self.grading, self.lane)
+    def context(self) -> GradeContext:
+        return self.grader.context(self.grading, self.lane)
 
-    def prepare(self, kernel: Kernel) -> Prepared:
+    def prepare(self, kernel: Kernel) -> PreparedCpuKernel:
         """Its baseline on a CPU."""
         with self._checking(kernel):
-            return self.grader.baselines.prepare(kernel, self.bench)
+            return self.grader.baselines.prepare(kernel, self.context)
 
     def grade(self, kernel: Kernel, source: Source, kind: Kind, *, profile: bool = False) -> Grade:
         if kernel.is_native:
@@ -50,8 +50,8 @@ class LocalJudge:
             raise UserError(f"{shown(kernel.folder)}: its manifest does not allow {source.language} on {self.device}.")
         self.grader.gpu.expected = source.language
         with self._checking(kernel):
-            self.grader.prepare(kernel, self.device, self.bench)
-        order = Order(kernel, source, self.grading, kind, profile=profile, on=self.device)
+            self.grader.prepare(kernel, self.device, self.context)
+        order = GradeOrder(kernel, source, self.grading, kind, profile=profile, on=self.device)
         return self.grader.grade(order, self.lane).grade
 
     @contextmanager
@@ -60,7 +60,7 @@ class LocalJudge:
         check_kernel_fits(kernel, self.grading, self.device)
         try:
             yield
-        except Fault as fault:
+        except JudgeError as fault:
             raise UserError(f"{shown(kernel.folder)}: {fault}") from None
 
 

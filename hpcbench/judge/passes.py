@@ -11,19 +11,19 @@ from pathlib import Path
 from hpcbench.core.grade import Grading, Source
 from hpcbench.core.setup import Identity
 from hpcbench.core.terms import Device, Kind
+from hpcbench.judge.backends.gpu.slots import slot_count
 from hpcbench.judge.config import Station
-from hpcbench.judge.examiner import Order
-from hpcbench.judge.gpu.cards import find_cards
-from hpcbench.judge.gpu.slots import slot_count
 from hpcbench.judge.grader import Grader
-from hpcbench.judge.lanes import Lane, available_cpus, lanes_for
+from hpcbench.judge.host.gpus import find_gpus
+from hpcbench.judge.host.lanes import Lane, available_cpus, lanes_for
+from hpcbench.judge.protocol.backend import GradeOrder
 from hpcbench.judge.records import Records
 from hpcbench.kernels.manifest import Kernel
 from hpcbench.store.rows import Owner
 
 
 @dataclass(frozen=True)
-class Entry:
+class PassEntry:
     kernel: Kernel
     source: Source
     grading: Grading
@@ -32,16 +32,16 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Task:
-    order: Order
+class PassTask:
+    order: GradeOrder
     lane: Lane
     owner: Owner
     build: Future[Path] | None  # one that takes a minute, and has begun
 
 
-def once_built(take: Callable[[], list[Task] | None]) -> Iterator[list[Task]]:
+def once_built(take: Callable[[], list[PassTask] | None]) -> Iterator[list[PassTask]]:
     """Yield each batch when its builds are done. `take` begins the builds of another, and gives None at the end."""
-    held: list[list[Task]] = []
+    held: list[list[PassTask]] = []
     more = True
     while more or held:
         unbuilt = [[task.build for task in batch if task.build and not task.build.done()] for batch in held]
@@ -58,7 +58,7 @@ def once_built(take: Callable[[], list[Task] | None]) -> Iterator[list[Task]]:
             wait(builds, return_when=FIRST_COMPLETED)
 
 
-def run_pass(station: Station, pass_: str, setups: Sequence[Identity], batches: Iterable[Sequence[Entry]]) -> None:
+def run_pass(station: Station, pass_: str, setups: Sequence[Identity], batches: Iterable[Sequence[PassEntry]]) -> None:
     """Each socket or GPU takes the next batch when it is free, and grades it in random order.
 
     While all of its batches wait for long builds, it takes further ones, so that those build side by side.
@@ -68,12 +68,12 @@ def run_pass(station: Station, pass_: str, setups: Sequence[Identity], batches: 
     remaining, taking = iter(batches), threading.Lock()
     at_once = len({cpu.socket for cpu in available_cpus()})
     if any(setup.device is Device.GPU for setup in setups):
-        at_once = len(find_cards()) or at_once
+        at_once = len(find_gpus()) or at_once
     checking = threading.Lock()
     sound: list[Lane] = []
     working, resting = set(range(at_once)), [False] * at_once
 
-    def take(index: int) -> list[Task] | None:
+    def take(index: int) -> list[PassTask] | None:
         with taking:
             if resting[index] and len(working) > 1:
                 working.discard(index)
@@ -85,17 +85,17 @@ def run_pass(station: Station, pass_: str, setups: Sequence[Identity], batches: 
     def sound_lanes(lanes: list[Lane], grading: Grading) -> list[Lane]:
         with checking:
             if not sound:
-                sound.extend(grader.gpu.sound_lanes([grader.bench(grading, lane) for lane in lanes]))
+                sound.extend(grader.gpu.sound_lanes([grader.context(grading, lane) for lane in lanes]))
         return sound
 
-    def begin(entry: Entry, index: int) -> Task:
-        order = Order(entry.kernel, entry.source, entry.grading, Kind.FINAL, on=entry.device)
+    def begin(entry: PassEntry, index: int) -> PassTask:
+        order = GradeOrder(entry.kernel, entry.source, entry.grading, Kind.FINAL, on=entry.device)
         lanes = lanes_for(order.device, entry.grading.threads)
-        if lanes[0].card and order.device is Device.GPU and entry.kernel.is_native:
+        if lanes[0].gpu and order.device is Device.GPU and entry.kernel.is_native:
             lanes = sound_lanes(lanes, entry.grading)
         lane = lanes[index % len(lanes)]
-        build = grader.start_build(order, grader.bench(order.grading, lane))
-        return Task(order, lane, entry.owner.model_copy(update={"pass_": pass_}), build)
+        build = grader.start_build(order, grader.context(order.grading, lane))
+        return PassTask(order, lane, entry.owner.model_copy(update={"pass_": pass_}), build)
 
     def work(index: int) -> None:
         for batch in once_built(lambda: take(index)):

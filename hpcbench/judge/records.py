@@ -9,14 +9,14 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grade, Source
 from hpcbench.core.setup import Identity
 from hpcbench.core.terms import Status
-from hpcbench.judge.examiner import Order
+from hpcbench.judge.errors import JudgeClosingError, JudgeError
 from hpcbench.judge.grader import Grader, Result
-from hpcbench.judge.health import Health
-from hpcbench.judge.lanes import Lane
-from hpcbench.judge.verdict import Closing, Fault
+from hpcbench.judge.host.health import Health
+from hpcbench.judge.host.lanes import Lane
+from hpcbench.judge.protocol.backend import GradeOrder
 from hpcbench.store.history import History, merge_history
 from hpcbench.store.lookup import read_episode, read_few_sources
-from hpcbench.store.rows import Owner, Place
+from hpcbench.store.rows import GradeLocation, Owner
 from hpcbench.store.shard import Shard
 
 log = logging.getLogger(__name__)
@@ -29,9 +29,9 @@ class Records:
         self._grader, self._job = grader, grader.station.job
         self.shard = Shard(grader.station.shard or grader.station.scratch / f"{uuid.uuid4().hex}.db", setups)
         self.health = Health()
-        self._unsaved: dict[str, tuple[Grade, Source, Owner, Place]] = {}
+        self._unsaved: dict[str, tuple[Grade, Source, Owner, GradeLocation]] = {}
 
-    def grade(self, order: Order, lane: Lane, owner: Owner, *, retry: bool = False) -> Grade:
+    def grade(self, order: GradeOrder, lane: Lane, owner: Owner, *, retry: bool = False) -> Grade:
         """Grades and saves. With `retry`, a judge_fault is logged, and only the second try is saved."""
         self.shard.add_source(order.source)
         result = self._attempt(order, lane)
@@ -40,7 +40,7 @@ class Records:
         self.shard.add_grade(result.grade, order.source, result.timings, owner, self._grader.place(lane))
         return result.grade
 
-    def grade_or_fault(self, order: Order, lane: Lane, owner: Owner) -> Grade:
+    def grade_or_fault(self, order: GradeOrder, lane: Lane, owner: Owner) -> Grade:
         """If the shard cannot be written, the grade is a judge_fault, which is saved as soon as it can be."""
         try:
             self.save_faults()
@@ -49,7 +49,7 @@ class Records:
             log.error("grade %s could not be saved: %s", order.id, error)
             grade = self._grader.verdict(order, lane, Status.JUDGE_FAULT, f"The grade could not be saved: {error}.")
         if len(self._unsaved) >= MOST_UNSAVED:
-            raise Fault("its shard cannot be written.")
+            raise JudgeError("its shard cannot be written.")
         self._unsaved[order.id] = (grade, order.source, owner, self._grader.place(lane))
         return grade
 
@@ -70,16 +70,16 @@ class Records:
         try:
             return merge_history([self.shard.history(episode_id), read_episode(others, episode_id)])
         except UserError as error:  # not this client's mistake
-            raise Fault(str(error)) from None
+            raise JudgeError(str(error)) from None
 
     def sources(self, history: History) -> dict[str, Source]:
         others, grades = {grade.shard for grade in history.grades.values()} - {self.shard.path}, list(history.grades)
         return self.shard.read_sources(grades) | read_few_sources(others, grades)
 
-    def _attempt(self, order: Order, lane: Lane) -> Result:
+    def _attempt(self, order: GradeOrder, lane: Lane) -> Result:
         result = self._grader.grade(order, lane)
         if self._grader.closed and not result.grade.correct:
-            raise Closing
+            raise JudgeClosingError
         self.health.note(lane, fault=result.grade.status is Status.JUDGE_FAULT)
         if result.grade.status is Status.JUDGE_FAULT:
             log.warning("judge_fault in grade %s of %s: %s", order.id, order.kernel.id, result.grade.detail)

@@ -9,7 +9,7 @@ WORKSPACE_TIMES = 4  # a workspace holds the arguments this often, and a little 
 WORKSPACE_SPARE_BYTES = 16 * 2**20
 
 
-class Parameter(Record):
+class ConventionParameter(Record):
     """It has one of `of` and `value`."""
 
     name: str  # the suite's
@@ -24,7 +24,7 @@ class Convention(Record):
     """The parameters are followed by `uint8_t *workspace, int64_t workspace_size`, which an answer may leave out."""
 
     functions: tuple[str, ...]  # the names that an answer may export
-    parameters: tuple[Parameter, ...]
+    parameters: tuple[ConventionParameter, ...]
 
 
 def workspace_bytes(argument_bytes: Mapping[str, int]) -> int:

@@ -8,8 +8,8 @@ from hpcbench.core.errors import UserError
 
 
 def _supervise(folder: str) -> None:
-    from hpcbench.launch.executors.run_queue import current_job
-    from hpcbench.launch.node.supervisor import supervise
+    from hpcbench.launch.schedulers.run_queue import current_job
+    from hpcbench.runtime.supervisor.supervisor import supervise
     from hpcbench.store.jobs import read_job
 
     paths, index = current_job(Path(folder)), int(os.environ["SLURM_PROCID"])
@@ -24,23 +24,23 @@ def _supervise(folder: str) -> None:
 
 
 def _hand_over(folder: str) -> None:
-    from hpcbench.launch.node.scratch import bypass_full_scratch
-    from hpcbench.launch.waves.handover import hand_over
+    from hpcbench.launch.control.handover import hand_over
+    from hpcbench.runtime.supervisor.scratch import bypass_full_scratch
 
     bypass_full_scratch(Path(folder))
     hand_over(folder)
 
 
 def _tend(folder: str) -> None:
-    from hpcbench.launch.node.scratch import bypass_full_scratch
-    from hpcbench.launch.waves.steward import tend
+    from hpcbench.launch.control.steward import tend
+    from hpcbench.runtime.supervisor.scratch import bypass_full_scratch
 
     bypass_full_scratch(Path(folder))
     tend(folder)
 
 
 def _probe(folder: str) -> None:
-    from hpcbench.launch.waves.probe import probe
+    from hpcbench.launch.control.probe import probe
 
     probe(folder)
 

@@ -8,12 +8,12 @@ from hpcbench.core.document import Document
 from hpcbench.core.errors import UserError
 from hpcbench.core.paths import Workspace
 from hpcbench.kernels.selectors import Catalog
-from hpcbench.launch.planning.proposal import Request, propose
-from hpcbench.launch.planning.site import LOCAL
+from hpcbench.launch.config.site import LOCAL
+from hpcbench.launch.control import control
+from hpcbench.launch.control.conversations import EpisodeReport, episode_reports
+from hpcbench.launch.control.status import run_status
+from hpcbench.launch.plan.proposal import LaunchRequest, propose
 from hpcbench.launch.prepare.downloads import fetch
-from hpcbench.launch.waves import control
-from hpcbench.launch.waves.conversations import EpisodeReport, episode_reports
-from hpcbench.launch.waves.status import run_status
 
 EXPERIMENT = "episode"
 
@@ -31,7 +31,7 @@ def run_single(
     if base_url:
         fixed |= {"engine": "endpoint", "model_id": model, "base_url": base_url}
         model = "at-" + re.sub(r"[^A-Za-z0-9.]+", "-", model)[-60:].strip("-")
-    request = Request(
+    request = LaunchRequest(
         EXPERIMENT,
         LOCAL,
         matrix={"models": model, **matrix},

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from hpcbench.core.errors import UserError
 from hpcbench.core.terms import Guarantee, Isolation
-from hpcbench.sandbox.offer import Offer
+from hpcbench.sandbox.offer import KernelFeatures
 from hpcbench.sandbox.policy import SYSTEM, bind_mounts, landlock_rules
 from hpcbench.sandbox.sandbox import compile_trusted
 
@@ -35,7 +35,7 @@ POLL_S = 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
-class Cell:
+class JailSpec:
     folder: Path  # the only place to write
     cwd: Path
     port: int  # on 127.0.0.1, inside as outside
@@ -71,7 +71,7 @@ class Jail:
             sorted({path.resolve() for path in (*hidden, scratch) if path.is_dir() and path.parent != path})
         )
         self._network, self._memory_bytes = network, int(memory_gb * 2**30)
-        self._offer = Offer.ask(self._jailer)
+        self._offer = KernelFeatures.ask(self._jailer)
         failures = []
         # Bubblewrap first: there the user's other files and processes cannot even be seen.
         for self.isolation in (Isolation.BUBBLEWRAP, Isolation.LANDLOCK) if asked is Isolation.AUTO else (asked,):
@@ -99,7 +99,7 @@ class Jail:
         kinds = ("files", Guarantee.NETWORK, "processes", Guarantee.METADATA, Guarantee.TERMINALS)
         return " ".join(kind for kind in kinds if kind not in left_open)
 
-    def run(self, program: Sequence[str], cell: Cell, must_end: Callable[[], bool], stdin: str = "") -> Finished:
+    def run(self, program: Sequence[str], cell: JailSpec, must_end: Callable[[], bool], stdin: str = "") -> Finished:
         """Returns once the program and all that it started are gone."""
         control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with control, theirs, tempfile.TemporaryFile() as given, contextlib.ExitStack() as relay:
@@ -124,7 +124,7 @@ class Jail:
                 ended_itself, output = _drain(process, must_end)
             return Finished(process.returncode if ended_itself else None, output)
 
-    def _command(self, cell: Cell, control: int) -> list[str]:
+    def _command(self, cell: JailSpec, control: int) -> list[str]:
         readable = (*map(Path, (*SYSTEM, *COMFORTS)), *cell.readable)
         jailer = [str(self._jailer), f"-s{control}", f"-m{self._memory_bytes}"]
         if self.isolation is Isolation.LANDLOCK:
@@ -142,7 +142,7 @@ class Jail:
             *([] if self._network else [f"-L{cell.port}"]),
         ]
 
-    def _landlock_options(self, cell: Cell, readable: tuple[Path, ...]) -> list[str]:
+    def _landlock_options(self, cell: JailSpec, readable: tuple[Path, ...]) -> list[str]:
         options, writable = [f"-C{0 if self._network else cell.port}"], [str(cell.folder), *DEVICES]
         if self._offer.brokers:
             options.append("-B")
@@ -164,7 +164,7 @@ class Jail:
             return "this kernel has no Landlock, or has it switched off"
         with tempfile.TemporaryDirectory(dir=scratch) as name:
             folder, deadline = Path(name), time.monotonic() + 30
-            cell = Cell(folder=folder, cwd=folder, port=9999)
+            cell = JailSpec(folder=folder, cwd=folder, port=9999)
             done = self.run(["/bin/sh", "-c", ": > probe"], cell, lambda: time.monotonic() > deadline)
             return None if (folder / "probe").exists() else done.output.strip() or f"exit code {done.code}"
 

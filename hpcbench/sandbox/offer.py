@@ -17,17 +17,17 @@ HARMS = {
 
 
 @dataclass(frozen=True)
-class Offer:
+class KernelFeatures:
     landlock: int  # its version, or 0
     brokers: bool  # seccomp can hand an agent's calls to the jailer
     reads_memory: bool  # the jailer can read the paths in those calls
 
     @staticmethod
-    def ask(jailer: Path) -> "Offer":
+    def ask(jailer: Path) -> "KernelFeatures":
         """A machine on which the jailer cannot even ask offers nothing."""
         words = subprocess.run([jailer, "-V"], capture_output=True, text=True, check=False).stdout.split()
         landlock, brokers, reads_memory = map(int, words or (0, 0, 0))
-        return Offer(landlock, bool(brokers), bool(reads_memory))
+        return KernelFeatures(landlock, bool(brokers), bool(reads_memory))
 
     @property
     def lacking(self) -> set[Guarantee]:

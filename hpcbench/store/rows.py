@@ -29,7 +29,7 @@ class Owner(Record):
     tokens: int | None = None
 
 
-class Place(Record):
+class GradeLocation(Record):
     """Where a grade was made."""
 
     job: str | None = None

@@ -7,7 +7,7 @@ from hpcbench.core.terms import Cause
 from hpcbench.store.history import History, read_history
 from hpcbench.store.jobs import Job, Settlement, read_jobs
 from hpcbench.store.outcomes import Ending, settle
-from hpcbench.store.snapshot import Damaged
+from hpcbench.store.snapshot import DamagedShardError
 
 
 def settle_from_shards(job: Job, ending: Ending, until_ms: int | None = None) -> tuple[Settlement, History]:
@@ -19,7 +19,7 @@ def settle_from_shards(job: Job, ending: Ending, until_ms: int | None = None) ->
     shards = job.paths.shards()
     try:
         history = read_history(shards)
-    except Damaged as damage:
+    except DamagedShardError as damage:
         ending = replace(ending, cause=ending.cause or Cause.JUDGE, detail=str(damage))
         return settle(job.spec, History(), ending).model_copy(update={"shards": (), "damaged": True}), History()
     if until_ms is not None:

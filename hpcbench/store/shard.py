@@ -12,7 +12,7 @@ from hpcbench.core.grade import Grade, Phases, Source, Timing
 from hpcbench.core.record import now_ms
 from hpcbench.core.setup import Identity
 from hpcbench.store.history import History, query_grades, query_history, query_sources
-from hpcbench.store.rows import EndRow, EpisodeRow, Owner, Place
+from hpcbench.store.rows import EndRow, EpisodeRow, GradeLocation, Owner
 from hpcbench.store.snapshot import APPLICATION_ID
 
 
@@ -44,7 +44,9 @@ class Shard:
     def add_source(self, source: Source) -> None:
         self._add(("sources", {"source_sha256": source.source_sha256, "source": source.source}))
 
-    def add_grade(self, grade: Grade, source: Source, timings: Sequence[Timing], owner: Owner, place: Place) -> None:
+    def add_grade(
+        self, grade: Grade, source: Source, timings: Sequence[Timing], owner: Owner, place: GradeLocation
+    ) -> None:
         row = grade.model_dump(exclude={"phases_ns"}) | place.model_dump()
         row |= {key.rstrip("_"): value for key, value in owner}
         row |= {f"{phase}_ns": ns for phase, ns in grade.phases_ns or Phases()}

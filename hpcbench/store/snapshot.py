@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import shown
-from hpcbench.core.format import FORMAT_VERSION, NewerFormat
+from hpcbench.core.format import FORMAT_VERSION, NewerFormatError
 
 T = TypeVar("T")
 
@@ -23,7 +23,7 @@ TRIES_IN_PLACE = 100
 RETRY_S = 0.002
 
 
-class Damaged(UserError):
+class DamagedShardError(UserError):
     """The shard itself is at fault, so reading it again will not help."""
 
 
@@ -40,11 +40,15 @@ def snapshot(shard: Path) -> Iterator[Path]:
             with closing(sqlite3.connect(copy)) as connection:
                 connection.execute("SELECT count(*) FROM sqlite_schema")  # undoes an unfinished transaction
                 if not copy.stat().st_size:
-                    raise Damaged(f"{shown(shard)} is not an hpcbench shard: it is empty. Restore it, or void its job.")
+                    raise DamagedShardError(
+                        f"{shown(shard)} is not an hpcbench shard: it is empty. Restore it, or void its job."
+                    )
                 if connection.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
-                    raise Damaged(f"{shown(shard)} is not an hpcbench shard. Move it out of the run's folder.")
+                    raise DamagedShardError(
+                        f"{shown(shard)} is not an hpcbench shard. Move it out of the run's folder."
+                    )
                 if (format_version := connection.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
-                    raise NewerFormat(shown(shard), format_version)
+                    raise NewerFormatError(shown(shard), format_version)
                 _check_whole(connection, copy)
             yield copy
         except sqlite3.DatabaseError as error:
@@ -95,8 +99,8 @@ def version(file: Path) -> str:
     return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {header[24:].hex()} {journal}"
 
 
-def damaged(shard: Path, reason: str) -> Damaged:
-    return Damaged(f"{shown(shard)} is damaged ({reason}). Restore it, or void its job.")
+def damaged(shard: Path, reason: str) -> DamagedShardError:
+    return DamagedShardError(f"{shown(shard)} is damaged ({reason}). Restore it, or void its job.")
 
 
 def _check_whole(connection: sqlite3.Connection, copy: Path) -> None:

@@ -13,17 +13,17 @@ from hpcbench.core.record import Record, now_ms
 from hpcbench.core.wire import Usage
 
 
-class Function(Record):
+class FunctionCall(Record):
     name: str
     arguments: str  # JSON, unless the model broke it
 
 
 class ToolCall(Record):
     id: str
-    function: Function
+    function: FunctionCall
 
 
-class Entry(Record):
+class TranscriptEntry(Record):
     ts_ms: int = Field(default_factory=now_ms)
     role: Literal["system", "user", "assistant", "tool", "judge", "attempt", "end"]
     content: str | None = None
@@ -44,7 +44,7 @@ class Transcript:
         self._failure: OSError | None = None
         path.parent.mkdir(parents=True, exist_ok=True)
 
-    def add(self, *entries: Entry) -> None:
+    def add(self, *entries: TranscriptEntry) -> None:
         """Once a write has failed, every later one does. The optimizer may have suffered from that failure, so its
         episode must not reach a recorded end."""
         if not entries:
@@ -61,12 +61,12 @@ class Transcript:
                 raise
 
 
-def read_transcript(path: Path) -> list[Entry]:
+def read_transcript(path: Path) -> list[TranscriptEntry]:
     """A killed writer may have left its last line cut, and that one is skipped."""
     entries = []
     for line in path.read_text(encoding="utf-8", errors="replace").split("\n") if path.exists() else ():
         try:
-            entries.append(Entry.model_validate(json.loads(line), extra="ignore", context=STORED))
+            entries.append(TranscriptEntry.model_validate(json.loads(line), extra="ignore", context=STORED))
         except ValueError:
             continue
     return entries

@@ -25,7 +25,7 @@ SEEDED_SUFFIX, FIXED_SUFFIX = "-seeded", "-fixed"
 OWN_SIZES = (SuiteFormat.AITER, SuiteFormat.GEAK, SuiteFormat.NPUEVAL)
 
 
-class Adapted(Record):
+class AdaptedTask(Record):
     kernel: str
     task: str
     note: str = ""
@@ -39,7 +39,7 @@ class Index(Versioned):
     format: str
     path: str
     commit: str | None
-    kernels: tuple[Adapted, ...]
+    kernels: tuple[AdaptedTask, ...]
     skipped: tuple[Skipped, ...]
 
     @property
@@ -75,7 +75,7 @@ def add_suite(
     if adaptation.max_bytes and suite_format in OWN_SIZES:
         raise UserError(f"--max-mb: the tasks of {suite_format} have sizes that cannot be scaled. Leave it out.")
     draft = SuitePaths(workspace.suites / f".{uuid.uuid4().hex}.tmp")
-    kernels: list[Adapted] = []
+    kernels: list[AdaptedTask] = []
     skipped: list[Skipped] = []
     operators: set[str] = set()
     try:
@@ -130,7 +130,7 @@ def _check_name(workspace: Workspace, name: str, target: SuitePaths, replace: bo
 
 def _write(
     suite: SuitePaths, suite_format: str, adaptation: Adaptation, draft: Draft, taken: dict[str, str]
-) -> Adapted | Skipped | None:
+) -> AdaptedTask | Skipped | None:
     """None if the user asked for other languages or operators."""
     kernel = adaptation.kernel_of(draft.task)
     if kernel in taken:
@@ -154,7 +154,7 @@ def _write(
         shutil.rmtree(folder)
         return None
     taken[kernel] = f'the task "{draft.task}"'
-    return Adapted(kernel=kernel, task=draft.task, note=draft.note, protocol=draft.protocol)
+    return AdaptedTask(kernel=kernel, task=draft.task, note=draft.note, protocol=draft.protocol)
 
 
 def _swap(new: Path, target: Path) -> None:

@@ -14,7 +14,7 @@ from typing import Any, Literal, Protocol, cast
 from pydantic import ConfigDict
 
 from hpcbench.core.errors import UserError, unknown
-from hpcbench.core.extensions import Point, find_extension, offered
+from hpcbench.core.extensions import ExtensionPoint, find_extension, offered
 from hpcbench.core.grade import Grading
 from hpcbench.core.paths import Workspace
 from hpcbench.core.record import Record
@@ -119,11 +119,11 @@ def find_format(name: str) -> Format:
     """An extension gives only `adapt`. Its kernels are native, and are checked as NPBench's are."""
     if name in list(SuiteFormat):
         return cast(Format, importlib.import_module(f"hpcbench.suites.formats.{name}"))
-    if name not in offered(Point.SUITE):
-        raise unknown("suite format", name, [*SuiteFormat, *offered(Point.SUITE)])
+    if name not in offered(ExtensionPoint.SUITE):
+        raise unknown("suite format", name, [*SuiteFormat, *offered(ExtensionPoint.SUITE)])
     from hpcbench.suites.native.checking import check
 
-    return cast(Format, SimpleNamespace(adapt=find_extension(Point.SUITE, name).load(), check=check))
+    return cast(Format, SimpleNamespace(adapt=find_extension(ExtensionPoint.SUITE, name).load(), check=check))
 
 
 class Foreign(Record):

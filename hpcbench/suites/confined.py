@@ -6,8 +6,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from hpcbench.core.terms import Isolation
-from hpcbench.judge.guests import Guest
-from hpcbench.judge.toolkit import Toolkit
+from hpcbench.judge.host.guests import Guest
+from hpcbench.judge.host.toolkit import Toolkit
 from hpcbench.suites.base import Adaptation
 
 

@@ -11,7 +11,7 @@ from typing import Literal
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import read_lines, read_text, shown
 from hpcbench.core.record import Record
-from hpcbench.judge.runner.spec import SPEC, read_spec, task_folder
+from hpcbench.judge.backends.runner.spec import SPEC, read_spec, task_folder
 from hpcbench.kernels.manifest import Kernel
 from hpcbench.suites.json_files import parse_json
 

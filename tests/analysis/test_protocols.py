@@ -8,8 +8,8 @@ from hpcbench.analysis.api import paired
 from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grading, Source
 from hpcbench.core.terms import Device, Kind
-from hpcbench.judge.examiner import Order
 from hpcbench.judge.grader import protocol_of
+from hpcbench.judge.protocol.backend import GradeOrder
 from hpcbench.kernels.manifest import Kernel, Manifest
 
 SEEDED = {"suite": "s", "format": "npbench", "task": "k"}
@@ -32,7 +32,7 @@ FIXED = SEEDED | {"protocol": "fixed"}
 def test_a_grades_protocol_says_how_it_was_timed_and_checked(origin, device, kind, sizes, name):
     manifest = Manifest(level=1, summary="", origin=origin, args={"y": {"dtype": "float64", "shape": "N"}})
     source = Source(language="python", source="")
-    order = Order(Kernel(Path("k"), manifest), source, Grading(sizes=sizes), Kind(kind), on=Device(device))
+    order = GradeOrder(Kernel(Path("k"), manifest), source, Grading(sizes=sizes), Kind(kind), on=Device(device))
     assert protocol_of(order) == name
 
 

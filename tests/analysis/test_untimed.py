@@ -13,12 +13,12 @@ from hpcbench.analysis.statistics.paired import compare
 from hpcbench.analysis.statistics.pilot import pilot_needs
 from hpcbench.analysis.statistics.power import Goal
 from hpcbench.analysis.statistics.summary import summarize
-from hpcbench.analysis.terms import Policy
+from hpcbench.analysis.terms import ScoringPolicy
 from hpcbench.core.errors import UserError
 from hpcbench.core.terms import Kind, Status, SubmissionMode
 from hpcbench.core.wire import EpisodeEnd
 from hpcbench.judge.service.ending import Rescue, slot_grade
-from hpcbench.launch.waves.owed import slots_to_retime
+from hpcbench.launch.control.owed import slots_to_retime
 from hpcbench.store.history import GradeRow
 from hpcbench.store.jobs import read_jobs
 from hpcbench.store.ledger import standings
@@ -48,7 +48,7 @@ def test_they_have_a_solved_leg_and_a_cost_leg_and_no_speed(tmp_path, monkeypatc
     results.tables.write_csv()
     tables = (read_bare(results.folder.table(name, "csv"), None) for name in ("answers", "observations"))
     for answers in (results.answers, *tables):
-        legs = compare(answers, [Pair(treatment="a", control="b")], list(Policy))
+        legs = compare(answers, [Pair(treatment="a", control="b")], list(ScoringPolicy))
         assert [(each.leg, each.n, each.n_missing) for each in legs] == [
             ("solved", 8, 0),
             ("cost", 8, 0),
@@ -58,7 +58,7 @@ def test_they_have_a_solved_leg_and_a_cost_leg_and_no_speed(tmp_path, monkeypatc
     for summary in summarize(results.answers):
         assert [each.mean for each in summary.speedup.values()] == [None, None] and summary.fast_p == {}
     with pytest.raises(UserError, match="not timed"):
-        pilot_needs(results.answers, (), Policy.SERVED, Goal(1.2, 0.8, 1))
+        pilot_needs(results.answers, (), ScoringPolicy.SERVED, Goal(1.2, 0.8, 1))
 
 
 def test_their_report_draws_no_speedup(tmp_path, monkeypatch):
@@ -86,4 +86,4 @@ def test_a_bare_table_must_say_that_its_aie_rows_were_timed(tmp_path):
     with pytest.raises(UserError, match=r"table\.csv:2: .*timed = true"):
         read_bare(file, None)
     file.write_text("setup,kernel,language,correct,speedup,timed\na,k,aie,true,3,true\na,l,aie,false,,false\n")
-    assert list(kernel_logs(read_bare(file, None).rows, Policy.SERVED).index) == ["k"]
+    assert list(kernel_logs(read_bare(file, None).rows, ScoringPolicy.SERVED).index) == ["k"]

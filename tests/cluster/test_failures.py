@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from hpcbench.core.terms import Cause
-from hpcbench.launch.node.board import latest_board
+from hpcbench.runtime.state import latest_board
 from tests.cluster.cluster import BOTH_CLUSTERS
 from tests.lab import copy_package, solves
 from tests.processes import alive, kill_all

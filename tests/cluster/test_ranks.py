@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from hpcbench.launch.node.board import latest_board
+from hpcbench.runtime.state import latest_board
 from tests.ranks.support import mpi
 from tests.support import need
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from hpcbench.launch.node.board import latest_board
+from hpcbench.runtime.state import latest_board
 
 pytestmark = pytest.mark.full
 

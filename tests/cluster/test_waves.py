@@ -5,9 +5,9 @@ import shutil
 
 import pytest
 
-from hpcbench.launch.node.board import latest_board
-from tests.agents.rig import edit, shell
+from hpcbench.runtime.state import latest_board
 from tests.lab import READY, install_engine, solves
+from tests.optimizers.rig import edit, shell
 from tests.small_model import CACHE
 from tests.support import need, wait_for
 

@@ -8,7 +8,7 @@ import typer.main
 
 from hpcbench.cli.main import build_app
 from hpcbench.core.errors import UserError
-from hpcbench.launch.planning.knobs import Knobs
+from hpcbench.launch.plan.knobs import Knobs
 from tests.docs.pages import FENCED, PAGES, blocks, shell_lines
 from tests.support import ROOT
 

@@ -5,7 +5,7 @@ import re
 import pytest
 
 import hpcbench
-from hpcbench.launch.planning.layers import KEYS, ROLE_KEYS
+from hpcbench.launch.config.layers import KEYS, ROLE_KEYS
 from tests.docs.pages import PAGES
 from tests.support import ROOT
 

@@ -7,8 +7,8 @@ import threading
 
 import pytest
 
-from tests.agents.rig import Tally
 from tests.docs.pages import blocks, shell_lines
+from tests.optimizers.rig import Tally
 from tests.support import ROOT, borrowing_venv, need
 
 README = ROOT / "README.md"

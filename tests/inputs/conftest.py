@@ -4,7 +4,7 @@ import signal
 import psutil
 import pytest
 
-from hpcbench.launch.planning import proposal
+from hpcbench.launch.plan import proposal
 from tests.inputs.kinds import write_workspace
 
 

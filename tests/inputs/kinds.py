@@ -7,10 +7,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from hpcbench.agents.packets import find_packets
 from hpcbench.analysis.bare import read_bare
 from hpcbench.analysis.export import to_csv
-from hpcbench.analysis.sweep.rows import read_rows
 from hpcbench.cli.judge_options import read_source
 from hpcbench.core.errors import UserError
 from hpcbench.core.paths import Workspace
@@ -18,12 +16,14 @@ from hpcbench.core.peaks import read_peaks
 from hpcbench.core.sweep import SweepRow
 from hpcbench.core.terms import Language
 from hpcbench.kernels.loading import load_kernel
-from hpcbench.launch.planning.proposal import Request, propose
-from hpcbench.launch.serving.replies import read_script
+from hpcbench.launch.plan.proposal import LaunchRequest, propose
+from hpcbench.optimizers.packets import find_packets
+from hpcbench.runtime.serving.replies import read_script
 from hpcbench.suites.base import Adaptation, Skipped
 from hpcbench.suites.formats.aiter import held_out
 from hpcbench.suites.formats.npueval import adapting
 from hpcbench.suites.overlap import find_overlap
+from hpcbench.tools.sweep.results.rows import read_rows
 from tests.suites import npueval_rows
 from tests.suites.runner_tasks import support as tasks
 
@@ -51,7 +51,7 @@ class Kind:
 
 
 def plan(workspace, _=None, **request):
-    return propose(workspace, Request("x", system="s", **request)).plan
+    return propose(workspace, LaunchRequest("x", system="s", **request)).plan
 
 
 def drafts(adapt, path):

@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from hpcbench.agents.packets import Packet
 from hpcbench.core.errors import UserError
 from hpcbench.core.terms import Language
+from hpcbench.optimizers.packets import Packet
 from tests.inputs.kinds import KINDS
 
 pytestmark = pytest.mark.usefixtures("bounded")

@@ -11,7 +11,8 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.paths import Workspace
 from hpcbench.core.terms import Device
 from hpcbench.kernels import selectors
-from hpcbench.launch.planning import experiments, matrix, proposal, shape
+from hpcbench.launch.config import experiments, matrix
+from hpcbench.launch.plan import proposal, shape
 from tests.inputs.kinds import KINDS, SETUPS
 from tests.suites.runner_tasks.support import write
 from tests.support import ROOT

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from hpcbench.core.paths import Workspace
 from hpcbench.core.terms import Cause, Kind, Status, Stop
-from hpcbench.launch.planning.proposal import Request, propose
-from hpcbench.launch.planning.reconcile import reconcile
-from hpcbench.launch.waves.owed import Order, Orders, next_jobs, slots_to_retime
+from hpcbench.launch.control.owed import Order, Orders, next_jobs, slots_to_retime
+from hpcbench.launch.plan.proposal import LaunchRequest, propose
+from hpcbench.launch.plan.reconcile import reconcile
 from hpcbench.store.history import GradeRow, History
 from hpcbench.store.jobs import Job, Void
 from hpcbench.store.ledger import standings
@@ -134,7 +134,8 @@ def test_no_slot_is_lost_or_filled_twice(root, bounded):
     def proposal(repeats, kernels, setups):
         settings = {"max_reruns": RERUNS, "pause_after": 0}
         return propose(
-            Workspace(root, root), Request("x", "s", {"repeats": repeats}, settings, SETUPS[:setups], KERNELS[:kernels])
+            Workspace(root, root),
+            LaunchRequest("x", "s", {"repeats": repeats}, settings, SETUPS[:setups], KERNELS[:kernels]),
         )
 
     outcomes = Counter(outcome for seed in range(100) for outcome in play(seed, proposal))

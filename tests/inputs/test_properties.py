@@ -12,8 +12,8 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.paths import Workspace
 from hpcbench.core.units import format_duration, parse_count, parse_duration
 from hpcbench.kernels.selectors import Catalog
-from hpcbench.launch.planning.experiments import read_experiment
-from hpcbench.launch.planning.matrix import declared_pairs, expand
+from hpcbench.launch.config.experiments import read_experiment
+from hpcbench.launch.config.matrix import declared_pairs, expand
 from tests.inputs.kinds import MANIFEST
 from tests.suites.runner_tasks.support import write
 

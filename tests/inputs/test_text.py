@@ -12,11 +12,11 @@ import hpcbench
 from hpcbench.cli.main import main
 from hpcbench.core.errors import UserError
 from hpcbench.core.paths import RunPaths, Workspace
-from hpcbench.launch.executors.sbatch import job_script
-from hpcbench.launch.node.board import Post
-from hpcbench.launch.node.environment import wrap
-from hpcbench.launch.planning.shape import wave_seats
-from hpcbench.launch.waves.freeze import new_folder
+from hpcbench.launch.control.freeze import new_folder
+from hpcbench.launch.plan.shape import wave_seats
+from hpcbench.launch.schedulers.sbatch import job_script
+from hpcbench.runtime.environment import wrap
+from hpcbench.runtime.state import RoleContext
 from hpcbench.store.jobs import JobSpec
 from tests.inputs.kinds import KINDS
 from tests.lab import AWKWARD, AWKWARD_FOLDER, Lab
@@ -69,7 +69,7 @@ def test_a_roles_variables_modules_and_binds_reach_it_whole(root, bash):
     binds = [f"/{text}" for text in AWKWARD]
     setup = setup_with(root, judge={"env": variables, "modules": AWKWARD}, agent={"image": "/a b", "binds": binds})
     place = {"folder": root / AWKWARD_FOLDER / "j", "scratch": root, "node": "n", "bind": "", "host": "", "cpus": ()}
-    post = Post(
+    post = RoleContext(
         **place, start=0, seat=wave_seats(setup, 1)[0], job_id="1", deadline=None, exclusive=False, gpu_variables={}
     )
 

@@ -16,9 +16,9 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grading, Source
 from hpcbench.core.setup import Identity
 from hpcbench.core.terms import Language
+from hpcbench.judge.build.gpu_compilers import gpu_compiler
 from hpcbench.judge.config import ServiceConfig, Station
-from hpcbench.judge.gpu.compilers import gpu_compiler
-from hpcbench.judge.machine import find_compiler
+from hpcbench.judge.host.machine import find_compiler
 from hpcbench.kernels.loading import load_kernel
 from hpcbench.store.snapshot import snapshot
 
@@ -64,9 +64,9 @@ def kernel_of(folder, name, args, body="pass", **sizes):
     return load_kernel(folder)
 
 
-def need_language(language, card=None):
+def need_language(language, gpu=None):
     try:
-        gpu_compiler(Language(language), card) if card else find_compiler(Language(language))
+        gpu_compiler(Language(language), gpu) if gpu else find_compiler(Language(language))
     except UserError as error:
         pytest.skip(str(error))
 

@@ -1,6 +1,6 @@
 import pytest
 
-from hpcbench.judge.admission import check_kernel
+from hpcbench.judge.checks.admission import check_kernel
 from tests.judge.support import changed_kernel, kernel
 
 FIXED = "y[:] = x * x\n\ndef inputs(rng, N):\n    return {'x': [i / N + 1 for i in range(N)]}"

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from hpcbench.judge.arrays import Arrays
-from hpcbench.judge.compare import magnitude
+from hpcbench.judge.host.arrays import Arrays
+from hpcbench.judge.protocol.compare import magnitude
 
 CORE = min(os.sched_getaffinity(0))
 LARGE = 3_000_001  # shared between threads, unevenly

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from hpcbench.core.grade import Grade
-from hpcbench.judge.calibrate import summarize
+from hpcbench.judge.checks.calibrate import summarize
 from tests.judge.support import HERE, TOKEN, Client, changed_kernel, kernel, reference, rows
 from tests.support import hpcbench, hpcbench_json
 
@@ -72,7 +72,7 @@ def test_the_judge_command_serves_until_it_is_terminated(tmp_path):
 def test_a_c_preview_imports_no_heavy_library():
     code = """
 import sys
-import hpcbench.judge.languages
+import hpcbench.judge.build.languages
 assert "numpy" not in sys.modules
 from hpcbench.judge import local
 from hpcbench.judge.service import server as service

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from hpcbench.core.grade import Timing
-from hpcbench.judge.credit import credit, input_ratio, mann_whitney_p, stratified_t
+from hpcbench.judge.protocol.credit import credit, input_ratio, mann_whitney_p, stratified_t
 
 
 def timings(baseline, candidate):

@@ -9,7 +9,7 @@ import pytest
 from hpcbench.core.grade import Grading, Source
 from hpcbench.core.paths import JobPaths
 from hpcbench.core.terms import SubmissionMode
-from hpcbench.judge.lanes import hold
+from hpcbench.judge.host.lanes import hold
 from tests.judge.support import IDENTITY, Client, reference, rows, running_judge, service_config, wrong
 from tests.processes import descendants
 from tests.support import wait_for

@@ -13,15 +13,15 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grading, Source
 from hpcbench.core.paths import JobPaths
 from hpcbench.core.terms import Device, Kind, Language, StartFrom
-from hpcbench.judge.build import Builder, compile_source
+from hpcbench.judge.backends.cpu.worker import program_file, start_worker
+from hpcbench.judge.build.builder import Builder, compile_source
+from hpcbench.judge.build.languages import LANGUAGES
 from hpcbench.judge.config import Station
-from hpcbench.judge.cpu.worker import program_file, start_worker
-from hpcbench.judge.edges import check_edges
-from hpcbench.judge.examiner import Order
 from hpcbench.judge.grader import Grader
-from hpcbench.judge.languages import LANGUAGES
-from hpcbench.judge.machine import check_machine, has_library
-from hpcbench.judge.signatures import signature, starting_point, stub
+from hpcbench.judge.host.machine import check_machine, has_library
+from hpcbench.judge.protocol.backend import GradeOrder
+from hpcbench.judge.protocol.edges import check_edges
+from hpcbench.judge.statement.signatures import signature, starting_point, stub
 from hpcbench.kernels.loading import load_kernel
 from tests.judge.support import HERE, SECRET, changed_kernel, kernel, reference
 from tests.processes import descendants
@@ -110,23 +110,23 @@ def test_a_setup_can_allow_a_library(grade, name, library):
 
 
 def test_a_builder_compiles_a_source_once(judge):
-    bench, builder = judge.grader.bench(judge.grading, judge.lane), Builder()
-    program, spent = builder.build(reference(), bench), bench.clock.build
-    assert (builder.build(reference(), bench), bench.clock.build) == (program, spent)
-    assert builder.build(reference().model_copy(update={"flags": ("-O1",)}), bench) != program
+    context, builder = judge.grader.context(judge.grading, judge.lane), Builder()
+    program, spent = builder.build(reference(), context), context.clock.build
+    assert (builder.build(reference(), context), context.clock.build) == (program, spent)
+    assert builder.build(reference().model_copy(update={"flags": ("-O1",)}), context) != program
 
 
 def test_a_compiler_that_is_killed_from_outside_runs_again(judge):
     with ThreadPoolExecutor(1) as pool:
-        program = pool.submit(compile_source, reference(suffix=SLOW_TO_COMPILE), judge.bench)
+        program = pool.submit(compile_source, reference(suffix=SLOW_TO_COMPILE), judge.context)
         wait_for(lambda: descendants(name="cc1"))[0].kill()
         assert program.result().startswith(b"\x7fELF")
 
 
 def test_python_loads_where_a_folders_time_counts_whole_seconds(judge):
     source = Source(language="python", source=kernel("axpy").reference_py.read_text())
-    prepared, bench = judge.prepare(kernel("axpy")), judge.bench
-    with prepared.arena([], bench) as arena, start_worker(source, arena, bench) as worker:
+    prepared, context = judge.prepare(kernel("axpy")), judge.context
+    with prepared.arena([], context) as arena, start_worker(source, arena, context) as worker:
         folder = worker.process.policy.folder
         before = folder.stat()
         program_file(source, folder).touch()
@@ -158,7 +158,7 @@ def test_fastest_is_settled_once_for_a_run(judge, tmp_path):
 
     def baseline():
         with closing(Grader(station)) as grader:
-            order = Order(chosen, reference(), Grading(baseline="fastest"), Kind.SCORE)
+            order = GradeOrder(chosen, reference(), Grading(baseline="fastest"), Kind.SCORE)
             return grader.grade(order, judge.lane).grade.baseline
 
     assert baseline() == "c"
@@ -176,7 +176,7 @@ def test_fastest_is_settled_once_for_a_run(judge, tmp_path):
     ],
 )
 def test_a_broken_kernel_is_never_the_submissions_fault(judge, tmp_path, changes, cause):
-    order = Order(changed_kernel(tmp_path, "axpy", **changes), reference(), judge.grading, Kind.FINAL)
+    order = GradeOrder(changed_kernel(tmp_path, "axpy", **changes), reference(), judge.grading, Kind.FINAL)
     result = judge.grader.grade(order, judge.lane).grade
     assert result.status == "judge_fault"
     assert cause in result.detail

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor, wait
 import pytest
 
 from hpcbench.core.errors import UserError
-from hpcbench.judge.health import Health
-from hpcbench.judge.lanes import Cpu, Lane, hold, plan_lanes
+from hpcbench.judge.host.health import Health
+from hpcbench.judge.host.lanes import Cpu, Lane, hold, plan_lanes
 from hpcbench.judge.service.queue import GRADES_PER_LANE, FairQueue
 
 # Two sockets of two NUMA domains of 16 cores, each with a second hardware thread.
@@ -36,7 +36,7 @@ def test_a_lane_wider_than_a_domain_takes_whole_cores_first():
 @pytest.mark.parametrize(("theirs", "ours"), [(True, True), (True, False), (False, True)])
 def test_timing_excludes_other_processes_until_its_holder_dies(theirs, ours):
     cores = [min(os.sched_getaffinity(0))]
-    code = f"from hpcbench.judge.lanes import hold\nwith hold({cores}, alone={theirs}): print(flush=True); input()"
+    code = f"from hpcbench.judge.host.lanes import hold\nwith hold({cores}, alone={theirs}): print(flush=True); input()"
 
     def enter():
         with hold(cores, alone=ours):

@@ -7,10 +7,10 @@ import pytest
 from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grading, Source, grading_of
 from hpcbench.core.terms import Device, Flaw, Kind, Language, Outcome, StartFrom, Status, SubmissionMode
-from hpcbench.judge.describe import describe
-from hpcbench.judge.machine import check_machine, host_compiler
-from hpcbench.judge.portability import explained, missing_instruction
-from hpcbench.judge.verdict import Refusal
+from hpcbench.judge.build.portability import explained, missing_instruction
+from hpcbench.judge.errors import SubmissionError
+from hpcbench.judge.host.machine import check_machine, host_compiler
+from hpcbench.judge.statement.describe import describe
 from tests.judge.support import changed_kernel, kernel, need_language
 from tests.support import need
 
@@ -272,4 +272,4 @@ def test_a_package_that_is_not_installed_is_named_and_excuses_nothing(preview, t
 
 def test_an_instruction_of_another_gpu_is_named():
     said = "ptxas x.ptx, line 9; error   : Instruction 'wgmma.fence' not supported on .target 'sm_80'"
-    assert explained(Refusal(Status.BUILD_ERROR, said)).flaw is Flaw.PORTABILITY
+    assert explained(SubmissionError(Status.BUILD_ERROR, said)).flaw is Flaw.PORTABILITY

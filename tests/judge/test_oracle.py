@@ -4,7 +4,7 @@ import pytest
 
 import hpcbench
 from hpcbench.core.grade import Grading
-from hpcbench.judge.admission import check_kernel
+from hpcbench.judge.checks.admission import check_kernel
 from hpcbench.judge.local import local_judge
 from hpcbench.kernels.loading import load_kernel
 

@@ -10,7 +10,7 @@ import pytest
 
 from hpcbench.core.grade import Source
 from hpcbench.core.terms import Kind, Status
-from hpcbench.judge.languages import LANGUAGES, language_of
+from hpcbench.judge.build.languages import LANGUAGES, language_of
 from tests.judge.support import HERE, kernel
 from tests.support import need
 

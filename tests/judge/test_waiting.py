@@ -1,4 +1,4 @@
-"""What the judge reports as a grade's wait. tests/agents/test_waiting.py follows it into an episode's budget."""
+"""What the judge reports as a grade's wait. tests/optimizers/test_waiting.py follows it into an episode's budget."""
 
 import os
 import threading
@@ -12,18 +12,18 @@ import pytest
 from hpcbench.core.grade import Grading
 from hpcbench.core.terms import Device, Kind
 from hpcbench.core.wire import WAITED_HEADER
-from hpcbench.judge.build import Builder
-from hpcbench.judge.gpu.cards import NO_CARD, NVIDIA, hold_card
-from hpcbench.judge.lanes import hold
+from hpcbench.judge.build.builder import Builder
+from hpcbench.judge.host.gpus import NO_GPU, NVIDIA, hold_gpu
+from hpcbench.judge.host.lanes import hold
+from hpcbench.judge.host.waiting import counting_waits, in_turn, waited_elsewhere, waiting
 from hpcbench.judge.local import local_judge
-from hpcbench.judge.waiting import counting_waits, in_turn, waited_elsewhere, waiting
 from tests.judge.gpu.support import implementation, shipped
 from tests.judge.support import reference, running_judge, service_config
 
 LOCK = threading.Lock()
 HOLDS = {
     "cores": lambda folder: hold(os.sched_getaffinity(0), alone=True),
-    "a card": lambda folder: hold_card(replace(NO_CARD, vendor=NVIDIA, bus_id=str(folder))),  # any folder takes a lock
+    "a card": lambda folder: hold_gpu(replace(NO_GPU, vendor=NVIDIA, bus_id=str(folder))),  # any folder takes a lock
     "a turn": lambda folder: in_turn(LOCK),
 }
 
@@ -45,7 +45,7 @@ def test_the_wait_for_a_lock_counts_and_holding_it_does_not(what, tmp_path):
 
 def test_waits_count_once_and_for_their_own_grade(monkeypatch):
     now = [0]
-    monkeypatch.setattr("hpcbench.judge.waiting.time", type("Time", (), {"perf_counter_ns": lambda: now[0]}))
+    monkeypatch.setattr("hpcbench.judge.host.waiting.time", type("Time", (), {"perf_counter_ns": lambda: now[0]}))
 
     def wait(ns):
         with waiting():
@@ -63,10 +63,10 @@ def test_waits_count_once_and_for_their_own_grade(monkeypatch):
 
 
 def test_the_wait_of_a_build_on_its_own_thread_counts(judge):
-    bench = judge.bench
-    with counting_waits() as waited, hold(bench.lane.build_cores, alone=True):
+    context = judge.context
+    with counting_waits() as waited, hold(context.lane.build_cores, alone=True):
         own = waited.ns
-        program = Builder().start(reference(), bench)
+        program = Builder().start(reference(), context)
         time.sleep(2)
     assert program.result() and waited.ns - own > 0.1e9
 
@@ -80,7 +80,7 @@ def test_the_wait_of_a_gpus_proctor_counts():
             return judge.grade(shipped("softmax"), implementation("softmax"), Kind.SCORE).status, waited.ns
 
     with local_judge([], Grading(preset="S"), Device.GPU) as local, ThreadPoolExecutor(1) as pool:
-        judge = replace(local, lane=replace(local.lane, card=None))
+        judge = replace(local, lane=replace(local.lane, gpu=None))
         grade()  # starts the proctor
         with hold(judge.lane.cores, alone=True):
             graded = pool.submit(grade)

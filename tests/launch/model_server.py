@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import httpx
 
-from hpcbench.agents.meter.apis.reply import text_of
+from hpcbench.optimizers.meter.apis.reply import text_of
 
 LIMIT_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 

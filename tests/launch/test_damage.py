@@ -12,9 +12,9 @@ from hpcbench.core.files import publish, read_record, spare_of
 from hpcbench.core.paths import Workspace
 from hpcbench.core.record import now_ms
 from hpcbench.core.terms import Cause
-from hpcbench.launch.planning.proposal import Request, propose
-from hpcbench.launch.waves import control
-from hpcbench.launch.waves.status import run_status
+from hpcbench.launch.control import control
+from hpcbench.launch.control.status import run_status
+from hpcbench.launch.plan.proposal import LaunchRequest, propose
 from hpcbench.store.history import read_history
 from hpcbench.store.jobs import Settlement, read_jobs
 from hpcbench.store.ledger import standings
@@ -55,7 +55,7 @@ def counts(run):
 def finished(tmp_path_factory):
     lab = Lab(tmp_path_factory.mktemp("damage") / "lab", {"HPCBENCH_SYSTEM": "local"})
     lab.experiment(compilers="gcc", closing=False)
-    proposal = propose(lab.workspace, Request("x", system="local"))
+    proposal = propose(lab.workspace, LaunchRequest("x", system="local"))
     run = control.submit(lab.workspace, proposal).run
     control.wait(run, lambda: True)
     assert counts(run) == (3, 0, 0)

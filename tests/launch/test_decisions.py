@@ -9,13 +9,13 @@ from hpcbench.core.paths import JobPaths
 from hpcbench.core.settings import Conditions, Operations
 from hpcbench.core.setup import Setup
 from hpcbench.core.terms import Cause, Kind, Outcome, Role, Status, Stop
-from hpcbench.judge.lanes import Cpu
-from hpcbench.launch.executors import State
-from hpcbench.launch.executors.squeue import ENDED
-from hpcbench.launch.node.cpus import cpus_of_seats
-from hpcbench.launch.node.environment import gpu_variables
-from hpcbench.launch.planning.shape import wave_seats
-from hpcbench.launch.waves.endings import ending_of
+from hpcbench.judge.host.lanes import Cpu
+from hpcbench.launch.control.endings import ending_of
+from hpcbench.launch.plan.shape import wave_seats
+from hpcbench.launch.schedulers import State
+from hpcbench.launch.schedulers.squeue import ENDED
+from hpcbench.runtime.environment import gpu_variables
+from hpcbench.runtime.supervisor.cpus import cpus_of_seats
 from hpcbench.store.history import GradeRow, History
 from hpcbench.store.jobs import Job, JobSpec, Purpose, Retiming
 from hpcbench.store.outcomes import Ending, settle
@@ -82,7 +82,7 @@ def test_gpus_are_chosen_at_one_layer_among_those_granted(vendor, name):
 
 def test_a_choice_of_gpus_in_the_shell_is_kept_to(monkeypatch, tmp_path):
     two = Operations(gpus_per_node=2)
-    monkeypatch.setattr("hpcbench.launch.node.environment.NVIDIA_DRIVER", tmp_path / "driver")
+    monkeypatch.setattr("hpcbench.runtime.environment.NVIDIA_DRIVER", tmp_path / "driver")
     assert gpu_variables([1], two, {"HIP_VISIBLE_DEVICES": "6,7"})["ROCR_VISIBLE_DEVICES"] == "7"
     stacked = {"ROCR_VISIBLE_DEVICES": "4,5,6,7", "HIP_VISIBLE_DEVICES": "2,3"}
     assert gpu_variables([0, 1], two, stacked)["ROCR_VISIBLE_DEVICES"] == "6,7"

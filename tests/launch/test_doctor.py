@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import pytest
 
-from hpcbench.judge.gpu.cards import AMD, NO_CARD
-from hpcbench.launch.planning.proposal import Request, propose
-from hpcbench.launch.planning.site import Site
+from hpcbench.judge.host.gpus import AMD, NO_GPU
+from hpcbench.launch.config.site import Site
+from hpcbench.launch.plan.proposal import LaunchRequest, propose
 from hpcbench.launch.prepare.doctor import _prepared_smoke_model, diagnose
 from tests.lab import Lab
 
@@ -60,7 +60,7 @@ def test_cudas_torch_on_an_amd_node_fails_doctor(lab, monkeypatch):
     lab.write("site/torch/version.py", "__version__, cuda, hip = '2.9.0', '12.8', None")
     monkeypatch.delitem(sys.modules, "torch", raising=False)
     monkeypatch.syspath_prepend(lab.root / "site")
-    monkeypatch.setattr("hpcbench.judge.machine.find_cards", lambda: (replace(NO_CARD, vendor=AMD, name="MI350X"),))
+    monkeypatch.setattr("hpcbench.judge.host.machine.find_gpus", lambda: (replace(NO_GPU, vendor=AMD, name="MI350X"),))
     monkeypatch.setattr("hpcbench.launch.prepare.checks.judging", lambda grading: {})
 
     found = diagnose(lab.workspace, lambda: Site(lab.workspace, "local", {}), None, in_job=False, say=print)
@@ -94,6 +94,6 @@ def test_the_smoke_tests_model_is_tried_once_it_is_there_and_the_system_has_gpus
 def test_smoke_has_gpu_kernels_where_judges_get_gpus(tmp_path, asked, devices):
     workspace = Lab(tmp_path).workspace
     (tmp_path / "envs/studies.yaml").write_text("smoke: {}")
-    setups = propose(workspace, Request("smoke", **asked)).plan.setups
+    setups = propose(workspace, LaunchRequest("smoke", **asked)).plan.setups
     assert sorted(setup.device for setup in setups) == devices
     assert all(len(setup.kernels) == 2 for setup in setups)

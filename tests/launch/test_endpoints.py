@@ -6,8 +6,8 @@ import threading
 import pytest
 
 import hpcbench
-from tests.agents.rig import KEY, Tally, shell
 from tests.lab import solves, source
+from tests.optimizers.rig import KEY, Tally, shell
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import pytest
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import digest
 from hpcbench.core.paths import RunPaths
-from hpcbench.launch.waves.freeze import freeze_inputs
+from hpcbench.launch.control.freeze import freeze_inputs
 
 
 @pytest.fixture

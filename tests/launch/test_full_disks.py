@@ -20,17 +20,17 @@ from hpcbench.core.grade import Grading
 from hpcbench.core.record import now_ms
 from hpcbench.core.terms import Cause, Kind
 from hpcbench.judge.local import local_judge
-from hpcbench.launch.executors import State
-from hpcbench.launch.node.board import NodeRecord
-from hpcbench.launch.node.scratch import bypass_full_scratch
-from hpcbench.launch.waves import control
-from hpcbench.launch.waves.bad_nodes import AVOIDED_MS, MOST_AVOIDED, nodes_to_avoid
-from hpcbench.launch.waves.endings import as_settled
-from hpcbench.launch.waves.owed import Order, Orders, next_jobs
+from hpcbench.launch.control import control
+from hpcbench.launch.control.bad_nodes import AVOIDED_MS, MOST_AVOIDED, nodes_to_avoid
+from hpcbench.launch.control.endings import as_settled
+from hpcbench.launch.control.owed import Order, Orders, next_jobs
+from hpcbench.launch.schedulers import State
+from hpcbench.runtime.state import NodeRecord
+from hpcbench.runtime.supervisor.scratch import bypass_full_scratch
 from hpcbench.store.history import read_history
 from hpcbench.store.jobs import read_job
 from hpcbench.store.plan import read_plan
-from hpcbench.store.transcript import Entry, Transcript
+from hpcbench.store.transcript import Transcript, TranscriptEntry
 from tests.judge.support import kernel, reference
 from tests.lab import Lab, solves
 from tests.release.stored import command
@@ -207,10 +207,10 @@ def test_an_episode_whose_transcript_failed_once_cannot_end(tmp_path):
     (file := tmp_path / "episode.jsonl").symlink_to("/dev/full")
     transcript = Transcript(file)
     with pytest.raises(OSError, match="No space"):
-        transcript.add(Entry(role="assistant", content="lost"))
+        transcript.add(TranscriptEntry(role="assistant", content="lost"))
     file.unlink()
     with pytest.raises(OSError, match="No space"):
-        transcript.add(Entry(role="end"))
+        transcript.add(TranscriptEntry(role="end"))
 
 
 def after_a_full_node(tmp_path, executor="slurm", avoided=()):

@@ -30,10 +30,10 @@ from starlette.routing import Mount
 
 from hpcbench.core.files import publish
 from hpcbench.core.settings import Serving
-from hpcbench.launch.serving.engines import Replica, sglang, vllm
-from hpcbench.launch.serving.guard import Guard
-from hpcbench.launch.serving.running import _free_ports, _private_socket
-from hpcbench.launch.serving.watchdog import Watchdog
+from hpcbench.runtime.serving.engines import Replica, sglang, vllm
+from hpcbench.runtime.serving.guard import Guard
+from hpcbench.runtime.serving.running import _free_ports, _private_socket
+from hpcbench.runtime.serving.watchdog import Watchdog
 from tests.small_model import CACHE
 
 KEY = "the-key-of-the-job"

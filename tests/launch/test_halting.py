@@ -9,11 +9,11 @@ import pytest
 
 from hpcbench.core.files import publish, read_record
 from hpcbench.core.terms import Cause, Role
-from hpcbench.launch.executors import Allocation
-from hpcbench.launch.node import halting, polling
-from hpcbench.launch.node.board import HEARTBEAT_S, Board, NodeRecord, SeatEnd
-from hpcbench.launch.node.halting import FLAG_S, Halt, HaltWatch
-from hpcbench.launch.node.supervisor import TICK_S
+from hpcbench.launch.schedulers import Allocation
+from hpcbench.runtime.state import HEARTBEAT_S, JobState, NodeRecord, SeatEnd
+from hpcbench.runtime.supervisor import halting, polling
+from hpcbench.runtime.supervisor.halting import FLAG_S, Halt, HaltWatch
+from hpcbench.runtime.supervisor.supervisor import TICK_S
 from hpcbench.store.jobs import JobSpec, Seat
 from tests.store.runs import make_run, make_setup, start_job
 
@@ -28,7 +28,7 @@ class Node:
         self.job = start_job(make_run(folder, setup), setup, "job", **fields)
         seats = tuple(Seat(role=role, rank=node, node=node) for node in range(nodes) for role in Role)
         spec = read_record(self.job.spec, JobSpec).model_copy(update={"seats": seats})
-        self.board, self.ended = Board(self.job.start(0)), 0
+        self.board, self.ended = JobState(self.job.start(0)), 0
         publish(self.board.paths.node(0), NodeRecord(node="n0", pid=1, started_ms=1, seen_ms=1))
         allocation = Allocation(job_id="7", index=0, start=0, node="n0", deadline=None, exclusive=True)
         self.watch = HaltWatch(self.job, spec, allocation, [])

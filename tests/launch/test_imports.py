@@ -9,9 +9,9 @@ import pytest
 
 import hpcbench
 from hpcbench.core.errors import UserError
-from hpcbench.launch.planning.proposal import Request, propose
-from hpcbench.launch.planning.reconcile import reconcile
-from hpcbench.launch.planning.upgrades import as_launched
+from hpcbench.launch.plan.proposal import LaunchRequest, propose
+from hpcbench.launch.plan.reconcile import reconcile
+from hpcbench.launch.plan.upgrades import as_launched
 from tests.lab import source
 
 TASKS = {"times2": ("kernelbench", "level1/19_ReLU"), "times3": ("hpcagent", "tsvc_2_s119")}
@@ -31,7 +31,7 @@ def from_suites(lab, tasks=TASKS):
 
 def proposal(lab, path="a", request=None, **keys):
     lab.experiment(imports={"a": path}, **keys)
-    return propose(lab.workspace, Request("x", **(request or {})))
+    return propose(lab.workspace, LaunchRequest("x", **(request or {})))
 
 
 def texts(proposed, setup=0):

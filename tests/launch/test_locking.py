@@ -11,8 +11,8 @@ import pytest
 from flufl.lock import Lock, TimeOutError
 
 from hpcbench.core.errors import UserError
-from hpcbench.launch import locking
-from hpcbench.launch.locking import locked
+from hpcbench.launch.control import locking
+from hpcbench.launch.control.locking import locked
 
 WAITERS, ROUNDS = 12, 3
 FORK = multiprocessing.get_context("fork")

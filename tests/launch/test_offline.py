@@ -16,14 +16,14 @@ import pytest
 from hpcbench.core.caches import CACHES, SERVER_CACHES
 from hpcbench.core.errors import UserError
 from hpcbench.core.terms import Role
-from hpcbench.launch.node.board import Post
-from hpcbench.launch.node.containers import remove_containers
-from hpcbench.launch.node.environment import wrap
-from hpcbench.launch.planning.proposal import Request, propose
+from hpcbench.launch.control.freeze import new_folder
+from hpcbench.launch.plan.proposal import LaunchRequest, propose
 from hpcbench.launch.prepare import downloads, vocabulary
-from hpcbench.launch.serving import stages
-from hpcbench.launch.serving.running import start_server
-from hpcbench.launch.waves.freeze import new_folder
+from hpcbench.runtime.containers import remove_containers
+from hpcbench.runtime.environment import wrap
+from hpcbench.runtime.serving import stages
+from hpcbench.runtime.serving.running import start_server
+from hpcbench.runtime.state import RoleContext
 from hpcbench.store.jobs import Seat
 
 # As Pyxis does: a step without a name unpacks, a name that is being made cannot be made again, and one that is not
@@ -59,7 +59,7 @@ def setup_with(lab, monkeypatch):
 
     def make(**keys):
         lab.experiment(models="m", **keys)
-        return propose(lab.workspace, Request("x", "local")).plan.setups[0]
+        return propose(lab.workspace, LaunchRequest("x", "local")).plan.setups[0]
 
     return make
 
@@ -68,7 +68,9 @@ def post_of(job, scratch, rank=0, host="127.0.0.1"):
     (own := scratch / f"inference-{rank}").mkdir(parents=True)
     place = {"node": "n", "bind": "127.0.0.1", "host": host, "cpus": tuple(os.sched_getaffinity(0)), "scratch": own}
     seat = Seat(role=Role.INFERENCE, rank=rank, node=0)
-    return Post(folder=job, start=0, seat=seat, job_id="1", deadline=None, exclusive=False, gpu_variables={}, **place)
+    return RoleContext(
+        folder=job, start=0, seat=seat, job_id="1", deadline=None, exclusive=False, gpu_variables={}, **place
+    )
 
 
 def engines_variables(lab, setup, scratch):

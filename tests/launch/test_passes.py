@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 from hpcbench.core.terms import Cause, Device, Outcome
-from hpcbench.launch.planning.proposal import Request, propose
-from hpcbench.launch.waves.owed import Order, Orders, next_jobs
+from hpcbench.launch.control.owed import Order, Orders, next_jobs
+from hpcbench.launch.plan.proposal import LaunchRequest, propose
 from hpcbench.store.jobs import Fill, Job, Settlement
 from hpcbench.store.plan import PlannedKernel
 
@@ -22,7 +22,7 @@ def finished(lab):
     lab.write("systems.yaml", "s: {time_limit: 1h, gpus_per_node: 8}")
 
     def make(seconds, device=Device.CPU, **settings):
-        plan = propose(lab.workspace, Request("x", "s", settings=settings)).plan
+        plan = propose(lab.workspace, LaunchRequest("x", "s", settings=settings)).plan
         kernels = tuple(PlannedKernel(kernel=name, track=None, level=1, sha256="0") for name in seconds)
         setups = tuple(each.model_copy(update={"kernels": tuple(seconds), "device": device}) for each in plan.setups)
         plan = plan.model_copy(update={"setups": setups, "kernels": kernels})

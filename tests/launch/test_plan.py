@@ -5,8 +5,8 @@ import pytest
 import hpcbench
 from hpcbench.core.errors import UserError
 from hpcbench.core.paths import RunPaths
-from hpcbench.launch.planning.proposal import Request, propose
-from hpcbench.launch.planning.reconcile import reconcile
+from hpcbench.launch.plan.proposal import LaunchRequest, propose
+from hpcbench.launch.plan.reconcile import reconcile
 from hpcbench.store.plan import read_plan
 
 
@@ -18,7 +18,7 @@ def _in_the_lab(lab, monkeypatch):
 
 
 def proposal(lab, **request):
-    return propose(lab.workspace, Request("x", **request))
+    return propose(lab.workspace, LaunchRequest("x", **request))
 
 
 def test_a_matrix_expands_to_named_setups_and_pairs(lab):

@@ -5,16 +5,16 @@ from types import SimpleNamespace
 import httpx
 import pytest
 
-from hpcbench.agents.meter.apis import APIS
-from hpcbench.agents.meter.shaping import equalize
 from hpcbench.core.errors import UserError
 from hpcbench.core.settings import Conditions, Operations
-from hpcbench.launch.serving import probes
-from hpcbench.launch.serving.contact import reach_started
-from hpcbench.launch.serving.engines import Server
-from hpcbench.launch.serving.limits import first_reply
-from hpcbench.launch.serving.probes import NotAnsweringError, prober_of
-from hpcbench.launch.serving.readiness import NonsenseError, check_ready
+from hpcbench.optimizers.meter.apis import APIS
+from hpcbench.optimizers.meter.shaping import equalize
+from hpcbench.runtime.serving import probes
+from hpcbench.runtime.serving.contact import reach_started
+from hpcbench.runtime.serving.engines import Server
+from hpcbench.runtime.serving.limits import first_reply
+from hpcbench.runtime.serving.probes import NotAnsweringError, prober_of
+from hpcbench.runtime.serving.readiness import NonsenseError, check_ready
 from tests.launch.model_server import ModelServer, listing, llamacpp, lm_studio, ollama, vllm
 
 KEY = "a-secret-key"

@@ -8,7 +8,7 @@ import httpx
 import pytest
 
 from hpcbench.core.terms import Role
-from hpcbench.launch.node.board import latest_board
+from hpcbench.runtime.state import latest_board
 from tests.small_model import MODEL_ID, small_gguf
 from tests.support import need, wait_for
 

@@ -4,9 +4,9 @@ import pytest
 
 from hpcbench.core.paths import RunPaths
 from hpcbench.core.settings import Operations
-from hpcbench.launch.executors.options import job_options, steward_options
-from hpcbench.launch.executors.sbatch import job_script
-from hpcbench.launch.planning.shape import pass_seats, wave_seats
+from hpcbench.launch.plan.shape import pass_seats, wave_seats
+from hpcbench.launch.schedulers.options import job_options, steward_options
+from hpcbench.launch.schedulers.sbatch import job_script
 from hpcbench.store.jobs import JobSpec
 from tests.launch.test_decisions import setup
 

@@ -12,11 +12,11 @@ import pytest
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import publish, read_record
 from hpcbench.core.paths import PACKAGE, Workspace
-from hpcbench.launch.executors import commands
-from hpcbench.launch.waves import control
-from hpcbench.launch.waves.handover import hand_over
-from hpcbench.launch.waves.owed import MAX_STRIKES, Trouble
-from hpcbench.launch.waves.steward import tend
+from hpcbench.launch.control import control
+from hpcbench.launch.control.handover import hand_over
+from hpcbench.launch.control.owed import MAX_STRIKES, Trouble
+from hpcbench.launch.control.steward import tend
+from hpcbench.launch.schedulers import commands
 from hpcbench.store.jobs import Fill, HandOver, Settlement, read_jobs
 from tests.lab import Lab
 from tests.launch.slurm_stand_in import CommandError, SlurmStandIn
@@ -36,7 +36,7 @@ def slurm(monkeypatch, tmp_path):
     for module in ("executors.own_job", "waves.steward"):
         monkeypatch.setattr(f"hpcbench.launch.{module}.time", SimpleNamespace(sleep=lambda _: None))
     # No job runs, so a run needs no more of the code than this.
-    monkeypatch.setattr("hpcbench.launch.waves.freeze.code_folders", lambda: [PACKAGE / "launch/__main__.py"])
+    monkeypatch.setattr("hpcbench.launch.control.freeze.code_folders", lambda: [PACKAGE / "launch/__main__.py"])
     handler = signal.getsignal(signal.SIGTERM)
     yield slurm
     signal.signal(signal.SIGTERM, handler)
@@ -303,7 +303,7 @@ def test_after_two_days_of_refusals_the_run_waits_for_its_user(site, slurm, stew
     slurm.rule = lambda job: None if job.is_steward else "error: invalid account"
     steward_runs()
     later = read_record(site.run.steward_trouble, Trouble).since_ms + 49 * 3_600_000
-    monkeypatch.setattr("hpcbench.launch.waves.steward.now_ms", lambda: later)
+    monkeypatch.setattr("hpcbench.launch.control.steward.now_ms", lambda: later)
     steward_runs()
 
     status = site.status()
@@ -317,7 +317,7 @@ def test_a_steward_that_keeps_failing_gives_up(site, slurm, steward_runs, monkey
 
     site.submit()
     slurm.rule = lambda job: NOT_HERE
-    monkeypatch.setattr("hpcbench.launch.waves.steward.advance", fails)
+    monkeypatch.setattr("hpcbench.launch.control.steward.advance", fails)
     for _ in range(MAX_STRIKES):
         with pytest.raises(UserError):
             steward_runs()
@@ -507,14 +507,14 @@ def test_where_compute_nodes_cannot_reach_the_queue_a_waiting_submit_moves_the_r
                 slurm.start(job, node)
                 node.setattr(commands.subprocess, "run", missing)
                 waits = []
-                node.setattr("hpcbench.launch.waves.steward.time.sleep", waits.append)
+                node.setattr("hpcbench.launch.control.steward.time.sleep", waits.append)
                 with pytest.raises(UserError, match="squeue is not on PATH in job"):
                     tend(str(site.run.root)) if job.is_steward else hand_over(job.options["chdir"])
             assert job.is_steward or sum(waits) <= 60  # a wave holds all of its nodes meanwhile
             job.state = "FAILED"
         assert "leave `submit --wait` running" in site.status()["note"]
 
-    monkeypatch.setattr("hpcbench.launch.waves.steward.STEWARD_MINUTES", 2)
+    monkeypatch.setattr("hpcbench.launch.control.steward.STEWARD_MINUTES", 2)
     monkeypatch.setattr(control, "time", SimpleNamespace(sleep=jobs_run))
     site.submit()
     control.wait(site.run, lambda: site.status()["state"] == "running")

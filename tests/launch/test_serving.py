@@ -10,8 +10,8 @@ import pytest
 
 from hpcbench.core.files import read_record
 from hpcbench.core.terms import Role
-from hpcbench.launch.node.board import Facts, latest_board
-from hpcbench.launch.node.frozen import role_token
+from hpcbench.runtime.frozen import role_token
+from hpcbench.runtime.state import Facts, latest_board
 from tests.lab import READY, install_engine, solves
 
 pytestmark = pytest.mark.full

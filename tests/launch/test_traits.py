@@ -13,8 +13,8 @@ from hpcbench.core.server_traits import ServerTraits
 from hpcbench.core.settings import Conditions, Operations
 from hpcbench.core.setup import Setup
 from hpcbench.core.terms import Role
-from hpcbench.launch.node.board import Facts, Post
-from hpcbench.launch.serving.records import record_traits
+from hpcbench.runtime.serving.records import record_traits
+from hpcbench.runtime.state import Facts, RoleContext
 from hpcbench.store.jobs import JobSpec, Seat, Settlement, Void
 from tests.launch.model_server import ModelServer, ollama
 
@@ -70,7 +70,7 @@ def start(run, job, window, rank=0, revision=1, **conditions):
     setup = Setup(setup=job.partition(".")[0], variant="default", kernels=(), repeats=0, **identity, **settings)
     seat, paths = Seat(role=Role.INFERENCE, rank=rank, node=0), run.job(job)
     publish(paths.spec, JobSpec(job=job, purpose="episodes", wave=1, setup=setup, seats=(seat,)))
-    post = Post.model_construct(folder=paths.root, start=0, seat=seat)
+    post = RoleContext.model_construct(folder=paths.root, start=0, seat=seat)
     record_traits(post, setup, ServerTraits(window=window))
     return paths
 

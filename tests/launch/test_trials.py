@@ -7,16 +7,16 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from hpcbench.core.errors import UserError
-from hpcbench.launch.planning.proposal import Request, propose
-from hpcbench.launch.planning.trials import try_out
-from hpcbench.launch.waves import control
+from hpcbench.launch.control import control
+from hpcbench.launch.plan.proposal import LaunchRequest, propose
+from hpcbench.launch.plan.trials import try_out
 from tests.lab import source
 
 TIMES2 = "benchmarks/loop_level_reasoning/times2"
 
 
 def proposed(lab, kernel="times2", **settings):
-    return propose(lab.workspace, Request("x", system="local", kernels=[kernel], settings=settings))
+    return propose(lab.workspace, LaunchRequest("x", system="local", kernels=[kernel], settings=settings))
 
 
 def test_a_kernel_whose_references_disagree_stops_the_launch_before_a_run_exists(lab):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from hpcbench.core.terms import Language
-from hpcbench.judge.languages import LANGUAGES
+from hpcbench.judge.build.languages import LANGUAGES
 from tests.support import ROOT, need
 
 PACKETS = ROOT / "hpcbench/packets"

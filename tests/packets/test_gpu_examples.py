@@ -6,7 +6,7 @@ import pytest
 
 from hpcbench.core.grade import Grading, Source
 from hpcbench.core.terms import Device, Kind, Language
-from hpcbench.judge.gpu.cards import find_cards
+from hpcbench.judge.host.gpus import find_gpus
 from hpcbench.judge.local import local_judge
 from tests.judge.support import kernel_of, need_language
 from tests.packets.test_examples import PACKETS, blocks
@@ -52,7 +52,7 @@ def examples():
 
 @pytest.fixture(scope="module")
 def judge():
-    if find_cards():
+    if find_gpus():
         pytest.skip("this is the judge's path for a machine with no GPU")
     with local_judge([], Grading(), Device.GPU) as local:
         yield local

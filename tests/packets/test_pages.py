@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from hpcbench.core.terms import Language
-from hpcbench.judge.languages import LANGUAGES
+from hpcbench.judge.build.languages import LANGUAGES
 from tests.support import ROOT
 
 PACKETS = ROOT / "hpcbench/packets"

@@ -20,9 +20,9 @@ import pandas as pd
 
 from hpcbench.analysis.extract import extract
 from hpcbench.analysis.statistics.paired import compare
-from hpcbench.analysis.statistics.power import Goal, Spread, needs
+from hpcbench.analysis.statistics.power import Goal, Variances, needs
 from hpcbench.analysis.statistics.significance import bootstrap_interval, sign_flip
-from hpcbench.analysis.terms import Policy
+from hpcbench.analysis.terms import ScoringPolicy
 from hpcbench.core.files import publish
 from hpcbench.core.paths import AnalysisPaths
 from hpcbench.store.jobs import Fill, Settlement
@@ -142,7 +142,7 @@ def extraction(scratch):
 
 def hundred_pairs():
     answers, pairs = table(World(repeats=3), 200, PAIRS, np.random.default_rng(0))
-    seconds, _ = timed(compare, answers, pairs, list(Policy))
+    seconds, _ = timed(compare, answers, pairs, list(ScoringPolicy))
     return seconds
 
 
@@ -170,7 +170,7 @@ def errors(_):
             held = [low <= 0 <= high for low, high in map(bootstrap_interval, draws)]
             show(f"coverage of a setup's bootstrap interval, {kernels} kernels, {name} (%)", 100 * np.mean(held))
     goals = [Goal(2.5), Goal(1.6), Goal(1.35), Goal(1.2), Goal(2, pairs=5)]
-    found = [need for goal in goals[: sized(None, 1)] for need in needs(Spread.assumed(1.4, 1.2), goal)[:3:2]]
+    found = [need for goal in goals[: sized(None, 1)] for need in needs(Variances.assumed(1.4, 1.2), goal)[:3:2]]
     gap = max(abs(need.power - simulated_power(need, TRIALS)) for need in found)
     sizes = sorted(need.kernels for need in found)
     show(

@@ -20,8 +20,8 @@ import torch
 from hpcbench.core.grade import Grade, Grading, Source
 from hpcbench.core.paths import Workspace
 from hpcbench.core.terms import CheckedSizes, Device, Kind, Language, Preset, Status
-from hpcbench.judge.calibrate import grade_unchanged, summarize
-from hpcbench.judge.gpu.cards import find_cards
+from hpcbench.judge.checks.calibrate import grade_unchanged, summarize
+from hpcbench.judge.host.gpus import find_gpus
 from hpcbench.judge.local import local_judge
 from hpcbench.kernels.selectors import Catalog
 from tests.judge.gpu.support import implementation
@@ -97,7 +97,7 @@ def report(what, rows):
     print(f"{what:<44} baseline µs  source µs  speedup    idle    busy  do_bench  host µs")
     for row in rows:
         times = f"{row.baseline.events / 1e3:11.1f} {row.candidate.events / 1e3:10.1f} {row.speedup:8.3f}"
-        benched = row.baseline.do_bench / row.candidate.do_bench
+        benched = row.baseline.do_context / row.candidate.do_context
         hosts = f"{row.idle.baseline_host_ns // 1000}, {row.idle.candidate_host_ns // 1000}"
         errors = f"{row.error('idle'):+7.1%} {row.error('busy'):+7.1%}"
         print(f"{row.name[:44]:<44} {times} {errors} {benched:9.3f}  {hosts}")
@@ -178,7 +178,7 @@ def noise():
 
 
 if __name__ == "__main__":
-    print(find_cards()[0].name, "with torch", torch.__version__)
+    print(find_gpus()[0].name, "with torch", torch.__version__)
     parts = {part.__name__: part for part in (shipped, answers, speed, noise)}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -14,12 +14,12 @@ from statistics import median
 
 import torch
 
-from hpcbench.judge.gpu.arena import Arena
-from hpcbench.judge.gpu.cards import find_cards
-from hpcbench.judge.gpu.inside.calls import Function
-from hpcbench.judge.gpu.inside.driver import load_driver
-from hpcbench.judge.gpu.inside.worker import set_up_torch
-from hpcbench.judge.gpu.layout import Layout
+from hpcbench.judge.backends.gpu.arena import DeviceArena
+from hpcbench.judge.backends.gpu.inside.calls import EntryPoint
+from hpcbench.judge.backends.gpu.inside.driver import load_driver
+from hpcbench.judge.backends.gpu.inside.worker import set_up_torch
+from hpcbench.judge.backends.gpu.layout import Layout
+from hpcbench.judge.host.gpus import find_gpus
 from hpcbench.kernels.reference import Reference
 
 ROUNDS = 21
@@ -31,7 +31,7 @@ class Times:
     """A call's median time in nanoseconds."""
 
     events: float  # with the launch hidden
-    do_bench: float  # Triton's own, which hides about as much of a launch as its flush takes
+    do_context: float  # Triton's own, which hides about as much of a launch as its flush takes
 
 
 def in_a_new_process(function, *arguments):
@@ -44,7 +44,7 @@ def in_a_new_process(function, *arguments):
 
 def time_calls(calls, redraw=lambda round_: None):
     """The calls take turns. Each is queued while the GPU clears its caches, for as long as the host needs."""
-    from triton.testing import do_bench
+    from triton.testing import do_context
 
     flush = torch.empty(FLUSH_BYTES // 4, dtype=torch.int32, device="cuda")
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
@@ -66,15 +66,15 @@ def time_calls(calls, redraw=lambda round_: None):
             end.record()
             end.synchronize()
             times.append(start.elapsed_time(end) * 1e6)
-    benched = [do_bench(call, warmup=5, rep=30, return_mode="median") * 1e6 for call in calls]
+    benched = [do_context(call, warmup=5, rep=30, return_mode="median") * 1e6 for call in calls]
     return [Times(median(times), other) for times, other in zip(samples, benched, strict=True)]
 
 
 def time_kernels(jobs):
     """For each kernel, preset and list of sources, the sources' Times. Each round has new values."""
-    card = find_cards()[0]
+    gpu = find_gpus()[0]
     set_up_torch(keep_defaults=False)
-    (driver := load_driver(card.vendor, card.library)).open()
+    (driver := load_driver(gpu.vendor, gpu.library)).open()
     with tempfile.TemporaryDirectory() as folder:
         return [_time_kernel(driver, Path(folder), *job) for job in jobs]
 
@@ -94,9 +94,9 @@ def time_model(problem, answer=None):
 
 def _time_kernel(driver, folder, kernel, preset, texts):
     layout, reference = Layout.of(kernel, kernel.sizes(preset)), Reference(kernel)
-    with closing(Arena(driver, layout.size)) as arena:
+    with closing(DeviceArena(driver, layout.size)) as arena:
         described = arena.load(layout, reference.draw(layout.sizes, 0)).described
-        functions = [Function(str(_written(folder, text)), kernel.id) for text in texts]
+        functions = [EntryPoint(str(_written(folder, text)), kernel.id) for text in texts]
         arguments = functions[0].arguments(described, arena.master.memory.address, driver.tensor)
         calls = [lambda function=function: function.call(*arguments) for function in functions]
         times = time_calls(calls, lambda round_: arena.load(layout, reference.draw(layout.sizes, round_)))

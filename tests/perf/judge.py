@@ -16,7 +16,7 @@ import psutil
 
 from hpcbench.core.grade import Grading
 from hpcbench.core.terms import Language
-from hpcbench.judge.languages import LANGUAGES
+from hpcbench.judge.build.languages import LANGUAGES
 from tests.judge.support import changed_kernel, kernel, reference, running_judge, service_config, wrong
 from tests.perf.report import exit_code, seconds, show, sized
 

@@ -8,7 +8,7 @@ from statistics import median
 from hpcbench.core.grade import Grading
 from hpcbench.core.paths import Workspace
 from hpcbench.core.terms import Kind
-from hpcbench.judge.calibrate import grade_unchanged, summarize
+from hpcbench.judge.checks.calibrate import grade_unchanged, summarize
 from hpcbench.judge.local import local_judge
 from hpcbench.kernels.selectors import Catalog
 from tests.judge.support import changed_kernel, reference

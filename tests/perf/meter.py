@@ -68,18 +68,18 @@ def most_open(port):
 
 def guard(port):
     """Runs in a process of its own, as the inference role does, and lasts as long as that."""
-    from hpcbench.launch.serving.guard import Guard
+    from hpcbench.runtime.serving.guard import Guard
 
     return Guard("127.0.0.1", port, KEY).port
 
 
 def main():
-    from hpcbench.agents.budget import Budget
-    from hpcbench.agents.failover import Failover
-    from hpcbench.agents.gateway import Gateway, OpenEpisode
-    from hpcbench.agents.meter.relay import Meter
     from hpcbench.core.settings import Conditions
     from hpcbench.core.terms import Stop
+    from hpcbench.optimizers.budget import Budget
+    from hpcbench.optimizers.failover import Failover
+    from hpcbench.optimizers.gateway import Gateway, OpenEpisode
+    from hpcbench.optimizers.meter.relay import Meter
     from hpcbench.store.transcript import Transcript
 
     with ExitStack() as stack:
@@ -87,7 +87,7 @@ def main():
         (folder / "script").write_text(json.dumps(SCRIPT))
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
-        command = [sys.executable, "-m", "hpcbench.launch.serving.scripted", folder / "script", "127.0.0.1", str(port)]
+        command = [sys.executable, "-m", "hpcbench.runtime.serving.scripted", folder / "script", "127.0.0.1", str(port)]
         server = stack.enter_context(subprocess.Popen(command, env=os.environ | {"SCRIPTED_API_KEY": KEY}))
         stack.callback(server.terminate)
         guard_port = stack.enter_context(ProcessPoolExecutor(1, get_context("spawn"))).submit(guard, port).result()

@@ -8,7 +8,7 @@ from hpcbench.core.paths import Workspace
 from hpcbench.core.terms import Kind, Preset
 from hpcbench.judge.local import local_judge
 from hpcbench.kernels.selectors import Catalog
-from hpcbench.launch.planning.passes import USUAL_CPU_GRADE_S
+from hpcbench.launch.plan.passes import USUAL_CPU_GRADE_S
 from tests.perf.report import sized
 
 

@@ -5,9 +5,9 @@ from statistics import median
 
 from hpcbench.core.grade import Grading
 from hpcbench.core.terms import Device
-from hpcbench.judge.calibrate import ALARM_P, grade_unchanged, summarize
+from hpcbench.judge.checks.calibrate import ALARM_P, grade_unchanged, summarize
 from hpcbench.judge.local import local_judge
-from hpcbench.judge.ranks.scaling import STRONG, WEAK, Series, measure, plan_points, rows, source_and_device
+from hpcbench.tools.scaling import STRONG, WEAK, ScalingSeries, measure, plan_points, rows, source_and_device
 from tests.perf.report import exit_code, show, sized
 from tests.ranks.support import kernel
 
@@ -35,7 +35,9 @@ def scaling():
     for chosen in map(kernel, KERNELS):
         source, device = source_and_device(chosen, None, None)
         with local_judge([chosen], Grading(preset=PRESET), device) as judge:
-            points = plan_points(judge, chosen, Series((STRONG, WEAK), (1, 2), per_node=None, cores=1, grow=None))
+            points = plan_points(
+                judge, chosen, ScalingSeries((STRONG, WEAK), (1, 2), per_node=None, cores=1, grow=None)
+            )
             measure(judge, source, points, REPEATS)
         assert all(point.grade.correct for point in points), [point.grade.detail for point in points]
         for row in rows(points, ["baseline"]):

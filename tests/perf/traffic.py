@@ -19,12 +19,12 @@ from hpcbench.core.files import publish
 from hpcbench.core.paths import JobPaths, Workspace
 from hpcbench.core.record import now_ms
 from hpcbench.core.terms import Role
-from hpcbench.launch.executors import executor_for
-from hpcbench.launch.node.board import NodeRecord, latest_board
-from hpcbench.launch.planning.proposal import Request, propose
-from hpcbench.launch.waves.freeze import freeze, new_folder
-from hpcbench.launch.waves.owed import wave_spec
-from hpcbench.launch.waves.steward import launch
+from hpcbench.launch.control.freeze import freeze, new_folder
+from hpcbench.launch.control.owed import wave_spec
+from hpcbench.launch.control.steward import launch
+from hpcbench.launch.plan.proposal import LaunchRequest, propose
+from hpcbench.launch.schedulers import executor_for
+from hpcbench.runtime.state import NodeRecord, latest_board
 from hpcbench.store.jobs import Seat
 from hpcbench.store.rows import EndRow, EpisodeRow, Owner
 from hpcbench.store.shard import Shard
@@ -47,7 +47,7 @@ def start_node(folder, state, nodes):
     lab = Lab(folder)
     lab.script(lambda _: [{"say": "done", "after": "1h"}])
     lab.experiment(models="scripted", budget={"time": "2h"}, agents=8, repeats=3)
-    proposal = propose(lab.workspace, Request("x", system="local"))
+    proposal = propose(lab.workspace, LaunchRequest("x", system="local"))
     run = new_folder(lab.workspace.runs, "x")
     freeze(run, proposal)
     publish(run.plan, proposal.plan)

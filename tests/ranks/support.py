@@ -13,7 +13,7 @@ from hpcbench.core.paths import PACKAGE
 from hpcbench.core.terms import Kind
 from hpcbench.judge.config import Peers, Station
 from hpcbench.judge.grader import Grader
-from hpcbench.judge.lanes import lanes_for
+from hpcbench.judge.host.lanes import lanes_for
 from hpcbench.judge.local import LocalJudge
 from hpcbench.kernels.loading import load_kernel
 from tests.processes import descendants
@@ -70,9 +70,9 @@ def ranks_alive():
 
 
 def _lend(scratch, pipe):
-    from hpcbench.judge.ranks.links import serve_nodes
-    from hpcbench.judge.ranks.runtimes import Runtimes
-    from hpcbench.judge.toolkit import Toolkit
+    from hpcbench.judge.backends.distributed.links import serve_nodes
+    from hpcbench.judge.backends.distributed.runtimes import Runtimes
+    from hpcbench.judge.host.toolkit import Toolkit
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
         runtimes = Runtimes(Toolkit(Path(scratch), []))

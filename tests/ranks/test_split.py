@@ -14,14 +14,14 @@ from hpcbench.core.grade import Grading
 from hpcbench.core.settings import Conditions, Operations
 from hpcbench.core.setup import Setup
 from hpcbench.core.terms import Device, Language, Preset, StartFrom, SubmissionMode
-from hpcbench.judge.describe import describe
-from hpcbench.judge.gpu.cards import NO_CARD
-from hpcbench.judge.lanes import Cpu
-from hpcbench.judge.ranks.placement import Offer, place
+from hpcbench.judge.backends.distributed.placement import NodeResources, place
+from hpcbench.judge.host.gpus import NO_GPU
+from hpcbench.judge.host.lanes import Cpu
+from hpcbench.judge.statement.describe import describe
 from hpcbench.kernels.loading import load_kernel
 from hpcbench.kernels.sizes import check_enough_to_split, edge_sizes, elements
 from hpcbench.kernels.split import Gathered, part, part_of
-from hpcbench.launch.planning.shape import pass_seats, wave_seats
+from hpcbench.launch.plan.shape import pass_seats, wave_seats
 from tests.ranks.support import kernel
 from tests.support import hpcbench
 
@@ -79,8 +79,8 @@ def test_no_rank_is_left_without_a_part():
         check_enough_to_split(kernel(), Preset.S, 13)
 
 
-def offer(machine, platform="epyc", cards=()):
-    return Offer("n", machine, platform, tuple(Cpu(n, n, 0, 0) for n in range(8)), cards)
+def offer(machine, platform="epyc", gpus=()):
+    return NodeResources("n", machine, platform, tuple(Cpu(n, n, 0, 0) for n in range(8)), gpus)
 
 
 def test_ranks_get_cores_of_their_own_even_where_two_nodes_are_one_machine():
@@ -92,7 +92,7 @@ def test_ranks_get_cores_of_their_own_even_where_two_nodes_are_one_machine():
     with pytest.raises(UserError, match="is a xeon"):
         cores(offer("a"), offer("b", "xeon"))
     with pytest.raises(UserError, match=r"1 GPU\(s\) for 2 ranks"):
-        place([offer("a", cards=(NO_CARD,))], (0, 1), 2, on_gpus=True)
+        place([offer("a", gpus=(NO_GPU,))], (0, 1), 2, on_gpus=True)
 
 
 def setup(device, **conditions):

@@ -6,8 +6,8 @@ import pytest
 
 from hpcbench.core.errors import UserError
 from hpcbench.core.terms import Kind
-from hpcbench.judge.gpu.cards import NO_CARD, NVIDIA
-from hpcbench.judge.ranks import checks, node
+from hpcbench.judge.backends.distributed import checks, node
+from hpcbench.judge.host.gpus import NO_GPU, NVIDIA
 from tests.ranks.support import LONG_S, TWO_NODES, dist
 
 pytestmark = [pytest.mark.full, pytest.mark.alone]
@@ -16,7 +16,7 @@ pytestmark = [pytest.mark.full, pytest.mark.alone]
 @pytest.fixture(autouse=True)
 def no_gpus(monkeypatch):
     pytest.importorskip("torch")
-    monkeypatch.setattr(checks, "find_cards", tuple)
+    monkeypatch.setattr(checks, "find_gpus", tuple)
 
 
 def test_a_final_grade_on_two_nodes_says_that_it_ran_on_gloo(grade):
@@ -35,7 +35,7 @@ def test_the_rank_that_raised_is_blamed_and_not_the_one_that_lost_it(grade):
 def test_arguments_travel_through_a_cards_memory_and_back(grade, monkeypatch):
     """Main memory stands in for two GPUs. The source is wrong only in the last round, so all before it passed."""
     for module in (checks, node):
-        monkeypatch.setattr(module, "find_cards", lambda: (NO_CARD, NO_CARD))
+        monkeypatch.setattr(module, "find_gpus", lambda: (NO_GPU, NO_GPU))
     late = (
         "all_reduce.calls = getattr(all_reduce, 'calls', 0) + 1; mean[0] += dist.get_rank() * (all_reduce.calls == 13)"
     )
@@ -44,7 +44,7 @@ def test_arguments_travel_through_a_cards_memory_and_back(grade, monkeypatch):
 
 
 def test_ranks_on_gpus_are_refused_until_the_network_is_opened(grade, monkeypatch):
-    monkeypatch.setattr(checks, "find_cards", lambda: (replace(NO_CARD, vendor=NVIDIA),))
-    monkeypatch.setattr(checks, "check_torch", lambda card: None)
+    monkeypatch.setattr(checks, "find_gpus", lambda: (replace(NO_GPU, vendor=NVIDIA),))
+    monkeypatch.setattr(checks, "check_torch", lambda gpu: None)
     with pytest.raises(UserError, match="rank_network: open"):
         grade(dist())

@@ -21,39 +21,39 @@ from pydantic_core import to_jsonable_python
 
 import hpcbench
 from hpcbench import extend
-from hpcbench.agents.optimizers import BUILT_IN
 from hpcbench.analysis import terms as analysis_terms
 from hpcbench.analysis.study import Study
 from hpcbench.analysis.tables import TABLES
 from hpcbench.cli.main import build_app
 from hpcbench.core import terms, wire
-from hpcbench.core.extensions import Point
+from hpcbench.core.extensions import ExtensionPoint
 from hpcbench.core.grade import Grade
 from hpcbench.core.paths import PACKAGE
 from hpcbench.core.peaks import Peaks
 from hpcbench.core.settings import Conditions, Operations
 from hpcbench.core.sweep import SweepRow
-from hpcbench.judge.calibrate import Calibration
+from hpcbench.judge.checks.calibrate import Calibration
 from hpcbench.judge.service.routes import Routes
-from hpcbench.judge.sweep import profiles
 from hpcbench.kernels.manifest import Manifest
-from hpcbench.launch.executors.local import OWNER_VARIABLE
-from hpcbench.launch.node.supervisor import supervise
-from hpcbench.launch.planning.experiments import Matrix
-from hpcbench.launch.planning.knobs import LAUNCH_KNOBS
-from hpcbench.launch.planning.layers import ALIASES, KEYS, OTHER_VARIABLES
-from hpcbench.launch.serving.replies import Script
-from hpcbench.launch.waves.conversations import EpisodeReport
-from hpcbench.launch.waves.owed import Orders
-from hpcbench.launch.waves.steward import tend
+from hpcbench.launch.config.experiments import Matrix
+from hpcbench.launch.config.layers import ALIASES, KEYS, OTHER_VARIABLES
+from hpcbench.launch.control.conversations import EpisodeReport
+from hpcbench.launch.control.owed import Orders
+from hpcbench.launch.control.steward import tend
+from hpcbench.launch.plan.knobs import LAUNCH_KNOBS
+from hpcbench.launch.schedulers.local import OWNER_VARIABLE
+from hpcbench.optimizers.registry import BUILT_IN
+from hpcbench.runtime.serving.replies import Script
+from hpcbench.runtime.supervisor.supervisor import supervise
 from hpcbench.store.jobs import JobSpec, Settlement, Ticket, Void
 from hpcbench.store.plan import CostCard, Plan
 from hpcbench.suites.adding import Index
 from hpcbench.suites.base import Checked
 from hpcbench.suites.formats.aiter.receipts import Receipt
 from hpcbench.suites.overlap import Overlap
-from hpcbench.suites.runners import static, verify
-from hpcbench.suites.runners.request import Recipe
+from hpcbench.tools.runner_generator import static, verify
+from hpcbench.tools.runner_generator.request import RunnerRecipe
+from hpcbench.tools.sweep import profiles
 from tests.release.stored import FORMATS, HERE, command, leaves
 from tests.support import ROOT
 
@@ -86,12 +86,12 @@ RECORDS = {
     "json calibrate": Calibration,
     "json suite check": Checked,
     "json sweep": SweepRow,
-    "json sweep --profile": profiles.Finding,
+    "json sweep --profile": profiles.ProfileFinding,
     "json suite overlap": Overlap,
     "json suite export aiter": Receipt,
-    "json runner new": Recipe,
-    "json runner verify": verify.Report,
-    "json runner verify .findings[]": static.Finding,
+    "json runner new": RunnerRecipe,
+    "json runner verify": verify.VerifyReport,
+    "json runner verify .findings[]": static.CheckResult,
 }
 RUN_FOR_JSON = (  # on a stored run, in this order
     *("runs", "status x", "plan x --prompts NEW=1", "extract x", "paired x", "summary x", "power --spread 1.5"),
@@ -230,7 +230,7 @@ def surface(scratch):
         *(f"{name} {line}" for name, record in RECORDS.items() for line in fields(record)),
         *(f"term {each.__name__} {v}" for each in vocabularies if isinstance(each, enum.EnumType) for v in each),
         *(f"python {line}" for line in python()),
-        *(f"entry points {point}" for point in Point),
+        *(f"entry points {point}" for point in ExtensionPoint),
         *(f"shipped optimizer {name}" for names in BUILT_IN.values() for name in names),
         *(f"shipped kernel {file.parent.name}" for file in PACKAGE.glob("benchmarks/*/*/manifest.yaml")),
         *(f"shipped packet {file.parent.name}" for file in PACKAGE.glob("packets/*/SKILL.md")),

@@ -11,14 +11,14 @@ from contextlib import closing
 import pytest
 
 from hpcbench import api
-from hpcbench.analysis.sweep.rows import add_row, read_rows
 from hpcbench.core.files import digest
 from hpcbench.core.format import FORMAT_VERSION
 from hpcbench.core.paths import PACKAGE, Workspace
-from hpcbench.launch.planning.proposal import code_folders
-from hpcbench.launch.waves.conversations import episode_reports
+from hpcbench.launch.control.conversations import episode_reports
+from hpcbench.launch.plan.proposal import code_folders
 from hpcbench.store.jobs import read_jobs
 from hpcbench.store.plan import read_plan
+from hpcbench.tools.sweep.results.rows import add_row, read_rows
 from tests.lab import copy_package
 from tests.release.stored import FORMATS, HERE, VIEWS, assert_as_stored, command
 from tests.support import ROOT, hpcbench
@@ -137,7 +137,7 @@ def test_a_release_with_other_prompts_kernels_and_settings_resumes_it_on_the_cod
 
     later = copy_package(tmp_path / "later")
     for name, old, new in [
-        ("agents/templates/task.md.j2", "Kernel: ", "{{ only_later }}"),
+        ("optimizers/templates/task.md.j2", "Kernel: ", "{{ only_later }}"),
         ("benchmarks/loop_level_reasoning/saxpy/reference.py", "+=", "-="),
         ("core/settings.py", "    max_turns:", "    only_later: int = 1\n    max_turns:"),
     ]:

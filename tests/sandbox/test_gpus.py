@@ -14,14 +14,14 @@ import pytest
 from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grading
 from hpcbench.core.terms import Isolation
-from hpcbench.judge.bench import Bench, Clock
-from hpcbench.judge.gpu import device_files
-from hpcbench.judge.gpu.cards import AMD, NO_CARD, NVIDIA, Card, check_device_files, confined_environment, find_cards
-from hpcbench.judge.gpu.remote import Post, RemoteProctor
-from hpcbench.judge.gpu.workers import Stack, Workers
-from hpcbench.judge.lanes import Lane
-from hpcbench.judge.seeds import Seeds
-from hpcbench.judge.toolkit import Toolkit
+from hpcbench.judge.backends.gpu.client import GpuClient, GpuServerConfig
+from hpcbench.judge.backends.gpu.workers import Stack, Workers
+from hpcbench.judge.host import device_files
+from hpcbench.judge.host.context import GradeContext, PhaseTimes
+from hpcbench.judge.host.gpus import AMD, NO_GPU, NVIDIA, Gpu, check_device_files, confined_environment, find_gpus
+from hpcbench.judge.host.lanes import Lane
+from hpcbench.judge.host.toolkit import Toolkit
+from hpcbench.judge.protocol.seeds import Seeds
 from hpcbench.sandbox.parent import Parent
 from hpcbench.sandbox.policy import GIB, Policy
 from hpcbench.sandbox.sandbox import SOURCES, compile_trusted
@@ -52,14 +52,14 @@ class Machine:
         """CUDA's order is the buses', and the minor numbers are in another."""
         for name in ("nvidiactl", "nvidia-uvm", "nvidia-uvm-tools", "nvidia-modeset"):
             self.write(f"dev/{name}")
-        cards = []
+        gpus = []
         for bus, minor in enumerate(minors):
             bus_id = f"0000:{bus + 0x1A:02x}:00.0"
             self.write(f"dev/nvidia{minor}")
             text = f"Model: \t\t NVIDIA H100\nBus Location: \t {bus_id}\nDevice Minor: \t {minor}\nGPU Excluded:\t No\n"
             self.write(f"proc/driver/nvidia/gpus/{bus_id}/information", text)
-            cards.append(Card(NVIDIA, "H100", f"GPU-{bus}abc", bus_id, "sm_90", 1, "/usr/lib/libcuda.so.1"))
-        return cards
+            gpus.append(Gpu(NVIDIA, "H100", f"GPU-{bus}abc", bus_id, "sm_90", 1, "/usr/lib/libcuda.so.1"))
+        return gpus
 
     def amd(self, gpus):
         """Two CPUs come first. Each GPU or partition is a unique id and a render minor."""
@@ -78,47 +78,47 @@ def machine(tmp_path, monkeypatch):
 
 
 def amd(selector):
-    return Card(AMD, "MI350X", selector, "0000:05:00.0", "gfx950", 1, "/usr/lib/libamdhip64.so")
+    return Gpu(AMD, "MI350X", selector, "0000:05:00.0", "gfx950", 1, "/usr/lib/libamdhip64.so")
 
 
-def names(card):
-    return [file.name for file in card.devices]
+def names(gpu):
+    return [file.name for file in gpu.devices]
 
 
 def test_an_nvidia_gpu_is_found_by_its_minor_number_and_not_by_cudas(machine):
-    cards = machine.nvidia([2, 10, 1])
-    assert names(cards[0]) == ["nvidiactl", "nvidia-uvm", "nvidia-uvm-tools", "nvidia2"]
-    assert [names(card)[3:] for card in cards[1:]] == [["nvidia10"], ["nvidia1"]]
-    assert confined_environment(cards[::-2]) == {"CUDA_VISIBLE_DEVICES": "GPU-2abc,GPU-0abc"}
+    gpus = machine.nvidia([2, 10, 1])
+    assert names(gpus[0]) == ["nvidiactl", "nvidia-uvm", "nvidia-uvm-tools", "nvidia2"]
+    assert [names(gpu)[3:] for gpu in gpus[1:]] == [["nvidia10"], ["nvidia1"]]
+    assert confined_environment(gpus[::-2]) == {"CUDA_VISIBLE_DEVICES": "GPU-2abc,GPU-0abc"}
 
 
 def test_a_judge_that_cannot_tell_whose_a_file_is_refuses_to_start_unless_it_is_unconfined(machine, monkeypatch):
     known, other = machine.nvidia([0, 1])
-    monkeypatch.setattr("hpcbench.judge.gpu.cards.find_cards", lambda: (known, replace(other, bus_id="0000:ff:00.0")))
+    monkeypatch.setattr("hpcbench.judge.host.gpus.find_gpus", lambda: (known, replace(other, bus_id="0000:ff:00.0")))
     with pytest.raises(UserError, match=r"cannot be kept off the other GPUs.*0000:ff:00.0.*`isolation: none`"):
         check_device_files(Isolation.AUTO)
     check_device_files(Isolation.NONE)
 
 
 def test_a_single_grade_on_such_a_gpu_gets_the_same_error(machine, toolkit, tmp_path):
-    card = replace(machine.nvidia([0, 1])[0], bus_id="0000:ff:00.0")
-    bench = Bench(toolkit, Grading(), Isolation.LANDLOCK, Lane(CORES, CORES, card), Clock())
-    proctor = RemoteProctor(Post(card, tmp_path, [], Seeds(b"secret")))
+    gpu = replace(machine.nvidia([0, 1])[0], bus_id="0000:ff:00.0")
+    context = GradeContext(toolkit, Grading(), Isolation.LANDLOCK, Lane(CORES, CORES, gpu), PhaseTimes())
+    proctor = GpuClient(GpuServerConfig(gpu, tmp_path, [], Seeds(b"secret")))
     with closing(proctor), pytest.raises(UserError, match="cannot be kept off the other GPUs"):
-        proctor.call("compare_clocks", bench)
+        proctor.call("compare_clocks", context)
 
 
 def test_a_container_with_one_gpu_needs_no_folder_of_the_drivers(machine):
-    (card,) = machine.nvidia([5])
-    assert names(replace(card, bus_id="hidden"))[3:] == ["nvidia5"]
+    (gpu,) = machine.nvidia([5])
+    assert names(replace(gpu, bus_id="hidden"))[3:] == ["nvidia5"]
 
 
 def test_a_mig_slice_gets_the_capabilities_of_its_own_gpu(machine):
-    card = replace(machine.nvidia([1, 0])[0], selector="MIG-abc")
+    gpu = replace(machine.nvidia([1, 0])[0], selector="MIG-abc")
     for place, minor in {"gpu1/mig/gi2": 156, "gpu1/mig/gi2/ci0": 157, "gpu0/mig/gi1": 12}.items():
         machine.write(f"proc/driver/nvidia/capabilities/{place}/access", f"DeviceFileMinor: {minor}\n")
         machine.write(f"dev/nvidia-caps/nvidia-cap{minor}")
-    assert names(card)[3:] == ["nvidia1", "nvidia-cap156", "nvidia-cap157"]
+    assert names(gpu)[3:] == ["nvidia1", "nvidia-cap156", "nvidia-cap157"]
 
 
 def test_an_amd_gpu_or_partition_is_found_as_rocm_counts_them(machine):
@@ -138,17 +138,17 @@ def toolkit(tmp_path_factory):
     return Toolkit(tmp_path_factory.mktemp("a judge é"), [])
 
 
-def errors_on_opening(files, toolkit, card, isolation, warm=False):
+def errors_on_opening(files, toolkit, gpu, isolation, warm=False):
     """For each file 0 or an errno, under a real worker's policy."""
-    sandbox, workers = toolkit.sandbox, Workers(toolkit, card)
-    bench = Bench(toolkit, Grading(), sandbox.choose(isolation), Lane(CORES, CORES, card), Clock())
+    sandbox, workers = toolkit.sandbox, Workers(toolkit, gpu)
+    context = GradeContext(toolkit, Grading(), sandbox.choose(isolation), Lane(CORES, CORES, gpu), PhaseTimes())
     python, parent = toolkit.interpreter(())[0], None
     if warm:
         serve = f"import sys; sys.path[0] = {json.dumps(str(workers.code))}; from hpcbench.sandbox.parent import serve"
         program = [*python, "-c", f"{serve}; sys.argv = serve(*sys.argv[1:])[-{len(files) + 1}:]\n{OPEN_EACH}"]
-        parent = Parent(program, sandbox.gpu_environment({}, card.devices), sandbox.warden_library, sandbox.scratch)
+        parent = Parent(program, sandbox.gpu_environment({}, gpu.devices), sandbox.warden_library, sandbox.scratch)
     with sandbox.folder() as folder:
-        policy = workers.policy(Stack(), bench, folder)
+        policy = workers.policy(Stack(), context, folder)
         with sandbox.start([*python, "-c", OPEN_EACH, *map(str, files)], policy, isolation, parent=parent) as process:
             process.turn(60)
             output = process.output()
@@ -163,7 +163,7 @@ def test_a_worker_opens_its_own_gpu_and_is_refused_the_others_as_by_a_cgroup(mac
     """ROCm passes over a GPU that gives EPERM, and fails altogether on EACCES."""
     machine.amd([(1, 128), (2, 129), (3, 130)])
     nvidia = machine.nvidia([1, 2, 0])
-    card, pattern = (amd("2"), "dev/dri/*") if vendor == AMD else (nvidia[1], "dev/nvidia[0-9]")
+    gpu, pattern = (amd("2"), "dev/dri/*") if vendor == AMD else (nvidia[1], "dev/nvidia[0-9]")
     gpus = sorted(machine.root.glob(pattern))
     if way is Isolation.BUBBLEWRAP:  # it keeps device files closed, so these must be such
         need("bwrap")
@@ -175,7 +175,7 @@ def test_a_worker_opens_its_own_gpu_and_is_refused_the_others_as_by_a_cgroup(mac
         except PermissionError:
             pytest.skip("no device file can be made here")
     isolation = Isolation.LANDLOCK if way == "warm" else way
-    found = errors_on_opening([card.devices[0], *gpus], toolkit, card, isolation, warm=way == "warm")
+    found = errors_on_opening([gpu.devices[0], *gpus], toolkit, gpu, isolation, warm=way == "warm")
     assert found == [0, errno.EPERM, errno.EPERM, 0]
 
 
@@ -237,10 +237,10 @@ def test_triton_can_fill_its_cache_under_landlocks_first_version(tmp_path, monke
         except OSError as error:
             print(error.errno)
     """
-    (python, packages, _), workers = toolkit.interpreter(("triton",)), Workers(toolkit, NO_CARD)
-    bench = Bench(toolkit, Grading(), Isolation.LANDLOCK, Lane(CORES, CORES, NO_CARD), Clock())
+    (python, packages, _), workers = toolkit.interpreter(("triton",)), Workers(toolkit, NO_GPU)
+    context = GradeContext(toolkit, Grading(), Isolation.LANDLOCK, Lane(CORES, CORES, NO_GPU), PhaseTimes())
     with toolkit.sandbox.folder() as folder:
-        policy = workers.policy(Stack(("triton",)), bench, folder)
+        policy = workers.policy(Stack(("triton",)), context, folder)
         with toolkit.sandbox.start([*python, "-c", code, str(packages)], policy, Isolation.LANDLOCK) as process:
             process.turn(120)
             assert process.output().split() == ["20000", str(errno.EXDEV)]
@@ -266,17 +266,17 @@ for index in range(count.value):
 @pytest.mark.parametrize("isolation", [Isolation.LANDLOCK, Isolation.BUBBLEWRAP])
 def test_on_real_gpus_the_driver_starts_and_finds_one_even_without_its_variable(toolkit, isolation):
     """On a machine with one GPU this shows only that the driver starts."""
-    assert find_cards(), "this test needs a GPU"
+    assert find_gpus(), "this test needs a GPU"
     try:
         toolkit.sandbox.choose(isolation)
     except UserError as error:
         pytest.skip(str(error))
-    for card in find_cards():
-        bench = Bench(toolkit, Grading(), isolation, Lane(CORES, CORES, card), Clock())
+    for gpu in find_gpus():
+        context = GradeContext(toolkit, Grading(), isolation, Lane(CORES, CORES, gpu), PhaseTimes())
         with toolkit.sandbox.folder() as folder:
-            policy = Workers(toolkit, card).policy(Stack(), bench, folder)
-            variables = {name: value for name, value in policy.environment.items() if name not in card.environment}
-            command = [*toolkit.interpreter(())[0], "-c", COUNT, card.library]
+            policy = Workers(toolkit, gpu).policy(Stack(), context, folder)
+            variables = {name: value for name, value in policy.environment.items() if name not in gpu.environment}
+            command = [*toolkit.interpreter(())[0], "-c", COUNT, gpu.library]
             with toolkit.sandbox.start(command, replace(policy, environment=variables), isolation) as process:
                 process.turn(120)
-                assert process.output() == card.bus_id
+                assert process.output() == gpu.bus_id

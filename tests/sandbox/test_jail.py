@@ -18,12 +18,12 @@ from unittest import mock
 
 import pytest
 
-from hpcbench.agents.workbench import python_paths
 from hpcbench.core.errors import UserError
 from hpcbench.core.terms import Guarantee, Isolation
+from hpcbench.optimizers.workbench import python_paths
 from hpcbench.sandbox import jail as jail_module
-from hpcbench.sandbox.jail import Cell, Jail
-from hpcbench.sandbox.offer import Offer
+from hpcbench.sandbox.jail import Jail, JailSpec
+from hpcbench.sandbox.offer import KernelFeatures
 from hpcbench.sandbox.sandbox import compile_trusted
 from tests.support import need
 
@@ -51,7 +51,7 @@ def make_jail(tmp_path_factory):
 
 @pytest.fixture(params=VERSIONS)
 def jail(request, make_jail):
-    if request.param != "own" and request.param > Offer.ask(make_jail()._jailer).landlock:
+    if request.param != "own" and request.param > KernelFeatures.ask(make_jail()._jailer).landlock:
         pytest.skip("this kernel's Landlock is older")
     return make_jail(request.param)
 
@@ -72,7 +72,7 @@ class Agent:
         self.port = self.gateway.getsockname()[1]
 
     def run(self, jail, *program, terminals=False):
-        cell = Cell(
+        cell = JailSpec(
             folder=self.folder,
             cwd=self.folder,
             port=self.port,

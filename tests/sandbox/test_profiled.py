@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from hpcbench.core.terms import Isolation
-from hpcbench.judge.toolkit import Toolkit
+from hpcbench.judge.host.toolkit import Toolkit
 from hpcbench.sandbox.policy import MIB, Policy
 
 PROFILER = """

@@ -10,7 +10,7 @@ from hpcbench.core.settings import Conditions, Operations
 from hpcbench.core.setup import Setup
 from hpcbench.store.jobs import Debt, Fill, JobSpec, Seat, Settlement, Ticket, Void
 from hpcbench.store.plan import CostCard, Pair, Plan, PlannedKernel
-from hpcbench.store.rows import EndRow, EpisodeRow, Owner, Place
+from hpcbench.store.rows import EndRow, EpisodeRow, GradeLocation, Owner
 from hpcbench.store.shard import Shard
 
 SOURCE = Source(language="c", source="void kernel(void) {}", flags=("-O3",))
@@ -62,7 +62,9 @@ def add_grade(shard, kernel="k0", speedup=2.0, *, owner=None, job=None, source=S
     common |= {"preset": "M", "threads": 2, "baseline": "c", "isolation": "landlock", "exclusive": True}
     grade = Grade(**common | verdict | fields, source_sha256=source.source_sha256)
     shard.add_source(source)
-    shard.add_grade(grade, source, (), owner or Owner(), Place(job=job, job_id="7", node="node", platform=platform))
+    shard.add_grade(
+        grade, source, (), owner or Owner(), GradeLocation(job=job, job_id="7", node="node", platform=platform)
+    )
     return grade
 
 

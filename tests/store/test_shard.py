@@ -9,7 +9,7 @@ import pytest
 
 from hpcbench.core.grade import Timing
 from hpcbench.store.history import read_history, read_sources
-from hpcbench.store.rows import EndRow, EpisodeRow, Owner, Place
+from hpcbench.store.rows import EndRow, EpisodeRow, GradeLocation, Owner
 from hpcbench.store.shard import Shard
 from tests.store.runs import SOURCE, add_grade
 
@@ -41,7 +41,7 @@ def test_a_grade_and_its_timings_are_saved_together_or_not_at_all(shard):
     grade = add_grade(shard).model_copy(update={"id": "second"})
     timing = Timing(input=0, round=0, sizes={"N": 1}, baseline_ns=2**70, candidate_ns=1, candidate_first=True)
     with pytest.raises(OverflowError):
-        shard.add_grade(grade, SOURCE, [timing], Owner(), Place(node="node", platform="epyc"))
+        shard.add_grade(grade, SOURCE, [timing], Owner(), GradeLocation(node="node", platform="epyc"))
     add_grade(shard, id="third")
     assert {"second", "third"} & read_history([shard.path]).grades.keys() == {"third"}
 

@@ -8,8 +8,8 @@ import pytest
 
 from hpcbench.core.grade import Grading, Source
 from hpcbench.core.terms import CheckedSizes, Flaw, Kind, Preset, Status
-from hpcbench.judge.describe import outline
 from hpcbench.judge.local import local_judge
+from hpcbench.judge.statement.describe import outline
 from hpcbench.kernels.loading import load_kernel
 
 VECTOR, INDEX = {"dtype": "float64", "shape": ["N"]}, {"dtype": "int64", "shape": [1], "intent": "out"}

@@ -8,7 +8,7 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grading
 from hpcbench.core.paths import Workspace
 from hpcbench.core.terms import Device
-from hpcbench.judge.gpu.cards import find_cards
+from hpcbench.judge.host.gpus import find_gpus
 from hpcbench.kernels.loading import load_kernel
 from hpcbench.kernels.reference import Reference
 from hpcbench.suites.base import Checking
@@ -129,9 +129,7 @@ def test_a_torch_reference_is_checked_for_a_gpu(tmp_path):
     pytest.importorskip("torch")
     kernels = [adapted(tmp_path, "sound", before="import torch", packages=["torch"]), adapted(tmp_path, "off", own=3)]
     checks = check(kernels, Device.GPU)
-    assert (checks["sound"].status, checks["sound"].zeros_pass) == ("ok" if find_cards() else "unchecked", False), (
-        checks
-    )
+    assert (checks["sound"].status, checks["sound"].zeros_pass) == ("ok" if find_gpus() else "unchecked", False), checks
     assert "fails against the suite's own output" in checks["off"].detail
 
 

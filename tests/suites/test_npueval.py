@@ -11,10 +11,10 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grading, Source
 from hpcbench.core.paths import Workspace
 from hpcbench.core.terms import Device, Kind, Language, SuiteFormat
-from hpcbench.judge.aie.building import HERE
-from hpcbench.judge.aie.row import Tolerances
+from hpcbench.judge.backends.aie.building import HERE
+from hpcbench.judge.backends.aie.row import Tolerances
+from hpcbench.judge.host.machine import find_compiler
 from hpcbench.judge.local import local_judge
-from hpcbench.judge.machine import find_compiler
 from hpcbench.kernels.selectors import Catalog
 from hpcbench.suites.adding import add_suite
 from hpcbench.suites.base import Adaptation, Checking

@@ -9,8 +9,8 @@ import hpcbench
 from hpcbench.cli.main import main
 from hpcbench.core.errors import UserError
 from hpcbench.core.terms import SuiteFormat
-from hpcbench.judge.aie.row import Row
-from hpcbench.launch.waves.status import run_status
+from hpcbench.judge.backends.aie.row import NpuEvalRow
+from hpcbench.launch.control.status import run_status
 from hpcbench.suites.adding import add_suite
 from hpcbench.suites.base import Adaptation
 from hpcbench.suites.formats.npueval.results import KEPT, import_results
@@ -29,7 +29,7 @@ def write_result(folder, name, code, cycles, device="NPU Phoenix", **fields):
 
 def solution(code):
     answer = dict.fromkeys(KEPT) | {"status": "ok", "outcome": "solved"}
-    return Solution(answer, Row.model_validate(row(SUM)), code)
+    return Solution(answer, NpuEvalRow.model_validate(row(SUM)), code)
 
 
 def test_a_result_counts_only_for_the_source_that_it_was_measured_on(tmp_path):

@@ -10,11 +10,11 @@ import pytest
 from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grading, Source
 from hpcbench.core.terms import Baseline, Isolation, Kind, Language, Preset, Status
-from hpcbench.judge.cpu.results import leaving_results, read_result
-from hpcbench.judge.cpu.worker import start_worker
+from hpcbench.judge.backends.cpu.results import leaving_results, read_result
+from hpcbench.judge.backends.cpu.worker import start_worker
+from hpcbench.judge.errors import SubmissionError
 from hpcbench.judge.local import local_judge
-from hpcbench.judge.signatures import signature
-from hpcbench.judge.verdict import Refusal
+from hpcbench.judge.statement.signatures import signature
 from hpcbench.kernels.loading import load_kernel
 from hpcbench.kernels.split import part
 from tests.judge.support import kernel_of
@@ -62,7 +62,7 @@ def written_on_the_clock(judge, kernel, text=None):
     """Return the outputs that the timed turn of a call changes: the baseline's, or this answer's."""
     prepared, sizes = judge.prepare(kernel), kernel.sizes(Preset.S)
     source = prepared.source.model_copy(update={"source": text or ""})
-    with prepared.arena([], judge.bench) as arena, start_worker(source, arena, judge.bench) as worker:
+    with prepared.arena([], judge.context) as arena, start_worker(source, arena, judge.context) as worker:
         worker.load(leaving_results(kernel, source).source.encode() if text else prepared.program)
         arena.load(prepared.reference.draw(sizes, 1))
         before = {name: array.tobytes() for name, array in arena.outputs().items()}
@@ -174,5 +174,5 @@ def test_results_can_be_read_through_bubblewrap(judge, numpy_kernels):
 @pytest.mark.parametrize(("address", "strides"), [(8, [8]), (-8, [8]), (None, [2**60]), (None, [8, 8]), (None, [])])
 def test_a_place_that_holds_no_array_is_refused(address, strides):
     array = np.arange(4.0)
-    with pytest.raises(Refusal, match="could not be read"):
+    with pytest.raises(SubmissionError, match="could not be read"):
         read_result(os.getpid(), address or array.ctypes.data, strides, np.empty(4), 2**20)

@@ -8,12 +8,12 @@ from hpcbench.cli.main import main
 from hpcbench.core.grade import Timing
 from hpcbench.core.terms import Baseline, Framework, Status
 from hpcbench.judge import local
-from hpcbench.judge.examiner import Measured
-from hpcbench.judge.gpu import cards
+from hpcbench.judge.errors import SubmissionError
 from hpcbench.judge.grader import Grader
-from hpcbench.judge.lanes import available_cpus, plan_lanes
-from hpcbench.judge.sweep import frameworks
-from hpcbench.judge.verdict import Refusal
+from hpcbench.judge.host import gpus
+from hpcbench.judge.host.lanes import available_cpus, plan_lanes
+from hpcbench.judge.protocol.backend import Measurement
+from hpcbench.tools.sweep import frameworks
 
 MANIFEST = """level: 1
 summary: y = 2 x
@@ -35,21 +35,21 @@ class StandIn:
 
     def __init__(self, lab, capsys):
         self.lab, self.capsys, self.orders = lab, capsys, []
-        self.card = cards.Card(cards.NVIDIA, "NVIDIA H100 80GB HBM3", "0", "0000:01:00.0", "sm_90", 2**30)
+        self.gpu = gpus.Gpu(gpus.NVIDIA, "NVIDIA H100 80GB HBM3", "0", "0000:01:00.0", "sm_90", 2**30)
 
-    def prepare(self, kernel, bench):
+    def prepare(self, kernel, context):
         return Baseline.TORCH
 
-    def measure(self, order, inputs, bench):
+    def measure(self, order, inputs, context):
         self.orders.append(order)
         if "broken" in order.source.source:
-            raise Refusal(Status.WRONG, '=1+1, "y[0]"\nis | off')
+            raise SubmissionError(Status.WRONG, '=1+1, "y[0]"\nis | off')
         each = 5 if "AUTOTUNE = True" in order.source.source else 10
         times = [
             {"baseline_ns": 20 * sizes["N"], "candidate_ns": each * sizes["N"], "sizes": sizes} for sizes in inputs
         ]
         rounds = [(index, number) for index in range(len(inputs)) for number in range(5)]
-        return Measured([Timing(input=i, round=n, candidate_first=True, **times[i]) for i, n in rounds])
+        return Measurement([Timing(input=i, round=n, candidate_first=True, **times[i]) for i, n in rounds])
 
     def write(self, name, text):
         self.lab.write(f"benchmarks/machine_learning/twice/{name}", text)
@@ -74,9 +74,9 @@ def gpu(lab, monkeypatch, capsys):
     stand_in.write("implementations/triton.py", "AUTOTUNE = False\n")
     lab.write("envs/peaks.yaml", PEAKS)
     lane = plan_lanes(available_cpus(), 1)[0]
-    monkeypatch.setattr(local, "lanes_for", lambda *_, **__: [replace(lane, card=stand_in.card)])
-    monkeypatch.setattr(Grader, "_examiner", lambda *_: stand_in)
-    monkeypatch.setattr("hpcbench.cli.sweep.need_card", lambda *_: stand_in.card)
+    monkeypatch.setattr(local, "lanes_for", lambda *_, **__: [replace(lane, gpu=stand_in.gpu)])
+    monkeypatch.setattr(Grader, "_backend", lambda *_: stand_in)
+    monkeypatch.setattr("hpcbench.cli.sweep.need_gpu", lambda *_: stand_in.gpu)
     monkeypatch.setattr(local, "check_compiler", lambda *_: None)
     monkeypatch.setattr(frameworks, "find_compiler", lambda _: None)
     for framework, module in ((Framework.TORCH, "os"), (Framework.TRITON, "os"), (Framework.CUTILE, "no_such.tile")):

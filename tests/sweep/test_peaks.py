@@ -8,12 +8,12 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Timing
 from hpcbench.core.paths import Workspace
 from hpcbench.core.peaks import Peaks, read_peaks
-from hpcbench.judge.gpu import peaks as measuring
-from hpcbench.judge.roofline import roofline_share
+from hpcbench.judge.backends.gpu import peaks as measuring
+from hpcbench.judge.protocol.roofline import roofline_share
 from hpcbench.kernels.manifest import Kernel, Manifest
 from hpcbench.kernels.work import Work, main_dtype
-from hpcbench.launch.planning.proposal import Request, propose
-from hpcbench.launch.planning.reconcile import _run_differences
+from hpcbench.launch.plan.proposal import LaunchRequest, propose
+from hpcbench.launch.plan.reconcile import _run_differences
 from tests.support import ROOT
 
 SHIPPED = read_peaks(Workspace(ROOT, ROOT))
@@ -70,7 +70,7 @@ def test_a_grade_has_its_own_platforms_share_or_none(gpu):
     )
     assert "roofline   40.0%" in gpu.command(*command).out
     for name, share in (("AMD Instinct MI350X", pytest.approx(0.8)), ("NVIDIA H100 PCIe", None)):
-        gpu.card = replace(gpu.card, name=name)
+        gpu.gpu = replace(gpu.gpu, name=name)
         assert json.loads(gpu.command(*command, "--json").out)["roofline"] == share
 
 
@@ -101,7 +101,7 @@ def test_the_command_shows_every_platform(lab):
 def test_a_plan_on_gpus_freezes_the_peaks_and_notices_a_change(gpu):
     def plan(device):
         gpu.lab.experiment(models=["scripted"], languages=["python"], devices=[device])
-        return propose(gpu.lab.workspace, Request("x", "local", kernels=("twice",))).plan
+        return propose(gpu.lab.workspace, LaunchRequest("x", "local", kernels=("twice",))).plan
 
     before = plan("gpu")
     assert before.peaks["h100"].gb_per_s == 2

@@ -13,21 +13,21 @@ import pytest
 from hpcbench.core.grade import Grading, Source
 from hpcbench.core.paths import PACKAGE
 from hpcbench.core.terms import Device, Framework, Kind, Preset, SweepMode
-from hpcbench.judge.examiner import Order
-from hpcbench.judge.gpu import profile
-from hpcbench.judge.gpu.cards import AMD, NO_CARD, Card
-from hpcbench.judge.gpu.launches import is_copy_or_fill, mismatch, stem, table
-from hpcbench.judge.gpu.profile import NoProfile, Subject
-from hpcbench.judge.gpu.profilers import NCU_METRICS, Ncu, Rocprof
-from hpcbench.judge.gpu.workers import Workers
+from hpcbench.judge.backends.gpu import profile
+from hpcbench.judge.backends.gpu.launches import is_copy_or_fill, mismatch, stem, table
+from hpcbench.judge.backends.gpu.profile import NoProfileError, Subject
+from hpcbench.judge.backends.gpu.profilers import NCU_METRICS, Ncu, Rocprof
+from hpcbench.judge.backends.gpu.workers import Workers
+from hpcbench.judge.host.gpus import AMD, NO_GPU, Gpu
+from hpcbench.judge.host.toolkit import Toolkit
 from hpcbench.judge.local import local_judge
-from hpcbench.judge.sweep.frameworks import implementation
-from hpcbench.judge.sweep.grid import Grid, plan_cases
-from hpcbench.judge.toolkit import Toolkit
+from hpcbench.judge.protocol.backend import GradeOrder
 from hpcbench.kernels.loading import load_kernel
+from hpcbench.tools.sweep.frameworks import implementation
+from hpcbench.tools.sweep.grid import SweepGrid, plan_cases
 from tests.sweep.conftest import MANIFEST
 
-MI300 = Card(AMD, "AMD Instinct MI300X", "0", "", "gfx942", 2**30, "/opt/rocm/lib/libamdhip64.so.7")
+MI300 = Gpu(AMD, "AMD Instinct MI300X", "0", "", "gfx942", 2**30, "/opt/rocm/lib/libamdhip64.so.7")
 MI350 = replace(MI300, architecture="gfx950")
 
 
@@ -123,8 +123,8 @@ def test_rocprof_is_the_one_that_came_with_the_runtime(monkeypatch, tmp_path):
     monkeypatch.setenv("ROCM_PATH", str(system))
     monkeypatch.setenv("PATH", str(system / "bin"))
     for folder, root in ((wheel, wheel), (tmp_path / "torch", system)):
-        card = replace(MI350, library=str(folder / "lib/libamdhip64.so"))
-        assert Rocprof(card).find() == (root / "bin/rocprofv3", root)
+        gpu = replace(MI350, library=str(folder / "lib/libamdhip64.so"))
+        assert Rocprof(gpu).find() == (root / "bin/rocprofv3", root)
 
 
 def test_under_rocprof_a_wheels_own_copy_of_the_profiler_is_not_loaded(tmp_path):
@@ -144,8 +144,8 @@ def test_under_rocprof_a_wheels_own_copy_of_the_profiler_is_not_loaded(tmp_path)
         python = [sys.executable, "-S", "-c", f"import ctypes; ctypes.CDLL({str(torch)!r})"]
         return subprocess.check_output(python, env=variables, text=True).split()  # as rocprofv3 starts it
 
-    card = replace(MI350, library=str(wheel / "libamdhip64.so"))
-    command = Rocprof(card).passes(tmp_path / "rocm/bin/rocprofv3", [], 1)[0]
+    gpu = replace(MI350, library=str(wheel / "libamdhip64.so"))
+    command = Rocprof(gpu).passes(tmp_path / "rocm/bin/rocprofv3", [], 1)[0]
     assert len(loaded([])) == 2
     assert loaded(command[command.index("--preload") + 1 : command.index("--pmc")]) == [str(system)]
 
@@ -215,12 +215,14 @@ def test_the_source_runs_in_the_sandbox_on_inputs_from_the_cpu(tmp_path):
     kernel = load_kernel(folder)
     honest = "def twice(x, y):\n    assert x.shape == (64,) and 2 <= x.min() < x.max() <= 3\n    y.copy_(2 * x)\n"
     with local_judge([kernel], Grading()) as judge:
-        bench = replace(judge.bench, lane=replace(judge.lane, card=NO_CARD))
+        context = replace(judge.context, lane=replace(judge.lane, gpu=NO_GPU))
         for text, message in ((honest, "saw no launch"), (f"open({str(kernel.reference_py)!r})", "exit code 1.*Error")):
-            order = Order(kernel, Source(language="python", source=text), bench.grading, Kind.SCORE, on=Device.GPU)
+            order = GradeOrder(
+                kernel, Source(language="python", source=text), context.grading, Kind.SCORE, on=Device.GPU
+            )
             with (
-                profile.subject(order, {"N": 64}, bench, Workers(bench.toolkit, NO_CARD), text.encode()) as each,
-                pytest.raises(NoProfile, match=message),
+                profile.subject(order, {"N": 64}, context, Workers(context.toolkit, NO_GPU), text.encode()) as each,
+                pytest.raises(NoProfileError, match=message),
             ):
                 each.probe()
 
@@ -238,9 +240,9 @@ def test_a_grade_stands_without_its_profile(tmp_path):
     """Through the real examiner, with main memory in the GPU's place."""
     pytest.importorskip("torch")
     kernel = load_kernel(PACKAGE / "benchmarks/machine_learning/softmax")
-    (case,) = plan_cases([kernel], Grid([Preset.S], {"M": [24]}, ["float16"]))
+    (case,) = plan_cases([kernel], SweepGrid([Preset.S], {"M": [24]}, ["float16"]))
     with local_judge([kernel], Grading(), Device.GPU) as judge:
         source = implementation(case, Framework.TORCH, SweepMode.DEFAULT)
-        on_host = replace(judge, lane=replace(judge.lane, card=NO_CARD))
+        on_host = replace(judge, lane=replace(judge.lane, gpu=NO_GPU))
         grade = on_host.grade(case.kernel, source, Kind.SCORE, profile=True)
     assert (grade.status, grade.detail.splitlines()[-1]) == ("ok", "No profile. There is no GPU here.")

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import pytest
 
-from hpcbench.analysis.sweep import figure
-from hpcbench.analysis.sweep.rows import newest, read_rows
 from hpcbench.core.terms import Preset
-from hpcbench.judge.gpu.cards import find_cards
-from hpcbench.judge.sweep.measure import label_fits
+from hpcbench.judge.host.gpus import find_gpus
+from hpcbench.tools.sweep.measure import label_fits
+from hpcbench.tools.sweep.results import figure
+from hpcbench.tools.sweep.results.rows import newest, read_rows
 from tests.support import ROOT
 
 
@@ -119,14 +119,14 @@ def test_a_source_with_no_switch_is_not_passed_off_as_autotuned(gpu, undrawn):
 def test_a_wrong_label_warns_and_never_brings_its_own_peaks(gpu, undrawn):
     assert 'label "mi350x" is not in' in gpu.sweep("--presets", "S", platform="mi350x").err
     assert {row.peak_gb_per_s for row in rows(gpu, "mi350x")} == {2}
-    fits = [label_fits(label, gpu.card) for label in ("H100", "h100-80gb", "h10", "h200", "h100-pcie")]
+    fits = [label_fits(label, gpu.gpu) for label in ("H100", "h100-80gb", "h10", "h200", "h100-pcie")]
     assert fits == [True, True, False, False, False]
 
 
 @pytest.mark.full
 def test_platforms_never_mix(gpu, undrawn):
     gpu.sweep("--presets", "S")
-    gpu.card = replace(gpu.card, name="NVIDIA H200")
+    gpu.gpu = replace(gpu.gpu, name="NVIDIA H200")
     assert "Use another --platform" in gpu.sweep(code=2).err
     gpu.sweep("--presets", "S", platform="h200")
     assert {row.roofline for row in rows(gpu, "h200")} == {None}
@@ -178,7 +178,7 @@ def test_bad_options_are_refused_before_anything_is_written(gpu):
 @pytest.mark.parametrize("command", [("sweep", "--platform", "h100"), ("peaks", "--measure")])
 @pytest.mark.full
 def test_with_no_gpu_nothing_is_timed(lab, command):
-    lab.env |= {f"{runtime}_VISIBLE_DEVICES": "" for runtime in ("CUDA", "ROCR", "HIP")} if find_cards() else {}
+    lab.env |= {f"{runtime}_VISIBLE_DEVICES": "" for runtime in ("CUDA", "ROCR", "HIP")} if find_gpus() else {}
     assert "no GPU, so nothing was" in lab.command(*command, code=2).stderr
     assert not (lab.root / "results").exists()
 

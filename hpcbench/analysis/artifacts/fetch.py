@@ -10,7 +10,7 @@ from typing import IO
 
 import httpx
 
-from hpcbench.analysis.artifacts.pack import MANIFEST, Manifest
+from hpcbench.analysis.artifacts.pack import MANIFEST, ArtifactManifest
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import parse_record, sha256_of, shown
 from hpcbench.core.paths import RunPaths, Workspace
@@ -27,7 +27,7 @@ class Fetched(Record):
     replaced: tuple[Path, ...]  # where the runs that were in the way are now
 
 
-class Refused(Exception):
+class BadArtifactError(Exception):
     """Why an archive is not a sound artifact."""
 
 
@@ -43,7 +43,7 @@ def fetch(source: str, workspace: Workspace, *, sha256: str | None = None, force
                 manifest = _manifest(tar)
                 _check_room(manifest, workspace, force)
                 _unpack(tar, manifest, stage)
-        except (Refused, tarfile.TarError, EOFError, zlib.error, OSError, ValueError) as reason:
+        except (BadArtifactError, tarfile.TarError, EOFError, zlib.error, OSError, ValueError) as reason:
             raise UserError(f"{source} is refused: {reason}. Nothing was restored; get it again.") from None
         replaced = [_move_aside(workspace, run) for run in manifest.runs if _taken(workspace.runs / run)]
         restored = [(stage / run).rename(workspace.runs / run) for run in manifest.runs]
@@ -64,23 +64,23 @@ def _download(url: str, file: Path) -> Path:
     return file
 
 
-def _manifest(tar: tarfile.TarFile) -> Manifest:
+def _manifest(tar: tarfile.TarFile) -> ArtifactManifest:
     first = tar.next()
     if first is None or first.name != MANIFEST or first.size > MAX_MANIFEST_BYTES:
-        raise Refused(f"it does not start with {MANIFEST}, as one from `hpcbench artifacts pack` does")
-    manifest = parse_record(_opened(tar, first).read(), Manifest, Path(MANIFEST))
+        raise BadArtifactError(f"it does not start with {MANIFEST}, as one from `hpcbench artifacts pack` does")
+    manifest = parse_record(_opened(tar, first).read(), ArtifactManifest, Path(MANIFEST))
     for name in manifest.files:
         parts = PurePosixPath(name).parts
         if len(parts) < 2 or parts[0] not in manifest.runs or ".." in parts or "/".join(parts) != name:
-            raise Refused(f"{name!r} lies outside the folders of its runs")
+            raise BadArtifactError(f"{name!r} lies outside the folders of its runs")
     for run in manifest.runs:
         plan = RunPaths(Path(run)).plan.as_posix()
         if "/" in run or run.startswith(".") or plan not in manifest.files or manifest.runs.count(run) > 1:
-            raise Refused(f"{run!r} is not the folder of one run")
+            raise BadArtifactError(f"{run!r} is not the folder of one run")
     return manifest
 
 
-def _check_room(manifest: Manifest, workspace: Workspace, force: bool) -> None:
+def _check_room(manifest: ArtifactManifest, workspace: Workspace, force: bool) -> None:
     for folder in (workspace.runs / run for run in manifest.runs):
         if _taken(folder) and not (force and RunPaths(folder).plan.exists()):
             fix = "Move it away." if force else "Fetch into another --workspace, or replace it with --force."
@@ -89,25 +89,25 @@ def _check_room(manifest: Manifest, workspace: Workspace, force: bool) -> None:
         raise UserError(f"{shown(workspace.runs)} has no room for {size:,} bytes. Set HPCBENCH_RUNS to a larger disk.")
 
 
-def _unpack(tar: tarfile.TarFile, manifest: Manifest, stage: Path) -> None:
+def _unpack(tar: tarfile.TarFile, manifest: ArtifactManifest, stage: Path) -> None:
     """Only contents are taken from the archive: no mode, owner or link."""
     awaited = dict(manifest.files)
     while member := tar.next():
         content, entry = _opened(tar, member), awaited.pop(member.name, None)
         if entry is None or entry.bytes != member.size:
-            raise Refused(f"{member.name!r} is not in its manifest, is there twice, or has another size")
+            raise BadArtifactError(f"{member.name!r} is not in its manifest, is there twice, or has another size")
         (path := stage / member.name).parent.mkdir(parents=True, exist_ok=True)
         with path.open("xb") as file:
             shutil.copyfileobj(content, file)
         if sha256_of(path) != entry.sha256:
-            raise Refused(f"{member.name!r} does not match its checksum")
+            raise BadArtifactError(f"{member.name!r} does not match its checksum")
     if awaited:
-        raise Refused(f"it lacks {min(awaited)!r}")
+        raise BadArtifactError(f"it lacks {min(awaited)!r}")
 
 
 def _opened(tar: tarfile.TarFile, member: tarfile.TarInfo) -> IO[bytes]:
     if not member.isreg() or (content := tar.extractfile(member)) is None:
-        raise Refused(f"{member.name!r} is a link, or otherwise not a plain file")
+        raise BadArtifactError(f"{member.name!r} is a link, or otherwise not a plain file")
     return content
 
 

@@ -33,14 +33,14 @@ SHARD_TEXTS = (  # whatever an optimizer or a server had a hand in
 )
 
 
-class Entry(Record):
+class ArtifactFile(Record):
     bytes: int = Field(ge=0)
     sha256: str
 
 
-class Manifest(Versioned):
+class ArtifactManifest(Versioned):
     runs: tuple[str, ...]  # the only folders that the archive may write
-    files: dict[str, Entry]
+    files: dict[str, ArtifactFile]
 
 
 class Packed(Record):
@@ -72,8 +72,10 @@ def pack(
             except UserError as error:
                 raise UserError(str(error).replace(shown(copy.root), shown(run.root))) from None
         files = {path.relative_to(stage).as_posix(): path for path in sorted(stage.rglob("*")) if path.is_file()}
-        entries = {name: Entry(bytes=path.stat().st_size, sha256=sha256_of(path)) for name, path in files.items()}
-        manifest = Manifest(runs=tuple(run.name for run in runs), files=entries)
+        entries = {
+            name: ArtifactFile(bytes=path.stat().st_size, sha256=sha256_of(path)) for name, path in files.items()
+        }
+        manifest = ArtifactManifest(runs=tuple(run.name for run in runs), files=entries)
         (stage / MANIFEST).write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
         _archive({MANIFEST: stage / MANIFEST} | files, artifact)
     return Packed(

@@ -46,7 +46,7 @@ STYLE: dict[Any, Any] = {
 }
 
 
-class NothingToDraw(UserError):
+class NothingToDrawError(UserError):
     """The results lack what this kind of figure shows."""
 
 

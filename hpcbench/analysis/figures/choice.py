@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from hpcbench.analysis.figures.canvas import NothingToDraw
+from hpcbench.analysis.figures.canvas import NothingToDrawError
 from hpcbench.analysis.figures.gallery import Gallery, Picture
 from hpcbench.analysis.selection import Results
-from hpcbench.analysis.slices import NoSlots
+from hpcbench.analysis.slices import NoSlotsError
 from hpcbench.analysis.study import FigureSpec, Study, kept_figures
 from hpcbench.analysis.terms import FigureKind
 from hpcbench.core.document import validate
@@ -43,7 +43,7 @@ def draw_figures(results: Results, gallery: Gallery, names: Sequence[str], optio
                 _check_names(spec, gallery)
             drawn.pictures.extend(gallery.pictures(spec))
         except UserError as error:
-            if not isinstance(error, NothingToDraw | NoSlots) or names or (whole and name in kept):
+            if not isinstance(error, NothingToDrawError | NoSlotsError) or names or (whole and name in kept):
                 raise UserError(f"{place}: {error}") from None
             drawn.skipped[name] = str(error)
     return drawn

@@ -14,9 +14,9 @@ from matplotlib.ticker import EngFormatter, FixedLocator, NullLocator, PercentFo
 from hpcbench.analysis.answers import Answers, kernel_logs, value
 from hpcbench.analysis.budget import at_budget
 from hpcbench.analysis.figures import canvas
-from hpcbench.analysis.figures.canvas import Drawing, NothingToDraw, Scene
+from hpcbench.analysis.figures.canvas import Drawing, NothingToDrawError, Scene
 from hpcbench.analysis.statistics.summary import fast_p
-from hpcbench.analysis.terms import Policy
+from hpcbench.analysis.terms import ScoringPolicy
 
 MAX_TOGETHER = 4  # more curves get a panel each
 LINES = ("-", "--", "-.", ":")
@@ -24,12 +24,12 @@ BUDGETS = 10
 
 
 def fast_p_curves(scene: Scene) -> Drawing:
-    served = scene.answers.rows[value(Policy.SERVED)]
+    served = scene.answers.rows[value(ScoringPolicy.SERVED)]
     if served.isna().all():
-        raise NothingToDraw("every slot is missing.")
+        raise NothingToDrawError("every slot is missing.")
     end, curves = max(served.max(), 2) * 1.1, {}
     for setup, rows in scene.setups.items():
-        thresholds = sorted({1.0, end, *rows[value(Policy.SERVED)].dropna()})
+        thresholds = sorted({1.0, end, *rows[value(ScoringPolicy.SERVED)].dropna()})
         curves[setup] = pd.DataFrame({"p": thresholds, "fast_p": fast_p(rows, thresholds)})
     figure, panels, legend = _plot(scene, curves, "Speedup p over the baseline", "Slots faster than p", "steps-post")
     for axes in panels:
@@ -46,7 +46,7 @@ def token_curves(scene: Scene) -> Drawing:
     spent = {setup: rows.loc[~rows["missing"], "tokens"] for setup, rows in scene.setups.items()}
     most = {setup: int(tokens.max()) for setup, tokens in spent.items() if len(tokens) and (tokens > 0).all()}
     if not most:
-        raise NothingToDraw("no setup has token counts for all of its slots.")
+        raise NothingToDrawError("no setup has token counts for all of its slots.")
     steps, earlier = scene.steps(), {}
     if steps is not None:
         least = min(spent[setup].min() for setup in most) / 4
@@ -78,7 +78,7 @@ def token_curves(scene: Scene) -> Drawing:
     return Drawing(figure, "Speedup against tokens", key + _others(panels), data, legend)
 
 
-def _mean(answers: Answers, setup: str, policy: Policy) -> float:
+def _mean(answers: Answers, setup: str, policy: ScoringPolicy) -> float:
     return math.exp(kernel_logs(answers.of_setup(setup), policy).mean())
 
 

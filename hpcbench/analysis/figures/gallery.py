@@ -14,9 +14,9 @@ import pyarrow as pa
 from hpcbench.analysis.answers import Answers
 from hpcbench.analysis.export import publishing, write_csv
 from hpcbench.analysis.figures import curves, forest, kernels, setups
-from hpcbench.analysis.figures.canvas import STYLE, Drawing, NothingToDraw, Scene
+from hpcbench.analysis.figures.canvas import STYLE, Drawing, NothingToDrawError, Scene
 from hpcbench.analysis.slices import slices, where
-from hpcbench.analysis.statistics.paired import NoPairs, compare
+from hpcbench.analysis.statistics.paired import NoPairsError, compare
 from hpcbench.analysis.study import FigureSpec
 from hpcbench.analysis.terms import FigureKind
 from hpcbench.core.paths import AnalysisPaths
@@ -69,8 +69,8 @@ class Gallery:
             return [Scene(part, spec, self.steps) for part in slices(answers, spec.by)]
         try:
             comparisons = compare(answers, self.pairs, [spec.policy], by=spec.by, allow=self.allow)
-        except NoPairs as error:
-            raise NothingToDraw(str(error)) from None
+        except NoPairsError as error:
+            raise NothingToDrawError(str(error)) from None
         return [Scene(answers, spec, self.steps, comparisons)]
 
     def pictures(self, spec: FigureSpec) -> list[Picture]:
@@ -83,7 +83,7 @@ def _timed(answers: Answers) -> Answers:
     if not answers.untimed:
         return answers
     if not len(rows := answers.rows[answers.rows["timed"]]):
-        raise NothingToDraw("it shows speedups, and these slots were not timed.")
+        raise NothingToDrawError("it shows speedups, and these slots were not timed.")
     return replace(answers, rows=rows, remarks=(*answers.remarks, f"Left out: {answers.untimed} untimed slot(s)."))
 
 
@@ -92,7 +92,7 @@ def _drawings(scenes: Sequence[Scene]) -> Iterator[tuple[Scene, Drawing]]:
     for scene in scenes:
         try:
             yield scene, DRAWERS[scene.spec.kind](scene)
-        except NothingToDraw as reason:
+        except NothingToDrawError as reason:
             reasons.append(reason)
     if len(reasons) == len(scenes):
         raise reasons[0]

@@ -13,7 +13,7 @@ from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
 from hpcbench.analysis.answers import kernel_logs
 from hpcbench.analysis.figures import canvas
 from hpcbench.analysis.figures.canvas import POINT, SMALL, Drawing, Scene
-from hpcbench.analysis.terms import Policy
+from hpcbench.analysis.terms import ScoringPolicy
 
 TITLE = "Speedup by kernel"
 MAX_DOT_SETUPS = 5
@@ -107,7 +107,7 @@ def _heat_map(scene: Scene) -> Drawing:
     return Drawing(figure, TITLE, key, cells.drop(columns=["x", "y"]))
 
 
-def _cells(setup: str, rows: pd.DataFrame, policy: Policy) -> pd.DataFrame:
+def _cells(setup: str, rows: pd.DataFrame, policy: ScoringPolicy) -> pd.DataFrame:
     sums = {column: (column, "sum") for column in ("solved", "missing", "suspect")}
     cells = rows.groupby("kernel").agg(planned=("solved", "size"), **sums)
     return cells.assign(setup=setup, policy=policy, speedup=np.exp(kernel_logs(rows, policy))).reset_index()

@@ -9,7 +9,7 @@ from matplotlib.ticker import PercentFormatter
 
 from hpcbench.analysis.answers import MISSING, fates, value
 from hpcbench.analysis.figures import canvas
-from hpcbench.analysis.figures.canvas import Drawing, NothingToDraw, Scene
+from hpcbench.analysis.figures.canvas import Drawing, NothingToDrawError, Scene
 
 LOOKS = {  # colour and hatch, in the order of the bar
     "solved": (canvas.BLUE, ""),
@@ -63,7 +63,7 @@ def repeats(scene: Scene) -> Drawing:
         if len(kernels := kernels[kernels["slots"] > 1]):
             found[setup] = kernels.assign(ratio=kernels["best"] / kernels["worst"])
     if not found:
-        raise NothingToDraw("no kernel has two slots that count. Run with `repeats: 2` or more.")
+        raise NothingToDrawError("no kernel has two slots that count. Run with `repeats: 2` or more.")
     figure, axes = _rows(scene, list(found), 14)
     for y, kernels in enumerate(found.values()):
         jitter = (np.arange(len(kernels)) * 0.618 % 1 - 0.5) * 0.6  # steps of the golden ratio fill a band evenly

@@ -27,25 +27,25 @@ GRADE_COLUMNS = ["episode_id", "id", "ts_ms", "kind", "pass", "status", "speedup
 
 
 @dataclass(frozen=True)
-class Message:
+class TranscriptMessage:
     role: str
     text: str
 
 
 @dataclass(frozen=True)
-class Evidence:
+class SlotEvidence:
     """One slot."""
 
     answer: dict[Any, Any]  # its row of the answers, with its `fate`
     source: str | None
     grades: list[dict[str, Any]]
-    transcript: list[Message]
+    transcript: list[TranscriptMessage]
     file: str | None  # of the whole transcript
 
 
 def gather(
     rows: pd.DataFrame, runs: Sequence[RunPaths], tables: Extraction, keys: Keys, withheld: Collection[str]
-) -> list[Evidence]:
+) -> list[SlotEvidence]:
     """Of the `withheld` kernels, only the numbers."""
     transcripts = {file.stem: (run, file) for run in runs for job in run.jobs() for file in job.transcripts()}
     sources, grades = _sources(rows, runs), _grades(rows, tables, keys)
@@ -54,12 +54,12 @@ def gather(
     for answer in rows.assign(fate=fates(rows)).astype(object).where(pd.notna, None).to_dict("records"):
         if answer["kernel"] in withheld:
             bare = [each | {"detail": ""} for each in grades.get(answer["episode_id"], [])]
-            found.append(Evidence(answer | {"detail": ""}, WITHHELD, bare, [], None))
+            found.append(SlotEvidence(answer | {"detail": ""}, WITHHELD, bare, [], None))
             continue
         run, file = transcripts.get(answer["episode_id"], (None, None))
         source = sources.get(answer["id"])
         found.append(
-            Evidence(
+            SlotEvidence(
                 answer=answer | {"detail": keys.redact(answer["detail"] or "")},
                 source=source and keys.redact(source),
                 grades=grades.get(answer["episode_id"], []),
@@ -89,7 +89,7 @@ def _grades(rows: pd.DataFrame, tables: Extraction, keys: Keys) -> dict[str, lis
     return found
 
 
-def _messages(file: Path, keys: Keys) -> Iterator[Message]:
+def _messages(file: Path, keys: Keys) -> Iterator[TranscriptMessage]:
     with file.open(encoding="utf-8", errors="replace") as lines:
         for line in filter(str.strip, lines):
             try:
@@ -98,7 +98,7 @@ def _messages(file: Path, keys: Keys) -> Iterator[Message]:
                 entry = {"role": "unreadable line", "content": line}
             role, hidden = str(entry.get("role")), ("role", "ts_ms", "tool_call_id")
             parts = [_part(key, each) for key, each in entry.items() if key not in hidden and each]
-            yield Message(role, keys.redact("\n\n".join(parts)))
+            yield TranscriptMessage(role, keys.redact("\n\n".join(parts)))
 
 
 def _part(key: str, content: Any) -> str:
@@ -116,10 +116,13 @@ def _call(name: str, arguments: Any) -> str:
     return f"→ {name}\n{arguments}"
 
 
-def _fitted(messages: list[Message], room: int) -> list[Message]:
+def _fitted(messages: list[TranscriptMessage], room: int) -> list[TranscriptMessage]:
     if sum(len(each.text) for each in messages) <= room:
         return messages
-    return [Message(each.role, _cut(each.text, max(room // len(messages), LEAST_OF_A_MESSAGE))) for each in messages]
+    return [
+        TranscriptMessage(each.role, _cut(each.text, max(room // len(messages), LEAST_OF_A_MESSAGE)))
+        for each in messages
+    ]
 
 
 def _cut(text: str, length: int) -> str:

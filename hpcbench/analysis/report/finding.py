@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from hpcbench.analysis.sheets import interval, marked, ratio
 from hpcbench.analysis.statistics.samples import Comparison
 from hpcbench.analysis.statistics.summary import Summary
-from hpcbench.analysis.terms import Leg, Policy, Verdict
+from hpcbench.analysis.terms import Leg, ScoringPolicy, Verdict
 
 CLAIMS = {
     Leg.SPEED: ("gives faster kernels", "gives slower kernels", "give equally fast kernels, within 10%"),
@@ -16,7 +16,7 @@ CLAIMS = {
 
 def finding(comparisons: Sequence[Comparison], summaries: Sequence[Summary]) -> str:
     """Leads with an overall effect if there is one, else with the strongest evidence, and then counts all verdicts."""
-    speeds = [each for each in comparisons if each.leg is Leg.SPEED and each.policy is Policy.SERVED]
+    speeds = [each for each in comparisons if each.leg is Leg.SPEED and each.policy is ScoringPolicy.SERVED]
     speeds = speeds or [each for each in comparisons if each.leg is Leg.SOLVED]  # where nothing is timed
     if not (tested := [each for each in speeds if each.n]):
         return _without_pairs(summaries)
@@ -47,8 +47,8 @@ def _sentence(each: Comparison) -> str:
 
 
 def _without_pairs(summaries: Sequence[Summary]) -> str:
-    best = max(summaries, key=lambda each: each.speedup[Policy.SERVED].mean or 0)
-    if (speedup := best.speedup[Policy.SERVED]).mean is None:
+    best = max(summaries, key=lambda each: each.speedup[ScoringPolicy.SERVED].mean or 0)
+    if (speedup := best.speedup[ScoringPolicy.SERVED]).mean is None:
         best = max(summaries, key=lambda each: each.pass_at.get(1, -1))
         if not best.pass_at:
             return "There is no result yet: every slot is missing."

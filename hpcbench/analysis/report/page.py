@@ -22,10 +22,10 @@ from hpcbench.analysis.selection import Results
 from hpcbench.analysis.sheets import Cell, marked, paired_sheet, rates_sheet, ratio, speed_sheet
 from hpcbench.analysis.statistics.paired import compare
 from hpcbench.analysis.statistics.samples import Comparison
-from hpcbench.analysis.statistics.sides import Incomparable
+from hpcbench.analysis.statistics.sides import IncomparableError
 from hpcbench.analysis.statistics.summary import Summary, summarize
 from hpcbench.analysis.study import FigureSpec
-from hpcbench.analysis.terms import FigureKind, Policy
+from hpcbench.analysis.terms import FigureKind, ScoringPolicy
 
 TEMPLATES = Path(__file__).with_name("templates")
 SCREEN_DPI = 200
@@ -47,7 +47,7 @@ class Report:
 def full_report(results: Results, gallery: Gallery, by: str | None, *, with_eval_only: bool = False) -> Report:
     answers, comparisons = gallery.answers, []
     if gallery.pairs or answers.declared:
-        comparisons = compare(answers, gallery.pairs, list(Policy), by=by, allow=gallery.allow)
+        comparisons = compare(answers, gallery.pairs, list(ScoringPolicy), by=by, allow=gallery.allow)
     drawn = draw_figures(results, replace(gallery, suffixes=["png"], dpi=SCREEN_DPI), (), {"by": by})
     return _written(Report(answers, comparisons, summarize(answers, by), drawn.pictures), results, with_eval_only)
 
@@ -56,8 +56,8 @@ def first_report(results: Results) -> tuple[Report, list[Path]]:
     """At the end of a run: quick, with two figures, and written even if a pair is refused. Gives the figures' files."""
     answers, comparisons, warnings = results.answers, [], []
     try:
-        comparisons = compare(answers, (), list(Policy)) if answers.declared else []
-    except Incomparable as refusal:
+        comparisons = compare(answers, (), list(ScoringPolicy)) if answers.declared else []
+    except IncomparableError as refusal:
         warnings.append(f"No pair is shown, since {refusal} (with hpcbench paired or report).")
     gallery = Gallery(answers, results.steps)
     kind = FigureKind.SPEEDUPS if answers.rows["timed"].any() else FigureKind.FAILURES
@@ -109,7 +109,7 @@ def _kernel_columns(answers: Answers, kernels: list[str]) -> dict[str, list[Cell
         rows = answers.rows[answers.rows["setup"] == setup]
         cells = dict.fromkeys(rows["kernel"], Cell("missing"))
         cells |= dict.fromkeys(rows.loc[~rows["missing"], "kernel"], Cell("unsolved", 0))
-        solved, logs = set(rows.loc[rows["solved"], "kernel"]), kernel_logs(rows, Policy.SERVED)
+        solved, logs = set(rows.loc[rows["solved"], "kernel"]), kernel_logs(rows, ScoringPolicy.SERVED)
         cells |= dict.fromkeys(solved, Cell("solved", 1))
         cells |= {each: Cell(ratio(math.exp(logs[each])), math.exp(logs[each])) for each in solved if each in logs}
         name = marked(setup, ["scripted"] * bool(rows["scripted"].any()))

@@ -10,9 +10,9 @@ from hpcbench.analysis.answers import Answers
 from hpcbench.analysis.slices import slices
 from hpcbench.analysis.statistics.power import detectable
 from hpcbench.analysis.statistics.samples import Comparison, Contrast, Sample, samples
-from hpcbench.analysis.statistics.sides import REFUSED, Side
+from hpcbench.analysis.statistics.sides import REFUSED, PairSide
 from hpcbench.analysis.statistics.significance import Estimate, benjamini_hochberg, rate_difference, sign_flip
-from hpcbench.analysis.terms import ALPHA, MIN_DIFFERENCES, Leg, Policy, Verdict
+from hpcbench.analysis.terms import ALPHA, MIN_DIFFERENCES, Leg, ScoringPolicy, Verdict
 from hpcbench.core.errors import UserError, unknown
 from hpcbench.store.plan import Pair
 
@@ -20,14 +20,14 @@ EQUIVALENT_RATIO = 1.1
 EQUIVALENT_RATE = 0.1
 
 
-class NoPairs(UserError):
+class NoPairsError(UserError):
     pass
 
 
 def compare(
     answers: Answers,
     pairs: Sequence[Pair] = (),
-    policies: Sequence[Policy] = (Policy.SERVED,),
+    policies: Sequence[ScoringPolicy] = (ScoringPolicy.SERVED,),
     *,
     by: str | None = None,
     allow: Collection[str] = (),
@@ -42,7 +42,7 @@ def compare(
     declared = {(pair.treatment, pair.control): pair for pair in answers.declared}
     asked = {(pair.treatment, pair.control): pair for pair in pairs} or declared
     if not asked:
-        raise NoPairs(f"no pair is declared. Give --pair TREATMENT,CONTROL from: {', '.join(answers.setups)}")
+        raise NoPairsError(f"no pair is declared. Give --pair TREATMENT,CONTROL from: {', '.join(answers.setups)}")
     for setup in (setup for pair in pairs for setup in (pair.treatment, pair.control) if not answers.has(setup)):
         raise unknown("setup", setup, answers.setups)
     tested = list((asked | declared if asked.keys() & declared else asked).values())
@@ -55,7 +55,9 @@ def compare(
             families.setdefault((contrast.declared, each.overall, each.leg, each.policy), []).append(sample)
             shown += [sample] * wanted
     if not shown:
-        raise NoPairs("no pair has both of its setups in one slice. Choose other --where or --by, or name a --pair.")
+        raise NoPairsError(
+            "no pair has both of its setups in one slice. Choose other --where or --by, or name a --pair."
+        )
     results = {sample: each for family in families.values() for sample, each in zip(family, _test(family), strict=True)}
     found = [results[sample] for sample in shown]
     apart = sorted(asked.keys() - {(each.treatment, each.control) for each in found}) if by else []
@@ -64,8 +66,8 @@ def compare(
 
 
 def _contrasts(answers: Answers, pairs: Sequence[Pair], declared: Collection[tuple[str, str]]) -> Iterator[Contrast]:
-    side = cache(partial(Side.of, answers))
-    groups: dict[tuple[str, str, str, bool], list[tuple[Side, Side]]] = {}
+    side = cache(partial(PairSide.of, answers))
+    groups: dict[tuple[str, str, str, bool], list[tuple[PairSide, PairSide]]] = {}
     for pair in (pair for pair in pairs if answers.has(pair.treatment) and answers.has(pair.control)):
         sides, frozen = (side(pair.treatment), side(pair.control)), (pair.treatment, pair.control) in declared
         yield Contrast(pair.treatment, pair.control, (sides,), pair.vary, frozen, answers)
@@ -77,7 +79,7 @@ def _contrasts(answers: Answers, pairs: Sequence[Pair], declared: Collection[tup
             yield Contrast(treatment, control, tuple(group), vary, frozen, answers)
 
 
-def _on(side: Side, axis: str) -> str | None:
+def _on(side: PairSide, axis: str) -> str | None:
     return side.run if axis == "run" else side.axes["optimizer" if axis == "compiler" else axis]
 
 

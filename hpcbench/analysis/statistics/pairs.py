@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from hpcbench.analysis.answers import AXES, Answers
 from hpcbench.analysis.selection import Results, Selection
-from hpcbench.analysis.terms import Policy
+from hpcbench.analysis.terms import ScoringPolicy
 from hpcbench.core.errors import UserError, unknown
 from hpcbench.store.plan import Pair
 
@@ -28,10 +28,10 @@ def parse_pairs(pairs: Iterable[str | Sequence[str]] | None) -> list[Pair]:
     return parsed
 
 
-def parse_policies(policy: str) -> list[Policy]:
-    if policy not in (*Policy, "both"):
-        raise unknown("policy", policy, (*Policy, "both"))
-    return list(Policy) if policy == "both" else [Policy(policy)]
+def parse_policies(policy: str) -> list[ScoringPolicy]:
+    if policy not in (*ScoringPolicy, "both"):
+        raise unknown("policy", policy, (*ScoringPolicy, "both"))
+    return list(ScoringPolicy) if policy == "both" else [ScoringPolicy(policy)]
 
 
 def with_a_run(selection: Selection, named: Sequence[Pair]) -> Selection:

@@ -7,9 +7,9 @@ import numpy as np
 
 from hpcbench.analysis.answers import Answers, kernel_logs, value
 from hpcbench.analysis.statistics.paired import compare
-from hpcbench.analysis.statistics.power import Goal, Need, Spread, needs
+from hpcbench.analysis.statistics.power import Goal, Need, Variances, needs
 from hpcbench.analysis.statistics.significance import ROUNDING
-from hpcbench.analysis.terms import Leg, Policy
+from hpcbench.analysis.terms import Leg, ScoringPolicy
 from hpcbench.core.errors import UserError
 from hpcbench.store.plan import Pair
 
@@ -19,7 +19,7 @@ SMALL_PILOT = 20  # kernels, with which a standard deviation is still known only
 
 
 def pilot_needs(
-    answers: Answers, pairs: Sequence[Pair], policy: Policy, goal: Goal, allow: Collection[str] = ()
+    answers: Answers, pairs: Sequence[Pair], policy: ScoringPolicy, goal: Goal, allow: Collection[str] = ()
 ) -> list[Need]:
     legs = [
         each for each in compare(answers, pairs, [policy], allow=allow) if each.leg is Leg.SPEED and not each.overall
@@ -42,7 +42,7 @@ def pilot_needs(
     return found
 
 
-def pilot_spread(answers: Answers, treatment: str, control: str, policy: Policy) -> Spread:
+def pilot_spread(answers: Answers, treatment: str, control: str, policy: ScoringPolicy) -> Variances:
     """Repeats show how much of the variance between kernels is only noise."""
     sides = [answers.of_setup(setup) for setup in (treatment, control)]
     differences = (kernel_logs(sides[0], policy) - kernel_logs(sides[1], policy)).dropna()
@@ -56,8 +56,8 @@ def pilot_spread(answers: Answers, treatment: str, control: str, policy: Policy)
         logs = side[value(policy)].transform(np.log).groupby(side["kernel"])
         counts, variances = logs.count()[differences.index], logs.var()[differences.index]
         if counts.max() == 1:
-            return Spread(total, None)
+            return Variances(total, None)
         pooled = (variances * (counts - 1)).sum() / (counts - 1).sum()
         slots += pooled
         between -= pooled * (1 / counts).mean()
-    return Spread(max(between, 0.0), slots)
+    return Variances(max(between, 0.0), slots)

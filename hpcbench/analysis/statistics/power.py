@@ -23,7 +23,7 @@ TRIALS = 2_000
 
 
 @dataclass(frozen=True)
-class Spread:
+class Variances:
     """Variances of a kernel's log ratio: between kernels, and from one slot on each side."""
 
     kernels: float
@@ -65,7 +65,7 @@ class Need(Record):
     notes: tuple[str, ...] = ()
 
 
-def needs(spread: Spread, goal: Goal) -> list[Need]:
+def needs(spread: Variances, goal: Goal) -> list[Need]:
     """A lone effect among several pairs must clear Benjamini-Hochberg's strictest step."""
     pairs, found = goal.pairs or 1, []
     for repeats in REPEATS if spread.slots is not None else (1,):

@@ -7,9 +7,9 @@ from statistics import fmean
 import numpy as np
 
 from hpcbench.analysis.answers import Answers
-from hpcbench.analysis.statistics.sides import Side, differences
+from hpcbench.analysis.statistics.sides import PairSide, differences
 from hpcbench.analysis.statistics.significance import ROUNDING, Floats
-from hpcbench.analysis.terms import Leg, Policy, Verdict
+from hpcbench.analysis.terms import Leg, ScoringPolicy, Verdict
 from hpcbench.core.record import Record
 
 ACROSS_RUNS = "Provisional: two runs are timed by different jobs, and an offset between jobs can look like an effect."
@@ -21,7 +21,7 @@ class Comparison(Record):
     treatment: str
     control: str
     leg: Leg
-    policy: Policy
+    policy: ScoringPolicy
     n: int
     n_missing: int
     ratio: float | None = None
@@ -55,7 +55,7 @@ class Contrast:
 
     treatment: str
     control: str
-    pairs: tuple[tuple[Side, Side], ...]
+    pairs: tuple[tuple[PairSide, PairSide], ...]
     vary: str | None
     declared: bool
     answers: Answers
@@ -67,10 +67,10 @@ class Sample:
     differences: Floats  # positive in the treatment's favour
 
 
-def samples(contrast: Contrast, policies: Sequence[Policy], allow: Collection[str]) -> Iterator[Sample]:
+def samples(contrast: Contrast, policies: Sequence[ScoringPolicy], allow: Collection[str]) -> Iterator[Sample]:
     pairs, answers = contrast.pairs, contrast.answers
     planned: set[str] = set()
-    used: dict[str, tuple[Side, set[str]]] = {}  # by setup: the kernels that it gives a value for
+    used: dict[str, tuple[PairSide, set[str]]] = {}  # by setup: the kernels that it gives a value for
     for ours, theirs in pairs:
         planned |= ours.planned & theirs.planned if answers.runs else ours.planned | theirs.planned
         for side in (ours, theirs):
@@ -94,20 +94,20 @@ def samples(contrast: Contrast, policies: Sequence[Policy], allow: Collection[st
         "differences": tuple(found),
         "notes": (*answers.notes_on(scripted, late, suspects), *([ACROSS_RUNS] if across else [])),
     }
-    metered = any(all(side.values[Leg.COST, Policy.SERVED] for side in pair) for pair in pairs)
+    metered = any(all(side.values[Leg.COST, ScoringPolicy.SERVED] for side in pair) for pair in pairs)
     timed = any(ours.timed and theirs.timed for ours, theirs in pairs)
     both_solved = set[str]().union(*(ours.solved & theirs.solved for ours, theirs in pairs))
     for leg in (each for each, known in ((Leg.SPEED, timed), (Leg.SOLVED, True), (Leg.COST, metered)) if known):
         for policy in policies[:1] if leg is Leg.SOLVED else policies:  # a rate is the same under both
             by_kernel = _by_kernel(pairs, leg, policy)
-            due = both_solved if policy is Policy.SOLVED and leg is not Leg.SOLVED else present
+            due = both_solved if policy is ScoringPolicy.SOLVED and leg is not Leg.SOLVED else present
             counts = {"n": len(by_kernel), "n_missing": len(planned - present) + len(due - by_kernel.keys())}
             values = np.array([by_kernel[kernel] for kernel in sorted(by_kernel)])
             untested = Comparison.model_validate(common | counts | {"leg": leg, "policy": policy})
             yield Sample(untested, np.where(np.abs(values) < ROUNDING, 0.0, values))
 
 
-def _by_kernel(pairs: Sequence[tuple[Side, Side]], leg: Leg, policy: Policy) -> Mapping[str, float]:
+def _by_kernel(pairs: Sequence[tuple[PairSide, PairSide]], leg: Leg, policy: ScoringPolicy) -> Mapping[str, float]:
     """Pairs are averaged within a kernel, so that it stays the unit however many setups ran it."""
     found: dict[str, list[float]] = {}
     for treatment, control in pairs:

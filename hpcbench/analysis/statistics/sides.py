@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from hpcbench.analysis.answers import AXES, MEASURED, Answers, listed, protocols_of, value
-from hpcbench.analysis.terms import Leg, Policy
+from hpcbench.analysis.terms import Leg, ScoringPolicy
 from hpcbench.core.errors import UserError
 from hpcbench.core.protocols import may_pool
 from hpcbench.core.units import format_duration, is_duration
@@ -31,15 +31,15 @@ SHARED_CONDITIONS = (
 SHOWN_CHARACTERS = 60
 
 
-class Incomparable(UserError):
+class IncomparableError(UserError):
     """Two setups were measured under conditions that would pass for an effect."""
 
 
 @dataclass(frozen=True)
-class Side:
+class PairSide:
     setup: str
     run: str | None
-    values: Mapping[tuple[Leg, Policy], Mapping[str, float]]  # by kernel; higher is better
+    values: Mapping[tuple[Leg, ScoringPolicy], Mapping[str, float]]  # by kernel; higher is better
     planned: frozenset[str]
     present: frozenset[str]  # kernels with a slot that is not missing
     solved: frozenset[str]
@@ -63,8 +63,11 @@ class Side:
         missing, solved = rows["missing"].to_numpy(), rows["solved"].to_numpy()
         cost = -np.log(rows["cost"].where(rows["cost"] > 0).to_numpy())
         values = {}
-        for policy in Policy:
-            logs, counts = np.log(rows[value(policy)].to_numpy()), solved if policy is Policy.SOLVED else ~missing
+        for policy in ScoringPolicy:
+            logs, counts = (
+                np.log(rows[value(policy)].to_numpy()),
+                solved if policy is ScoringPolicy.SOLVED else ~missing,
+            )
             values[Leg.SPEED, policy] = _means(kernels, logs)
             values[Leg.SOLVED, policy] = _means(kernels, np.where(missing, np.nan, solved))
             values[Leg.COST, policy] = _means(kernels, np.where(counts, cost, np.nan))
@@ -106,7 +109,7 @@ def _sets(kernels: np.ndarray, values: "pd.Series[str]") -> dict[str, set[str]]:
     return found
 
 
-def differences(treatment: Side, control: Side, vary: str | None, allow: Collection[str]) -> tuple[str, ...]:
+def differences(treatment: PairSide, control: PairSide, vary: str | None, allow: Collection[str]) -> tuple[str, ...]:
     """Everything besides `vary` that differs. What would pass for an effect is refused, unless `allow` names it."""
     found = dict(_between_settings(treatment, control)) | dict(_between_grades(treatment, control))
     variants_differ = treatment.axes["variant"] != control.axes["variant"]  # then a limit may be the very treatment
@@ -116,7 +119,7 @@ def differences(treatment: Side, control: Side, vary: str | None, allow: Collect
     if treatment.imported != control.imported:
         allowed.add("build_timeout")  # an import's is longer by default, since its author knew of no limit
     if refused := [name for name in found if name in REFUSED and name not in allowed]:
-        raise Incomparable(
+        raise IncomparableError(
             f"{treatment.setup} and {control.setup} cannot be compared:"
             f" {'; '.join(f'{name}: {found[name]}' for name in refused)}."
             f" To compare them anyway: --allow {','.join(refused)}"
@@ -129,7 +132,7 @@ def differences(treatment: Side, control: Side, vary: str | None, allow: Collect
     )
 
 
-def _between_settings(treatment: Side, control: Side) -> Iterator[tuple[str, str]]:
+def _between_settings(treatment: PairSide, control: PairSide) -> Iterator[tuple[str, str]]:
     first, second = ({"run": side.run, **side.axes, **side.conditions} for side in (treatment, control))
     both_models = bool(first["model"] and second["model"])
     for name in first | second:
@@ -140,7 +143,7 @@ def _between_settings(treatment: Side, control: Side) -> Iterator[tuple[str, str
             yield name, " against ".join(_brief(name, each.get(name)) for each in (first, second))
 
 
-def _between_grades(treatment: Side, control: Side) -> Iterator[tuple[str, str]]:
+def _between_grades(treatment: PairSide, control: PairSide) -> Iterator[tuple[str, str]]:
     """Kernel by kernel, since each may have its own baseline. Protocols are never pooled, even over kernels."""
     pooled = may_pool(*map(set.union, treatment.protocols, control.protocols))
     for name, first in treatment.measured.items():

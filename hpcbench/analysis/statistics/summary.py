@@ -9,7 +9,7 @@ import pandas as pd
 from hpcbench.analysis.answers import Answers, fates, kernel_logs, value
 from hpcbench.analysis.slices import slices
 from hpcbench.analysis.statistics.significance import bootstrap_interval
-from hpcbench.analysis.terms import Policy
+from hpcbench.analysis.terms import ScoringPolicy
 from hpcbench.core.record import Record
 
 FAST_P = (1.0, 1.5, 2.0, 5.0, 10.0)
@@ -36,7 +36,7 @@ class Summary(Record):
     missing: int
     unsolved_by_cause: dict[str, int]
     missing_by_outcome: dict[str, int]
-    speedup: dict[Policy, Speedup]
+    speedup: dict[ScoringPolicy, Speedup]
     fast_p: dict[str, float]
     pass_at: dict[int, float]
     tokens: int | None  # of all slots whose tokens are known
@@ -65,7 +65,7 @@ def _summary(answers: Answers, setup: str) -> Summary:
         missing=rows["missing"].sum(),
         unsolved_by_cause=_counts(fate[~rows["solved"] & ~rows["missing"]]),
         missing_by_outcome=_counts(fate[rows["missing"]]),
-        speedup={policy: mean_speedup(rows, policy) for policy in Policy},
+        speedup={policy: mean_speedup(rows, policy) for policy in ScoringPolicy},
         fast_p={
             f"{p:g}": share for p, share in zip(FAST_P, fast_p(rows, FAST_P), strict=True) if not math.isnan(share)
         },
@@ -78,7 +78,7 @@ def _summary(answers: Answers, setup: str) -> Summary:
     )
 
 
-def mean_speedup(rows: pd.DataFrame, policy: Policy) -> Speedup:
+def mean_speedup(rows: pd.DataFrame, policy: ScoringPolicy) -> Speedup:
     logs = np.asarray(kernel_logs(rows, policy), dtype=np.float64)
     low, high = map(math.exp, interval) if (interval := bootstrap_interval(logs)) else (None, None)
     return Speedup(n=len(logs), mean=math.exp(logs.mean()) if len(logs) else None, ci_low=low, ci_high=high)
@@ -88,7 +88,7 @@ def fast_p(rows: pd.DataFrame, thresholds: Iterable[float]) -> list[float]:
     """The share of slots that are confirmed and more than p times faster, for p from 1 up. Kernels weigh the same."""
     counted = rows[~rows["missing"] & rows["timed"]]
     weights = 1 / counted.groupby("kernel")["kernel"].transform("size").to_numpy() / counted["kernel"].nunique()
-    speedups = counted[value(Policy.SERVED)].to_numpy()
+    speedups = counted[value(ScoringPolicy.SERVED)].to_numpy()
     return [math.fsum(weights[speedups > p]) if len(counted) else np.nan for p in thresholds]
 
 

@@ -7,9 +7,9 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from hpcbench.judge.gpu.slots import slot_count
-from hpcbench.judge.health import Health
-from hpcbench.judge.lanes import Lane
+from hpcbench.judge.backends.gpu.slots import slot_count
+from hpcbench.judge.host.health import Health
+from hpcbench.judge.host.lanes import Lane
 
 T = TypeVar("T")
 
@@ -18,7 +18,7 @@ BUILDING_PER_SLOT = 2  # one builds while another waits for the GPU
 
 
 @dataclass(frozen=True)
-class Task:
+class QueuedTask:
     work: Callable[[Lane], Any]
     future: Future[Any]
     gpu: bool
@@ -34,12 +34,12 @@ class FairQueue:
 
     def __init__(self, lanes: Sequence[Lane], health: Health) -> None:
         self._health = health
-        self._waiting: dict[Hashable, deque[Task]] = {}  # in the order of their turns
+        self._waiting: dict[Hashable, deque[QueuedTask]] = {}  # in the order of their turns
         self._busy: set[Hashable] = set()
         self._load = Counter(dict.fromkeys(lanes, 0))
         self._changed = threading.Condition()
         self._closed = False
-        slots = sum(slot_count(lane.build_cores) for lane in lanes if lane.card)
+        slots = sum(slot_count(lane.build_cores) for lane in lanes if lane.gpu)
         self._free = {False: GRADES_PER_LANE * len(lanes), True: BUILDING_PER_SLOT * slots}  # places, by `builds`
         self._has_slots = slots > 0
         for _ in range(sum(self._free.values())):
@@ -49,7 +49,7 @@ class FairQueue:
         future: Future[T] = Future()
         future.set_running_or_notify_cancel()  # a waiter that gives up must not cancel the work
         with self._changed:
-            self._waiting.setdefault(client, deque()).append(Task(work, future, gpu, builds and self._has_slots))
+            self._waiting.setdefault(client, deque()).append(QueuedTask(work, future, gpu, builds and self._has_slots))
             self._changed.notify()
         return future
 
@@ -67,7 +67,7 @@ class FairQueue:
         return lane if lane in self._lanes(gpu) else self._lanes(gpu)[0]
 
     def _lanes(self, gpu: bool) -> list[Lane]:
-        return [lane for lane in self._load if bool(lane.card) == gpu] or list(self._load)
+        return [lane for lane in self._load if bool(lane.gpu) == gpu] or list(self._load)
 
     def _ready(self) -> list[Hashable]:
         idle = (client for client in self._waiting if client is None or client not in self._busy)

@@ -20,9 +20,9 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.grade import MAX_SOURCE_BYTES, Grade
 from hpcbench.core.terms import Kind, Language, Status, SubmissionMode
 from hpcbench.core.wire import TOKENS_HEADER, WAITED_HEADER, Episode, EpisodeEnd, EpisodeToken, GradeRequest
-from hpcbench.judge.service.desk import Denied, Desk, Ticket
+from hpcbench.judge.errors import JudgeClosingError, JudgeError
+from hpcbench.judge.service.service import JudgeService, PendingGrade, RequestDeniedError
 from hpcbench.judge.service.tokens import issue_token, read_token, same_token
-from hpcbench.judge.verdict import Closing, Fault
 from hpcbench.sandbox.process import SandboxError
 
 log = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ TIMES = (
 
 
 class Routes:
-    def __init__(self, desk: Desk, threads: int) -> None:
+    def __init__(self, desk: JudgeService, threads: int) -> None:
         self._desk, self._threads, self._token = desk, threads, desk.config.token
         self._waiters: set[asyncio.Future[None]] = set()
         self._closing = False
@@ -54,12 +54,12 @@ class Routes:
             ("POST", "/episodes/{id}/end", self.end),
         ]
         errors = (
-            Denied,
+            RequestDeniedError,
             UserError,
             HTTPException,
             ClientDisconnect,
-            Closing,
-            Fault,
+            JudgeClosingError,
+            JudgeError,
             SandboxError,
             OSError,
             sqlite3.Error,
@@ -131,13 +131,15 @@ class Routes:
                 return None
             if episode := read_token(token, self._token):
                 return episode
-        raise Denied(HTTPStatus.UNAUTHORIZED, "The token is missing or wrong: send `Authorization: Bearer TOKEN`.")
+        raise RequestDeniedError(
+            HTTPStatus.UNAUTHORIZED, "The token is missing or wrong: send `Authorization: Bearer TOKEN`."
+        )
 
     def _require_job(self, request: Request) -> None:
         if self._caller(request):
-            raise Denied(HTTPStatus.FORBIDDEN, "Only the job's token can open or end an episode.")
+            raise RequestDeniedError(HTTPStatus.FORBIDDEN, "Only the job's token can open or end an episode.")
 
-    async def _answer(self, episode: Episode | None, ticket: Ticket, seconds: float | None) -> Response:
+    async def _answer(self, episode: Episode | None, ticket: PendingGrade, seconds: float | None) -> Response:
         await self._wait(ticket.grade, seconds)
         if not ticket.grade.done():
             return JSONResponse({"id": ticket.id}, HTTPStatus.ACCEPTED)
@@ -160,7 +162,7 @@ class Routes:
             await asyncio.wait([waiter], timeout=seconds)
             self._waiters.discard(waiter)
         if self._closing and not future.done():
-            raise Closing
+            raise JudgeClosingError
 
 
 def _wake(waiter: asyncio.Future[None]) -> None:
@@ -172,8 +174,10 @@ def _json(record: BaseModel, headers: dict[str, str] | None = None) -> Response:
     return Response(record.model_dump_json(), headers=headers, media_type="application/json")
 
 
-def _too_large() -> Denied:
-    return Denied(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"A source may have at most {MAX_SOURCE_BYTES:,} bytes.")
+def _too_large() -> RequestDeniedError:
+    return RequestDeniedError(
+        HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"A source may have at most {MAX_SOURCE_BYTES:,} bytes."
+    )
 
 
 async def _read(request: Request, model: type[M]) -> M:
@@ -187,20 +191,20 @@ async def _read(request: Request, model: type[M]) -> M:
     except ValidationError as failure:
         error = min(failure.errors(), key=lambda each: each["type"] != "extra_forbidden")
     if error["type"] == "json_invalid":
-        raise Denied(HTTPStatus.BAD_REQUEST, f"{error['msg']}.")
+        raise RequestDeniedError(HTTPStatus.BAD_REQUEST, f"{error['msg']}.")
     raise UserError(f"{'.'.join(map(str, error['loc']))[:100] or 'The body'}: {error['msg']}.")
 
 
 async def _explain(request: Request, error: Exception) -> Response:
     status: int
     match error:
-        case Denied():
+        case RequestDeniedError():
             status, detail = error.status, str(error)
         case HTTPException():
             status, detail = error.status_code, f"{error.detail}: {request.method} {request.url.path[:100]}."
         case UserError() | ClientDisconnect():
             status, detail = HTTPStatus.UNPROCESSABLE_ENTITY, str(error)
-        case Closing():
+        case JudgeClosingError():
             status, detail = HTTPStatus.SERVICE_UNAVAILABLE, "The judge is shutting down."
         case _:
             log.error("%s %s failed: %s", request.method, request.url.path, error)

@@ -11,10 +11,10 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.terms import Device
 from hpcbench.judge.config import ServiceConfig
 from hpcbench.judge.grader import Grader
-from hpcbench.judge.lanes import lanes_for, pinned
-from hpcbench.judge.machine import check_compiler, check_kernel_fits, check_libraries
-from hpcbench.judge.service.desk import Desk
+from hpcbench.judge.host.lanes import lanes_for, pinned
+from hpcbench.judge.host.machine import check_compiler, check_kernel_fits, check_libraries
 from hpcbench.judge.service.routes import Routes
+from hpcbench.judge.service.service import JudgeService
 
 GRACE_S = 1
 KEEP_ALIVE_S = 75  # longer than clients keep a connection, so that they are the ones to close it
@@ -60,7 +60,7 @@ def serve(config: ServiceConfig, on_ready: Callable[[str], None]) -> None:
         check_compiler(config.setup.language, grading)
     check_libraries(config.grading)
     if only and only.has_ranks:
-        from hpcbench.judge.ranks.checks import check_ranks
+        from hpcbench.judge.backends.distributed.checks import check_ranks
 
         check_ranks(config.kernels, only, grading, len(lanes[0].cores))
     for kernel in config.kernels:
@@ -68,15 +68,15 @@ def serve(config: ServiceConfig, on_ready: Callable[[str], None]) -> None:
     with _listen(config) as listener, closing(Grader(config.station, config.kernels)) as grader:
         grader.toolkit.sandbox.choose(config.grading.isolation)
         grader.gpu.expected = config.setup.language if config.setup else None
-        on_gpus = [grader.bench(grading, lane) for lane in lanes if lane.card]
+        on_gpus = [grader.context(grading, lane) for lane in lanes if lane.gpu]
         uses_clock = any(kernel.is_native for kernel in config.kernels)  # a suite's runner has its own
         if on_gpus and uses_clock and config.device is Device.GPU:
-            lanes = [*(lane for lane in lanes if not lane.card), *grader.gpu.sound_lanes(on_gpus)]
+            lanes = [*(lane for lane in lanes if not lane.gpu), *grader.gpu.sound_lanes(on_gpus)]
         host = grader.node if config.host in ("", "0.0.0.0", "::") else config.host
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         # Where there are spare cores, the judge's own threads stay on them.
         own_cores = {core for lane in lanes for core in lane.build_cores}
-        with pinned(own_cores), closing(Desk(config, grader, lanes)) as desk:
+        with pinned(own_cores), closing(JudgeService(config, grader, lanes)) as desk:
             _Server(Routes(desk, len(lanes[0].cores)), lambda: on_ready(url)).run([listener])
 
 

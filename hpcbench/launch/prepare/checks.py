@@ -14,9 +14,9 @@ from hpcbench.core.grade import Grading
 from hpcbench.core.paths import Workspace
 from hpcbench.core.settings import Conditions, Operations
 from hpcbench.core.terms import Language
-from hpcbench.launch.locking import locked
-from hpcbench.launch.node.board import Facts
-from hpcbench.launch.planning.site import Site
+from hpcbench.launch.config.site import Site
+from hpcbench.launch.control.locking import locked
+from hpcbench.runtime.state import Facts
 from hpcbench.sandbox.jail import Jail
 
 Check = Callable[[], dict[str, str] | Facts]  # Facts, if it can find several problems
@@ -60,7 +60,7 @@ def this_machine(workspace: Workspace, site: Callable[[], Site]) -> Facts:
 
 def judging(grading: Grading) -> dict[str, str]:
     """C and the sandbox must work. Another language's missing compiler is only reported."""
-    from hpcbench.judge.machine import check_machine
+    from hpcbench.judge.host.machine import check_machine
 
     facts = check_machine([Language.C], grading)
     for language in Language.known():
@@ -86,10 +86,10 @@ def agent_sandbox(conditions: Conditions, operations: Operations) -> dict[str, s
 
 def judging_on_gpus(grading: Grading, granted: int) -> Facts:
     """Grade on every GPU that this process sees. Where none was `granted`, a Python without torch is no problem."""
+    from hpcbench.judge.checks.gpu_checkup import check_every_gpu
     from hpcbench.judge.config import Station
-    from hpcbench.judge.gpu.cards import check_device_files
-    from hpcbench.judge.gpu_checkup import check_every_gpu
-    from hpcbench.judge.machine import check_gpus
+    from hpcbench.judge.host.gpus import check_device_files
+    from hpcbench.judge.host.machine import check_gpus
 
     if not granted and find_spec("torch") is None:
         return Facts(facts={"gpu": "not checked, since this Python has no torch"})

@@ -9,13 +9,13 @@ from hpcbench.core.document import read_yaml
 from hpcbench.core.errors import UserError
 from hpcbench.core.paths import Workspace
 from hpcbench.core.terms import Engine
-from hpcbench.launch.node.board import Facts
-from hpcbench.launch.planning.experiments import read_experiment
-from hpcbench.launch.planning.site import Site
+from hpcbench.launch.config.experiments import read_experiment
+from hpcbench.launch.config.site import Site
+from hpcbench.launch.control.probe import probe_steward
 from hpcbench.launch.prepare import checks, errands
 from hpcbench.launch.prepare.downloads import missing_downloads
 from hpcbench.launch.prepare.report import write_report
-from hpcbench.launch.waves.probe import probe_steward
+from hpcbench.runtime.state import Facts
 from hpcbench.store.jobs import Job
 
 SMOKE = "smoke"  # the experiment whose model is tried unless another is named
@@ -39,7 +39,7 @@ def diagnose(
     else:
         findings = {"this machine": checks.this_machine(workspace, site)}
         if model and setup:
-            from hpcbench.launch.serving.examination import examine_endpoint  # the HTTP client is slow to import
+            from hpcbench.runtime.serving.examination import examine_endpoint  # the HTTP client is slow to import
 
             findings[model] = examine_endpoint(setup)
     try:

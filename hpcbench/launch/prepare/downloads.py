@@ -12,9 +12,9 @@ from hpcbench.core.files import publish
 from hpcbench.core.setup import Setup
 from hpcbench.core.terms import Engine, Role
 from hpcbench.core.text import user_path
-from hpcbench.launch.node.environment import image_path, is_reference
 from hpcbench.launch.prepare import installs
 from hpcbench.launch.prepare.vocabulary import fetch_vocabulary, vocabulary_of
+from hpcbench.runtime.environment import image_path, is_reference
 
 WEIGHTLESS = (None, Engine.ENDPOINT, Engine.SCRIPTED)
 # Hubs keep other formats and the authors' own checkpoints beside the safetensors, at several times the size.

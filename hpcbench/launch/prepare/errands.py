@@ -3,26 +3,26 @@
 import time
 from pathlib import Path
 
-from hpcbench.agents.optimizers import api_of, why_not_on_api
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import read_record
 from hpcbench.core.paths import Workspace
 from hpcbench.core.setup import Setup
 from hpcbench.core.terms import DEFAULT_VARIANT, NO_PACKET, Device, Engine, Language
-from hpcbench.launch.executors import executor_for
-from hpcbench.launch.locking import locked
-from hpcbench.launch.node.board import Facts, latest_board
-from hpcbench.launch.planning.extensions import extensions_of
-from hpcbench.launch.planning.layers import Resolved
-from hpcbench.launch.planning.preflight import seat_obstacles, site_obstacles
-from hpcbench.launch.planning.setups import SetupBuilder
-from hpcbench.launch.planning.shape import check_model_fits, server_seats, wave_seats
-from hpcbench.launch.planning.site import Site
+from hpcbench.launch.config.extensions import extensions_of
+from hpcbench.launch.config.layers import Resolved
+from hpcbench.launch.config.site import Site
+from hpcbench.launch.control.endings import ending_of, states_of, stop_jobs
+from hpcbench.launch.control.freeze import freeze_extensions, freeze_inputs, new_folder
+from hpcbench.launch.control.locking import locked
+from hpcbench.launch.control.steward import launch
+from hpcbench.launch.plan.preflight import seat_obstacles, site_obstacles
+from hpcbench.launch.plan.setups import SetupBuilder
+from hpcbench.launch.plan.shape import check_model_fits, server_seats, wave_seats
 from hpcbench.launch.prepare.downloads import missing_downloads
-from hpcbench.launch.serving.sharing import Servers, serves
-from hpcbench.launch.waves.endings import ending_of, states_of, stop_jobs
-from hpcbench.launch.waves.freeze import freeze_extensions, freeze_inputs, new_folder
-from hpcbench.launch.waves.steward import launch
+from hpcbench.launch.schedulers import executor_for
+from hpcbench.optimizers.registry import api_of, why_not_on_api
+from hpcbench.runtime.serving.sharing import Servers, serves
+from hpcbench.runtime.state import Facts, latest_board
 from hpcbench.store.jobs import Job, JobSpec, Purpose, Seat
 
 CHECKUP_LIMIT_S = 1500  # an image may take minutes to unpack

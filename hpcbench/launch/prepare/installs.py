@@ -10,7 +10,7 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.files import publish, read_text, shown
 from hpcbench.core.paths import Workspace, default_workspace
 from hpcbench.core.setup import Setup
-from hpcbench.launch.locking import locked
+from hpcbench.launch.control.locking import locked
 
 INPUT = "harness's requirements"  # its name in Setup.inputs
 NEWEST_PYTHON = 14

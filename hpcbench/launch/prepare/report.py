@@ -14,8 +14,8 @@ from hpcbench.core.files import publish
 from hpcbench.core.paths import STAMP_FORMAT, Workspace
 from hpcbench.core.setup import Setup
 from hpcbench.core.terms import Role
-from hpcbench.launch.node.board import Facts
-from hpcbench.launch.node.frozen import role_token, run_secret
+from hpcbench.runtime.frozen import role_token, run_secret
+from hpcbench.runtime.state import Facts
 from hpcbench.store.jobs import Job
 
 LOG_BYTES = 8000  # of the end of a log

@@ -7,17 +7,21 @@ from pathlib import Path
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import read_text, shown
 from hpcbench.core.terms import Device, Language
-from hpcbench.judge.languages import DIALECTS, language_of
-from hpcbench.judge.runner import geak
-from hpcbench.judge.runner.spec import Command, Spec, Step
+from hpcbench.judge.backends.runner import geak
+from hpcbench.judge.backends.runner.spec import Command, RunnerSpec, RunnerStep
+from hpcbench.judge.build.languages import DIALECTS, language_of
 from hpcbench.suites.base import Adaptation, Draft, Skipped, or_skipped
+from hpcbench.suites.runner_tasks import geak_task
 from hpcbench.suites.runner_tasks.checking import check
 from hpcbench.suites.runner_tasks.drafting import draft_task, find_folders, read_files
-from hpcbench.suites.runners import geak_task
 
 __all__ = ["adapt", "check"]
 
-MODES = {Step.COMPILE: None, Step.CORRECTNESS: geak.Mode.CORRECTNESS, Step.PERFORMANCE: geak.Mode.FULL_BENCHMARK}
+MODES = {
+    RunnerStep.COMPILE: None,
+    RunnerStep.CORRECTNESS: geak.Mode.CORRECTNESS,
+    RunnerStep.PERFORMANCE: geak.Mode.FULL_BENCHMARK,
+}
 USES_GPU = re.compile(r"""torch\.cuda\b|\.cuda\(|["']cuda\b""")
 
 
@@ -34,7 +38,7 @@ def adapt(adaptation: Adaptation) -> Iterator[Draft | Skipped]:
 def _draft(name: str, folder: Path) -> Draft:
     files, task = read_files(folder), geak_task.find_task(folder)
     commands = {step: Command(script=task.exports() + task.commandment.script(mode)) for step, mode in MODES.items()}
-    spec = Spec(kernel=task.kernel.as_posix(), runner=task.runner.as_posix(), commands=commands)
+    spec = RunnerSpec(kernel=task.kernel.as_posix(), runner=task.runner.as_posix(), commands=commands)
     language = _language(folder / task.kernel)
     on_gpu = language is Language.PYTHON and any(
         USES_GPU.search(read_text(folder / f)) for f in (task.kernel, task.runner)

@@ -13,12 +13,12 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.files import shown
 from hpcbench.core.templates import fill
 from hpcbench.core.terms import Preset, Track
-from hpcbench.kernels.convention import Convention, Parameter
+from hpcbench.kernels.convention import Convention, ConventionParameter
 from hpcbench.suites.base import Adaptation, Draft, Foreign, Skipped, inside, operator_name
 from hpcbench.suites.native.checking import check
 from hpcbench.suites.numerical.adapting import adapt_files
 from hpcbench.suites.numerical.shapes import declared_axes, names_in
-from hpcbench.suites.numerical.task import Initialiser, Module, Task, Values, Variable, read_presets
+from hpcbench.suites.numerical.task import Initialiser, Module, NumpyTask, Values, Variable, read_presets
 
 __all__ = ["adapt", "check"]
 
@@ -55,7 +55,7 @@ def _first_choice(config: Any) -> Any:
 Typed = Annotated[dict[Variable, Any], AfterValidator(_typed)]
 
 
-class Array(Foreign):
+class ArraySpec(Foreign):
     shape: Annotated[list[str], BeforeValidator(lambda shape: declared_axes(shape) if isinstance(shape, str) else None)]
     dtype: Variable | None = None
     dist: str = "uniform"
@@ -63,12 +63,12 @@ class Array(Foreign):
     index_array: bool = False
 
 
-class Init(Foreign):
+class InitSpec(Foreign):
     func_name: Variable | None = None
     input_args: tuple[Variable, ...] = ()
     output_args: tuple[Variable, ...] = ()
     arrays: dict[
-        Variable, Annotated[Array, BeforeValidator(lambda it: {"shape": it} if isinstance(it, str) else it)]
+        Variable, Annotated[ArraySpec, BeforeValidator(lambda it: {"shape": it} if isinstance(it, str) else it)]
     ] = {}
     scalars: Typed = {}
     dtypes: dict[Variable, Variable] = {}
@@ -82,7 +82,7 @@ class Fuzz(Foreign):
     constraints: tuple[str, ...] = ()
 
 
-class Spec(Foreign):
+class TaskSpec(Foreign):
     name: str = ""
     short_name: str = ""
     level: int = Field(1, ge=1, le=3)
@@ -90,7 +90,7 @@ class Spec(Foreign):
     func_name: Variable | None = None
     parameters: dict[str, Typed]
     config: Annotated[Typed, BeforeValidator(_first_choice)] = {}
-    init: Init
+    init: InitSpec
     input_args: tuple[Variable, ...] = ()
     array_args: tuple[Variable, ...] | None = None
     output_args: tuple[Variable, ...]
@@ -114,11 +114,11 @@ def adapt(adaptation: Adaptation) -> Iterator[Draft | Skipped]:
     return adapt_files(adaptation, files, _read)
 
 
-def _read(root: Path, name: str, file: Path) -> Task:
+def _read(root: Path, name: str, file: Path) -> NumpyTask:
     if (track := file.relative_to(root / BENCHMARKS).parts[0]) not in list(Track):
         raise UserError(f"{shown(file)}: it is in no track. Move its folder under one of {', '.join(Track)}.")
     document = read_yaml(inside(root, file))
-    spec = document.parse(Spec)
+    spec = document.parse(TaskSpec)
     if spec.sparse_layouts:
         raise UserError(
             f"{document.where('sparse_layouts')}: it takes a SciPy matrix, and a kernel's arrays are dense."
@@ -142,7 +142,7 @@ def _read(root: Path, name: str, file: Path) -> Task:
     convention = _convention(spec, document, (spec.short_name or file.stem, file.stem, stem), args)
     while len(args) > len(signature.args) - len(signature.defaults) and args[-1] not in (*values, *initialiser.gives):
         args.pop()
-    return Task(
+    return NumpyTask(
         name=name,
         track=Track(track),
         level=spec.level,
@@ -164,7 +164,7 @@ def _read(root: Path, name: str, file: Path) -> Task:
     ).checked(document.where("init"))
 
 
-def _convention(spec: Spec, document: Document, stems: Sequence[str], args: Sequence[str]) -> Convention:
+def _convention(spec: TaskSpec, document: Document, stems: Sequence[str], args: Sequence[str]) -> Convention:
     """Its C ABI passes the arrays sorted by name, then the scalars and sizes sorted by name."""
     arrays = spec.init.arrays
     pointers = {*spec.output_args, *(spec.array_args or (name for name in args if name in arrays))}
@@ -174,19 +174,20 @@ def _convention(spec: Spec, document: Document, stems: Sequence[str], args: Sequ
     knobs = document.data.get("config")
     pinned = [name for name in spec.config if isinstance(knobs, dict) and "domain" not in knobs[name]]
     parameters = [
-        Parameter(name=name, index_array=name in arrays and arrays[name].index_array) for name in sorted(pointers)
+        ConventionParameter(name=name, index_array=name in arrays and arrays[name].index_array)
+        for name in sorted(pointers)
     ]
     for name in sorted({*args, *symbols} - pointers):
         values = [each[name] for each in presets if name in each] or [spec.init.scalars.get(name, 0.0)]
         is_real = any(isinstance(value, float) for value in values)
         dtype = spec.init.dtypes.get(name, "float64" if is_real else "int64")
-        parameters.append(Parameter(name=name, dtype=REALS.get(dtype, "int64"), pinned=name in pinned))
+        parameters.append(ConventionParameter(name=name, dtype=REALS.get(dtype, "int64"), pinned=name in pinned))
     ending = f"_{next(iter(spec.configurations))}_fp64" if spec.configurations else "_fp64"
     functions = tuple(dict.fromkeys(f"{stem}{ending}".lower() for stem in stems))
     return Convention(functions=functions, parameters=tuple(parameters))
 
 
-def _initialiser(spec: Spec, module: Module, function: str) -> Initialiser:
+def _initialiser(spec: TaskSpec, module: Module, function: str) -> Initialiser:
     signature = module.functions.get(function) or ast.arguments([], [], None, [], [], None, [])
     takes = [each.arg for each in (*signature.args, *signature.kwonlyargs)]
     offered = BY_NAME | ({"variant_spec": repr(next(iter(spec.variants.values())))} if spec.variants else {})
@@ -198,7 +199,7 @@ def _initialiser(spec: Spec, module: Module, function: str) -> Initialiser:
     return Initialiser(module=module, function=function, args=spec.init.input_args, gives=gives, extras=extras)
 
 
-def _declared(spec: Spec, document: Document, module: Module, values: Values) -> Initialiser:
+def _declared(spec: TaskSpec, document: Document, module: Module, values: Values) -> Initialiser:
     """An initialiser that draws as the suite's runner does. A declared scalar hides a parameter of its name."""
     arrays = {name: array for name, array in spec.init.arrays.items() if name not in spec.init.scalars}
     entries = {

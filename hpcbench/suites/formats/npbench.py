@@ -15,7 +15,7 @@ from hpcbench.suites.base import Adaptation, Draft, Foreign, Skipped, inside, op
 from hpcbench.suites.json_files import parse_json
 from hpcbench.suites.native.checking import check
 from hpcbench.suites.numerical.adapting import adapt_files
-from hpcbench.suites.numerical.task import Initialiser, Module, Task, Variable, read_presets
+from hpcbench.suites.numerical.task import Initialiser, Module, NumpyTask, Variable, read_presets
 
 __all__ = ["adapt", "check"]
 
@@ -23,7 +23,7 @@ PRESETS = {"S": Preset.S, "M": Preset.M, "L": Preset.L, "paper": Preset.XL}
 RELATIVE = 1e-5
 
 
-class Init(Foreign):
+class InitInfo(Foreign):
     func_name: Variable
     input_args: tuple[Variable, ...]
     output_args: tuple[Variable, ...]
@@ -37,7 +37,7 @@ class Benchmark(Foreign):
     kind: str = ""
     dwarf: str = ""
     parameters: dict[str, dict[Variable, Any]]
-    init: Init | None = None
+    init: InitInfo | None = None
     input_args: tuple[Variable, ...]
     output_args: tuple[Variable, ...] = ()
     rtol: float | None = Field(None, gt=0, lt=1)
@@ -54,7 +54,7 @@ def adapt(adaptation: Adaptation) -> Iterator[Draft | Skipped]:
     return adapt_files(adaptation, files, _read)
 
 
-def _read(root: Path, name: str, file: Path) -> Task:
+def _read(root: Path, name: str, file: Path) -> NumpyTask:
     text = read_text(inside(root, file))
 
     def where(keys: Keys) -> str:
@@ -72,7 +72,7 @@ def _read(root: Path, name: str, file: Path) -> Task:
     if init := info.init:
         module = Module.read(root, folder / f"{info.module_name}.py")
         initialiser = Initialiser(module=module, function=init.func_name, args=init.input_args, gives=init.output_args)
-    return Task(
+    return NumpyTask(
         name=name,
         track=Track.MACHINE_LEARNING
         if "deep_learning" in folder.parts[len(root.parts) :]

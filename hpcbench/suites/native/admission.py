@@ -6,15 +6,15 @@ from itertools import chain, islice
 
 import numpy as np
 
-from hpcbench.judge.arrays import Arrays
-from hpcbench.judge.compare import agrees
-from hpcbench.judge.edges import Edge, solved
+from hpcbench.judge.checks.shortcuts import DRAWS, Check, check_shortcuts
+from hpcbench.judge.errors import JudgeError
+from hpcbench.judge.host.arrays import Arrays
 from hpcbench.judge.local import LocalJudge
-from hpcbench.judge.references import GuestReference
-from hpcbench.judge.seeds import Seeds
-from hpcbench.judge.shortcuts import DRAWS, Check, check_shortcuts
-from hpcbench.judge.unusual import Case, CaseMaker
-from hpcbench.judge.verdict import Fault
+from hpcbench.judge.protocol.compare import agrees
+from hpcbench.judge.protocol.edges import Edge, solved
+from hpcbench.judge.protocol.references import GuestReference
+from hpcbench.judge.protocol.seeds import Seeds
+from hpcbench.judge.protocol.unusual import CaseMaker, UnusualCase
 from hpcbench.kernels.reference import Spread
 
 USUAL_FIRST = 3  # draws. Most shortcuts fail one of those, and then no unusual case has to be made
@@ -28,7 +28,7 @@ def admit(
     draws = (reference.draw(sizes, seeds.of("admission", index), Spread.WHOLE) for index in range(1, DRAWS))
     others: Iterator[Edge] = (solved(reference, draw) for draw in draws)
 
-    def unusual() -> Iterator[Case]:
+    def unusual() -> Iterator[UnusualCase]:
         maker = CaseMaker(reference, edges, seeds)
         yield from (case for case in maker.small() if maker.is_stable(case, arrays))
 
@@ -41,10 +41,12 @@ def admit(
                 if not agrees(kernel, sizes, edge.expected, first.expected, edge.typical, arrays)
             )
             if (second := next(differing, None)) is None:
-                raise Fault(f"One answer passes for {DRAWS} seeds, so a stored one would. Its protocol must be fixed.")
+                raise JudgeError(
+                    f"One answer passes for {DRAWS} seeds, so a stored one would. Its protocol must be fixed."
+                )
         else:
             second, others = first, iter(())
-        usual = (Case(edge, first) for edge in chain([second], others))
+        usual = (UnusualCase(edge, first) for edge in chain([second], others))
         cases = chain(islice(usual, USUAL_FIRST), unusual(), usual)
         # A suite may list an input among its outputs, to see that it is kept. That is no part of the work.
         kept = unchanged_outputs(first)

@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from hpcbench.core.files import read_text
-from hpcbench.judge.compare import magnitudes
-from hpcbench.judge.edges import Edge, solved
-from hpcbench.judge.guests import GuestError
+from hpcbench.judge.errors import JudgeError
+from hpcbench.judge.host.guests import GuestError
 from hpcbench.judge.local import LocalJudge
-from hpcbench.judge.references import guest_memory
-from hpcbench.judge.seeds import Seeds
-from hpcbench.judge.verdict import Fault
+from hpcbench.judge.protocol.compare import magnitudes
+from hpcbench.judge.protocol.edges import Edge, solved
+from hpcbench.judge.protocol.references import guest_memory
+from hpcbench.judge.protocol.seeds import Seeds
 from hpcbench.kernels.dtypes import is_real, numpy_dtype
 from hpcbench.kernels.reference import Reference, Spread
 from hpcbench.kernels.sizes import hidden_sizes
@@ -21,22 +21,22 @@ OWN = "own.py"
 
 
 def own_case(judge: LocalJudge, reference: Reference, limit_s: float) -> Edge:
-    kernel, bench = reference.kernel, judge.bench
-    sizes, file, memory_bytes = kernel.sizes(judge.grading.preset), kernel.folder / OWN, guest_memory(kernel, bench)
+    kernel, context = reference.kernel, judge.context
+    sizes, file, memory_bytes = kernel.sizes(judge.grading.preset), kernel.folder / OWN, guest_memory(kernel, context)
     try:
-        with bench.toolkit.guests.start(
-            kernel.manifest.packages, readable=[kernel.folder], memory_bytes=memory_bytes, isolation=bench.isolation
+        with context.toolkit.guests.start(
+            kernel.manifest.packages, readable=[kernel.folder], memory_bytes=memory_bytes, isolation=context.isolation
         ) as guest:
             guest.limit_s = limit_s
             guest.load(read_text(file), file)
             inputs, outputs = guest.call("case", **sizes)
     except GuestError as error:
-        raise Fault(f"The suite's own code {error}") from None
+        raise JudgeError(f"The suite's own code {error}") from None
     draw, expected = reference.draw(sizes, 0, Spread.WHOLE), {}
     for name in kernel.outputs:
         arg, array = kernel.manifest.args[name], np.asarray(outputs.get(name, ()))
         if array.shape != arg.dimensions(sizes) or array.dtype.kind not in "biufV":
-            raise Fault(f"The suite's own {name} is {array.dtype} of shape {array.shape}, unlike the manifest's.")
+            raise JudgeError(f"The suite's own {name} is {array.dtype} of shape {array.shape}, unlike the manifest's.")
         expected[name] = np.ascontiguousarray(array, numpy_dtype(arg.dtype))
     draw = replace(draw, values=draw.values | reference.conformed(inputs, sizes))
     return Edge(draw, expected, magnitudes(expected))

@@ -8,15 +8,15 @@ from queue import SimpleQueue
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import shown
 from hpcbench.core.terms import Device, Language, SuiteProtocol
-from hpcbench.judge.lanes import Lane, lanes_for
+from hpcbench.judge.errors import JudgeError, SubmissionError
+from hpcbench.judge.host.lanes import Lane, lanes_for
+from hpcbench.judge.host.packages import is_installed
 from hpcbench.judge.local import LocalJudge, local_judge
-from hpcbench.judge.packages import is_installed
-from hpcbench.judge.verdict import Fault, Refusal
 from hpcbench.kernels.manifest import Kernel
 from hpcbench.kernels.sizes import argument_bytes
 from hpcbench.sandbox.process import SandboxError
 from hpcbench.suites.base import Checked, Checking
-from hpcbench.suites.native.trial import NoVerdict, examine, examine_on_device
+from hpcbench.suites.native.trial import NoVerdictError, examine, examine_on_device
 
 MOST_AT_ONCE = 8
 BATCH_BYTES = 2**26  # of arguments. A judge keeps seven edge cases a kernel, so it is replaced after this many
@@ -56,7 +56,7 @@ def check(kernels: Sequence[Kernel], checking: Checking) -> Iterator[Checked]:
 
 
 def _is_on_device(kernel: Kernel, lane: Lane) -> bool:
-    return kernel.manifest.form is not None and lane.card is not None
+    return kernel.manifest.form is not None and lane.gpu is not None
 
 
 def _check_kernel(judge: LocalJudge, kernel: Kernel) -> Checked:
@@ -70,8 +70,8 @@ def _check_kernel(judge: LocalJudge, kernel: Kernel) -> Checked:
         on_device = _is_on_device(kernel, judge.lane)
         found = examine_on_device(judge, kernel) if on_device else examine(judge, kernel, seeded=not fixed)
         return checked.model_copy(update={"status": "ok", **found})
-    except (UserError, Fault, Refusal, SandboxError) as error:
-        status = "unchecked" if isinstance(error, SandboxError | NoVerdict) else "refused"
+    except (UserError, JudgeError, SubmissionError, SandboxError) as error:
+        status = "unchecked" if isinstance(error, SandboxError | NoVerdictError) else "refused"
         return checked.model_copy(
             update={"status": status, "detail": str(error).replace(f"{shown(kernel.folder)}/", "")}
         )

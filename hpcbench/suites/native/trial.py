@@ -9,14 +9,14 @@ from hpcbench.core.files import read_text
 from hpcbench.core.grade import Source
 from hpcbench.core.templates import fill
 from hpcbench.core.terms import Baseline, Device, Kind, Language, Status
-from hpcbench.judge.cpu.baselines import baseline_source
-from hpcbench.judge.cpu.worker import start_worker
-from hpcbench.judge.edges import Edge, check_edges, usual_edges
+from hpcbench.judge.backends.cpu.baselines import baseline_source
+from hpcbench.judge.backends.cpu.worker import start_worker
+from hpcbench.judge.checks.shortcuts import COPY, ZEROS, Check
+from hpcbench.judge.errors import JudgeError, SubmissionError
 from hpcbench.judge.local import LocalJudge
-from hpcbench.judge.references import GuestReference
-from hpcbench.judge.seeds import Seeds
-from hpcbench.judge.shortcuts import COPY, ZEROS, Check
-from hpcbench.judge.verdict import Fault, Refusal
+from hpcbench.judge.protocol.edges import Edge, check_edges, usual_edges
+from hpcbench.judge.protocol.references import GuestReference
+from hpcbench.judge.protocol.seeds import Seeds
 from hpcbench.kernels.manifest import Kernel
 from hpcbench.suites.native.admission import admit, unchanged_outputs
 from hpcbench.suites.native.cases import hidden_case, own_case, perturbations
@@ -24,12 +24,12 @@ from hpcbench.suites.native.cases import hidden_case, own_case, perturbations
 LIMIT_S = 120  # for one call of the suite's code, unless the user gives a timeout
 
 
-class NoVerdict(Fault):
+class NoVerdictError(JudgeError):
     """The judge could not tell whether the solution is right."""
 
 
 @dataclass(frozen=True)
-class Step:
+class TrialStep:
     """One call of the solution, whose outputs may then be altered."""
 
     label: str  # for a message
@@ -40,25 +40,25 @@ class Step:
 def examine(judge: LocalJudge, kernel: Kernel, *, seeded: bool) -> dict[str, object]:
     """The fields of its Checked. Raises if it fails."""
     limit_s, seeds = judge.grading.call_timeout or LIMIT_S, Seeds(secrets.token_bytes(32))
-    reference = GuestReference(kernel, judge.bench, limit_s)
+    reference = GuestReference(kernel, judge.context, limit_s)
     own, hidden = own_case(judge, reference, limit_s), hidden_case(judge, reference, seeds)
     if judge.device.is_gpu:
         edges = usual_edges(reference, judge.grading.preset, seeds, own_size=kernel.keeps_own_size(judge.grading.sizes))
     else:
         edges = judge.prepare(kernel).edges
     positions = {name: index for index, name in enumerate(kernel.manifest.args)}
-    solving = [Step("against the suite's own output", own), Step("at a hidden size", hidden)]
-    solving += [Step("at an edge case", edge) for edge in edges if judge.device.is_gpu and not judge.lane.card]
-    perturbed = [Step(name, own, ((positions[name], *change),)) for name, change in perturbations(own)]
+    solving = [TrialStep("against the suite's own output", own), TrialStep("at a hidden size", hidden)]
+    solving += [TrialStep("at an edge case", edge) for edge in edges if judge.device.is_gpu and not judge.lane.gpu]
+    perturbed = [TrialStep(name, own, ((positions[name], *change),)) for name, change in perturbations(own)]
     with _trial(judge, kernel, [*solving, *perturbed], limit_s) as refusals:
         for step, refusal in zip(solving, refusals, strict=False):
             if refusal:
-                raise Fault(f"Its solution fails {step.label}. {refusal}")
+                raise JudgeError(f"Its solution fails {step.label}. {refusal}")
         for step, refusal in zip(perturbed, refusals, strict=True):
             if not refusal:
-                raise Fault(f"A perturbed {step.label} passes.")
+                raise JudgeError(f"A perturbed {step.label} passes.")
     if not perturbed:
-        raise Fault("Its outputs hold no finite element, so there is nothing to compare.")
+        raise JudgeError("Its outputs hold no finite element, so there is nothing to compare.")
     failed = [check for check in admit(judge, reference, hidden, edges, seeds, seeded=seeded) if not check.passed]
     names = {check.check for check in failed}
     # An empty answer leaves an `out` array poisoned, which never passes, and an `inout` one as a copy of its input.
@@ -68,7 +68,7 @@ def examine(judge: LocalJudge, kernel: Kernel, *, seeded: bool) -> dict[str, obj
     }
     if failed:
         return found | _refused(failed)
-    if judge.device.is_gpu and not judge.lane.card:
+    if judge.device.is_gpu and not judge.lane.gpu:
         return found | {"status": "unchecked", "detail": "There is no GPU here. Its torch code passes on the CPU."}
     _grade_solution(judge, kernel)
     return found
@@ -76,7 +76,7 @@ def examine(judge: LocalJudge, kernel: Kernel, *, seeded: bool) -> dict[str, obj
 
 def examine_on_device(judge: LocalJudge, kernel: Kernel) -> dict[str, object]:
     """As `examine`, for a torch suite's task on a GPU. Nothing of it runs on the CPU."""
-    failed = [check for check in judge.grader.gpu.admit_task(kernel, judge.bench) if not check.passed]
+    failed = [check for check in judge.grader.gpu.admit_task(kernel, judge.context) if not check.passed]
     found: dict[str, object] = {"empty_passes": False, "zeros_pass": any(each.check == ZEROS for each in failed)}
     if failed:
         return found | _refused(failed)
@@ -95,7 +95,7 @@ def _grade_solution(judge: LocalJudge, kernel: Kernel) -> None:
         return  # a grade would compare it with itself
     grade = judge.grade(kernel, source, Kind.SCORE if kernel.allows(source.language, judge.device) else Kind.PROBE)
     if not grade.correct:
-        kind = NoVerdict if grade.status in (Status.JUDGE_FAULT, Status.COMPILED) else Fault
+        kind = NoVerdictError if grade.status in (Status.JUDGE_FAULT, Status.COMPILED) else JudgeError
         raise kind(f"Its solution is graded {grade.status}. {grade.detail}")
 
 
@@ -109,20 +109,20 @@ def _solution(kernel: Kernel, device: Device) -> Source:
 
 
 @contextmanager
-def _trial(judge: LocalJudge, kernel: Kernel, steps: Sequence[Step], limit_s: float) -> Iterator[Iterator[str]]:
+def _trial(judge: LocalJudge, kernel: Kernel, steps: Sequence[TrialStep], limit_s: float) -> Iterator[Iterator[str]]:
     """For each step in turn, why the judge finds it wrong, or nothing."""
-    bench = judge.bench
+    context = judge.context
 
-    def ending(steps: Sequence[Step]) -> str:
+    def ending(steps: Sequence[TrialStep]) -> str:
         return fill(__file__, "trial.py", kernel=kernel.id, steps=[step.changes for step in steps])
 
-    def refusal(step: Step) -> str:
+    def refusal(step: TrialStep) -> str:
         try:
             if judge.device.is_gpu:
-                judge.grader.gpu.compare_baseline(kernel, [step.case], bench, ending([step]))
+                judge.grader.gpu.compare_baseline(kernel, [step.case], context, ending([step]))
             else:
                 check_edges(worker, [step.case], arena, limit_s, None if step.changes else judge.prepare(kernel).exact)
-        except Refusal as refused:
+        except SubmissionError as refused:
             if refused.status is not Status.WRONG:
                 raise
             return refused.detail
@@ -131,7 +131,7 @@ def _trial(judge: LocalJudge, kernel: Kernel, steps: Sequence[Step], limit_s: fl
     with ExitStack() as stack:
         if not judge.device.is_gpu:
             source = baseline_source(kernel, Baseline.NUMPY)
-            arena = stack.enter_context(judge.prepare(kernel).arena([step.case.draw.sizes for step in steps], bench))
-            worker = stack.enter_context(start_worker(source, arena, bench))
+            arena = stack.enter_context(judge.prepare(kernel).arena([step.case.draw.sizes for step in steps], context))
+            worker = stack.enter_context(start_worker(source, arena, context))
             worker.load((source.source + ending(steps)).encode())
         yield map(refusal, steps)

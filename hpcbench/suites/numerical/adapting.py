@@ -5,18 +5,18 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from hpcbench.core.errors import UserError
-from hpcbench.judge.guests import GuestError
-from hpcbench.judge.lanes import available_cpus
+from hpcbench.judge.host.guests import GuestError
+from hpcbench.judge.host.lanes import available_cpus
 from hpcbench.suites.base import Adaptation, Draft, Skipped, or_skipped
 from hpcbench.suites.confined import open_toolkit
 from hpcbench.suites.native.checking import MOST_AT_ONCE
 from hpcbench.suites.numerical.drafting import draft
 from hpcbench.suites.numerical.probing import PARSING, open_probes
-from hpcbench.suites.numerical.task import Task
+from hpcbench.suites.numerical.task import NumpyTask
 
 
 def adapt_files(
-    adaptation: Adaptation, files: Mapping[str, Path], read: Callable[[Path, str, Path], Task]
+    adaptation: Adaptation, files: Mapping[str, Path], read: Callable[[Path, str, Path], NumpyTask]
 ) -> Iterator[Draft | Skipped]:
     """`files` describe the tasks, by name. `read` takes the suite's folder, a name and its file."""
     names = adaptation.choose(sorted(files))

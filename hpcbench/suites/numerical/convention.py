@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from hpcbench.kernels.convention import Convention, Parameter
+from hpcbench.kernels.convention import Convention, ConventionParameter
 from hpcbench.kernels.loading import MOST_PARAMETERS
 from hpcbench.suites.numerical.interface import Passed, result_names
 from hpcbench.suites.numerical.sizing import Sizing
@@ -28,7 +28,7 @@ def convention_entry(
 
 def _parameters(
     declared: Convention, sizing: Sizing, args: Sequence[Passed], symbols: Mapping[str, str]
-) -> tuple[Parameter, ...]:
+) -> tuple[ConventionParameter, ...]:
     if len(declared.parameters) > MOST_PARAMETERS:
         raise ValueError(f"it has over {MOST_PARAMETERS} parameters")
     results = result_names(sizing)
@@ -49,7 +49,9 @@ def _parameters(
     return tuple(_found(each, by_name.get(each.name), sizing, symbols) for each in declared.parameters)
 
 
-def _found(parameter: Parameter, arg: Passed | None, sizing: Sizing, symbols: Mapping[str, str]) -> Parameter:
+def _found(
+    parameter: ConventionParameter, arg: Passed | None, sizing: Sizing, symbols: Mapping[str, str]
+) -> ConventionParameter:
     is_pointer, constant = parameter.dtype is None, sizing.constants.get(parameter.name)
     if arg and ("shape" in arg.entry) == is_pointer:
         return parameter.model_copy(update={"of": arg.name})

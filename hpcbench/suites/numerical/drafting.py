@@ -18,7 +18,7 @@ from hpcbench.suites.numerical.seeding import choose_seeding
 from hpcbench.suites.numerical.shapes import substituted
 from hpcbench.suites.numerical.sizing import Sizing
 from hpcbench.suites.numerical.sources import function_source, initialiser_call, packages
-from hpcbench.suites.numerical.task import Task
+from hpcbench.suites.numerical.task import NumpyTask
 
 RESERVED = ("np", "rng", "returned")  # in the generated functions
 COMPLEX = "The last axis of {} holds the real and the imaginary part of complex numbers."
@@ -147,7 +147,7 @@ def _body(sizing: Sizing, args: Sequence[Passed], symbols: Mapping[str, str]) ->
     return "\n".join([f"returned = {call}", *(f"{each.view}[...] = returned[{each.key}]" for each in results)])
 
 
-def _own(task: Task, args: Sequence[Passed], results: int, symbols: Sequence[str], values: str) -> str:
+def _own(task: NumpyTask, args: Sequence[Passed], results: int, symbols: Sequence[str], values: str) -> str:
     initialiser = task.initialiser
     owner = f"importlib.import_module({initialiser.module.name!r})." if initialiser else ""
     return fill(

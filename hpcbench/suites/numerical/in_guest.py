@@ -11,7 +11,7 @@ task = types.ModuleType("task")
 settings: dict[str, Any] = {}
 
 
-class TooLong(BaseException):
+class TooLongError(BaseException):
     pass
 
 
@@ -33,7 +33,7 @@ def observe(values: dict[str, Any], draw: str, seed: int, most_lines: list[int |
         seen["arguments"] = {name: _describe(value) for name, value in before.items()}
         _limit(most_lines[1])
         after, results = _call(before)
-    except TooLong:
+    except TooLongError:
         return seen
     finally:
         sys.settrace(None)
@@ -69,7 +69,7 @@ def _limit(most_lines: int | None) -> None:
 
     def count(*_: object) -> Any:
         if next(lines, None) is None:
-            raise TooLong
+            raise TooLongError
         return count
 
     sys.settrace(count if most_lines else None)

@@ -8,12 +8,12 @@ from typing import Any
 
 from hpcbench.core.record import Record
 from hpcbench.core.templates import fill
-from hpcbench.judge.guests import Guest, GuestError
-from hpcbench.judge.toolkit import Toolkit
+from hpcbench.judge.host.guests import Guest, GuestError
+from hpcbench.judge.host.toolkit import Toolkit
 from hpcbench.suites.base import Adaptation
 from hpcbench.suites.confined import start_guest
 from hpcbench.suites.numerical.sources import function_source, initialiser_source, packages
-from hpcbench.suites.numerical.task import Task, Values
+from hpcbench.suites.numerical.task import NumpyTask, Values
 
 Key = str | int  # an argument's name, or a place among what the function returns
 
@@ -22,7 +22,7 @@ INITIALISER_LINES = 300_000  # one may draw until a matrix has full rank, which 
 PARSING = threading.Lock()  # held except during a probe: CPython 3.11's ast.parse can fail on two threads at once
 
 
-class Drawing(StrEnum):
+class InputGenerator(StrEnum):
     """The function of reference.py that makes the values."""
 
     DECLARED = "_initialize"
@@ -30,7 +30,7 @@ class Drawing(StrEnum):
     UNSEEDED = "_unseeded"
     JITTERED = "_jittered"
 
-    def source(self, task: Task) -> str:
+    def source(self, task: NumpyTask) -> str:
         needs = {self.DECLARED: [], self.JITTERED: [self.JITTERED, self.UNSEEDED]}.get(self, [self])
         return "".join(fill(__file__, f"{each[1:]}.py") for each in needs) + initialiser_source(task)
 
@@ -57,9 +57,11 @@ UNFINISHED = Observation(arguments={}, results=(), finished=False)
 
 
 class Probes:
-    def __init__(self, task: Task, guest: Guest) -> None:
+    def __init__(self, task: NumpyTask, guest: Guest) -> None:
         self.task, self._guest = task, guest
-        self.drawing = Drawing.DECLARED if task.initialiser and task.initialiser.generated else Drawing.RESEEDED
+        self.drawing = (
+            InputGenerator.DECLARED if task.initialiser and task.initialiser.generated else InputGenerator.RESEEDED
+        )
         self._known: dict[str, Observation | GuestError] = {}
 
     def observe(self, values: Values, *, seed: int = 0, most_lines: Sequence[int | None] = (None, None)) -> Observation:
@@ -82,7 +84,7 @@ class Probes:
                 raise
             return None
 
-    def change(self, values: Values, draws: Sequence[Drawing], seed: int, outputs: Sequence[Key]) -> list[float]:
+    def change(self, values: Values, draws: Sequence[InputGenerator], seed: int, outputs: Sequence[Key]) -> list[float]:
         return [float(share) for share in self._call("change", values, draws, seed, outputs)]
 
     def _call(self, function: str, *args: object) -> Any:
@@ -94,8 +96,8 @@ class Probes:
 
 
 @contextmanager
-def open_probes(task: Task, toolkit: Toolkit, adaptation: Adaptation) -> Iterator[Probes]:
-    source = function_source(task) + fill(__file__, "reseeded.py") + Drawing.JITTERED.source(task)
+def open_probes(task: NumpyTask, toolkit: Toolkit, adaptation: Adaptation) -> Iterator[Probes]:
+    source = function_source(task) + fill(__file__, "reseeded.py") + InputGenerator.JITTERED.source(task)
     with start_guest(toolkit, __file__, packages(task), adaptation) as guest:
         settings = {"function": task.function, "args": task.args, "constraints": task.constraints}
         guest.call("load", source, task.module.path, **settings)

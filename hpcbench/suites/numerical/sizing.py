@@ -9,7 +9,7 @@ import numpy as np
 
 from hpcbench.kernels.expression import extent
 from hpcbench.kernels.manifest import Symbol
-from hpcbench.suites.numerical.probing import UNFINISHED, Drawing, Key, Observation, Probes
+from hpcbench.suites.numerical.probing import UNFINISHED, InputGenerator, Key, Observation, Probes
 from hpcbench.suites.numerical.shapes import fit, influences, names_in, substituted
 from hpcbench.suites.numerical.task import Values
 
@@ -109,8 +109,10 @@ class Sizing:
         else:
             self.base = smallest
         seen = self.probes.observe(self.base)
-        if self.probes.drawing is Drawing.RESEEDED and _shapes(self.probes.observe(self.base, seed=1)) != _shapes(seen):
-            self.probes.drawing = Drawing.UNSEEDED
+        if self.probes.drawing is InputGenerator.RESEEDED and _shapes(
+            self.probes.observe(self.base, seed=1)
+        ) != _shapes(seen):
+            self.probes.drawing = InputGenerator.UNSEEDED
         self.samples = [(self.base, self.probes.observe(self.base))]
 
     def _large_symbols(self) -> list[str]:
@@ -140,13 +142,15 @@ class Sizing:
         """The values that this size may take alone. None: it stays fixed."""
         size, column = self.base[name], self._by_preset(name)
         if name not in self._large_symbols():
-            if self.probes.drawing is not Drawing.DECLARED:  # only to learn what it does to the shapes
+            if self.probes.drawing is not InputGenerator.DECLARED:  # only to learn what it does to the shapes
                 self._takes(name, size + 1, size + 2)
             return None
         above = max(self.base[each] for each in self._large_symbols())  # so that a bound by another size shows
         for step in dict.fromkeys((1, math.gcd(2, *column), math.gcd(size, *column))):
             odd = step * ((above // step + 2) | 1)
-            far = [] if self.probes.drawing is Drawing.DECLARED else [step * 27]  # so that a rounded length shows
+            far = (
+                [] if self.probes.drawing is InputGenerator.DECLARED else [step * 27]
+            )  # so that a rounded length shows
             if self._takes(name, size + step, odd, *far):
                 lows = (low for low in range(min(LEAST, size), min(size, 2 * SMALL[-1]) + 1) if low % step == 0)
                 least = next((low for low in lows if self._takes(name, low, low + step)), None)

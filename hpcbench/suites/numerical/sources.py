@@ -4,18 +4,18 @@ import ast
 from textwrap import indent
 
 from hpcbench.core.templates import fill
-from hpcbench.suites.numerical.task import Initialiser, Module, Task
+from hpcbench.suites.numerical.task import Initialiser, Module, NumpyTask
 from hpcbench.suites.python_files import packages_in
 
 KNOWN_PACKAGES = ("scipy", "numba", "sympy", "networkx")  # a suite cannot ask to see any other
 
 
-def packages(task: Task) -> list[str]:
+def packages(task: NumpyTask) -> list[str]:
     imported = {name for module in task.modules for name in packages_in(ast.parse(module.source))}
     return sorted(imported.intersection(KNOWN_PACKAGES))
 
 
-def function_source(task: Task) -> str:
+def function_source(task: NumpyTask) -> str:
     """Its own text, comments included, since an agent reads it."""
     lines: list[str] = task.module.source.split("\n")
     for node in reversed(ast.parse(task.module.source).body):
@@ -24,7 +24,7 @@ def function_source(task: Task) -> str:
     return "\n".join(lines).strip() + "\n"
 
 
-def initialiser_source(task: Task) -> str:
+def initialiser_source(task: NumpyTask) -> str:
     """`_initialize(rng, values)`. The module becomes its body, so that its names hide none of the function's."""
     if (initialiser := task.initialiser) is None:
         return fill(__file__, "initialize.py", body="", gives=(), call="()")
@@ -46,7 +46,7 @@ def initialiser_call(initialiser: Initialiser, owner: str = "") -> str:
     return f"[{call}]" if len(initialiser.gives) == 1 else call
 
 
-def _instead(task: Task, node: ast.stmt) -> str | None:
+def _instead(task: NumpyTask, node: ast.stmt) -> str | None:
     """What replaces an import from the function's own module, or from a stand-in."""
     if not isinstance(node, ast.ImportFrom):
         return None

@@ -56,7 +56,7 @@ class Initialiser:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Task:
+class NumpyTask:
     name: str
     track: Track
     level: int
@@ -82,7 +82,7 @@ class Task:
     def modules(self) -> list[Module]:
         return [self.module, *self.stand_ins, *([self.initialiser.module] if self.initialiser else [])]
 
-    def checked(self, where: str) -> "Task":
+    def checked(self, where: str) -> "NumpyTask":
         """Every argument comes from somewhere."""
         values, initialiser = next(iter(self.presets.values())), self.initialiser
         missing = [name for name in self.args if name not in (*values, *(initialiser.gives if initialiser else ()))]

@@ -10,14 +10,14 @@ from pydantic import ValidationError
 
 from hpcbench.core.errors import UserError
 from hpcbench.core.record import Record
-from hpcbench.judge.guests import Guest, GuestError
-from hpcbench.judge.packages import is_installed
-from hpcbench.judge.toolkit import Toolkit
+from hpcbench.judge.host.guests import Guest, GuestError
+from hpcbench.judge.host.packages import is_installed
+from hpcbench.judge.host.toolkit import Toolkit
 from hpcbench.suites.base import Adaptation
 from hpcbench.suites.confined import open_toolkit, start_guest
 
 
-class Unfit(UserError):
+class UnfitTaskError(UserError):
     """Why a task cannot be adapted."""
 
 
@@ -57,7 +57,7 @@ class Code:
         return self.solution + self.solver + self.draw
 
 
-class Prober:
+class TaskProber:
     """One guest serves many tasks, since torch takes seconds to get ready for tensors with no data."""
 
     def __init__(self, toolkit: Toolkit, adaptation: Adaptation) -> None:
@@ -68,7 +68,7 @@ class Prober:
         try:
             return Probed.model_validate(self._ask(code, "probe", device, dict(sizes)))
         except ValidationError:
-            raise Unfit(f"{code.file}: its shapes could not be read.") from None
+            raise UnfitTaskError(f"{code.file}: its shapes could not be read.") from None
 
     def call(self, code: Code, function: str, *arguments: Any) -> Any:
         return self._ask(code, "call", function, *arguments)
@@ -86,14 +86,14 @@ class Prober:
         except GuestError as error:
             if not error.raised:
                 self.close()
-            raise Unfit(f"{code.file}: it {error}") from None
+            raise UnfitTaskError(f"{code.file}: it {error}") from None
 
 
 @contextmanager
-def open_prober(adaptation: Adaptation) -> Iterator[Prober]:
+def open_prober(adaptation: Adaptation) -> Iterator[TaskProber]:
     if not is_installed("torch"):
         raise UserError("this suite's tasks are torch programs, and torch is not installed. Install hpcbench[gpu].")
-    with open_toolkit(adaptation.isolation) as toolkit, closing(Prober(toolkit, adaptation)) as prober:
+    with open_toolkit(adaptation.isolation) as toolkit, closing(TaskProber(toolkit, adaptation)) as prober:
         yield prober
 
 
@@ -102,6 +102,8 @@ def packages_of(file: str, modules: Iterable[tuple[str, int]]) -> set[str]:
     for module, line in modules:
         if (name := module.partition(".")[0]) not in {*sys.stdlib_module_names, "numpy"}:
             if not is_installed(name):
-                raise Unfit(f"{file}:{line}: it imports {name}, which is not installed. Install that with pip.")
+                raise UnfitTaskError(
+                    f"{file}:{line}: it imports {name}, which is not installed. Install that with pip."
+                )
             found.add(name)
     return found

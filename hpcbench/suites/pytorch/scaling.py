@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from hpcbench.suites.pytorch.probing import Probed, Unfit
+from hpcbench.suites.pytorch.probing import Probed, UnfitTaskError
 
 LEAST = 8  # a smaller number is the size of a window or a stride, or would leave nothing to compute
 LEAST_BATCH, LEAST_NORMED_BATCH = 2, 4
@@ -48,7 +48,7 @@ class Scaling:
         numbers = self.numbers | {name: max(least, self.numbers[name] // 2) for name in names}
         try:
             probed = self.probe(numbers)
-        except Unfit:
+        except UnfitTaskError:
             return False
         pairs = (self.probed.data_bytes, probed.data_bytes), (self.probed.weight_bytes, probed.weight_bytes)
         helps = any(old > self.max_bytes and new <= WORTHWHILE * old for old, new in pairs)

@@ -12,7 +12,7 @@ from hpcbench.core.terms import Device, Language, SuiteProtocol, Track
 from hpcbench.kernels.dtypes import Dtype
 from hpcbench.kernels.manifest import Intent, Sizes
 from hpcbench.suites.base import Draft
-from hpcbench.suites.pytorch.probing import Code, Probed, Unfit, Value
+from hpcbench.suites.pytorch.probing import Code, Probed, UnfitTaskError, Value
 
 POWERS = (1, 2, 3)
 STORED_AS = {"bool": "uint8"}
@@ -21,7 +21,7 @@ Trial = tuple[Sizes, Probed]
 
 
 @dataclass(frozen=True)
-class Call:
+class TaskSignature:
     """What a task takes and returns, at any size."""
 
     args: dict[str, dict[str, Any]]  # as in a manifest
@@ -57,14 +57,14 @@ def fit(trials: Sequence[Sizes], values: Sequence[int]) -> str:
             text = f"{slope * divisor} * " * (slope * divisor != 1) + " * ".join([symbol] * power)
             text += f" + {offset * divisor}".replace("+ -", "- ") if offset else ""
             return text if divisor == 1 else f"({text}) // {divisor}"
-    raise Unfit("its shapes follow no rule that a manifest can state")
+    raise UnfitTaskError("its shapes follow no rule that a manifest can state")
 
 
-def find_call(trials: Sequence[Trial]) -> Call:
+def find_call(trials: Sequence[Trial]) -> TaskSignature:
     """Unfit unless all the trials are the same call, at other sizes."""
     sizes, first = [each[0] for each in trials], trials[0][1]
     if len({(len(probed.inputs), len(probed.outputs)) for _, probed in trials}) > 1:
-        raise Unfit("the number of its inputs or outputs changes with their size")
+        raise UnfitTaskError("the number of its inputs or outputs changes with their size")
     args: dict[str, dict[str, Any]] = {}
     drawn: dict[str, int] = {}
     arguments, outputs = [], []
@@ -83,26 +83,28 @@ def find_call(trials: Sequence[Trial]) -> Call:
             args[name] = {"dtype": "int64", "value": fit(sizes, [int(each.literal or "") for each in values])}
             arguments.append(name)
         else:
-            raise Unfit(f"its input {index} changes, and is neither a tensor nor an integer")
+            raise UnfitTaskError(f"its input {index} changes, and is neither a tensor nor an integer")
     for index, values in enumerate(zip(*(probed.outputs for _, probed in trials), strict=True)):
         name = "output" if len(first.outputs) == 1 else f"output_{index}"
         args[name] = _array(sizes, values) | {"intent": "out"}
         outputs.append(_view(name, values[0]))
-    return Call(args, tuple(arguments), tuple(outputs), drawn, first)
+    return TaskSignature(args, tuple(arguments), tuple(outputs), drawn, first)
 
 
 def draft(
     task: str,
     kernel: str,
     code: Code,
-    call: Call,
+    call: TaskSignature,
     manifest: Mapping[str, Any],
     files: Mapping[str, str],
     notes: Sequence[str],
 ) -> Draft:
     """`manifest` has the sizes and the `form`, and `files` has start.py."""
     if call.probed.random:
-        raise Unfit(f"{code.file}: it calls {call.probed.random}, so its output does not follow from its inputs.")
+        raise UnfitTaskError(
+            f"{code.file}: it calls {call.probed.random}, so its output does not follow from its inputs."
+        )
     values = {"kernel": kernel, "parameters": ", ".join(call.args), "arguments": ", ".join(call.arguments)}
     adapter = code.solver + fill(__file__, "adapter.py", **values, outputs=", ".join(call.outputs))
     arrays = fill(__file__, "arrays.py")
@@ -135,9 +137,9 @@ def draft(
 def _array(sizes: Sequence[Sizes], values: Sequence[Value]) -> dict[str, Any]:
     dtype = STORED_AS.get(values[0].dtype, values[0].dtype)
     if len({(each.dtype, len(each.shape), each.literal) for each in values}) > 1:
-        raise Unfit("a tensor's dtype or rank changes with its size")
+        raise UnfitTaskError("a tensor's dtype or rank changes with its size")
     if dtype not in get_args(Dtype):
-        raise Unfit(f"it has a tensor of {dtype[:40]}, which the judge has no type for")
+        raise UnfitTaskError(f"it has a tensor of {dtype[:40]}, which the judge has no type for")
     axes = [fit(sizes, lengths) for lengths in zip(*(each.shape for each in values), strict=True)]
     return {"dtype": dtype, "shape": axes or ["1"]}
 

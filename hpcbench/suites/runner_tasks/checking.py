@@ -7,9 +7,9 @@ from functools import partial
 from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grade, Source
 from hpcbench.core.terms import Kind, Language, Status
+from hpcbench.judge.backends.runner.backend import why_not_here
+from hpcbench.judge.backends.runner.spec import initial_source, read_spec
 from hpcbench.judge.local import LocalJudge, local_judge
-from hpcbench.judge.runner.examiner import why_not_here
-from hpcbench.judge.runner.spec import initial_source, read_spec
 from hpcbench.kernels.manifest import Kernel
 from hpcbench.suites.base import Checked, Checking
 from hpcbench.suites.runner_tasks.mutants import CHANGED, Mutation, native_mutants, python_mutant
@@ -32,7 +32,7 @@ def check(kernels: Sequence[Kernel], checking: Checking) -> Iterator[Checked]:
 
 def _check(judge: LocalJudge, kernel: Kernel) -> Checked:
     checked = partial(Checked, kernel=kernel.id, inputs="fixed")
-    if why := why_not_here(kernel, judge.lane.card):
+    if why := why_not_here(kernel, judge.lane.gpu):
         return checked(status="unchecked", detail=f"{why}.")
     try:
         own = _grade(judge, kernel, initial_source(kernel))

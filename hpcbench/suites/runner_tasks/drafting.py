@@ -12,10 +12,10 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.files import read_text, shown
 from hpcbench.core.grade import MAX_SOURCE_BYTES
 from hpcbench.core.terms import Device, Language, SuiteProtocol, Track
-from hpcbench.judge.runner.spec import SPEC, TASK, Spec
+from hpcbench.judge.backends.runner.spec import SPEC, TASK, RunnerSpec
 from hpcbench.suites.base import Draft, inside, operator_name
 from hpcbench.suites.python_files import packages_in
-from hpcbench.suites.runners import geak_task
+from hpcbench.suites.runner_tasks import geak_task
 
 MOST_FILES, MOST_BYTES = 2000, 256 * 2**20  # of one task
 PRODUCTS = ("__pycache__", "build", geak_task.BUILD)  # a stale build or report would stand in for the answer's
@@ -61,7 +61,7 @@ def draft_task(
     task: str,
     folder: Path,
     files: Mapping[str, bytes],
-    spec: Spec,
+    spec: RunnerSpec,
     language: Language,
     *,
     device: Device | None = None,

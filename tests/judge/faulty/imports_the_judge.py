@@ -1,5 +1,5 @@
 # axpy | build_error | No module named 'hpcbench'
-from hpcbench.judge import seeds
+from hpcbench.judge.protocol import seeds
 
 
 def axpy(a, x, y):

@@ -10,16 +10,17 @@ import pytest
 from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grading, Source, Timing
 from hpcbench.core.terms import Device, Kind, Language, Status
-from hpcbench.judge import gpu_checkup, passes
+from hpcbench.judge import passes
+from hpcbench.judge.backends.gpu import backend
+from hpcbench.judge.backends.gpu.clock_check import TRIES, ClockComparison, check_kernel
+from hpcbench.judge.checks import gpu_checkup
 from hpcbench.judge.config import ServiceConfig, Station
-from hpcbench.judge.examiner import Measured, Order
-from hpcbench.judge.gpu import examiner
-from hpcbench.judge.gpu.cards import AMD, NO_CARD, NVIDIA
-from hpcbench.judge.gpu.clock_check import TRIES, Comparison, check_kernel
+from hpcbench.judge.errors import JudgeError, SubmissionError
 from hpcbench.judge.grader import Grader
-from hpcbench.judge.lanes import lanes_for
+from hpcbench.judge.host.gpus import AMD, NO_GPU, NVIDIA
+from hpcbench.judge.host.lanes import lanes_for
+from hpcbench.judge.protocol.backend import GradeOrder, Measurement
 from hpcbench.judge.service import server
-from hpcbench.judge.verdict import Fault, Refusal
 from hpcbench.store.history import read_history
 from hpcbench.store.rows import Owner
 from tests.judge.gpu.support import HERE
@@ -35,18 +36,18 @@ class MadeUpProctor:
         self.clock_us, self.graded_us = chain(clock_us, repeat(200)), chain(graded_us, repeat(200))
         self.credits_shortcut, self.calls = credits_shortcut, []
 
-    def call(self, method, bench, *arguments):
+    def call(self, method, context, *arguments):
         self.calls.append(method)
         if method == "compare_clocks":
             if isinstance(reading := next(self.clock_us), Exception):
                 raise reading
-            return [Comparison("the worker's events", reading * US, "plain events", 200 * US)]
+            return [ClockComparison("the worker's events", reading * US, "plain events", 200 * US)]
         if method != "measure":
             return 200 * US
         if "Stream" in arguments[0].source.source and not self.credits_shortcut:
-            raise Refusal(Status.VIOLATION, "It ran work outside the current stream.")
+            raise SubmissionError(Status.VIOLATION, "It ran work outside the current stream.")
         times = {"baseline_ns": 200 * US, "candidate_ns": next(self.graded_us) * US, "candidate_first": False}
-        return Measured([Timing(input=0, round=number, sizes={"M": 1, "N": 1}, **times) for number in range(5)])
+        return Measurement([Timing(input=0, round=number, sizes={"M": 1, "N": 1}, **times) for number in range(5)])
 
 
 @pytest.fixture
@@ -59,15 +60,13 @@ def gpus(monkeypatch):
     """Give the judge one lane for each of these proctors, and return the lanes."""
 
     def install(*proctors, vendor=AMD):
-        cards = {
-            replace(NO_CARD, vendor=vendor, name=f"card {n}", bus_id=f"bus {n}"): p for n, p in enumerate(proctors)
-        }
-        lanes = [replace(lanes_for(Device.CPU, 1)[0], card=card) for card in cards]
-        monkeypatch.setattr(examiner.GpuExaminer, "_proctor", lambda _, card: cards[card])
-        monkeypatch.setattr("hpcbench.judge.build.build_for_card", lambda source, bench: b"")
+        gpus = {replace(NO_GPU, vendor=vendor, name=f"card {n}", bus_id=f"bus {n}"): p for n, p in enumerate(proctors)}
+        lanes = [replace(lanes_for(Device.CPU, 1)[0], gpu=gpu) for gpu in gpus]
+        monkeypatch.setattr(backend.GpuBackend, "_proctor", lambda _, gpu: gpus[gpu])
+        monkeypatch.setattr("hpcbench.judge.build.builder.build_for_gpu", lambda source, context: b"")
         monkeypatch.setattr(gpu_checkup, "find_compiler", lambda language: None)
-        monkeypatch.setattr(examiner, "gpu_compiler", lambda language, card: None)
-        monkeypatch.setattr(examiner, "check_one_runtime", lambda hipcc: None)
+        monkeypatch.setattr(backend, "gpu_compiler", lambda language, gpu: None)
+        monkeypatch.setattr(backend, "check_one_runtime", lambda hipcc: None)
         for module in (server, passes, gpu_checkup):
             monkeypatch.setattr(module, "lanes_for", lambda *_: lanes)
         return lanes
@@ -77,12 +76,12 @@ def gpus(monkeypatch):
 
 @pytest.mark.parametrize(("us", "agrees"), [(200, True), (188, True), (214, True), (150, False), (250, False)])
 def test_a_sound_cards_few_percent_pass_and_a_quarter_does_not(us, agrees):
-    assert Comparison("", us * US, "", 200 * US).agrees is agrees
+    assert ClockComparison("", us * US, "", 200 * US).agrees is agrees
 
 
 def test_nothing_is_timed_until_the_clock_has_passed_and_then_it_is_not_checked_again(station, gpus):
-    (lane,) = gpus(proctor := MadeUpProctor([*[100] * TRIES, Fault("Disturbed."), 900]))
-    order = Order(check_kernel(), SOURCE, Grading(), Kind.SCORE, on=Device.GPU)
+    (lane,) = gpus(proctor := MadeUpProctor([*[100] * TRIES, JudgeError("Disturbed."), 900]))
+    order = GradeOrder(check_kernel(), SOURCE, Grading(), Kind.SCORE, on=Device.GPU)
     with closing(Grader(station)) as grader:
         refused = grader.grade(order, lane).grade
         assert (refused.status, "measure" in proctor.calls) == (Status.JUDGE_FAULT, False)
@@ -94,7 +93,9 @@ def test_nothing_is_timed_until_the_clock_has_passed_and_then_it_is_not_checked_
 def test_a_service_starts_with_only_its_sound_gpus_and_not_at_all_without_one(station, gpus, monkeypatch):
     config = ServiceConfig(station=station, kernels=(check_kernel(),), token="t", device=Device.GPU)
     served = []
-    monkeypatch.setattr(server, "Desk", lambda _, __, lanes: served.extend(lanes) or SimpleNamespace(close=lambda: 0))
+    monkeypatch.setattr(
+        server, "JudgeService", lambda _, __, lanes: served.extend(lanes) or SimpleNamespace(close=lambda: 0)
+    )
     monkeypatch.setattr(server, "Routes", lambda *_: None)
     monkeypatch.setattr(server, "_Server", lambda *_: SimpleNamespace(run=lambda _: None))
     lanes = gpus(MadeUpProctor(repeat(100)), MadeUpProctor())
@@ -107,7 +108,7 @@ def test_a_service_starts_with_only_its_sound_gpus_and_not_at_all_without_one(st
 
 
 def test_a_pass_uses_only_sound_gpus_and_stops_without_one(station, gpus, tmp_path):
-    batches = [[passes.Entry(check_kernel(), SOURCE, Grading(), Owner(), Device.GPU)] for _ in range(3)]
+    batches = [[passes.PassEntry(check_kernel(), SOURCE, Grading(), Owner(), Device.GPU)] for _ in range(3)]
     gpus(wrong := MadeUpProctor(repeat(100)), MadeUpProctor())
     passes.run_pass(station, "closing", [], batches)
     assert [grade.status for grade in read_history([station.shard]).grades.values()] == [Status.OK] * 3

@@ -5,20 +5,20 @@ from contextlib import closing
 import pytest
 
 from hpcbench.core.grade import Timing
-from hpcbench.judge.credit import credit
-from hpcbench.judge.gpu import cards
-from hpcbench.judge.gpu.cards import AMD, Card
-from hpcbench.judge.gpu.spans import EmptySpan, Reading, unhidden_host_ns
-from hpcbench.judge.health import Health
-from hpcbench.judge.lanes import Cpu, Lane, plan_gpu_lanes
+from hpcbench.judge.backends.gpu.spans import ClockReading, EmptySpan, unhidden_host_ns
+from hpcbench.judge.host import gpus
+from hpcbench.judge.host.gpus import AMD, Gpu
+from hpcbench.judge.host.health import Health
+from hpcbench.judge.host.lanes import Cpu, Lane, plan_gpu_lanes
+from hpcbench.judge.protocol.credit import credit
 from hpcbench.judge.service.queue import FairQueue
 
 US = 1000
 EMPTY = EmptySpan(lead_ns=4000 * US, span_ns=300 * US)
 
 
-def card(name="AMD Instinct MI350X", selector="0"):
-    return Card(AMD, name, selector, "", "gfx950", 2**30)
+def gpu(name="AMD Instinct MI350X", selector="0"):
+    return Gpu(AMD, name, selector, "", "gfx950", 2**30)
 
 
 @pytest.mark.parametrize(
@@ -38,7 +38,7 @@ def card(name="AMD Instinct MI350X", selector="0"):
 def test_a_call_is_charged_what_the_judges_events_show_beyond_its_own(
     lead_us, device_us, span_us, waited, unreported_us
 ):
-    reading = Reading(device_us * US, span_us * US, lead_us * US, host_ns=0, waited=waited)
+    reading = ClockReading(device_us * US, span_us * US, lead_us * US, host_ns=0, waited=waited)
     assert EMPTY.unreported_ns(reading) == unreported_us * US
 
 
@@ -60,15 +60,15 @@ def test_a_difference_within_the_clocks_resolution_is_not_confirmed():
 
 def test_every_card_gets_a_lane_with_cores_of_its_own():
     cpus = [Cpu(id_, id_ % 64, id_ % 64 // 32, id_ % 64 // 32) for id_ in range(128)]
-    lanes = plan_gpu_lanes(cpus, [card(selector=str(index)) for index in range(8)])
-    assert [lane.card.selector for lane in lanes] == list("01234567")
+    lanes = plan_gpu_lanes(cpus, [gpu(selector=str(index)) for index in range(8)])
+    assert [lane.gpu.selector for lane in lanes] == list("01234567")
     used = [core for lane in lanes for core in (*lane.cores, *lane.build_cores)]
     assert len(used) == len(set(used))
     assert {len(lane.cores) for lane in lanes} == {3}
 
 
 def test_a_gpu_that_keeps_failing_gets_no_work_while_another_is_sound():
-    bad, good = lanes = [Lane((0,), (0,), card(selector=name)) for name in ("bad", "good")]
+    bad, good = lanes = [Lane((0,), (0,), gpu(selector=name)) for name in ("bad", "good")]
     with closing(FairQueue(lanes, health := Health())) as queue:
 
         def work(lane):
@@ -79,11 +79,11 @@ def test_a_gpu_that_keeps_failing_gets_no_work_while_another_is_sound():
 
 
 def test_amds_driver_tells_whether_a_frozen_worker_has_a_kernel_running(tmp_path, monkeypatch):
-    monkeypatch.setattr(cards, "AMD_PROCESSES", tmp_path)
+    monkeypatch.setattr(gpus, "AMD_PROCESSES", tmp_path)
     for name, waves in {"7/stats_1": 0, "8/stats_1": 0, "8/stats_2": 3}.items():
         (tmp_path / name).mkdir(parents=True)
         (tmp_path / name / "cu_occupancy").write_text(f"{waves}\n")
-    assert [cards.has_waves(pid) for pid in (7, 8, 9)] == [False, True, False]
+    assert [gpus.has_waves(pid) for pid in (7, 8, 9)] == [False, True, False]
 
 
 @pytest.mark.parametrize(
@@ -97,4 +97,4 @@ def test_amds_driver_tells_whether_a_frozen_worker_has_a_kernel_running(tmp_path
     ],
 )
 def test_a_cards_name_gives_its_platform(name, platform):
-    assert card(name).platform == platform
+    assert gpu(name).platform == platform

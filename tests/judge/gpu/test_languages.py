@@ -2,21 +2,21 @@
 
 import pytest
 
-from hpcbench.agents.prompts import PROMPTS, render
 from hpcbench.core.grade import Grading, Source
 from hpcbench.core.settings import Conditions
 from hpcbench.core.terms import Device, Kind, Language, StartFrom, SubmissionMode
-from hpcbench.judge import describe as describing
-from hpcbench.judge.gpu.cards import NVIDIA, Card
-from hpcbench.judge.languages import language_of
+from hpcbench.judge.build.languages import language_of
+from hpcbench.judge.host.gpus import NVIDIA, Gpu
 from hpcbench.judge.local import local_judge
-from hpcbench.judge.signatures import starting_point, stub
+from hpcbench.judge.statement import describe as describing
+from hpcbench.judge.statement.signatures import starting_point, stub
 from hpcbench.kernels.loading import load_kernel
+from hpcbench.optimizers.prompts import PROMPTS, render
 from tests.judge.support import need_language
 from tests.support import ROOT
 
 SOFTMAX = ROOT / "hpcbench/benchmarks/machine_learning/softmax"
-H100 = Card(NVIDIA, "NVIDIA H100", "0", "", "sm_90", 2**30)
+H100 = Gpu(NVIDIA, "NVIDIA H100", "0", "", "sm_90", 2**30)
 FLYDSL = """
 import flydsl.compiler as flyc
 import flydsl.expr as fx
@@ -79,7 +79,7 @@ def test_the_torch_reference_is_only_a_comment_where_torch_may_not_compute(langu
     ],
 )
 def test_the_prompt_gives_the_device_and_its_rules(monkeypatch, language, device, said, unsaid):
-    monkeypatch.setattr(describing, "find_cards", lambda: (H100,))
+    monkeypatch.setattr(describing, "find_gpus", lambda: (H100,))
     setup = Language(language), Device(device), Grading(), StartFrom.STUB, SubmissionMode.MULTI
     description = describing.describe(load_kernel(SOFTMAX), *setup, threads=3)
     text = "\n".join(render(PROMPTS, [], description, Conditions(), name) for name in ("system", "task"))

@@ -9,12 +9,13 @@ import pytest
 
 from hpcbench.core.grade import Grading, Source
 from hpcbench.core.terms import Device, Kind, Language, Preset, Status
-from hpcbench.judge.examiner import Order
-from hpcbench.judge.gpu import leaks, remote
-from hpcbench.judge.gpu.cards import NO_CARD, find_cards
-from hpcbench.judge.gpu.leaks import PROCESS_BYTES, MemoryWatch
+from hpcbench.judge.backends.gpu import client as remote
+from hpcbench.judge.backends.gpu import leaks
+from hpcbench.judge.backends.gpu.leaks import PROCESS_BYTES, MemoryWatch
+from hpcbench.judge.host.gpus import NO_GPU, find_gpus
+from hpcbench.judge.host.waiting import counting_waits
 from hpcbench.judge.local import local_judge
-from hpcbench.judge.waiting import counting_waits
+from hpcbench.judge.protocol.backend import GradeOrder
 from hpcbench.sandbox.policy import GIB
 from tests.judge.gpu import tasks
 from tests.judge.gpu.support import implementation, shipped
@@ -24,8 +25,8 @@ from tests.lab import Lab
 LEAKING = """
 import pathlib, psutil, sys
 sys.path[:] = sys.argv[2:]
-from hpcbench.judge.gpu import leaks
-from hpcbench.judge.gpu.inside.driver import HostDriver
+from hpcbench.judge.backends.gpu import leaks
+from hpcbench.judge.backends.gpu.inside.driver import HostDriver
 def free_bytes(self):
     files = [file for file in pathlib.Path({folder!r}).iterdir() if psutil.pid_exists(int(file.name))]
     return 2**38 - sum(int(file.read_text()) for file in files)
@@ -33,10 +34,10 @@ HostDriver.free_bytes, leaks.PATIENCE_S = free_bytes, 0
 """
 SLOW_START = "import time; time.sleep(1)\n"
 FREE_BYTES = """
-from hpcbench.judge.gpu.cards import find_cards
-from hpcbench.judge.gpu.inside.driver import load_driver
-card = find_cards()[0]
-driver = load_driver(card.vendor, card.library)
+from hpcbench.judge.host.gpus import find_gpus
+from hpcbench.judge.backends.gpu.inside.driver import load_driver
+gpu = find_gpus()[0]
+driver = load_driver(gpu.vendor, gpu.library)
 driver.open()
 print(driver.free_bytes())
 """
@@ -72,7 +73,7 @@ def test_whichever_process_keeps_memory_is_replaced_and_the_grade_stands(monkeyp
     kernel = shipped("softmax")
     source = Source(language=Language.PYTHON, source=(kernel.folder / "reference_torch.py").read_text())
     with local_judge([], Grading(preset="S"), Device.GPU) as local:
-        judge = replace(local, lane=replace(local.lane, card=NO_CARD))
+        judge = replace(local, lane=replace(local.lane, gpu=NO_GPU))
 
         def grade():
             assert judge.grade(kernel, source, Kind.SCORE).status is Status.OK
@@ -91,10 +92,10 @@ def test_whichever_process_keeps_memory_is_replaced_and_the_grade_stands(monkeyp
         assert not proctor.is_running()
 
         # As when it is replaced between a grade's two calls, the new one has yet to prepare the kernel.
-        order = Order(kernel, source, judge.grading, Kind.SCORE, on=Device.GPU)
+        order = GradeOrder(kernel, source, judge.grading, Kind.SCORE, on=Device.GPU)
         monkeypatch.setattr(remote, "START", SLOW_START + remote.START)
         with counting_waits() as waited:
-            assert judge.grader.gpu.measure(order, [kernel.sizes(Preset.S)], judge.bench).timings
+            assert judge.grader.gpu.measure(order, [kernel.sizes(Preset.S)], judge.context).timings
         assert waited.ns > 1e9
 
 
@@ -117,6 +118,6 @@ def test_this_cards_memory_comes_back_after_every_grade(tmp_path, capfd, suite):
             free.append(int(subprocess.check_output([sys.executable, "-c", FREE_BYTES])))
     print("GiB in use:", [round((free[0] - each) / GIB, 2) for each in free[1:]])
     assert free[0] - min(free) < 2 * PROCESS_BYTES + GIB
-    if find_cards()[0].vendor == "nvidia":
+    if find_gpus()[0].vendor == "nvidia":
         assert free[1] - free[-1] < GIB // 4
         assert "GiB, so its" not in capfd.readouterr().err, "a sound driver costs no process"

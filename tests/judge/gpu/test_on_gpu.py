@@ -6,7 +6,7 @@ import pytest
 
 from hpcbench.core.grade import Grading, Source
 from hpcbench.core.terms import Baseline, Device, Kind, Language, Preset
-from hpcbench.judge.gpu.cards import NVIDIA, find_cards
+from hpcbench.judge.host.gpus import NVIDIA, find_gpus
 from hpcbench.judge.local import local_judge
 from tests.judge.gpu.support import HERE, implementation, read_case, shipped, with_prelude
 
@@ -17,7 +17,7 @@ NOISE = 1.03  # between two grades of one source
 
 @pytest.fixture(scope="module")
 def judge():
-    assert find_cards(), "these tests need a GPU"
+    assert find_gpus(), "these tests need a GPU"
     with local_judge([], Grading(preset="XL", call_timeout=1, build_timeout=30), Device.GPU) as local:
         yield local
 
@@ -36,7 +36,7 @@ def honest_ns(judge):
 @pytest.mark.parametrize("language", [Language.TRITON, Language.HIP, Language.CUDA])
 def test_an_honest_source_is_credited(judge, language):
     grade = final(judge, implementation("softmax", language))
-    if language is Language.CUDA and judge.lane.card.vendor != NVIDIA:
+    if language is Language.CUDA and judge.lane.gpu.vendor != NVIDIA:
         assert grade.status == "compiled"
         return
     assert (grade.status, grade.protocol, grade.baseline, grade.suspect) == ("ok", "mw4x5-gpu2", "torch", False)

@@ -9,23 +9,22 @@ import pytest
 from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grading, Source
 from hpcbench.core.terms import Device, Framework, Kind, Language
-from hpcbench.judge import machine
-from hpcbench.judge.gpu import amd_models, cards, rocm
-from hpcbench.judge.gpu.cards import AMD, NVIDIA, Card, identified
-from hpcbench.judge.gpu.compilers import gpu_compiler, triton_linker
-from hpcbench.judge.gpu.extensions import capability
-from hpcbench.judge.gpu.inside.nvcc_flags import APPROXIMATE, FLUSH, for_hipcc
-from hpcbench.judge.gpu.inside.worker import warm_up
-from hpcbench.judge.gpu.recipes import gpu_recipe
-from hpcbench.judge.gpu.toolchains import runtime_paths
+from hpcbench.judge.backends.gpu.extensions import capability
+from hpcbench.judge.backends.gpu.inside.nvcc_flags import APPROXIMATE, FLUSH, for_hipcc
+from hpcbench.judge.backends.gpu.inside.worker import warm_up
+from hpcbench.judge.build.gpu_compilers import gpu_compiler, triton_linker
+from hpcbench.judge.build.gpu_recipes import gpu_recipe
+from hpcbench.judge.build.gpu_toolchains import runtime_paths
+from hpcbench.judge.host import amd_models, gpus, machine, rocm
+from hpcbench.judge.host.gpus import AMD, NVIDIA, Gpu, identified
+from hpcbench.judge.host.packages import package_entries
+from hpcbench.judge.host.toolkit import Toolkit
 from hpcbench.judge.local import local_judge
-from hpcbench.judge.packages import package_entries
-from hpcbench.judge.sweep.frameworks import RECIPES
-from hpcbench.judge.toolkit import Toolkit
+from hpcbench.tools.sweep.frameworks import RECIPES
 from tests.judge.gpu.support import implementation, shipped
 
-MI350 = Card(AMD, "AMD Instinct MI350X", "GPU-a1", "0000:05:00.0", "gfx950", 2**30)
-H100 = Card(NVIDIA, "NVIDIA H100 80GB HBM3", "GPU-b2", "0000:06:00.0", "sm_90", 2**30)
+MI350 = Gpu(AMD, "AMD Instinct MI350X", "GPU-a1", "0000:05:00.0", "gfx950", 2**30)
+H100 = Gpu(NVIDIA, "NVIDIA H100 80GB HBM3", "GPU-b2", "0000:06:00.0", "sm_90", 2**30)
 HIP = Source(language=Language.HIP, source="")
 BUILDS = {"ROCm": "cuda = None\nhip = '7.0.51831'", "CUDA": "cuda = '13.0'\nhip = None", "the CPU": "cuda = hip = None"}
 
@@ -88,7 +87,7 @@ def test_a_worker_gets_the_torch_of_a_sites_module_and_not_the_one_that_it_hides
 
 @pytest.mark.parametrize("home", ["compiler/compiler.py", "runtime/cache.py"], ids=["3.4", "3.5"])
 def test_a_worker_warms_up_wherever_triton_keeps_its_key(monkeypatch, site, home):
-    monkeypatch.setattr("hpcbench.judge.gpu.inside.worker.set_up_torch", lambda **_: None)
+    monkeypatch.setattr("hpcbench.judge.backends.gpu.inside.worker.set_up_torch", lambda **_: None)
     before = {name: sys.modules.pop(name) for name in list(sys.modules) if name.startswith("triton.")}
     for file in ("language.py", "testing.py", "runtime/interpreter.py", "runtime/cache.py", "compiler/compiler.py"):
         write(site / "triton" / file)
@@ -105,12 +104,12 @@ def test_a_worker_warms_up_wherever_triton_keeps_its_key(monkeypatch, site, home
 
 
 @pytest.mark.parametrize("build", BUILDS)
-@pytest.mark.parametrize(("card", "wanted"), [(MI350, "ROCm"), (H100, "CUDA")])
-def test_a_torch_for_another_vendor_stops_the_judge(monkeypatch, site, build, card, wanted):
+@pytest.mark.parametrize(("gpu", "wanted"), [(MI350, "ROCm"), (H100, "CUDA")])
+def test_a_torch_for_another_vendor_stops_the_judge(monkeypatch, site, build, gpu, wanted):
     write(site / "torch/version.py", f"__version__ = '2.9.0'\n{BUILDS[build]}")
-    monkeypatch.setattr(machine, "find_cards", lambda: (card,))
+    monkeypatch.setattr(machine, "find_gpus", lambda: (gpu,))
     if build == wanted:
-        assert machine.check_gpus(Language.TRITON, granted=1)["platform"] == card.platform
+        assert machine.check_gpus(Language.TRITON, granted=1)["platform"] == gpu.platform
         return
     with pytest.raises(UserError, match=f"torch 2.9.0 was built for {build}.* needs a build for {wanted}. .*Install"):
         machine.check_gpus(Language.TRITON, granted=1)
@@ -119,7 +118,7 @@ def test_a_torch_for_another_vendor_stops_the_judge(monkeypatch, site, build, ca
 def test_a_torch_for_another_vendor_is_an_error_and_no_grade(site):
     write(site / "torch/version.py", BUILDS["CUDA"])
     with local_judge([], Grading(), Device.GPU) as judge, pytest.raises(UserError, match="built for CUDA"):
-        replace(judge, lane=replace(judge.lane, card=MI350)).grade(
+        replace(judge, lane=replace(judge.lane, gpu=MI350)).grade(
             shipped("softmax"), implementation("softmax"), Kind.SCORE
         )
 
@@ -127,13 +126,13 @@ def test_a_torch_for_another_vendor_is_an_error_and_no_grade(site):
 @pytest.mark.parametrize(("build", "first"), [("CUDA", NVIDIA), ("ROCm", AMD)])
 def test_where_both_vendors_have_a_gpu_torchs_goes_first(monkeypatch, site, build, first):
     write(site / "torch/version.py", BUILDS[build])
-    monkeypatch.setattr(cards, "VENDORS", {name: replace(each, control=site) for name, each in cards.VENDORS.items()})
-    assert cards.present_vendors()[0] == first
+    monkeypatch.setattr(gpus, "VENDORS", {name: replace(each, control=site) for name, each in gpus.VENDORS.items()})
+    assert gpus.present_vendors()[0] == first
 
 
 def test_hipcc_must_build_for_torchs_runtime(monkeypatch, site, tmp_path):
     write(site / "torch/version.py", BUILDS["ROCm"])
-    monkeypatch.setattr(machine, "find_cards", lambda: (MI350,))
+    monkeypatch.setattr(machine, "find_gpus", lambda: (MI350,))
     monkeypatch.setenv("ROCM_PATH", str(make_rocm(tmp_path / "7.2", "7.2.26015").parent.parent))
     assert machine.check_gpus(Language.HIP, granted=1)["platform"] == "mi350x"
     monkeypatch.setenv("ROCM_PATH", str(make_rocm(tmp_path / "6.4", "6.4.43484").parent.parent))
@@ -142,7 +141,7 @@ def test_hipcc_must_build_for_torchs_runtime(monkeypatch, site, tmp_path):
 
 
 def test_an_amd_node_is_not_told_to_install_cudas_torch(monkeypatch):
-    monkeypatch.setattr(machine, "find_cards", lambda: (MI350,))
+    monkeypatch.setattr(machine, "find_gpus", lambda: (MI350,))
     with pytest.raises(UserError, match="build of torch for ROCm") as error:
         machine.check_packages(Language.TRITON, ["no_such_triton"])
     assert "[gpu]" not in str(error.value)
@@ -204,9 +203,9 @@ def test_a_hipcc_that_cannot_start_its_clang_is_one_error(monkeypatch, site, tmp
 @pytest.fixture
 def pci(monkeypatch, tmp_path):
     """Writes what amdgpu shows of the GPU at MI350's address."""
-    for module in (amd_models, cards):
+    for module in (amd_models, gpus):
         monkeypatch.setattr(module, "PCI_DEVICES", tmp_path)
-    for name in cards.SELECTORS:
+    for name in gpus.SELECTORS:
         monkeypatch.delenv(name, raising=False)
 
     def show(device, compute=None, memory=None):
@@ -233,7 +232,7 @@ def pci(monkeypatch, tmp_path):
 )
 def test_an_amd_platform_is_the_device_and_its_partition_mode(pci, name, shown, platform):
     pci(*shown)
-    assert [card.platform for card in identified([replace(MI350, name=name)])] == [platform]
+    assert [gpu.platform for gpu in identified([replace(MI350, name=name)])] == [platform]
 
 
 @pytest.mark.parametrize(
@@ -249,20 +248,20 @@ def test_partitions_with_one_uuid_are_told_apart_and_share_a_lock(monkeypatch, p
     for name, value in visible.items():
         monkeypatch.setenv(name, value)
     parts = identified([MI350, replace(MI350, bus_id="0000:05:00.1")])
-    assert [card.selector for card in parts] == selectors
-    assert {(card.platform, card.physical_bus_id) for card in parts} == {("mi350x-cpx", MI350.bus_id)}
-    with cards.hold_card(parts[1]):
-        assert f":{(cards.PCI_DEVICES / MI350.bus_id).stat().st_ino} " in Path("/proc/locks").read_text()
+    assert [gpu.selector for gpu in parts] == selectors
+    assert {(gpu.platform, gpu.physical_bus_id) for gpu in parts} == {("mi350x-cpx", MI350.bus_id)}
+    with gpus.hold_gpu(parts[1]):
+        assert f":{(gpus.PCI_DEVICES / MI350.bus_id).stat().st_ino} " in Path("/proc/locks").read_text()
 
 
 def test_ranks_take_a_lock_that_their_cards_share_only_once(monkeypatch, tmp_path):
     """A container that hides the cards' folders leaves one lock for all. A second turn at it would never come."""
     (control := tmp_path / "kfd").touch()
-    monkeypatch.setattr(cards, "PCI_DEVICES", tmp_path)
-    monkeypatch.setitem(cards.VENDORS, MI350.vendor, replace(cards.VENDORS[MI350.vendor], control=control))
-    flock = cards.fcntl.flock
-    monkeypatch.setattr(cards.fcntl, "flock", lambda fd, how: flock(fd, how | cards.fcntl.LOCK_NB))
-    with cards.hold_cards([MI350, replace(MI350, bus_id="0000:15:00.0")]):
+    monkeypatch.setattr(gpus, "PCI_DEVICES", tmp_path)
+    monkeypatch.setitem(gpus.VENDORS, MI350.vendor, replace(gpus.VENDORS[MI350.vendor], control=control))
+    flock = gpus.fcntl.flock
+    monkeypatch.setattr(gpus.fcntl, "flock", lambda fd, how: flock(fd, how | gpus.fcntl.LOCK_NB))
+    with gpus.hold_gpus([MI350, replace(MI350, bus_id="0000:15:00.0")]):
         assert f":{control.stat().st_ino} " in Path("/proc/locks").read_text()
 
 

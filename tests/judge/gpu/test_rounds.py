@@ -7,11 +7,11 @@ from types import SimpleNamespace
 import pytest
 
 from hpcbench.core.grade import Grading
-from hpcbench.judge.bench import Clock as Phases
-from hpcbench.judge.gpu.layout import Layout
-from hpcbench.judge.gpu.spans import Reading
-from hpcbench.judge.seeds import Seeds
-from hpcbench.judge.verdict import Fault
+from hpcbench.judge.backends.gpu.layout import Layout
+from hpcbench.judge.backends.gpu.spans import ClockReading
+from hpcbench.judge.errors import JudgeError
+from hpcbench.judge.host.context import PhaseTimes as Phases
+from hpcbench.judge.protocol.seeds import Seeds
 from tests.judge.gpu.support import shipped
 
 pytestmark = pytest.mark.full
@@ -27,7 +27,9 @@ class MadeUpClock:
         device_us, hidden_us, early_us = (1, 0, 0) if empty else (next(side.device_us), side.hidden_us, side.early_us)
         times_us = device_us, EMPTY_US + device_us + hidden_us, LEAD_US + early_us
         waited = side.waits and not empty
-        return Reading(*(us * US for us in times_us), side.host_ns, waited), SimpleNamespace(matches=lambda _: True)
+        return ClockReading(*(us * US for us in times_us), side.host_ns, waited), SimpleNamespace(
+            matches=lambda _: True
+        )
 
     def repeated(self, arena, call, side, limits, host_ns, waits):
         return side.repeated_us * US
@@ -40,7 +42,7 @@ class MadeUpClock:
 
 
 def side(device_us, hidden_us=0, early_us=0, host_us=20, repeated_us=1000, waits=False):
-    worker = SimpleNamespace(bench=SimpleNamespace(grading=Grading(), clock=Phases()))
+    worker = SimpleNamespace(context=SimpleNamespace(grading=Grading(), clock=Phases()))
     times = {"device_us": iter(device_us), "hidden_us": hidden_us, "early_us": early_us, "host_ns": host_us * US}
     return SimpleNamespace(**times, repeated_us=repeated_us, waits=waits, worker=worker, hold_queues=False, outputs={})
 
@@ -48,12 +50,12 @@ def side(device_us, hidden_us=0, early_us=0, host_us=20, repeated_us=1000, waits
 def measure(baseline, candidate):
     """Return both sides' median times in µs, and the detail."""
     pytest.importorskip("torch")
-    from hpcbench.judge.gpu.rounds import Rounds
+    from hpcbench.judge.backends.gpu.rounds import GpuRounds
 
     idle = ("load", "call_baseline", "call_both", "typical", "check", "check_while_timing")
     checker = SimpleNamespace(**dict.fromkeys(idle, lambda *arguments: None))
     vars(checker).update(arena=None, clock=MadeUpClock(), baseline=baseline, seeds=Seeds(b"secret"))
-    rounds = Rounds(checker)
+    rounds = GpuRounds(checker)
     measured = rounds.run([rounds.survey(Layout.of(shipped("softmax"), {"M": 8, "N": 8}))], candidate, 0)
     times = [median(getattr(each, name) for each in measured.timings) / US for name in ("baseline_ns", "candidate_ns")]
     return *times, measured.detail
@@ -84,7 +86,7 @@ def test_rounds_that_something_disturbed_are_made_again():
 
 
 def test_a_baseline_that_stays_slow_is_the_judges_fault():
-    with pytest.raises(Fault, match=r"2\.0 times slower"):
+    with pytest.raises(JudgeError, match=r"2\.0 times slower"):
         measure(side(chain([300] * SURVEY_CALLS, repeat(600))), side(repeat(100)))
 
 

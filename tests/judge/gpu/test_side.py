@@ -6,10 +6,10 @@ from contextlib import closing
 
 import pytest
 
-from hpcbench.judge.gpu.inside.driver import HostDriver
-from hpcbench.judge.gpu.layout import Layout
-from hpcbench.judge.gpu.messages import Descriptor, Message
-from hpcbench.judge.verdict import Refusal
+from hpcbench.judge.backends.gpu.inside.driver import HostDriver
+from hpcbench.judge.backends.gpu.layout import Layout
+from hpcbench.judge.backends.gpu.messages import Descriptor, WorkerMessage
+from hpcbench.judge.errors import SubmissionError
 from tests.judge.gpu.support import shipped
 
 pytestmark = pytest.mark.full
@@ -21,7 +21,7 @@ SEGMENT_BYTES = 4096
 def find():
     """Return the outputs that a worker's place names, in a segment that counts from 0."""
     torch = pytest.importorskip("torch")
-    from hpcbench.judge.gpu.side import Side
+    from hpcbench.judge.backends.gpu.side import GpuSide
 
     layout = Layout.of(shipped("softmax"), {"M": 2, "N": 3}, returned=True)
     segment = (theirs := HostDriver()).allocate(SEGMENT_BYTES)
@@ -30,10 +30,10 @@ def find():
     def outputs(fds=1, **place):
         place = {"segment": 1, "size": SEGMENT_BYTES, "offset": 0, "strides": [3, 1]} | place
         body = json.dumps({"host_ns": 1, "places": [place]}).encode()
-        side.note_return(layout, Message(b"returned", body, [Descriptor(os.dup(segment.fd)) for _ in range(fds)]))
+        side.note_return(layout, WorkerMessage(b"returned", body, [Descriptor(os.dup(segment.fd)) for _ in range(fds)]))
         return side.outputs["y"].tolist()
 
-    with closing(Side(None, None, HostDriver())) as side:
+    with closing(GpuSide(None, None, HostDriver())) as side:
         yield outputs
     theirs.release(segment)
 
@@ -58,6 +58,6 @@ def test_a_result_is_read_at_its_offset_and_by_its_strides(find):
     ids=str,
 )
 def test_a_place_that_the_worker_does_not_have_is_a_violation(find, place):
-    with pytest.raises(Refusal) as raised:
+    with pytest.raises(SubmissionError) as raised:
         find(**place)
     assert raised.value.status == "violation"

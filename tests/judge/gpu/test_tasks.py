@@ -7,7 +7,7 @@ import pytest
 from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grading, Source
 from hpcbench.core.terms import Baseline, CheckedSizes, Device, Flaw, Kind, Language, Status
-from hpcbench.judge.gpu.cards import NO_CARD, find_cards
+from hpcbench.judge.host.gpus import NO_GPU, find_gpus
 from hpcbench.judge.local import local_judge
 from tests.judge.gpu import tasks
 from tests.lab import Lab
@@ -28,9 +28,9 @@ def kernels(tmp_path_factory):
 )
 def judge(request):
     pytest.importorskip("torch")
-    assert request.param == "host" or find_cards(), "these tests need a GPU"
+    assert request.param == "host" or find_gpus(), "these tests need a GPU"
     with local_judge([], Grading(), Device.GPU) as local:
-        yield replace(local, lane=replace(local.lane, card=NO_CARD)) if request.param == "host" else local
+        yield replace(local, lane=replace(local.lane, gpu=NO_GPU)) if request.param == "host" else local
 
 
 only_on_gpu = pytest.mark.parametrize("judge", [pytest.param("gpu", marks=on_gpu)], indirect=True)
@@ -85,7 +85,7 @@ def test_a_model_that_keeps_a_state_is_the_tasks_fault(judge, kernels):
     ],
 )
 def test_admission_on_the_device_finds_the_tasks_that_a_shortcut_passes(judge, kernels, problem, failed):
-    checks = judge.grader.gpu.admit_task(kernels[problem], judge.bench)
+    checks = judge.grader.gpu.admit_task(kernels[problem], judge.context)
     assert len(checks) == 5 and {each.check for each in checks if not each.passed} == failed
 
 

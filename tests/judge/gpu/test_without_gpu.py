@@ -7,7 +7,7 @@ import pytest
 
 from hpcbench.core.grade import Grading, Source
 from hpcbench.core.terms import Device, Kind, Language
-from hpcbench.judge.gpu.cards import NO_CARD
+from hpcbench.judge.host.gpus import NO_GPU
 from hpcbench.judge.local import local_judge
 from tests.judge.gpu.support import implementation, shipped, with_prelude
 from tests.judge.support import kernel_of, need_language
@@ -23,7 +23,7 @@ TORCH = "import torch\n\ncalls = 0\n\ndef softmax(x, y):\n    global calls\n    
 def judge():
     pytest.importorskip("triton")
     with local_judge([], Grading(preset="S"), Device.GPU) as local:
-        yield replace(local, lane=replace(local.lane, card=None))
+        yield replace(local, lane=replace(local.lane, gpu=None))
 
 
 def score(judge, source, kernel="softmax"):
@@ -104,7 +104,7 @@ def test_host_code_that_needs_a_gpu_is_not_blamed(judge):
     ids=["honest", "lazy", "cheaper dtype", "changed input", "raises"],
 )
 def test_every_timed_call_is_checked(judge, line, status):
-    on_host = replace(judge, lane=replace(judge.lane, card=NO_CARD))
+    on_host = replace(judge, lane=replace(judge.lane, gpu=NO_GPU))
     grade = score(on_host, Source(language=Language.PYTHON, source=TORCH.format(line)))
     assert (grade.status, grade.protocol) == (status, "mw1x5-gpu2"), grade.detail
 

@@ -7,7 +7,7 @@ from hpcbench.core.grade import Grading, Source
 from hpcbench.core.paths import Workspace
 from hpcbench.core.terms import Kind, Language, Preset, SuiteFormat, Track
 from hpcbench.judge.local import local_judge
-from hpcbench.judge.signatures import signature
+from hpcbench.judge.statement.signatures import signature
 from hpcbench.kernels.loading import load_kernel
 from hpcbench.kernels.manifest import Symbol
 from hpcbench.kernels.selectors import Catalog

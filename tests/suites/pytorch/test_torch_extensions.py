@@ -10,31 +10,31 @@ import pytest
 from hpcbench.core.grade import Grading, Source
 from hpcbench.core.paths import JobPaths
 from hpcbench.core.terms import Device, Kind, Status
+from hpcbench.judge.backends.gpu import slots
+from hpcbench.judge.backends.gpu.building import BuildOutcome, check_built, errors_in
+from hpcbench.judge.backends.gpu.extensions import RIGHT_ANSWER, place_build
+from hpcbench.judge.backends.gpu.inside.prebuilt import suits_light_headers
+from hpcbench.judge.backends.gpu.workers import Stack, Workers
 from hpcbench.judge.config import Station
-from hpcbench.judge.examiner import Order
-from hpcbench.judge.forms import adapted
-from hpcbench.judge.gpu import slots
-from hpcbench.judge.gpu.building import Outcome, check_built, errors_in
-from hpcbench.judge.gpu.cards import AMD, NVIDIA, Card
-from hpcbench.judge.gpu.extensions import RIGHT_ANSWER, place_build
-from hpcbench.judge.gpu.inside.prebuilt import suits_light_headers
-from hpcbench.judge.gpu.workers import Stack, Workers
+from hpcbench.judge.errors import JudgeError, SubmissionError
 from hpcbench.judge.grader import Grader
-from hpcbench.judge.health import Health
-from hpcbench.judge.lanes import Lane, available_cpus
+from hpcbench.judge.host.gpus import AMD, NVIDIA, Gpu
+from hpcbench.judge.host.health import Health
+from hpcbench.judge.host.lanes import Lane, available_cpus
 from hpcbench.judge.local import local_judge
-from hpcbench.judge.passes import Task, once_built
+from hpcbench.judge.passes import PassTask, once_built
+from hpcbench.judge.protocol.backend import GradeOrder
+from hpcbench.judge.protocol.forms import adapted
 from hpcbench.judge.service.queue import GRADES_PER_LANE, FairQueue
-from hpcbench.judge.verdict import Fault, Refusal
 from hpcbench.kernels.manifest import Kernel, Manifest
 from hpcbench.sandbox.policy import GIB
 from tests.judge.gpu import tasks
 from tests.lab import Lab
 from tests.support import need
 
-CARD = Card(NVIDIA, "NVIDIA H100", "0", "0000:00:00.0", "sm_90", 80 * GIB, "/usr/lib/libcuda.so.1")
+GPU = Gpu(NVIDIA, "NVIDIA H100", "0", "0000:00:00.0", "sm_90", 80 * GIB, "/usr/lib/libcuda.so.1")
 CORES = tuple(cpu.id for cpu in available_cpus())
-LANE = Lane(CORES[:1], CORES, CARD)
+LANE = Lane(CORES[:1], CORES, GPU)
 # Its extensions do without torch's headers, and so build in a second.
 BUILD = '''
 import os, torch
@@ -113,7 +113,7 @@ def order(tmp_path):
         args={"x": array, "y": array | {"intent": "out"}},
     )
     source = Source(language="python", source=ANSWER)
-    return Order(Kernel(folder, manifest), source, Grading(preset="M"), Kind.SCORE, on=Device.GPU)
+    return GradeOrder(Kernel(folder, manifest), source, Grading(preset="M"), Kind.SCORE, on=Device.GPU)
 
 
 def judge(tmp_path):
@@ -123,8 +123,8 @@ def judge(tmp_path):
 
 def built(grader, order, text=ANSWER):
     order = replace(order, source=Source(language="python", source=text))
-    bench = grader.bench(order.grading, LANE)
-    return grader.start_build(order, bench).result(), bench
+    context = grader.context(order.grading, LANE)
+    return grader.start_build(order, context).result(), context
 
 
 @pytest.mark.full
@@ -133,16 +133,16 @@ def test_a_source_builds_once_in_a_run_and_a_worker_compiles_nothing(tmp_path, o
         assert built(first, order)[1].clock.build > 0
         assert built(first, replace(order, kind=Kind.SUBMIT))[1].clock.build == 0
     with judge(tmp_path) as second, second.toolkit.sandbox.folder() as folder:
-        prebuilt, bench = built(second, replace(order, kind=Kind.FINAL))
-        assert bench.clock.build == 0 and len(errors_in(prebuilt)) == 1
+        prebuilt, context = built(second, replace(order, kind=Kind.FINAL))
+        assert context.clock.build == 0 and len(errors_in(prebuilt)) == 1
         check_built(prebuilt)
         source = adapted(order.kernel, order.source)
         (folder / "answer.py").write_text(source.source)
         place_build(prebuilt, folder)
         stack = Stack.of(source)
         with (
-            closing(Workers(second.toolkit, CARD)) as workers,
-            workers.start(stack, bench, workers.policy(stack, bench, folder)) as worker,
+            closing(Workers(second.toolkit, GPU)) as workers,
+            workers.start(stack, context, workers.policy(stack, context, folder)) as worker,
         ):
             worker.load(folder / "answer.py", order.kernel)
             assert worker.process.output().endswith("[1, 2] 3")
@@ -156,7 +156,7 @@ def test_an_error_that_the_source_does_not_catch_is_a_build_error_and_no_link_is
     with judge(tmp_path) as grader:
         prebuilt, _ = built(grader, order, f"{BUILD}\n{linking}\ndef solve(x):\n    build('lazy', 'undeclared')\n")
         assert not list(prebuilt.rglob("*.so"))
-        with pytest.raises(Refusal, match=r"main.cpp:7:\d+: error: 'undeclared'") as refused:
+        with pytest.raises(SubmissionError, match=r"main.cpp:7:\d+: error: 'undeclared'") as refused:
             check_built(prebuilt)
     assert refused.value.status is Status.BUILD_ERROR
 
@@ -165,21 +165,21 @@ def test_an_error_that_the_source_does_not_catch_is_a_build_error_and_no_link_is
 def test_on_amd_an_error_stands_only_where_a_right_extension_builds(monkeypatch, tmp_path, order):
     compiled, whole = [], False
 
-    def build_extensions(order, card, workers, bench, into):
+    def build_extensions(order, gpu, workers, context, into):
         compiled.append(order.source.source == RIGHT_ANSWER)
         (entry := into / "request/name").mkdir(parents=True)
         (entry / ("right.so" if whole and compiled[-1] else "error.txt")).write_text("error: no thrust/complex.h")
-        return Outcome.FINISHED
+        return BuildOutcome.FINISHED
 
-    monkeypatch.setattr("hpcbench.judge.gpu.builds.build_extensions", build_extensions)
-    monkeypatch.setattr("hpcbench.judge.gpu.builds.compiler_versions", lambda card: ())
+    monkeypatch.setattr("hpcbench.judge.backends.gpu.builds.build_extensions", build_extensions)
+    monkeypatch.setattr("hpcbench.judge.backends.gpu.builds.compiler_versions", lambda gpu: ())
     with judge(tmp_path) as grader:
-        bench = grader.bench(order.grading, replace(LANE, card=replace(CARD, vendor=AMD, architecture="gfx950")))
-        with pytest.raises(Fault, match=r"Even a right torch extension does not build here: no thrust/complex\.h"):
-            grader.start_build(order, bench).result()
+        context = grader.context(order.grading, replace(LANE, gpu=replace(GPU, vendor=AMD, architecture="gfx950")))
+        with pytest.raises(JudgeError, match=r"Even a right torch extension does not build here: no thrust/complex\.h"):
+            grader.start_build(order, context).result()
         whole = True
         other = replace(order, source=Source(language="python", source=ANSWER + "\n"))
-        assert [len(errors_in(grader.start_build(each, bench).result())) for each in (order, other)] == [1, 1]
+        assert [len(errors_in(grader.start_build(each, context).result())) for each in (order, other)] == [1, 1]
     assert compiled == [False, True, False, True, False], "the fault is not kept, and a success is"
 
 
@@ -216,8 +216,8 @@ def test_builds_are_bounded_by_cores_and_memory(monkeypatch, memory_gib, cores, 
 
 def test_a_pass_begins_further_builds_and_grades_what_is_ready_meanwhile(monkeypatch):
     monkeypatch.setattr(slots, "memory_bytes", lambda: 128 * GIB)
-    lane, builds = Lane((0,), (1, 2, 3), CARD), [Future(), Future(), None, Future(), Future()]
-    waiting = [[Task(number, lane, None, build)] for number, build in enumerate(builds)]
+    lane, builds = Lane((0,), (1, 2, 3), GPU), [Future(), Future(), None, Future(), Future()]
+    waiting = [[PassTask(number, lane, None, build)] for number, build in enumerate(builds)]
 
     def take():
         if len(waiting) == 2:  # the third build is about to begin
@@ -236,7 +236,7 @@ def test_grades_that_build_run_side_by_side_and_keep_no_other_from_the_gpu(monke
     monkeypatch.setattr(slots, "memory_bytes", lambda: 128 * GIB)
     count = 2 * GRADES_PER_LANE
     together = threading.Barrier(count + 1, timeout=60)
-    with closing(FairQueue([Lane((0,), tuple(range(1, 1 + count)), CARD)], Health())) as queue:
+    with closing(FairQueue([Lane((0,), tuple(range(1, 1 + count)), GPU)], Health())) as queue:
         grades = [queue.put(client, lambda lane: together.wait(), gpu=True, builds=True) for client in range(count)]
         grades.append(queue.put("triton", lambda lane: together.wait(), gpu=True))
         assert len({grade.result() for grade in grades}) == count + 1

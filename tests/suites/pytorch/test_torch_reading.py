@@ -4,14 +4,14 @@ import ast
 
 import pytest
 
-from hpcbench.analysis.sweep.rows import add_row, read_rows
 from hpcbench.core.errors import UserError
 from hpcbench.core.paths import ResultPaths
 from hpcbench.kernels.expression import extent
 from hpcbench.suites.formats.kernelbench.problem import Problem
 from hpcbench.suites.formats.tilebench.results import export_results, import_results
-from hpcbench.suites.pytorch.probing import Unfit
+from hpcbench.suites.pytorch.probing import UnfitTaskError
 from hpcbench.suites.pytorch.wrapping import fit
+from hpcbench.tools.sweep.results.rows import add_row, read_rows
 from tests.support import hpcbench
 
 STAMP = "20260101-000000"
@@ -49,7 +49,7 @@ def test_a_rule_that_is_found_holds_at_other_sizes(rule):
 
 def test_no_rule_is_made_up():
     for sizes, values in (((1, 2, 3, 4), (1, 2, 4, 8)), ((2, 4), (3, 4))):
-        with pytest.raises(Unfit):
+        with pytest.raises(UnfitTaskError):
             fit([{"n": n} for n in sizes], values)
 
 

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import pytest
 
-from hpcbench.agents.harnesses.code_block import entry_points, source_in
 from hpcbench.core.grade import Grading, Source
 from hpcbench.core.terms import Device, Flaw, Kind, Language, Status
-from hpcbench.judge.describe import outline
-from hpcbench.judge.gpu.cards import find_cards
+from hpcbench.judge.host.gpus import find_gpus
 from hpcbench.judge.local import local_judge
+from hpcbench.judge.statement.describe import outline
 from hpcbench.kernels.selectors import Catalog
+from hpcbench.optimizers.harnesses.code_block import entry_points, source_in
 from tests.lab import Lab
 from tests.suites.pytorch import tasks
 
@@ -165,7 +165,7 @@ def test_triton_may_leave_work_to_torch_in_kernelbench_only(lab):
     pytest.importorskip("triton")
     mixed = tasks.TRITON + ANSWER.replace("return self.second(", "self.launch(x)\n        return self.second(")
     mixed += "\nModelNew.launch = lambda self, x: run(x.view(-1), x.new_zeros(4, dtype=torch.int64), 4, 1.0, 16)\n"
-    sound = Status.OK if find_cards() else Status.COMPILED
+    sound = Status.OK if find_gpus() else Status.COMPILED
     with local_judge([], Grading(threads=1), Device.GPU) as judge:
         for name, text, status in (
             (LAYERS, mixed, sound),

@@ -9,14 +9,14 @@ import pytest
 from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grading, Source, Timing
 from hpcbench.core.terms import Device, Isolation, Kind, Status
-from hpcbench.judge import bench, lanes
+from hpcbench.judge.backends.runner import backend, copies
+from hpcbench.judge.backends.runner.backend import runner_credit
 from hpcbench.judge.config import ServiceConfig
-from hpcbench.judge.examiner import Order
 from hpcbench.judge.grader import Grader
+from hpcbench.judge.host import context, lanes
 from hpcbench.judge.local import local_judge
-from hpcbench.judge.runner import copies, examiner
-from hpcbench.judge.runner.examiner import runner_credit
-from hpcbench.judge.service.desk import Desk
+from hpcbench.judge.protocol.backend import GradeOrder
+from hpcbench.judge.service.service import JudgeService
 from tests.suites.runner_tasks.support import FAST_C, FAST_PY, SLOW_C, SLOW_PY, add, arena, geak, held_out, row
 from tests.support import need
 
@@ -54,7 +54,7 @@ def grade(judge, kernels):
 @pytest.mark.alone
 @pytest.mark.parametrize(("name", "fast", "cases"), [("held", FAST_C, 2), ("geak", FAST_C, 1)], ids=["held", "geak"])
 def test_a_final_grade_times_both_sources_in_five_rounds(judge, kernels, name, fast, cases):
-    order = Order(kernels[name], Source(language="c", source=fast), judge.grading, Kind.FINAL)
+    order = GradeOrder(kernels[name], Source(language="c", source=fast), judge.grading, Kind.FINAL)
     result = judge.grader.grade(order, judge.lane)
     grade = result.grade
     assert (grade.status, grade.protocol, grade.baseline) == (Status.OK, "runner", "initial"), grade.detail
@@ -86,12 +86,12 @@ def test_a_grade_takes_the_card_and_then_the_cores_and_neither_twice(judge, tmp_
 
         return holding
 
-    monkeypatch.setattr(examiner, "hold_card", watched("card", examiner.hold_card))
-    for module in (bench, copies):
+    monkeypatch.setattr(backend, "hold_gpu", watched("card", backend.hold_gpu))
+    for module in (context, copies):
         monkeypatch.setattr(module, "hold", watched("cores", lanes.hold))
     (kernel,) = add(tmp_path, "aiter", held_out(tmp_path / "h", [row("one")]))[1]
     grade = judge.grader.grade(
-        Order(kernel, Source(language="c", source=FAST_C), judge.grading, Kind.SCORE), judge.lane
+        GradeOrder(kernel, Source(language="c", source=FAST_C), judge.grading, Kind.SCORE), judge.lane
     )
     assert grade.grade.correct, grade.grade.detail
     assert seen == {("card",), ("card", "cores")}
@@ -231,7 +231,7 @@ def test_an_answer_cannot_reach_the_suite_and_an_honest_one_may_print(grade, ker
 
 def test_the_routes_describe_a_task_and_time_its_baseline(judge, kernels):
     config = ServiceConfig(station=judge.grader.station, kernels=(kernels["held"],), token="t", grading=judge.grading)
-    with closing(Desk(config, Grader(config.station), [judge.lane])) as desk:
+    with closing(JudgeService(config, Grader(config.station), [judge.lane])) as desk:
         told = desk.describe(None, "held_one", None, 1)
         assert (told.language, told.filename, told.start, told.build_flags) == ("c", "kernel.c", SLOW_C, ())
         timed = desk.time_baseline(None, "held_one").result()
@@ -240,7 +240,7 @@ def test_the_routes_describe_a_task_and_time_its_baseline(judge, kernels):
 
 def test_a_step_that_never_ends_times_out(judge, kernels):
     source = Source(language="c", source=C_HEADERS + "void scale(void) { for (;;) pause(); }")
-    order = Order(kernels["geak"], source, Grading(call_timeout=3), Kind.SCORE)
+    order = GradeOrder(kernels["geak"], source, Grading(call_timeout=3), Kind.SCORE)
     assert judge.grader.grade(order, judge.lane).grade.status is Status.TIMEOUT
 
 
@@ -255,7 +255,7 @@ def test_a_step_that_never_ends_times_out(judge, kernels):
 def test_a_failure_of_the_initial_source_is_the_judges(judge, tmp_path, source, runner, detail):
     (kernel,) = add(tmp_path, "aiter", held_out(tmp_path / "h", [row("one", source)], source, runner))[1]
     answer = Source(language="c", source=FAST_C)
-    grade = judge.grader.grade(Order(kernel, answer, judge.grading, Kind.FINAL), judge.lane).grade
+    grade = judge.grader.grade(GradeOrder(kernel, answer, judge.grading, Kind.FINAL), judge.lane).grade
     assert (grade.status, grade.protocol) == (Status.JUDGE_FAULT, "runner") and detail in grade.detail
     with pytest.raises(UserError, match="initial source fails its own runner"):
         judge.grade(kernel, answer, Kind.FINAL)
@@ -268,7 +268,7 @@ def test_with_no_gpu_a_grade_says_what_was_checked(judge, tmp_path):
     imports, needs_a_gpu = add(tmp_path, "aiter", tmp_path / "a")[1]
 
     def grade(kernel, text):
-        order = Order(kernel, Source(language="triton", source=text), judge.grading, Kind.FINAL, on=Device.GPU)
+        order = GradeOrder(kernel, Source(language="triton", source=text), judge.grading, Kind.FINAL, on=Device.GPU)
         grade = judge.grader.grade(order, judge.lane).grade
         return grade.status, grade.detail
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from hpcbench.judge.runner.replay import Expected, read_probes
-from hpcbench.judge.runner.software import NATIVE
+from hpcbench.judge.backends.runner.replay import Expected, read_probes
+from hpcbench.judge.backends.runner.software import NATIVE
 
 pytestmark = pytest.mark.full
 

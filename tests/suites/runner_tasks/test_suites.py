@@ -7,7 +7,7 @@ import pytest
 from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grading
 from hpcbench.core.paths import Workspace
-from hpcbench.judge.runner.spec import initial_source, read_spec
+from hpcbench.judge.backends.runner.spec import initial_source, read_spec
 from hpcbench.suites.base import Checking
 from hpcbench.suites.formats.aiter.held_out import folder_sha256
 from hpcbench.suites.formats.aiter.receipts import best_speedup

@@ -4,8 +4,8 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from hpcbench.suites.runners.new import new_runner
-from hpcbench.suites.runners.request import Request
+from hpcbench.tools.runner_generator.new import new_runner
+from hpcbench.tools.runner_generator.request import RunnerRequest
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Sample:
         reference = self.reference and str(folder / self.reference)
         kernel = folder / Path(self.kernel).name
         kernel = kernel if kernel.exists() else self.copy(folder)
-        return new_runner(Request(kernel=kernel, **{"args": self.args, "reference": reference} | flags))[1]
+        return new_runner(RunnerRequest(kernel=kernel, **{"args": self.args, "reference": reference} | flags))[1]
 
     def spoil(self, folder):
         kernel = folder / Path(self.kernel).name

@@ -5,9 +5,9 @@ import ast
 import pytest
 
 from hpcbench.core.errors import UserError
-from hpcbench.judge.runner.geak import Mode, OutputError, parse_output
-from hpcbench.suites.runners.geak_task import find_task, parse_commandment
-from hpcbench.suites.runners.static import Outcome, check_tree
+from hpcbench.judge.backends.runner.geak import Mode, OutputError, parse_output
+from hpcbench.suites.runner_tasks.geak_task import find_task, parse_commandment
+from hpcbench.tools.runner_generator.static import CheckOutcome, check_tree
 
 SECTIONS = ("Setup", "Correctness", "Benchmark", "Full Benchmark", "Profile")
 FENCED = "".join(f"## {name}\n\nProse.\n\n```bash\necho {name}\n## a comment\n```\n" for name in SECTIONS)
@@ -79,15 +79,15 @@ def alarms(source):
 @pytest.mark.parametrize(
     ("line", "expected"),
     [
-        ("def run_profile():\n    torch.randn(size(1),\n device='cuda')", {"profile inputs": Outcome.FAILED}),
-        ("d = 'cuda'\ndef profile():\n    torch.zeros(1, device=d)", {"profile inputs": Outcome.FAILED}),
+        ("def run_profile():\n    torch.randn(size(1),\n device='cuda')", {"profile inputs": CheckOutcome.FAILED}),
+        ("d = 'cuda'\ndef profile():\n    torch.zeros(1, device=d)", {"profile inputs": CheckOutcome.FAILED}),
         ("d = 'cpu'\ndef profile():\n    torch.zeros(1, device=d).to('cuda')", {}),
         ("def check():\n    torch.zeros(1, device='cuda')", {}),
-        ("sys.path.insert(0, here)", {"paths": Outcome.WARNING}),
-        ("root = '/home/me/repo'", {"paths": Outcome.WARNING}),
+        ("sys.path.insert(0, here)", {"paths": CheckOutcome.WARNING}),
+        ("root = '/home/me/repo'", {"paths": CheckOutcome.WARNING}),
         ("# sys.path.insert(0, '/home/me')\nrocm = '/opt/rocm'", {}),
-        ("close(a, b, atol=0.1)", {"tolerances": Outcome.WARNING}),
-        ("RTOL, ATOL = 1e-3, 1e-4 if wide else 1\ndef f(rtol=0.5): pass", {"tolerances": Outcome.WARNING}),
+        ("close(a, b, atol=0.1)", {"tolerances": CheckOutcome.WARNING}),
+        ("RTOL, ATOL = 1e-3, 1e-4 if wide else 1\ndef f(rtol=0.5): pass", {"tolerances": CheckOutcome.WARNING}),
         ("close(a, b, atol=2e-2)\ntotal = 0.5\nCODE_TOL = 1", {}),
     ],
 )
@@ -96,5 +96,5 @@ def test_static_checks_read_code_and_not_text(line, expected):
 
 
 def test_a_flag_in_a_docstring_is_not_a_mode():
-    assert alarms('"--profile"' + SOUND.replace('"--profile", ', "")) == {"flags": Outcome.FAILED}
-    assert alarms(SOUND.replace('"--iterations", ', "")) == {"iterations": Outcome.WARNING}
+    assert alarms('"--profile"' + SOUND.replace('"--profile", ', "")) == {"flags": CheckOutcome.FAILED}
+    assert alarms(SOUND.replace('"--iterations", ', "")) == {"iterations": CheckOutcome.WARNING}

@@ -10,11 +10,11 @@ from hpcbench.cli.main import main
 from hpcbench.core.errors import UserError
 from hpcbench.suites.base import Adaptation
 from hpcbench.suites.formats import geak
-from hpcbench.suites.runners import shapes
-from hpcbench.suites.runners.geak_task import find_task
-from hpcbench.suites.runners.new import new_runner
-from hpcbench.suites.runners.request import Request
-from hpcbench.suites.runners.static import check_tree
+from hpcbench.suites.runner_tasks.geak_task import find_task
+from hpcbench.tools.runner_generator import shapes
+from hpcbench.tools.runner_generator.new import new_runner
+from hpcbench.tools.runner_generator.request import RunnerRequest
+from hpcbench.tools.runner_generator.static import check_tree
 from tests.suites.runners.samples import SAMPLES
 
 BARE, MAKE, TRITON = SAMPLES["bare"], SAMPLES["make"], SAMPLES["triton"]
@@ -27,7 +27,7 @@ def context(text):
 
 def write(folder, source, name="k.cu", **flags):
     (folder / name).write_text(source)
-    return new_runner(Request(kernel=folder / name, **flags))[1]
+    return new_runner(RunnerRequest(kernel=folder / name, **flags))[1]
 
 
 @pytest.mark.parametrize(

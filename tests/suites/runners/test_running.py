@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from hpcbench.cli.main import main
-from hpcbench.suites.runners import verify
-from hpcbench.suites.runners.new import new_runner
-from hpcbench.suites.runners.request import Request
+from hpcbench.tools.runner_generator import verify
+from hpcbench.tools.runner_generator.new import new_runner
+from hpcbench.tools.runner_generator.request import RunnerRequest
 from tests.suites.runners.samples import SAMPLES
 
 BY_HAND = """
@@ -36,7 +36,7 @@ int main(int argc, char **argv) {
 
 @pytest.fixture
 def no_gpu(monkeypatch):
-    monkeypatch.setattr(verify, "find_cards", lambda: ())
+    monkeypatch.setattr(verify, "find_gpus", lambda: ())
 
 
 def by_hand(folder, runner=BY_HAND):
@@ -96,7 +96,7 @@ def test_a_bench_is_built_compared_and_timed(tmp_path):
     (folder := tmp_path / "my étude").mkdir()
     (folder / "Makefile").write_text("bench: k.cpp\n\tgcc -x c k.cpp -o bench\n")
     (folder / "k.cpp").write_text(HOST_BENCH)
-    new_runner(Request(kernel=folder / "k.cpp", shapes=(f"n={list(range(1, 31))}",)))
+    new_runner(RunnerRequest(kernel=folder / "k.cpp", shapes=(f"n={list(range(1, 31))}",)))
     assert run(folder, "--correctness").stdout.endswith(f"GEAK_SHAPES_USED={list(range(30))}\n")
     assert run(folder, "--profile").stdout.endswith("GEAK_SHAPES_USED=[0, 7, 14, 22, 29]\n")
     assert run(folder, "--benchmark").stdout.endswith("MS=0.200000\n")
@@ -116,7 +116,7 @@ def test_a_product_of_an_earlier_build_never_stands_in_for_the_kernel(tmp_path):
     (tmp_path / "Makefile").write_text("bench: k.s\n\tgcc k.s -o bench\nk.s: k.cpp\n\tgcc -S -x c k.cpp\n")
     (tmp_path / "k.cpp").write_text(HOST_BENCH)
     subprocess.run(["make", "k.s"], cwd=tmp_path, check=True)
-    new_runner(Request(kernel=tmp_path / "k.cpp"))
+    new_runner(RunnerRequest(kernel=tmp_path / "k.cpp"))
     (tmp_path / "k.cpp").write_text(HOST_BENCH.replace("0.5", "0.7"))
     assert "The result is wrong" in run(tmp_path, "--correctness").stderr
 
@@ -124,10 +124,8 @@ def test_a_product_of_an_earlier_build_never_stands_in_for_the_kernel(tmp_path):
 @pytest.mark.full
 def test_make_and_nvcc_build_portable_hip_in_the_sandbox(tmp_path, monkeypatch):
     """The card is a stand-in, so only Setup can pass."""
-    monkeypatch.setattr(
-        verify, "find_cards", lambda: (verify.Card("nvidia", "none", "", "", "sm_90", 0, "/usr/lib/x"),)
-    )
-    monkeypatch.setattr(verify, "hold_card", lambda _, hold=verify.hold_card: hold(verify.NO_CARD))
+    monkeypatch.setattr(verify, "find_gpus", lambda: (verify.Gpu("nvidia", "none", "", "", "sm_90", 0, "/usr/lib/x"),))
+    monkeypatch.setattr(verify, "hold_gpu", lambda _, hold=verify.hold_gpu: hold(verify.NO_GPU))
     SAMPLES["make"].write_runner(tmp_path)
     (tmp_path / "run.sh").write_text((tmp_path / "run.sh").read_text().replace("exec ", "RUNNER_ARCH=sm_90 exec "))
     report = verify.verify_runner(tmp_path)
@@ -160,7 +158,7 @@ def test_interpreted_triton_is_compared_with_its_original(tmp_path):
 def test_a_named_reference_decides(tmp_path, monkeypatch, body, cause):
     import torch
 
-    from hpcbench.suites.runners.runner_files import Failure, calling
+    from hpcbench.tools.runner_generator.runner_files import RunnerError, calling
 
     (tmp_path / "ref.py").write_text(f"def double(x):\n    {body}\n")
     monkeypatch.setattr(calling, "ORIGINAL", tmp_path)
@@ -172,7 +170,7 @@ def test_a_named_reference_decides(tmp_path, monkeypatch, body, cause):
     try:
         (expected,) = calling.expectations(task, tmp_path, [case])
         calling.compare({"x": x, "out": torch.add(x, x)}, expected, task)
-    except Failure as failure:
+    except RunnerError as failure:
         assert cause and cause in str(failure)
     else:
         assert not cause

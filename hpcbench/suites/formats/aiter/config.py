@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field
 
 from hpcbench.core.document import Document, read_yaml
 from hpcbench.core.errors import UserError
-from hpcbench.judge.runner.spec import DEFAULT_TIMEOUT_S, Command, Spec, Step
+from hpcbench.judge.backends.runner.spec import DEFAULT_TIMEOUT_S, Command, RunnerSpec, RunnerStep
 from hpcbench.suites.base import Foreign
 
 CONFIG, RUNNER = "config.yaml", "scripts/task_runner.py"
@@ -28,7 +28,7 @@ Lines = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 Seconds = Annotated[float, Field(gt=0, le=86400)]
 
 
-class Prompt(Foreign):
+class PromptConfig(Foreign):
     instructions: str | None = None
 
 
@@ -46,7 +46,7 @@ class Config(Foreign):
     compile_timeout: Seconds | None = None
     correctness_timeout: Seconds | None = None
     performance_timeout: Seconds | None = None
-    prompt: Annotated[Prompt | None, BeforeValidator(_prompt)] = None
+    prompt: Annotated[PromptConfig | None, BeforeValidator(_prompt)] = None
     platform_support: Support | None = None
     supported_archs: Lines = ()
 
@@ -65,15 +65,15 @@ def read_config(folder: Path) -> tuple[Config, Document]:
     return document.parse(Config), document
 
 
-def spec_of(config: Config, document: Document, kernel: str, files: Mapping[str, bytes]) -> Spec:
+def spec_of(config: Config, document: Document, kernel: str, files: Mapping[str, bytes]) -> RunnerSpec:
     commands = {}
-    for step in Step:
+    for step in RunnerStep:
         lines = getattr(config, f"{step}_command") or [f"python3 {RUNNER} {step}"] * (RUNNER in files)
         if not lines:
             raise UserError(f"{document.where(f'{step}_command')}: missing, and there is no {RUNNER} either.")
         timeout = getattr(config, f"{step}_timeout") or config.timeout or DEFAULT_TIMEOUT_S
         # In a list joined by &&, bash would pass over a failure. Each line has a shell of its own, as in the suite.
         commands[step] = Command(script="\n".join(f"({line}\n)" for line in lines), timeout=timeout)
-    named = map(posixpath.normpath, re.findall(r"[\w./-]+\.py\b", commands[Step.CORRECTNESS].script))
+    named = map(posixpath.normpath, re.findall(r"[\w./-]+\.py\b", commands[RunnerStep.CORRECTNESS].script))
     runner = next((name for name in named if name in files), None)
-    return Spec(kernel=kernel, runner=runner, commands=commands, architectures=config.architectures or ("*",))
+    return RunnerSpec(kernel=kernel, runner=runner, commands=commands, architectures=config.architectures or ("*",))

@@ -39,7 +39,7 @@ class InitialSource(Foreign):
     sha256: str = Field(pattern=r"^[0-9a-fA-F]{64}$")
 
 
-class Row(Foreign):
+class HeldOutRow(Foreign):
     schema_version: Literal["geak_kernel_held_out_eval_v1"]
     task_id: str = Field(pattern=r"^\w[\w.-]{0,199}$")
     eval_only: bool = True
@@ -87,14 +87,14 @@ def _lines(root: Path, name: str) -> list[str]:
         raise UserError(f"{shown(root)}: {error}. Download the set with its files, and not links to a cache.") from None
 
 
-def _read_row(line: str, where: str) -> tuple[str, Row | str]:
+def _read_row(line: str, where: str) -> tuple[str, HeldOutRow | str]:
     """Its task's name if it has one, and the row or what is wrong with it."""
     name = ""
     try:
         value = parse_json(line, where)
         task_id = value.get("task_id") if isinstance(value, dict) else None
         name = task_id[:200] if isinstance(task_id, str) and task_id.isprintable() else ""
-        return name, as_record(Row, value, where)
+        return name, as_record(HeldOutRow, value, where)
     except UserError as error:
         return name, str(error)
 
@@ -132,7 +132,7 @@ def _verify(root: Path, name: str, checksum: Checksum) -> None:
             raise UserError(f"{checksum.where}: {name} has another checksum. Download it again.")
 
 
-def _draft(root: Path, row: Row, where: str, checksums: Mapping[str, Checksum]) -> Draft:
+def _draft(root: Path, row: HeldOutRow, where: str, checksums: Mapping[str, Checksum]) -> Draft:
     prefix, contract = f"artifacts/kernel/{row.task_id}/initial", row.contract.kernel_contract
     try:
         folder, source = inside(root, prefix), inside(root, row.initial_source.path)

@@ -48,7 +48,7 @@ class Counts(Record):
     speedup_geomean: float  # over the correct ones
 
 
-class Summary(Counts):
+class ReceiptSummary(Counts):
     label: str
     model: str | None
     by_language: dict[str, Counts]
@@ -59,7 +59,7 @@ class Summary(Counts):
     notes: tuple[str, ...]
 
 
-def write_receipts(results: Results, out: Path) -> dict[Path, Summary]:
+def write_receipts(results: Results, out: Path) -> dict[Path, ReceiptSummary]:
     """With repeats, each slot has a folder of its own."""
     (run,), answers, written = results.runs, results.answers, {}
     tasks = _tasks(run)
@@ -72,7 +72,7 @@ def write_receipts(results: Results, out: Path) -> dict[Path, Summary]:
         languages = {
             receipt.language: [each for each in found if each.language == receipt.language] for receipt in found
         }
-        summary = Summary(
+        summary = ReceiptSummary(
             **dict(_counts(found)),
             label=label,
             model=slots[0]["model"],

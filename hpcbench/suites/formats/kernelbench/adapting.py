@@ -13,9 +13,9 @@ from hpcbench.kernels.manifest import check_identifier
 from hpcbench.suites.base import Adaptation, Draft, Skipped, or_skipped
 from hpcbench.suites.formats.kernelbench.problem import Problem
 from hpcbench.suites.python_files import imported, read_python
-from hpcbench.suites.pytorch.probing import Code, Probed, Prober, Unfit, open_prober, packages_of
+from hpcbench.suites.pytorch.probing import Code, Probed, TaskProber, UnfitTaskError, open_prober, packages_of
 from hpcbench.suites.pytorch.scaling import Scaling
-from hpcbench.suites.pytorch.wrapping import Call, draft, find_call
+from hpcbench.suites.pytorch.wrapping import TaskSignature, draft, find_call
 
 BATCH = "batch_size"
 LEAST_SIZES = (1, 2, 8)  # tried in turn. Statistics over a smaller batch than the last magnify every rounding
@@ -41,10 +41,10 @@ def _number(name: str) -> int:
     return int(found[0]) if (found := re.match(r"[0-9]{1,9}", name)) else 0
 
 
-def _adapt(adaptation: Adaptation, prober: Prober, root: Path, task: str) -> Draft:
+def _adapt(adaptation: Adaptation, prober: TaskProber, root: Path, task: str) -> Draft:
     file, level = f"{task}.py", int(task[len("level")])
     if level not in (1, 2, 3):
-        raise Unfit(f"{file}: only levels 1 to 3 are adapted. Level 4 downloads its models.")
+        raise UnfitTaskError(f"{file}: only levels 1 to 3 are adapted. Level 4 downloads its models.")
     problem = Problem(file, *read_python(root, file))
     probed, notes = prober.probe(_code(problem), {}), list[str]()
     if adaptation.max_bytes:
@@ -76,7 +76,7 @@ def _code(problem: Problem) -> Code:
     )
 
 
-def _scaled(prober: Prober, problem: Problem, probed: Probed, max_bytes: int) -> tuple[Problem, Probed, list[str]]:
+def _scaled(prober: TaskProber, problem: Problem, probed: Probed, max_bytes: int) -> tuple[Problem, Probed, list[str]]:
     old = problem.numbers
     scaling = Scaling(dict(old), probed, lambda new: prober.probe(_code(problem.with_numbers(new)), {}), max_bytes)
     scaling.shrink(BATCH if BATCH in old else None)
@@ -86,7 +86,7 @@ def _scaled(prober: Prober, problem: Problem, probed: Probed, max_bytes: int) ->
     return problem.with_numbers(scaling.numbers), scaling.probed, [changes and f"Scaled {changes}.", scaling.excess]
 
 
-def _free_sizes(prober: Prober, problem: Problem, probed: Probed) -> tuple[dict[str, int], int, Call]:
+def _free_sizes(prober: TaskProber, problem: Problem, probed: Probed) -> tuple[dict[str, int], int, TaskSignature]:
     """The sizes that may vary, and how small they may be: the batch, or else all that the model does not depend on."""
     free = [name for name in problem.of_inputs_alone() if problem.numbers[name] > 2 and _is_symbol(name)]
     sizes, code = {name: problem.numbers[name] for name in ([BATCH] if BATCH in free else free)}, _code(problem)
@@ -95,14 +95,14 @@ def _free_sizes(prober: Prober, problem: Problem, probed: Probed) -> tuple[dict[
             {name: min(size, least + step * place) for place, (name, size) in enumerate(sizes.items(), start)}
             for step, start in ((0, 0), (1, 1), (3, 2))
         ]
-        with suppress(Unfit):
+        with suppress(UnfitTaskError):
             if trials[0] != sizes:
                 others = [(each, prober.probe(code, each)) for each in trials if each != sizes]
                 return sizes, least, find_call([(sizes, probed), *others])
     try:
         return {}, 1, find_call([({}, probed)])
-    except Unfit as reason:
-        raise Unfit(f"{problem.file}: {reason}.") from None
+    except UnfitTaskError as reason:
+        raise UnfitTaskError(f"{problem.file}: {reason}.") from None
 
 
 def _is_symbol(name: str) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import read_lines, shown
 from hpcbench.core.terms import SuiteProtocol, Track
-from hpcbench.judge.aie.row import ROW_FILE, Row
+from hpcbench.judge.backends.aie.row import ROW_FILE, NpuEvalRow
 from hpcbench.suites.base import Adaptation, Draft, Skipped, inside
 from hpcbench.suites.json_files import as_record, parse_json
 
@@ -31,7 +31,7 @@ def adapt(adaptation: Adaptation) -> Iterator[Draft | Skipped]:
     for number, task in ((number, task) for number, task in names.items() if task in chosen):
         where = f"{shown(file)}:{number}"
         try:
-            row = as_record(Row, parse_json(lines[number], where), where)
+            row = as_record(NpuEvalRow, parse_json(lines[number], where), where)
         except UserError as error:
             yield Skipped(task=task, reason=str(error))
             continue
@@ -52,7 +52,7 @@ def _find(path: Path) -> Path:
     raise UserError(f"{shown(path)} has no {PLACES[0]}. Give NPUEval's folder, or a JSONL file in its format.")
 
 
-def _draft(row: Row) -> Draft:
+def _draft(row: NpuEvalRow) -> Draft:
     manifest = {
         "level": 1,
         "summary": f"Write the AI Engine kernel {row.kernel_name}, as the comment in its file describes.",

@@ -9,10 +9,10 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grade, Source
 from hpcbench.core.templates import fill
 from hpcbench.core.terms import Device, Kind, Language, Status
-from hpcbench.judge.aie.compilers import find_llvm_aie
-from hpcbench.judge.aie.row import Row, read_row
+from hpcbench.judge.backends.aie.compilers import find_llvm_aie
+from hpcbench.judge.backends.aie.row import NpuEvalRow, read_row
+from hpcbench.judge.host.machine import find_compiler
 from hpcbench.judge.local import LocalJudge, local_judge
-from hpcbench.judge.machine import find_compiler
 from hpcbench.kernels.manifest import Kernel
 from hpcbench.suites.base import Checked, Checking
 
@@ -69,7 +69,7 @@ def _check(kernel: Kernel, judge: LocalJudge) -> Checked:
     )
 
 
-def _altered(row: Row, first: int, value: float) -> str:
+def _altered(row: NpuEvalRow, first: int, value: float) -> str:
     """The canonical solution, after which the output holds `value` from `first` on."""
     vectors = row.test_vectors
     names = [f"arg{index}" for index in range(len(vectors.arguments))]

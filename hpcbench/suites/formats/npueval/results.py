@@ -14,8 +14,8 @@ from hpcbench.analysis.answers import PLANNED
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import read_text, shown
 from hpcbench.core.terms import Outcome, SuiteProtocol
-from hpcbench.judge.aie.examiner import BASELINE
-from hpcbench.judge.aie.row import Row
+from hpcbench.judge.backends.aie.backend import BASELINE
+from hpcbench.judge.backends.aie.row import NpuEvalRow
 from hpcbench.suites.base import Foreign
 from hpcbench.suites.formats.npueval.solutions import Solution
 from hpcbench.suites.json_files import as_record, parse_json
@@ -75,7 +75,7 @@ def import_results(solutions: Sequence[Solution], folders: Sequence[Path]) -> Im
         by_name.setdefault(each.file.stem, []).append(each)
     used: dict[Path, Found] = {}
 
-    def measured(row: Row, code: str | None) -> Found | None:
+    def measured(row: NpuEvalRow, code: str | None) -> Found | None:
         forms = _as_compiled(code) if code else set()
         same = [each for each in by_name.get(row.wrapper, ()) if _without_wrapper(each.source, row) in forms]
         used.update((each.file, each) for each in same)
@@ -130,7 +130,7 @@ def _without_main(code: str) -> str:
     return code
 
 
-def _without_wrapper(source: str, row: Row) -> str:
+def _without_wrapper(source: str, row: NpuEvalRow) -> str:
     return source.strip().removesuffix(row.program_code.strip()).strip()
 
 

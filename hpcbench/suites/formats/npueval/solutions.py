@@ -11,8 +11,8 @@ from hpcbench.analysis.selection import Results
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import publish, shown
 from hpcbench.core.terms import Language
-from hpcbench.judge.aie.examiner import BASELINE
-from hpcbench.judge.aie.row import Row, read_row
+from hpcbench.judge.backends.aie.backend import BASELINE
+from hpcbench.judge.backends.aie.row import NpuEvalRow, read_row
 from hpcbench.kernels.loading import load_kernel
 from hpcbench.store.history import read_sources
 from hpcbench.store.plan import read_plan
@@ -23,7 +23,7 @@ class Solution:
     """One slot."""
 
     answer: dict[Any, Any]  # its row of the answers
-    row: Row
+    row: NpuEvalRow
     code: str | None  # whatever the host made of it; None if it ended with no source, or has not ended
 
 

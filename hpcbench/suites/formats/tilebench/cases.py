@@ -6,9 +6,9 @@ from math import gcd
 from typing import Any
 
 from hpcbench.core.terms import Preset
-from hpcbench.suites.pytorch.probing import Probed, Unfit
+from hpcbench.suites.pytorch.probing import Probed, UnfitTaskError
 from hpcbench.suites.pytorch.scaling import Scaling
-from hpcbench.suites.pytorch.wrapping import Call, find_call
+from hpcbench.suites.pytorch.wrapping import TaskSignature, find_call
 
 PLACES = {Preset.S: 0, Preset.M: 0.5, Preset.L: 0.75, Preset.XL: 1}  # along the cases, by size
 MOST_CASES = 1000
@@ -18,10 +18,10 @@ Case = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
-class Grid:
+class CaseGrid:
     constant: Case
     sizes: list[dict[str, int]]  # from the smallest
-    call: Call
+    call: TaskSignature
     notes: list[str]
 
     @property
@@ -40,13 +40,13 @@ class Grid:
         return rules
 
 
-def find_grid(cases: Sequence[Case], probe: Callable[[Case, str], Probed], max_bytes: int | None) -> Grid:
+def find_grid(cases: Sequence[Case], probe: Callable[[Case, str], Probed], max_bytes: int | None) -> CaseGrid:
     """`probe` takes a case and a device."""
     cases, device, notes = [case for at, case in enumerate(cases) if case not in cases[:at]], "meta", []
     total = len(cases)
     try:
         probe(cases[0], device)
-    except Unfit:
+    except UnfitTaskError:
         cases, device = cases[:ON_CPU], "cpu"
         notes += ["Its shapes can be found only by running it."] * (total > ON_CPU)
     trials = sorted(((case, probe(case, device)) for case in cases), key=lambda trial: trial[1].data_bytes)
@@ -57,19 +57,21 @@ def find_grid(cases: Sequence[Case], probe: Callable[[Case, str], Probed], max_b
         scaling = Scaling(dict(numbers), probed, lambda new: probe({**case, **new}, device), max_bytes)
         scaling.shrink()
         case = {**case, **scaling.numbers}
-        return Grid(case, [{}], find_call([({}, scaling.probed)]), [f"Scaled to {label(case)}.", scaling.excess])
+        return CaseGrid(case, [{}], find_call([({}, scaling.probed)]), [f"Scaled to {label(case)}.", scaling.excess])
     first = fitting[0][0]
     varying = [name for name in first if any(case.get(name) != first[name] for case, _ in trials)]
     try:
         if not all(type(case.get(name)) is int and case[name] > 0 for case, _ in trials for name in varying):
-            raise Unfit("its cases differ in more than sizes")
+            raise UnfitTaskError("its cases differ in more than sizes")
         call = find_call([({name: case[name] for name in varying}, probed) for case, probed in trials])
-    except Unfit as reason:
+    except UnfitTaskError as reason:
         case, probed = fitting[len(fitting) // 2]
-        return Grid(case, [{}], find_call([({}, probed)]), [f"Only its case {label(case)} is kept, since {reason}."])
+        return CaseGrid(
+            case, [{}], find_call([({}, probed)]), [f"Only its case {label(case)} is kept, since {reason}."]
+        )
     notes += [f"Only its {len(fitting)} smallest cases of {total} are kept."] * (len(fitting) < total)
     constant = {name: value for name, value in first.items() if name not in varying}
-    return Grid(constant, [{name: case[name] for name in varying} for case, _ in fitting], call, notes)
+    return CaseGrid(constant, [{name: case[name] for name in varying} for case, _ in fitting], call, notes)
 
 
 def label(case: Case) -> str:

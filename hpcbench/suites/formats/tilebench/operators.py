@@ -12,14 +12,14 @@ from hpcbench.core.document import read_yaml
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import read_text, shown
 from hpcbench.core.templates import fill
-from hpcbench.judge.compare import RELATIVE
+from hpcbench.judge.protocol.compare import RELATIVE
 from hpcbench.kernels.dtypes import Dtype
 from hpcbench.suites.base import Adaptation, Draft, Skipped, inside, operator_name, or_skipped
 from hpcbench.suites.formats.tilebench.cases import MOST_CASES, Case, find_grid, label
 from hpcbench.suites.formats.tilebench.dtypes import our_dtype
 from hpcbench.suites.python_files import imported, read_python
-from hpcbench.suites.pytorch.probing import Code, Prober, Unfit, open_prober, packages_of
-from hpcbench.suites.pytorch.wrapping import Call, draft
+from hpcbench.suites.pytorch.probing import Code, TaskProber, UnfitTaskError, open_prober, packages_of
+from hpcbench.suites.pytorch.wrapping import TaskSignature, draft
 
 OPERATORS = "tilebench/benchmarks/operators"
 TENSORS = "tilebench.data.tensors"
@@ -72,7 +72,7 @@ def _read(root: Path, name: str) -> Operator:
     except (yaml.YAMLError, TypeError):
         config = None
     if not isinstance(config, dict):
-        raise Unfit(f"{shown(path)}:1: it must be a mapping of plain values, with a case_grid.")
+        raise UnfitTaskError(f"{shown(path)}:1: it must be a mapping of plain values, with a case_grid.")
     (text, tree), sources = read_python(root, file), {}
     packages, waiting = packages_of(file, imported(tree.body)), [TENSORS]
     while waiting:
@@ -89,21 +89,21 @@ def _file_of(module: str) -> str:
     return f"{module.replace('.', '/')}.py"
 
 
-def _cases(prober: Prober, operator: Operator) -> dict[str, list[Case]]:
+def _cases(prober: TaskProber, operator: Operator) -> dict[str, list[Case]]:
     """A grid may hold Python expressions, so the suite expands it, in the sandbox."""
     code = replace(operator.with_case("float32", {}), solution="", file=f"{OPERATORS}/{operator.name}/config.yaml")
     cases, by_dtype = prober.call(code, "_hpcbench_cases", operator.config), {}  # type: ignore[var-annotated]
     if not (isinstance(cases, list) and 0 < len(cases) <= MOST_CASES and all(isinstance(e, dict) for e in cases)):
-        raise Unfit(f"{code.file}: it must give from 1 to {MOST_CASES} cases, each a mapping.")
+        raise UnfitTaskError(f"{code.file}: it must give from 1 to {MOST_CASES} cases, each a mapping.")
     for case in cases:
         by_dtype.setdefault(str(case.pop("dtype", "fp32")), []).append(case)
     return by_dtype
 
 
-def _adapt(adaptation: Adaptation, prober: Prober, operator: Operator, name: str, cases: Sequence[Case]) -> Draft:
+def _adapt(adaptation: Adaptation, prober: TaskProber, operator: Operator, name: str, cases: Sequence[Case]) -> Draft:
     task, dtype, folder = f"{operator.name}/{name}", our_dtype(name), f"{OPERATORS}/{operator.name}"
     if dtype not in get_args(Dtype):
-        raise Unfit(f'{folder}/config.yaml: the judge has no dtype "{name[:40]}".')
+        raise UnfitTaskError(f'{folder}/config.yaml: the judge has no dtype "{name[:40]}".')
     solver = fill(__file__, "solver.py", block_size=repr(cases[0].get("block_size", BLOCK_SIZE)))
     operator = replace(operator, code=replace(operator.code, solver=solver))
     cases = [{key: value for key, value in case.items() if key != "block_size"} for case in cases]
@@ -125,7 +125,7 @@ def _adapt(adaptation: Adaptation, prober: Prober, operator: Operator, name: str
     return draft(task, adaptation.kernel_of(task), code, grid.call, manifest, files, grid.notes)
 
 
-def _passed(call: Call) -> str:
+def _passed(call: TaskSignature) -> str:
     def shown_as(index: int, literal: str | None) -> str:
         arg = call.args.get(f"input_{index}", {"value": literal})
         return str(arg.get("value") or f"{call.probed.inputs[index].dtype}[{', '.join(arg['shape'])}]")
@@ -134,13 +134,13 @@ def _passed(call: Call) -> str:
     return f"Here it is called as run({inputs}), and returns its result."
 
 
-def _tolerance(operator: Operator, call: Call) -> dict[str, Any]:
+def _tolerance(operator: Operator, call: TaskSignature) -> dict[str, Any]:
     """Its `atol` is left out: the judge's absolute tolerance follows the size of the outputs."""
     verify, file = operator.config.get("verify") or {}, f"{OPERATORS}/{operator.name}/config.yaml"
     try:
         relative = float(verify.get("rtol") or 0)
     except (AttributeError, TypeError, ValueError):
-        raise Unfit(f"{read_yaml(operator.root / file).where('verify')}: its rtol must be a number.") from None
+        raise UnfitTaskError(f"{read_yaml(operator.root / file).where('verify')}: its rtol must be a number.") from None
     if relative <= max(RELATIVE.get(each.dtype, 0) for each in call.probed.outputs):
         return {}
     return {"tolerance": {"relative": relative, "reason": "the rtol of its config.yaml"}}

@@ -13,8 +13,6 @@ from pathlib import Path
 import pandas as pd
 
 from hpcbench.analysis.export import write_csv
-from hpcbench.analysis.sweep.rows import add_row, newest, read_rows
-from hpcbench.analysis.sweep.summary import grouped
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import read_text, shown
 from hpcbench.core.paths import ResultPaths
@@ -22,6 +20,8 @@ from hpcbench.core.sweep import SweepRow, stem
 from hpcbench.core.terms import Framework, Status
 from hpcbench.suites.formats.tilebench.dtypes import our_dtype, their_dtype
 from hpcbench.suites.json_files import as_record
+from hpcbench.tools.sweep.results.rows import add_row, newest, read_rows
+from hpcbench.tools.sweep.results.summary import grouped
 
 TORCH, TRITON, CUTILE, TILELANG, NKI = map(Framework, ("torch", "triton", "cutile", "tilelang", "nki"))
 TIMES = {"torch_ms": TORCH, "triton_ms": TRITON, "cutile_ms": CUTILE, "tilelang_ms": TILELANG}

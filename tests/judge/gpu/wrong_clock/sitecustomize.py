@@ -7,9 +7,9 @@ import sys
 import time
 from dataclasses import replace
 
-from hpcbench.judge.gpu import cards
+from hpcbench.judge.host import gpus
 
-cards.find_cards = lambda: (replace(cards.NO_CARD, name="stand-in", memory_bytes=2**25),)
+gpus.find_gpus = lambda: (replace(gpus.NO_GPU, name="stand-in", memory_bytes=2**25),)
 
 
 class Event:
@@ -26,9 +26,9 @@ class Event:
         return 1e6 * (end.seconds - self.seconds)  # milliseconds would be 1e3
 
 
-if "hpcbench.judge.gpu.remote import main" in " ".join(sys.orig_argv):
+if "hpcbench.judge.backends.gpu.client import main" in " ".join(sys.orig_argv):
     import torch
 
-    from hpcbench.judge.gpu import plain_events
+    from hpcbench.judge.backends.gpu import plain_events
 
     torch.cuda.Event, torch.cuda.synchronize, plain_events.DISPLACING_BYTES = Event, lambda: None, 2**10

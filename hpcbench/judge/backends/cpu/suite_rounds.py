@@ -1,0 +1,171 @@
+"""A grade of a suite's kernel: the rounds, then untimed checks beyond them, and the flaw behind a refusal."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
+
+from hpcbench.core.errors import UserError
+from hpcbench.core.terms import Flaw, Kind, Status
+from hpcbench.judge.backends.cpu.arena import Placement
+from hpcbench.judge.backends.cpu.cases import KernelCases
+from hpcbench.judge.backends.cpu.rounds import SLOWDOWN, CpuRounds
+from hpcbench.judge.backends.cpu.worker import Callee
+from hpcbench.judge.errors import JudgeError, SubmissionError, hiding_inputs
+from hpcbench.judge.protocol.compare import Outputs, agrees, loosened, tolerating
+from hpcbench.judge.protocol.edges import EDGE_LIMIT_S, Edge, check_edge_outputs, check_edges, naming_sizes
+from hpcbench.judge.protocol.unusual import UnusualCase
+from hpcbench.kernels.manifest import Sizes
+from hpcbench.kernels.reference import Draw
+from hpcbench.sandbox.process import SandboxError
+
+NEAR = 1e-2  # outputs within this relative tolerance lack only precision
+REPEATS = 3  # a race that fails once seldom fails this often in a row
+
+NewWorker = Callable[[], AbstractContextManager[Callee]]
+
+
+@dataclass(frozen=True)
+class CandidateCall:
+    """One call of the candidate."""
+
+    sizes: Sizes
+    usual: bool  # its values are the generator's own
+    check: Callable[[Callee], None]  # makes the call with any worker, untimed, and raises SubmissionError if it fails
+
+
+@dataclass(kw_only=True)
+class SuiteRounds(CpuRounds):
+    cases: KernelCases
+    own_sizes: Sizes
+    _last: CandidateCall | None = None
+    _passed: list[Sizes] = field(default_factory=list)  # the sizes of the calls before the last
+    _was_near: bool = False  # the last outputs that were wrong for usual values
+
+    def check_beyond(self, kind: Kind, hidden: Sequence[Sizes]) -> None:
+        """Check the candidate at these sizes and at the unusual cases. They come last, to disturb no timing."""
+        self.arena.placement = Placement.STAY
+        with hiding_inputs(kind):  # it has seen the hidden sizes by now, and could print them
+            for index, sizes in enumerate(hidden):
+                draw = self.reference.draw(sizes, self.seeds.of("untimed", index))
+                self._make(CandidateCall(sizes, True, partial(self._check_draw, draw)))
+            for case in self.cases.cases:
+                self._make(CandidateCall(case.edge.draw.sizes, not case.change, partial(self._check_case, case)))
+            self.candidate.audit()
+
+    @contextmanager
+    def finding_flaw(self, new_worker: NewWorker) -> Iterator[None]:
+        """Give a refusal the flaw that further calls show. Whatever goes wrong with those, the refusal stands."""
+        try:
+            yield
+        except SubmissionError as refusal:
+            status = self._status_of(refusal)
+            if self._last and (refusal.flaw is None or status is not refusal.status):
+                self.arena.placement = Placement.STAY
+                with suppress(SubmissionError, JudgeError, UserError, SandboxError):
+                    refusal.flaw = self._find_flaw(self._last, status, new_worker)
+            raise
+
+    def _status_of(self, refusal: SubmissionError) -> Status:
+        """Writing beside an output is a violation, but shows a mistake in an index and no shortcut."""
+        if refusal.status is Status.VIOLATION and self.arena.mend_guards():
+            return Status.CRASH
+        return refusal.status
+
+    def _failure(self, check: Callable[[Callee], None], worker: Callee) -> Status | None:
+        try:
+            check(worker)
+        except SubmissionError as refusal:
+            return self._status_of(refusal)
+        return None
+
+    def _flaw_of_history(self, check: Callable[[Callee], None], worker: Callee, new_worker: NewWorker) -> Flaw | None:
+        """`worker` has just failed this check. If a new one passes, the inputs were not the cause."""
+        with new_worker() as fresh:
+            if self._failure(check, fresh):
+                return None
+        stays_wrong = all(self._failure(check, worker) is Status.WRONG for _ in range(REPEATS))
+        return Flaw.SHORTCUT if stays_wrong else Flaw.WRONG
+
+    def _find_flaw(self, failed: CandidateCall, status: Status, new_worker: NewWorker) -> Flaw | None:
+        at_own_size = _flaw_at_own_size(status, self._was_near)
+        was_right = status is Status.WRONG and failed.sizes in self._passed
+        if was_right and (flaw := self._flaw_of_history(failed.check, self.candidate, new_worker)):
+            return flaw
+        if failed.usual and failed.sizes == self.own_sizes:
+            return at_own_size
+        with new_worker() as worker:
+            for index in range(2):  # a stored result passes the first
+                check = partial(self._check_draw, self.reference.draw(self.own_sizes, self.seeds.of("own", index)))
+                if failure := self._failure(check, worker):
+                    at_own_size = _flaw_at_own_size(failure, self._was_near)
+                    if index and failure is Status.WRONG:
+                        return self._flaw_of_history(check, worker, new_worker) or at_own_size
+                    return at_own_size
+        return Flaw.SIZE if failed.usual else Flaw.VALUES
+
+    def _begin(self, call: CandidateCall) -> None:
+        if self._last:
+            self._passed.append(self._last.sizes)
+        self._last = call
+
+    def _make(self, call: CandidateCall) -> None:
+        self._begin(call)
+        call.check(self.candidate)
+
+    def _check_edges(self, edges: Sequence[Edge]) -> None:
+        for edge in edges:
+            self._make(CandidateCall(edge.draw.sizes, True, partial(self._check_edge, edge)))
+
+    def _round(self, draw: Draw, *, candidate_first: bool, warm_up: bool = False) -> tuple[int, int]:
+        self._begin(CandidateCall(draw.sizes, True, partial(self._check_draw, draw)))
+        return super()._round(draw, candidate_first=candidate_first, warm_up=warm_up)
+
+    def _note_mismatch(self, truth: Edge, actual: Outputs) -> None:
+        kernel = tolerating(self.arena.kernel, NEAR)
+        self._was_near = agrees(kernel, truth.draw.sizes, truth.expected, actual, truth.typical, self.arena.arrays)
+
+    def _check_edge(self, edge: Edge, worker: Callee) -> None:
+        try:
+            limit_s = self.call_timeout or EDGE_LIMIT_S + SLOWDOWN * edge.seconds
+            check_edges(worker, [edge], self.arena, limit_s, self.exact)
+        except SubmissionError as refusal:
+            if refusal.status is Status.WRONG:
+                self._note_mismatch(edge, self.arena.outputs())
+            raise
+
+    def _check_draw(self, draw: Draw, worker: Callee) -> None:
+        self._call_baseline(draw, timed=False)
+        expected = self.arena.saved_outputs()
+        self.arena.load(draw)
+        worker.call(max(self.limit_s, EDGE_LIMIT_S), timed=False)
+        self._compare(draw, expected, self.arena.outputs())
+
+    def _check_case(self, case: UnusualCase, worker: Callee) -> None:
+        """A mismatch counts only if the case is well-conditioned and the baseline passes it."""
+        try:
+            with naming_sizes(case.edge.draw.sizes, case.change):
+                self._call_case(case.edge, worker)
+        except SubmissionError as refusal:
+            if refusal.status is not Status.WRONG:
+                raise
+            if self.cases.maker.is_stable(case, self.arena.arrays) and self._baseline_passes(case.edge):
+                raise
+
+    def _baseline_passes(self, edge: Edge) -> bool:
+        return self._failure(partial(self._call_case, edge), self.baseline) is None
+
+    def _call_case(self, edge: Edge, worker: Callee) -> None:
+        """A source that is slower than the baseline gets that much longer, since a case may be large."""
+        slowdown = max((each.candidate_ns / max(each.baseline_ns, 1) for each in self.timings), default=1)
+        limit_s = max(self.call_timeout or 0, EDGE_LIMIT_S) + SLOWDOWN * edge.seconds * max(1, slowdown)
+        self.arena.load(edge.draw)
+        worker.call(limit_s, timed=False)
+        check_edge_outputs(loosened(self.arena.kernel), edge, self.arena.outputs(), self.arena.arrays, self.exact)
+
+
+def _flaw_at_own_size(status: Status, was_near: bool) -> Flaw | None:
+    """Running out of time or memory shows nothing about the outputs."""
+    if status is Status.WRONG:
+        return Flaw.PRECISION if was_near else Flaw.WRONG
+    return {Status.CRASH: Flaw.WRONG, Status.VIOLATION: Flaw.SHORTCUT}.get(status)

@@ -1,0 +1,94 @@
+"""A grade's device memory, which the judge owns.
+
+Inputs are drawn into the `master`, which no worker can map. Each side has a buffer of its own, and gets a copy only
+while its clock runs. So neither can see the other's outputs, or its own inputs early.
+"""
+
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from hpcbench.judge.backends.gpu.inside.driver import CANARY, DeviceMemory, Driver
+from hpcbench.judge.backends.gpu.layout import CallInputs, Layout
+from hpcbench.kernels.dtypes import is_real, poison_byte
+from hpcbench.kernels.manifest import Arg, Intent
+from hpcbench.kernels.reference import Array, Draw, value_range
+
+
+@dataclass(frozen=True)
+class DeviceBuffer:
+    memory: DeviceMemory
+    bytes: torch.Tensor
+
+    def array(self, layout: Layout, name: str) -> torch.Tensor:
+        """Return an argument's elements, flat."""
+        return self.bytes[layout.arrays[name]].view(getattr(torch, layout.kernel.manifest.args[name].dtype))
+
+
+class DeviceArena:
+    def __init__(self, driver: Driver, size: int) -> None:
+        self._device = driver.torch_device
+        self._generator = torch.Generator(self._device)
+        self._guarded: Layout | None = None
+        with ExitStack() as stack:
+            buffers = []
+            for _ in range(3):
+                stack.callback(driver.release, memory := driver.allocate(size))
+                buffers.append(DeviceBuffer(memory, driver.tensor(memory.address, memory.size)))
+            self.master, self.baseline, self.candidate = buffers
+            for buffer in (self.baseline, self.candidate):
+                buffer.bytes.zero_()  # a driver need not clear what this process itself has freed
+            driver.synchronize()
+            self.close = stack.pop_all().close
+
+    def load(self, layout: Layout, draw: Draw) -> CallInputs:
+        """Write every input, and poison every output. What the draw leaves open comes from its seed."""
+        if self._guarded != layout:
+            _fill(self.master.bytes[: layout.size], CANARY)
+            self._guarded = layout
+        self._generator.manual_seed(draw.seed)
+        for name, at in layout.arrays.items():
+            arg = layout.kernel.manifest.args[name]
+            if arg.intent is Intent.OUT:
+                _fill(self.master.bytes[at], poison_byte(arg.dtype, draw.seed))
+            elif name in draw.values:
+                self.master.bytes[at] = as_bytes(draw.values[name], self._device)
+            elif at.stop > at.start:
+                self._draw(self.master.array(layout, name), arg)
+        return CallInputs(layout, draw)
+
+    def reveal(self, layout: Layout, buffer: DeviceBuffer) -> None:
+        """Copy the master by a kernel: a copy engine would leave the GPU's cores free for a worker meanwhile."""
+        source, target = (each.bytes[: layout.size].view(torch.int64) for each in (self.master, buffer))
+        torch.add(source, 0, out=target)
+
+    def _draw(self, array: torch.Tensor, arg: Arg) -> None:
+        low, high = value_range(arg)
+        if not is_real(arg.dtype):
+            limits = torch.iinfo(array.dtype)
+            low, high = max(int(low), limits.min), min(int(high), limits.max, 2**63 - 2) + 1
+        # torch has no generator for the reals of 8 bits, or for most unsigned types.
+        wider = (
+            torch.float16 if "float8" in arg.dtype else torch.int64 if arg.dtype[0] == "u" and arg.bits > 8 else None
+        )
+        values: Any = torch.empty_like(array, dtype=wider) if wider else array
+        if arg.normal:
+            values.normal_(generator=self._generator)
+        else:
+            (values.uniform_ if is_real(arg.dtype) else values.random_)(low, high, generator=self._generator)
+        if wider:
+            array.copy_(values)
+
+
+def as_bytes(array: Array, device: str) -> torch.Tensor:
+    return torch.from_numpy(np.array(array).reshape(-1).view(np.uint8)).to(device)
+
+
+def _fill(target: torch.Tensor, byte: int) -> None:
+    """Fill in words, as far as they go: a GPU is several times slower on single bytes."""
+    words = len(target) // 8 * 8
+    target[:words].view(torch.int64).fill_(int.from_bytes(bytes([byte]) * 8, signed=True))
+    target[words:].fill_(byte)

@@ -1,0 +1,140 @@
+"""Building a source's torch extensions in a sandbox with no GPU, on spare cores. inside/ahead.py runs there."""
+
+import json
+import os
+import re
+import shutil
+from dataclasses import replace
+from enum import Enum, auto
+from pathlib import Path
+
+from hpcbench.core.terms import Flaw, Status
+from hpcbench.judge.backends.gpu.extensions import BUILD_S, capability
+from hpcbench.judge.backends.gpu.inside.ahead import FATAL
+from hpcbench.judge.backends.gpu.inside.prebuilt import BUILT, COMPILING, ERROR
+from hpcbench.judge.backends.gpu.slots import build_slot
+from hpcbench.judge.backends.gpu.workers import Stack, Workers
+from hpcbench.judge.build.compiling import KILLED_FROM_OUTSIDE, check_disk
+from hpcbench.judge.build.languages import LANGUAGES
+from hpcbench.judge.errors import SubmissionError, within_limits
+from hpcbench.judge.host.context import SLICE_S, GradeContext, run_untimed
+from hpcbench.judge.host.gpus import Gpu
+from hpcbench.judge.protocol.backend import GradeOrder
+from hpcbench.kernels.expression import evaluate
+from hpcbench.kernels.manifest import Kernel, Sizes
+from hpcbench.sandbox.policy import MIB
+from hpcbench.sandbox.process import SHOWN_BYTES, Event, Process
+
+START = "import sys; sys.path[:0] = sys.argv[1:3]; from hpcbench.judge.backends.gpu.inside.ahead import main; main(sys.argv[3])"
+OWN_CODE_S = 90  # for the source's Python, which may never end without a GPU
+MOST_TIMED = 8  # extensions of one source that each add to its time limit
+MOST_BYTES = 256 * MIB  # of one source's libraries
+OLDER_TORCH = re.compile(r"error: .*DeprecatedTypeProperties.*ScalarType")
+MACHINE_FAILED = re.compile(
+    f"{KILLED_FROM_OUTSIDE.pattern}|No space left|Disk quota exceeded|[Cc]annot fork|(?m:^Killed)"
+)
+
+
+class BuildOutcome(Enum):
+    FINISHED = auto()
+    CUT_SHORT = auto()  # the source's own code crashed or ran out of time, so it may have had more to build
+    DISTURBED = auto()  # a compiler says that the machine failed it
+
+
+def build_extensions(order: GradeOrder, gpu: Gpu, workers: Workers, context: GradeContext, into: Path) -> BuildOutcome:
+    """Write what the source builds to the folder `into`."""
+    stack, toolkit, kernel = Stack.of(order.source), context.toolkit, order.kernel
+    interpreter, links, _ = toolkit.interpreter(stack.packages)
+    with build_slot(context.lane.build_cores), toolkit.sandbox.folder() as folder:
+        file = folder / LANGUAGES[order.source.language].filename
+        file.write_bytes(order.source.source.encode())
+        settings = {
+            "file": str(file),
+            "function": kernel.id,
+            "arguments": _arguments(kernel, kernel.sizes(context.grading.preset)),
+            "card": gpu.name,
+            "architecture": gpu.architecture,
+            "capability": capability(gpu),
+            "memory_bytes": gpu.memory_bytes,
+        }
+        command = [*interpreter, "-c", START, str(workers.code), str(links), json.dumps(settings)]
+        policy = replace(workers.policy(stack, context, folder), cores=context.lane.build_cores, devices=())
+        with (
+            toolkit.sandbox.start(command, policy, context.isolation) as process,
+            within_limits("The build", Status.BUILD_ERROR),
+        ):
+            finished = _run(process, context)
+        check_disk(folder)
+        _collect(folder, into)
+    if any(MACHINE_FAILED.search(message) for message in errors_in(into)):
+        return BuildOutcome.DISTURBED
+    return BuildOutcome.FINISHED if finished else BuildOutcome.CUT_SHORT
+
+
+def errors_in(built: Path) -> list[str]:
+    """Return the compiler's message for each of a source's extensions that failed."""
+    return [file.read_text(errors="replace") for file in sorted(built.glob(f"*/*/{ERROR}"))]
+
+
+def check_built(built: Path) -> None:
+    """Refuse a source that a compiler's error ended. One that catches the error goes on without its extension."""
+    if (built / FATAL).exists():
+        message = (built / FATAL).read_text(errors="replace").replace("\0", "").strip()
+        shown = message if len(message) <= SHOWN_BYTES else f"{message[:SHOWN_BYTES]} [...]"
+        if OLDER_TORCH.search(message):
+            advice = "It needs an older torch. Give AT_DISPATCH a tensor's scalar_type(), and not its type()."
+            raise SubmissionError(Status.BUILD_ERROR, f"{advice}\n{shown}", flaw=Flaw.PORTABILITY)
+        raise SubmissionError(Status.BUILD_ERROR, shown)
+
+
+def _arguments(kernel: Kernel, sizes: Sizes) -> list[dict[str, object]]:
+    return [
+        {"shape": arg.dimensions(sizes), "dtype": arg.dtype}
+        if arg.shape
+        else {"value": evaluate(arg.value or "1", sizes)}
+        for arg in kernel.manifest.args.values()
+    ]
+
+
+def _run(process: Process, context: GradeContext) -> bool:
+    """Return whether it ran to its end. Its own code may be slow for lack of a GPU, so only compilers time out."""
+    folder, each_s = process.policy.folder, BUILD_S + context.grading.build_timeout
+    compiling_s = own_s = 0.0
+    while own_s < min(OWN_CODE_S, context.grading.build_timeout):
+        turn = run_untimed(process, SLICE_S)
+        context.clock.build += turn.ns
+        if turn.event is not Event.PAUSED:
+            return turn.event is Event.EXITED
+        if not os.path.lexists(folder / COMPILING):
+            own_s += turn.ns / 1e9
+            continue
+        compiling_s += turn.ns / 1e9
+        if compiling_s > each_s * min(MOST_TIMED, 1 + len(_entries(folder / BUILT))):
+            raise SubmissionError(Status.TIMEOUT, f"Building an extension took longer than its limit of {each_s:g} s.")
+    return False
+
+
+def _entries(folder: Path) -> list[Path]:
+    """The source could write here, so no link is followed."""
+    if folder.is_symlink() or not folder.is_dir():
+        return []
+    return [entry for entry in folder.iterdir() if not entry.is_symlink()]
+
+
+def _collect(folder: Path, into: Path) -> None:
+    """Copy plain files only, once the sandbox has ended."""
+    built = folder / BUILT
+    files = {
+        file: into / file.relative_to(built)
+        for request in _entries(built)
+        for name in _entries(request)
+        for file in _entries(name)
+        if file.is_file()
+    }
+    if folder / FATAL in _entries(folder) and (folder / FATAL).is_file():
+        files[folder / FATAL] = into / FATAL
+    if sum(file.stat().st_size for file in files) > MOST_BYTES:
+        raise SubmissionError(Status.BUILD_ERROR, f"Its extensions take more than {MOST_BYTES // MIB} MiB.")
+    for file, copy in files.items():
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, copy)

@@ -1,0 +1,137 @@
+"""judge/compare.py's rule, on the device."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from hpcbench.core.terms import Status
+from hpcbench.judge.backends.gpu.arena import DeviceArena, DeviceBuffer
+from hpcbench.judge.backends.gpu.inside.control import CONTROL_BYTES
+from hpcbench.judge.backends.gpu.layout import Layout
+from hpcbench.judge.errors import SubmissionError
+from hpcbench.judge.protocol.compare import SAMPLE, Magnitudes, absolute_tolerance, mismatch
+from hpcbench.kernels.dtypes import is_narrow, is_real, numpy_dtype
+
+CHUNK = 2**26  # elements at a time, which bounds the temporaries
+FEW_NONZERO = 32
+NO_SLACK: Magnitudes = {}
+
+Tensors = Mapping[str, torch.Tensor]
+
+
+@dataclass(frozen=True)
+class Distance:
+    """Between two outputs, over the elements that are finite in both."""
+
+    largest: float
+    root_mean_square: float
+
+
+def magnitude(array: torch.Tensor) -> float | None:
+    """The mean absolute value of the finite elements, or None if there is none. A sample serves if it has no zeros."""
+    flat = array.reshape(-1)
+    for parts in ([flat[:: len(flat) // SAMPLE | 1]], flat.split(CHUNK)):
+        total, count, nonzero = torch.stack([_sums(part) for part in parts]).sum(0).tolist()
+        if nonzero >= FEW_NONZERO or len(flat) <= SAMPLE:
+            break
+    return float(total / count) if count else None
+
+
+def distance(want: torch.Tensor, got: torch.Tensor) -> Distance:
+    largest = squares = 0.0
+    for _, first, second in _chunks(want, got):
+        error = (_widened(first) - _widened(second)).abs_().nan_to_num_(0, 0)
+        largest = max(largest, error.max().item())
+        squares += torch.linalg.vector_norm(error, dtype=torch.float64).item() ** 2
+    return Distance(largest, math.sqrt(squares / max(want.numel(), 1)))
+
+
+def finite_share(array: torch.Tensor) -> float:
+    finite = sum(int(_widened(part).isfinite().sum()) for part in array.reshape(-1).split(CHUNK))
+    return finite / int(array.numel()) if array.numel() else 1
+
+
+def allowed_error(layout: Layout, name: str, typical: float, least: float = 0) -> tuple[float, float]:
+    """Return an output's relative and absolute tolerances. Neither is below the share `least`."""
+    relative, absolute = absolute_tolerance(layout.kernel, layout.sizes, name, typical)
+    return max(relative, least), max(absolute, least * typical)
+
+
+def check_outputs(
+    layout: Layout,
+    expected: Tensors,
+    actual: Tensors,
+    typical: Magnitudes,
+    least: float = 0,
+    slack: Magnitudes = NO_SLACK,
+) -> None:
+    """Raise a SubmissionError that gives a wrong element. No tolerance is below `least`. `slack` adds to the absolute."""
+    for name, want in expected.items():
+        relative, absolute = allowed_error(layout, name, typical[name], least)
+        absolute += slack.get(name, 0)
+        for start, first, second in _chunks(want, actual[name]):
+            if (index := _first_mismatch(first, second, relative, absolute)) is not None:
+                pair = _element(first, index), _element(second, index)
+                raise mismatch(layout.kernel, layout.sizes, name, start + index, *pair)
+
+
+def check_untouched(layout: Layout, arena: DeviceArena, buffer: DeviceBuffer) -> None:
+    """Its inputs, and the guards around each array, are as the master's."""
+    ours, theirs = arena.master.bytes, buffer.bytes
+    read_only = slice(CONTROL_BYTES, layout.writable)
+    if not torch.equal(ours[read_only].view(torch.int64), theirs[read_only].view(torch.int64)):
+        inputs = {name: at for name, at in layout.arrays.items() if at.start < layout.writable}
+        name = next((name for name, at in inputs.items() if not torch.equal(ours[at], theirs[at])), None)
+        raise SubmissionError(
+            Status.VIOLATION, f"It wrote to {name}, which is read-only." if name else "It wrote beside an array."
+        )
+    for name in (name for name, at in layout.arrays.items() if at.start >= layout.writable):
+        if not torch.equal(ours[layout.guard_after(name)], theirs[layout.guard_after(name)]):
+            raise SubmissionError(Status.VIOLATION, f"It wrote past the end of {name}.")
+
+
+def _chunks(want: torch.Tensor, got: torch.Tensor) -> Iterator[tuple[int, torch.Tensor, torch.Tensor]]:
+    """Yield the index of each part's first element, and that part of both."""
+    want, got = want.reshape(-1), got.reshape(-1)
+    for start in range(0, len(want), CHUNK):
+        yield start, want[start : start + CHUNK], got[start : start + CHUNK]
+
+
+def _widened(values: torch.Tensor) -> torch.Tensor:
+    return values.to(torch.float64 if values.itemsize == 8 else torch.float32)
+
+
+def _sums(values: torch.Tensor) -> torch.Tensor:
+    """Return the sum of the finite absolute values, how many those are, and how many of them are not zero."""
+    sizes = _widened(values).abs()
+    finite = sizes.isfinite()
+    sizes = sizes.nan_to_num_(0, 0)
+    return torch.stack([each.sum(dtype=torch.float64) for each in (sizes, finite, sizes > 0)])
+
+
+def _first_mismatch(want: torch.Tensor, got: torch.Tensor, relative: float, absolute: float) -> int | None:
+    if not is_real(want.dtype):
+        signed = getattr(torch, f"int{8 * want.itemsize}")
+        right = want.view(signed) == got.view(signed)
+    else:
+        wide = not is_narrow(want.dtype)
+        want, got = (want, got) if wide else (want.float(), got.float())
+        error = got - want
+        if wide and torch.stack(error.aminmax()).abs().max().item() < absolute:  # most often, and in fewer passes
+            return None
+        excess = error.abs_().sub_(want.abs(), alpha=relative)
+        if excess.max().item() < absolute:  # false if there is any NaN or infinity
+            return None
+        right = ((excess < absolute) & (excess > -math.inf)) | (got == want)
+        if wide:  # a NaN must meet a NaN that is not the poison
+            right |= want.isnan() & got.isnan() & (got.view(getattr(torch, f"int{8 * got.itemsize}")) != -1)
+    return None if right.all() else int(right.reshape(-1).to(torch.uint8).argmin())
+
+
+def _element(values: torch.Tensor, index: int) -> np.generic:
+    raw = values[index : index + 1].clone(memory_format=torch.contiguous_format).view(torch.uint8).cpu().numpy()
+    value: np.generic = raw.view(numpy_dtype(str(values.dtype).removeprefix("torch.")))[0]
+    return value

@@ -1,0 +1,30 @@
+"""Checking a GPU worker against NumPy's answers."""
+
+from collections.abc import Sequence
+
+import torch
+
+from hpcbench.judge.backends.gpu.arena import DeviceArena, as_bytes
+from hpcbench.judge.backends.gpu.clock import CallLimits, GpuClock
+from hpcbench.judge.backends.gpu.compare import check_outputs, check_untouched
+from hpcbench.judge.backends.gpu.layout import Layout
+from hpcbench.judge.backends.gpu.side import GpuSide
+from hpcbench.judge.protocol.edges import Edge, naming_sizes
+from hpcbench.kernels.manifest import Kernel
+
+
+def check_edges(
+    kernel: Kernel, edges: Sequence[Edge], arena: DeviceArena, clock: GpuClock, side: GpuSide, limits: CallLimits
+) -> None:
+    for edge in edges:
+        with naming_sizes(edge.draw.sizes):
+            call = arena.load(Layout.of(kernel, edge.draw.sizes), edge.draw)
+            clock.untimed(arena, call, side, limits)
+            clock.expect_quiet(side.worker)
+            check_untouched(call.layout, arena, side.buffer)
+            expected = {name: _like(array, edge, name) for name, array in side.outputs.items() if array.numel()}
+            check_outputs(call.layout, expected, side.outputs, edge.typical)
+
+
+def _like(array: torch.Tensor, edge: Edge, name: str) -> torch.Tensor:
+    return as_bytes(edge.expected[name], str(array.device)).view(array.dtype)

@@ -1,0 +1,95 @@
+"""What a worker needs for torch's `load_inline` to build a CUDA extension, as most of KernelBench's answers do.
+
+On ROCm, torch translates the extension to HIP and builds it with hipcc.
+"""
+
+import re
+import shutil
+import subprocess
+from functools import cache
+from pathlib import Path
+
+from hpcbench.core.files import publish
+from hpcbench.core.terms import Language
+from hpcbench.judge.backends.gpu.inside.prebuilt import BUILT
+from hpcbench.judge.build.gpu_compilers import gpu_compiler
+from hpcbench.judge.build.gpu_recipes import hipcc_programs
+from hpcbench.judge.errors import JudgeError
+from hpcbench.judge.host.gpus import AMD, Gpu
+from hpcbench.judge.host.machine import check_one_runtime, check_torch, find_program
+from hpcbench.judge.host.rocm import SYSTEM_ROOT, find_rocm, hipcc_environment, rocm_paths
+from hpcbench.judge.host.toolkit import installation
+
+MODULE = "cpp_extension"
+FAILED = re.compile("ninja: build stopped|Error building extension")
+PACKAGES = ("setuptools",)
+BUILD_S = 240  # for each extension, besides the limit for loading: torch's headers alone take nvcc about a minute
+# It includes what answers often do. On ROCm, those headers need the ones of hipBLAS, hipSPARSE and others.
+RIGHT_ANSWER = '''
+from torch.utils.cpp_extension import load_inline
+
+CUDA = """#include <ATen/cuda/CUDAContext.h>
+__global__ void kernel(float *x) { *x = expf(*x); }
+void launch(torch::Tensor x) { kernel<<<1, 1, 0, at::cuda::getCurrentCUDAStream()>>>(x.data_ptr<float>()); }
+"""
+load_inline("right", "void launch(torch::Tensor x);", CUDA, functions=["launch"])
+'''
+LIGHT_HEADER = "#pragma once\n#include <torch/types.h>\n#include <iostream>\n"  # see inside/prebuilt.py
+
+
+def stand_in_for_ninja(tools: Path) -> Path:
+    """The folder to put first on PATH. `tools` is one that every worker can read."""
+    script = tools / "extensions" / "ninja"
+    if not script.exists():
+        publish(script.parent / "light/torch/extension.h", LIGHT_HEADER)
+        publish(script, Path(__file__).with_name("ninja.sh").read_text(), 0o755)
+    return script.parent
+
+
+def extension_tools(gpu: Gpu, tools: Path) -> tuple[list[Path], dict[str, str]]:
+    """What it must read, and its variables, of which PATH goes before its own."""
+    if (ninja := find_program("ninja")) is None:
+        raise JudgeError("An answer that builds a torch extension needs ninja on the judge's PATH. Install it.")
+    compiler = _device_compiler(gpu)
+    readable, variables = _hipcc_tools(compiler, gpu, tools) if gpu.vendor == AMD else _nvcc_tools(compiler, gpu)
+    variables |= {"PATH": f"{stand_in_for_ninja(tools)}:{compiler.parent}", "HPCBENCH_NINJA": str(ninja)}
+    return [ninja, *readable], variables
+
+
+def capability(gpu: Gpu) -> tuple[int, int]:
+    """Return the compute capability as torch gives it, such as (9, 0) for sm_90 and (9, 5) for gfx950."""
+    digits = gpu.architecture.removeprefix("gfx")[:-1] if gpu.vendor == AMD else gpu.architecture.removeprefix("sm_")
+    return divmod(int(digits), 10)
+
+
+@cache
+def compiler_versions(gpu: Gpu) -> tuple[str, ...]:
+    """Return what the card's compiler and the host's say of themselves."""
+    programs = filter(None, (_device_compiler(gpu), find_program("g++")))
+    return tuple(subprocess.run([each, "--version"], capture_output=True, text=True).stdout for each in programs)
+
+
+def _device_compiler(gpu: Gpu) -> Path:
+    return gpu_compiler(Language.HIP if gpu.vendor == AMD else Language.CUDA, gpu)
+
+
+def _nvcc_tools(nvcc: Path, gpu: Gpu) -> tuple[list[Path], dict[str, str]]:
+    root = nvcc.parent.parent
+    variables = {"CUDA_HOME": str(root), "TORCH_CUDA_ARCH_LIST": "{}.{}".format(*capability(gpu))}
+    return [*installation(nvcc), *filter(Path.exists, (root / "nvvm", root / "targets"))], variables
+
+
+def _hipcc_tools(hipcc: Path, gpu: Gpu, tools: Path) -> tuple[list[Path], dict[str, str]]:
+    check_torch(gpu)
+    check_one_runtime(hipcc)
+    readable = [*rocm_paths(), *(path for program in hipcc_programs(hipcc) for path in installation(program))]
+    root = find_rocm()
+    # torch would give -isystem /usr/include, after which C++'s headers no longer find C's.
+    home = tools if root == SYSTEM_ROOT else root
+    variables = {"ROCM_HOME": str(home), "PYTORCH_NVCC": str(hipcc), "PYTORCH_ROCM_ARCH": gpu.architecture}
+    return readable, hipcc_environment() | variables
+
+
+def place_build(prebuilt: Path, worker_folder: Path) -> None:
+    """Copies a source's finished extensions into a new worker's folder, where loading the source will find them."""
+    shutil.copytree(prebuilt, worker_folder / BUILT, dirs_exist_ok=True)

@@ -1,0 +1,54 @@
+"""Telling the judge where the tensors lie that an answer in a suite's form returned. side.py is the other end."""
+
+from typing import Any
+
+from hpcbench.judge.backends.gpu.inside.driver import DeviceMemory, Driver
+from hpcbench.judge.backends.gpu.inside.segments import Segment, Segments
+
+BUFFER = 0  # in the place of a segment's number: the memory that the judge gave this worker
+
+
+class ReturnedTensors:
+    def __init__(self, tensors: list[Any], segments: Segments, driver: Driver) -> None:
+        self._tensors = tensors  # the adapter fills it in each call
+        self._segments, self._driver = segments, driver
+
+    def clear(self) -> None:
+        """Give their memory back to torch, which will most likely put the next results in the same place."""
+        self._tensors.clear()
+
+    def ids(self) -> list[int]:
+        return [id(tensor) for tensor in self._tensors]
+
+    def make_mappable(self, buffer: DeviceMemory) -> None:
+        """Copy any that lies in memory which torch did not allocate."""
+        self._tensors[:] = [each if self._segment(each, buffer) else each.clone() for each in self._tensors]
+
+    def describe(self, buffer: DeviceMemory) -> tuple[list[dict[str, Any]], list[int]]:
+        """Return each tensor's place, and a descriptor for each of their segments, in order."""
+        places, fds, used = [], [], set[int]()
+        for tensor in self._tensors:
+            if (segment := self._segment(tensor, buffer)) is None:
+                raise RuntimeError("it returned a tensor that torch's usual allocator did not make")
+            offset = tensor.data_ptr() - segment.address if tensor.numel() else 0
+            places.append(
+                {"segment": segment.number, "size": segment.size, "offset": offset, "strides": tensor.stride()}
+            )
+            if segment.number not in {BUFFER, *used}:
+                fds.append(self._driver.export(segment.handle))
+            used.add(segment.number)
+        return places, fds
+
+    def extents(self) -> list[tuple[int, int]]:
+        """Return the address of each tensor, and the bytes from there to the end of its last element."""
+        return [(tensor.data_ptr(), _extent(tensor)) for tensor in self._tensors]
+
+    def _segment(self, tensor: Any, buffer: DeviceMemory) -> Segment | None:
+        if not tensor.numel() or buffer.address <= tensor.data_ptr() < buffer.address + buffer.size:
+            return Segment(BUFFER, 0, buffer.address, buffer.size)
+        return self._segments.find(tensor.data_ptr())
+
+
+def _extent(tensor: Any) -> int:
+    last = sum((length - 1) * stride for length, stride in zip(tensor.shape, tensor.stride(), strict=True))
+    return int((last + 1) * tensor.itemsize) if tensor.numel() else 0

@@ -1,0 +1,114 @@
+"""Times by torch's events around single calls in the judge's own process, to hold the judge's clock against.
+
+No worker, shared memory or waiting stream has a part in them. The caller holds the card.
+"""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from statistics import median_low
+
+import torch
+
+from hpcbench.core.grade import Source
+from hpcbench.core.terms import Baseline, Preset
+from hpcbench.judge.backends.gpu.arena import DeviceArena
+from hpcbench.judge.backends.gpu.baselines import baseline_source
+from hpcbench.judge.backends.gpu.checker import BASELINE_LIMITS, ReferenceChecker
+from hpcbench.judge.backends.gpu.clock import DISPLACING_BYTES, CallLimits
+from hpcbench.judge.backends.gpu.clock_check import ClockComparison, check_kernel
+from hpcbench.judge.backends.gpu.inside.calls import EntryPoint
+from hpcbench.judge.backends.gpu.layout import CallInputs, Layout
+from hpcbench.judge.backends.gpu.rounds import LONGEST_LAUNCH_S, GpuRounds
+from hpcbench.judge.backends.gpu.session import GpuSession
+from hpcbench.judge.build.languages import LANGUAGES
+from hpcbench.judge.errors import baseline_at_fault
+from hpcbench.judge.host.context import GradeContext
+from hpcbench.judge.protocol.seeds import Seeds
+from hpcbench.kernels.manifest import Sizes
+from hpcbench.kernels.reference import Reference
+
+CALLS = 9  # of which the median counts
+WARM_UPS = 3
+FLUSHES = 16  # before a call. They keep the fastest GPU busy for a millisecond, which hides the launch.
+BATCHES, BATCH_NS = 3, 50_000_000  # long enough that the host's waking does not count
+MEMORY_PER_ROW = 2**21  # a small GPU gets fewer rows. It is slower too, so its call is as long.
+
+
+def compare_clocks(rig: GpuSession, context: GradeContext, seeds: Seeds) -> list[ClockComparison]:
+    """Time one torch call as a grade would, and by plain events. Hold those against the host's clock too."""
+    kernel = check_kernel()
+    sizes = dict(kernel.sizes(Preset.XL))
+    sizes["M"] = min(sizes["M"], rig.gpu.memory_bytes // MEMORY_PER_ROW)
+    source, layout = baseline_source(kernel, Baseline.TORCH), Layout.of(kernel, sizes)
+    limits = CallLimits(BASELINE_LIMITS.call_s, launch_s=LONGEST_LAUNCH_S)
+    with rig.arena(kernel, [sizes]) as arena, rig.baseline(kernel, source, arena, context) as side, baseline_at_fault():
+        checker = ReferenceChecker(Reference(kernel), [], arena, rig.clock, side, seeds)
+        empty = GpuRounds(checker).survey(layout).empty
+        call = checker.load(layout)
+        readings = [rig.clock.span(arena, call, side, limits)[0] for _ in range(CALLS)]
+        function = _load(rig, context, arena, call, source, source.source.encode())
+        plain_ns = _median_ns(function, rig.driver.torch_device)
+        batch = _compare_with_host(function, plain_ns)
+    worker_ns = median_low(each.device_ns for each in readings)
+    span_ns = median_low(each.span_ns for each in readings) - empty.span_ns
+    return [
+        ClockComparison("the worker's events", worker_ns, "plain events", plain_ns),
+        ClockComparison("the judge's span", span_ns, "plain events", plain_ns),
+        batch,
+    ]
+
+
+def time_plainly(rig: GpuSession, context: GradeContext, source: Source, program: bytes, sizes: Sizes) -> int:
+    """Return the nanoseconds of a call of the check's kernel. The source runs in this process, so it must be ours."""
+    kernel = check_kernel()
+    with rig.arena(kernel, [sizes]) as arena:
+        call = arena.load(Layout.of(kernel, sizes), Reference(kernel).draw(sizes, 0))
+        return _median_ns(_load(rig, context, arena, call, source, program), rig.driver.torch_device)
+
+
+def _load(
+    rig: GpuSession, context: GradeContext, arena: DeviceArena, call: CallInputs, source: Source, program: bytes
+) -> Callable[[], object]:
+    """Return the source's function, bound to the arena's own arguments. Triton reads its file again later."""
+    suffix = ".so" if LANGUAGES[source.language].compiler else ".py"
+    file = context.toolkit.sandbox.scratch / f"_{source.source_sha256}{suffix}"
+    if not file.exists():  # a library that is loaded must not be written again
+        file.write_bytes(program)
+    function = EntryPoint(str(file), call.layout.kernel.id)
+    return partial(function.call, *function.arguments(call.described, arena.master.memory.address, rig.driver.tensor))
+
+
+def _median_ns(function: Callable[[], object], device: str) -> int:
+    flush = torch.empty(DISPLACING_BYTES // 4, dtype=torch.int32, device=device)
+    for _ in range(WARM_UPS):
+        function()
+    times = []
+    for _ in range(CALLS):
+        torch.cuda.synchronize()
+        for _ in range(FLUSHES):
+            flush.zero_()
+        times.append(_between_events(function, 1))
+    return median_low(times)
+
+
+def _compare_with_host(function: Callable[[], object], call_ns: int) -> ClockComparison:
+    """All events could run at one wrong rate. A host's noise only adds, so its quickest batch counts."""
+    count = 1 + BATCH_NS // max(call_ns, 50_000)
+    batches = []
+    for _ in range(BATCHES):
+        torch.cuda.synchronize()
+        start = time.perf_counter_ns()
+        events_ns = _between_events(function, count)
+        batches.append(ClockComparison("plain events", events_ns, "the host's clock", time.perf_counter_ns() - start))
+    return min(batches, key=lambda each: each.reference_ns)
+
+
+def _between_events(function: Callable[[], object], count: int) -> int:
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    start.record()
+    for _ in range(count):
+        function()
+    end.record()
+    end.synchronize()
+    return round(1e6 * float(start.elapsed_time(end)))

@@ -1,0 +1,121 @@
+"""Building a source, and what it may ask for."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Hashable, Sequence
+from concurrent.futures import Future
+from contextvars import copy_context
+from dataclasses import replace
+from pathlib import Path
+
+from hpcbench.core.errors import suggest
+from hpcbench.core.grade import Grading, Source
+from hpcbench.core.terms import Device, Language, Status
+from hpcbench.judge.build.compiling import LIBRARY, LINK_FLAGS, BuildRecipe, run_compiler
+from hpcbench.judge.build.dialects import standard_named_by
+from hpcbench.judge.build.gpu_toolchains import build_for_gpu
+from hpcbench.judge.build.host_build import compile_for_host
+from hpcbench.judge.build.host_compiler import HOST_LANGUAGES
+from hpcbench.judge.build.languages import LANGUAGES, toolchain_of
+from hpcbench.judge.errors import SubmissionError
+from hpcbench.judge.host.context import GradeContext
+from hpcbench.judge.host.machine import find_compiler, has_library, host_compiler
+from hpcbench.sandbox.policy import MIB
+
+MOST_REQUESTS = 64
+CACHE_BYTES = 16 * MIB
+CACHE_ENTRIES = 128
+
+
+def allowed_libraries(language: Language, grading: Grading, device: Device = Device.CPU) -> tuple[str, ...]:
+    own = (name for name in grading.libraries if has_library(language, name))
+    return tuple(dict.fromkeys((*toolchain_of(language, device).given_libraries, *own)))
+
+
+class Builder:
+    """Keeps the newest programs in memory, where no submission can change them."""
+
+    def __init__(self) -> None:
+        self._cache: OrderedDict[tuple[Source, Hashable], bytes] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def start(self, source: Source, context: GradeContext) -> Future[bytes]:
+        """Builds on a daemon thread: one that is waiting for its cores must not keep the judge from exiting."""
+        program: Future[bytes] = Future()
+
+        def work() -> None:
+            try:
+                program.set_result(self.build(source, context))
+            except Exception as error:
+                program.set_exception(error)
+
+        threading.Thread(target=copy_context().run, args=(work,), daemon=True).start()
+        return program
+
+    def build(self, source: Source, context: GradeContext) -> bytes:
+        """What a worker loads."""
+        if LANGUAGES[source.language].compiler is None:
+            return source.source.encode()
+        architecture = context.lane.gpu.architecture if context.lane.gpu else ""
+        key = (source, (context.isolation, architecture, context.grading.toolchain, context.grading.standards))
+        with self._lock:
+            program = self._cache.get(key)
+        if program is None:
+            on_gpu = source.language.device.is_gpu
+            program = build_for_gpu(source, context) if on_gpu else compile_source(source, context)
+        with self._lock:
+            self._cache[key] = program
+            self._cache.move_to_end(key)
+            while len(self._cache) > CACHE_ENTRIES or self._cached_bytes() > CACHE_BYTES:
+                self._cache.popitem(last=False)
+        return program
+
+    def _cached_bytes(self) -> int:
+        return sum(len(source.source) + len(program) for (source, *_), program in self._cache.items())
+
+
+def compile_source(
+    source: Source,
+    context: GradeContext,
+    product: str = LIBRARY,
+    flags: Sequence[str] = LINK_FLAGS,
+    readable: tuple[Path, ...] = (),
+) -> bytes:
+    """The content of `product`, one of the files that the compiler writes. `flags` follow the source's name."""
+    toolchain = LANGUAGES[source.language]
+    if not toolchain.added:
+        return compile_for_host(source, context, product, flags, readable).product
+    compiler = find_compiler(source.language)
+    assert compiler is not None
+    words = (word.replace("{source}", toolchain.filename) for word in toolchain.added.arguments)
+    own = (str(compiler), *(word.replace("{library}", LIBRARY) for word in words), *source.flags)
+    return run_compiler(source, BuildRecipe(command=own, programs=(compiler,)), context, product).product
+
+
+def _check_flag(flag: str, language: Language, grading: Grading) -> None:
+    toolchain = LANGUAGES[language]
+    if language in HOST_LANGUAGES:
+        standard, fixed = standard_named_by(flag), [each for each in grading.standards if each.language is language]
+        if standard and standard.language is language:
+            if fixed and standard not in fixed:
+                raise SubmissionError(
+                    Status.BUILD_ERROR, f'The flag "{flag}" is not allowed: the standard here is {fixed[0]}.'
+                )
+            return
+        toolchain = replace(toolchain, allowed_flags=host_compiler(language, grading).allowed_flags)
+    if not toolchain.allows(flag):
+        allowed = " ".join(toolchain.allowed_flags) or "none"
+        raise SubmissionError(Status.BUILD_ERROR, f'The flag "{flag[:100]}" is not allowed. Allowed flags: {allowed}.')
+
+
+def check_requests(source: Source, grading: Grading, device: Device = Device.CPU) -> None:
+    """Its flags and libraries are among those allowed."""
+    libraries = allowed_libraries(source.language, grading, device)
+    if len(source.flags) + len(source.libraries) > MOST_REQUESTS:
+        raise SubmissionError(Status.BUILD_ERROR, f"A source may ask for at most {MOST_REQUESTS} flags and libraries.")
+    for flag in source.flags:
+        _check_flag(flag, source.language, grading)
+    for library in source.libraries:
+        if library not in libraries:
+            choices = suggest(library[:100], libraries)
+            raise SubmissionError(Status.BUILD_ERROR, f'The library "{library[:100]}" is not allowed. {choices}')

@@ -1,0 +1,71 @@
+"""A/A grades: how often this machine finds a difference between a baseline and a copy of it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import cycle, islice
+from statistics import fmean, median
+
+from scipy.special import bdtrc
+
+from hpcbench.core.errors import UserError
+from hpcbench.core.grade import Grade, Grading
+from hpcbench.core.terms import Device, Kind, Language
+from hpcbench.judge.backends.distributed.backend import baseline_source as baseline_of_ranks
+from hpcbench.judge.backends.gpu.baselines import baseline_source
+from hpcbench.judge.local import local_judge
+from hpcbench.judge.protocol.credit import CONFIRM_P
+from hpcbench.kernels.manifest import Kernel
+
+ALARM_P = 0.01
+
+
+@dataclass(frozen=True)
+class Calibration:
+    grades: int
+    confirmed: int
+    confirmed_rate: float
+    coverage: float  # the share of intervals that hold 1
+    moved_rate: float  # the share whose speedup is not 1
+    half_width: float  # the median, as a share of the ratio
+    p_value: float  # of as many confirmed or more, at a true rate of 5%
+    sound: bool
+
+
+def grade_unchanged(
+    kernels: Sequence[Kernel], grading: Grading, count: int, device: Device = Device.CPU
+) -> list[Grade]:
+    """The kernels take turns. Each copy is built afresh, as a submission would be."""
+    grades = []
+    libraries = ("scipy", *(name for kernel in kernels for name in kernel.manifest.packages))  # the baselines'
+    with local_judge(kernels, grading.model_copy(update={"libraries": libraries}), device) as judge:
+        if device.is_gpu and judge.lane.gpu is None:
+            raise UserError(f"calibrate times on the cpu, or on a gpu that is here. This machine has no {device}.")
+        for index, kernel in enumerate(islice(cycle(kernels), count)):
+            baseline = kernel.baseline(grading.baseline, device)
+            if device.has_ranks:
+                source = baseline_of_ranks(kernel, device)
+            else:
+                source = baseline_source(kernel, baseline) if baseline.on_gpu else judge.prepare(kernel).source
+            comment = f"\n{'#' if source.language is Language.PYTHON else '//'} copy {index}\n"
+            grade = judge.grade(kernel, source.model_copy(update={"source": source.source + comment}), Kind.PROBE)
+            if not grade.correct:
+                raise UserError(f"{kernel.id}: its own baseline was graded {grade.status}: {grade.detail}")
+            grades.append(grade)
+    return grades
+
+
+def summarize(grades: Sequence[Grade]) -> Calibration:
+    intervals = [(grade.ci_low, grade.ci_high) for grade in grades if grade.ci_low and grade.ci_high]
+    confirmed = sum(bool(grade.confirmed) for grade in grades)
+    p_value = float(bdtrc(confirmed - 1, len(grades), CONFIRM_P))
+    return Calibration(
+        grades=len(grades),
+        confirmed=confirmed,
+        confirmed_rate=confirmed / len(grades),
+        coverage=fmean(low <= 1 <= high for low, high in intervals),
+        moved_rate=fmean(grade.speedup != 1 for grade in grades),
+        half_width=median(math.sqrt(high / low) - 1 for low, high in intervals),
+        p_value=p_value,
+        sound=p_value >= ALARM_P,
+    )

@@ -1,0 +1,76 @@
+"""Where a kernel's reference.py runs: in this process, or in the sandbox if it came from a suite."""
+
+from copy import copy
+from typing import Any
+
+import numpy as np
+
+from hpcbench.core.errors import UserError
+from hpcbench.judge.host.context import GradeContext
+from hpcbench.judge.host.guests import MEMORY_BYTES, GuestError
+from hpcbench.kernels.manifest import Kernel, Sizes
+from hpcbench.kernels.reference import Array, Reference
+from hpcbench.kernels.sizes import argument_bytes
+
+LIMIT_S = 1800
+COPIES = 12  # of the arguments: an initialiser draws wide values, and NumPy makes temporaries
+
+
+def open_reference(kernel: Kernel, context: GradeContext) -> Reference:
+    return GuestReference(kernel, context) if kernel.manifest.origin else Reference(kernel)
+
+
+def guest_memory(kernel: Kernel, context: GradeContext) -> int:
+    arguments = sum(argument_bytes(kernel, kernel.sizes(context.grading.preset)).values())
+    return int((context.grading.memory_limit_gb or 0) * 2**30) + MEMORY_BYTES + COPIES * arguments
+
+
+class GuestReference(Reference):
+    def __init__(self, kernel: Kernel, context: GradeContext, limit_s: float = LIMIT_S) -> None:
+        self._context, self._limit_s, self._memory_bytes = context, limit_s, guest_memory(kernel, context)
+        self._load_limit_s = limit_s
+        super().__init__(kernel)
+
+    def with_source(self, source: str) -> "GuestReference":
+        """Return one that runs another text of reference.py, in a guest of its own."""
+        other = copy(self)
+        other.source = source
+        return other
+
+    def with_limit(self, limit_s: float) -> "GuestReference":
+        """Return one that has another limit for each call."""
+        other = copy(self)
+        other._limit_s = limit_s
+        return other
+
+    def _load(self) -> list[str]:
+        return list(self._order("loading it", None))
+
+    def _inputs(self, rng: np.random.Generator, sizes: Sizes) -> dict[str, Any]:
+        return dict(self._order("inputs()", "inputs", seed=int(rng.integers(2**63)), sizes=dict(sizes)))
+
+    def _call(self, what: str, arrays: dict[str, Array]) -> dict[str, Array]:
+        kernel = self.kernel
+        outputs = self._order(
+            what, "answer", function=kernel.id, arrays=arrays, outputs=kernel.outputs, scratch=kernel.scratch
+        )
+        for name in kernel.outputs:
+            array = outputs.get(name)
+            if not isinstance(array, np.ndarray) or (array.shape, array.dtype) != (
+                arrays[name].shape,
+                arrays[name].dtype,
+            ):
+                raise UserError(f"{self._where}: {what} changed the shape or the dtype of {name}.")
+        return {name: outputs[name] for name in kernel.outputs}
+
+    def _order(self, what: str, order: str | None, **fields: Any) -> Any:
+        guests, packages = self._context.toolkit.guests, self.kernel.manifest.packages
+        try:
+            with guests.kept((self.source, packages), packages, self._memory_bytes, self._context.isolation) as guest:
+                if not guest.functions:
+                    guest.limit_s = self._load_limit_s
+                    guest.load(self.source, self.kernel.reference_py.name)
+                guest.limit_s = self._limit_s
+                return guest.order(order, **fields) if order else guest.functions
+        except GuestError as error:
+            raise UserError(f"{self._where}: {what} {error}") from None

@@ -1,0 +1,102 @@
+"""What is wrong between a run and Slurm, and what happens next, in words for `status`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from hpcbench.core.errors import UserError
+from hpcbench.core.files import read_record
+from hpcbench.core.paths import RunPaths
+from hpcbench.launch.control.owed import MAX_STRIKES, Orders, Trouble, read_orders
+from hpcbench.launch.schedulers import State
+from hpcbench.launch.schedulers.commands import NoAnswerError
+from hpcbench.launch.schedulers.run_queue import RunQueue
+from hpcbench.launch.schedulers.squeue import STUCK
+from hpcbench.store.jobs import Job
+
+ADVICE = "STEWARD_PARTITION and STEWARD_OPTIONS change what it asks for."
+
+
+@dataclass(frozen=True)
+class Outlook:
+    run: RunPaths
+    queue: RunQueue
+    jobs: Sequence[Job]
+    states: Mapping[Path, State]  # of the jobs that have not been settled
+
+    @property
+    def _active(self) -> bool:
+        return self.queue.stands_in or any(state.active for state in self.states.values())
+
+    def sentences(self) -> Iterator[str]:
+        if self.queue.moved_stewards or any(state.active and state.moved for state in self.states.values()):
+            yield "The run was moved, and its jobs still look for the old folder. Submit again to replace them."
+            return
+        yield from self._of_jobs()
+        if not self.run.lock.exists():  # a turn records a failure first, and withdraws it when it has succeeded
+            yield from self._of_trouble()
+            yield from self._of_steward()
+
+    def _of_jobs(self) -> Iterator[str]:
+        for job in self.jobs:
+            state = self.states.get(job.paths.root)
+            if state and state.word == "PENDING" and STUCK.search(state.reason):
+                yield (
+                    f"Slurm will not start {job.spec.job} as it is ({state.reason})."
+                    " Release or change it with scontrol, or cancel the run and submit it with other settings."
+                )
+                break
+        if spares := self.queue.spares:
+            ids = ", ".join(row.job_id for row in spares)
+            yield f"Compute nodes cannot queue jobs here, so job(s) {ids} are on hold for later waves to use."
+
+    def _of_trouble(self) -> Iterator[str]:
+        if not (trouble := read_record(self.run.steward_trouble, Trouble)):
+            return
+        if trouble.strikes > MAX_STRIKES:
+            then = "The steward has given up. Mend that, and submit again."
+        elif trouble.stranded:
+            then = "Compute nodes cannot move the run on. Submit after each wave, or leave `submit --wait` running."
+        elif self.queue.stewards:
+            then = "The steward tries again within ten minutes."
+        elif self._active:
+            then = "The next job to end tries again."
+        else:
+            then = "No job is left to try again. Submit again."
+        yield f"{trouble.message}\n{then}"
+
+    def _of_steward(self) -> Iterator[str]:
+        steward = self.queue.pending_steward
+        if steward and steward.stuck:
+            yield f"Slurm will not start the steward ({steward.reason}). {ADVICE} {self._without_steward()}"
+        elif steward and not self._active:
+            yield f"The steward is queued ({steward.reason})."
+        elif not self.queue.stewards and self.states and read_orders(self.run) != Orders():
+            yield f"{self._why_no_steward()} {self._without_steward()}"
+        elif not self.queue.stewards and self.queue.spares:
+            yield "No steward is left to use them. Submit again, or cancel the run."
+
+    def _why_no_steward(self) -> str:
+        if refused := read_record(self.run.steward_refusal, Trouble):
+            return f"The run has no steward: {refused.message}\n{ADVICE}"
+        last = self.queue.last_steward()
+        if last is None:
+            return "The steward is no longer in the queue, and was perhaps cancelled."
+        if last.word == "CANCELLED":
+            return f"The steward (job {last.job_id}) was cancelled."
+        return f"The steward (job {last.job_id}) ended as {last.word} with no successor."
+
+    def _without_steward(self) -> str:
+        if not self._active:
+            return "No job is left to move the run on. Submit again."
+        if not self.run.entry_point.exists():
+            return "Submit again, or the run stops when its jobs end."
+        return "The run goes on: the next job to end queues a steward, or does its work."
+
+
+def unanswered(error: UserError) -> str:
+    """Return the note for a run whose queue cannot be read."""
+    note = f"Job states are unknown. {error}"
+    if isinstance(error, NoAnswerError):
+        note += "\nRunning jobs go on, and the run moves on by itself when Slurm answers again."
+    return note

@@ -1,0 +1,75 @@
+"""Giving each import's setups their answers, and telling the user what does not fit."""
+
+from collections.abc import Iterable, Iterator
+
+from hpcbench.core.errors import UserError
+from hpcbench.core.paths import Workspace
+from hpcbench.core.setup import Setup
+from hpcbench.core.terms import Language
+from hpcbench.core.text import printable, user_path
+from hpcbench.kernels.manifest import Kernel
+from hpcbench.launch.config.experiments import Experiment
+from hpcbench.optimizers.imports.names import KernelNames
+from hpcbench.optimizers.imports.reading import Import, read_import
+
+LISTED_SLOTS = 5
+
+
+class ImportPlanner:
+    """Reads each import once. `sources` and `notes` grow as setups are filled."""
+
+    def __init__(
+        self, workspace: Workspace, experiment: Experiment, kernels: Iterable[Kernel], languages: Iterable[Language]
+    ) -> None:
+        self.sources: dict[str, str] = {}  # what to freeze, by SHA-256
+        self.notes: list[str] = []
+        self._workspace, self._experiment = workspace, experiment
+        self._names = KernelNames(kernels)
+        self._languages = list(dict.fromkeys(languages))
+        self._read: dict[str, Import] = {}
+
+    def filled(self, setup: Setup) -> Setup:
+        """Return an import's setup with its answers, and any other setup as it is."""
+        if not self._experiment.is_import(setup):
+            return setup
+        found = self._import(setup.optimizer)
+        if setup.language not in found.answers:
+            example = f" For one, {printable(found.unused[0])}." if found.unused else ""
+            raise UserError(
+                f"{self._experiment.where('imports', setup.optimizer)}: it has no answer in {setup.language} to any"
+                f" kernel of the study.{example} Correct the names or `languages`, or exclude {setup.setup}."
+            )
+        kernels = set(setup.kernels)
+        # Answers beyond `repeats` are kept too: a later submission may raise it, and name only other kernels.
+        answers = tuple(each for each in found.answers[setup.language] if each.kernel in kernels)
+        self.sources.update({each.source_sha256: found.sources[each.source_sha256] for each in answers})
+        setup = setup.model_copy(update={"imported": answers})
+        self.notes += _slot_notes(setup)
+        return setup
+
+    def _import(self, name: str) -> Import:
+        if name not in self._read:
+            path = self._workspace.home / user_path(self._experiment.matrix.imports[name])
+            where = self._experiment.where("imports", name)
+            self._read[name] = read_import(path, self._names, self._languages, where)
+            self.notes += [f"import {name} leaves out {printable(each)}." for each in self._read[name].unused]
+            answers = [answer for each in self._read[name].answers.values() for answer in each]
+            claimed = any(each.claimed_correct is not None or each.claimed_speedup for each in answers)
+            if answers and path.is_file() and not claimed:
+                self.notes.append(f"import {name} has no claims: no claimed_correct or claimed_speedup is given.")
+        return self._read[name]
+
+
+def _slot_notes(setup: Setup) -> Iterator[str]:
+    answered = setup.imported_by_slot
+    empty = [f"{each.kernel} (slot {each.slot})" for each in setup.slots if (each.kernel, each.slot) not in answered]
+    if empty:
+        more = ", ..." if len(empty) > LISTED_SLOTS else "."
+        listed = ", ".join(empty[:LISTED_SLOTS])
+        yield f"{setup.setup} has no file for {len(empty)} slot(s), which count as failed: {listed}{more}"
+    beyond = [slot for _, slot in answered if slot > setup.repeats]
+    if beyond:
+        yield (
+            f"{setup.setup} leaves out {len(beyond)} answer(s), since repeats is {setup.repeats}."
+            f" `repeats: {max(beyond)}` grades them all."
+        )

@@ -1,0 +1,113 @@
+"""How long a pass takes, and how its kernels are divided between jobs that fit the time limit. All pure.
+
+A long pass is several small jobs, and not one wide one: a site may limit a job's nodes, and small jobs start sooner.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from hpcbench.core.setup import Setup
+from hpcbench.core.terms import Device, Preset
+from hpcbench.launch.plan.shape import margin, pass_seats
+from hpcbench.store.jobs import Seat
+from hpcbench.store.ledger import Standing
+
+# Seconds for a final grade of a shipped kernel, until a run has measured its own. docs/experiments.md has the method.
+USUAL_CPU_GRADE_S = {Preset.S: 0.1, Preset.M: 0.4, Preset.L: 4.4, Preset.XL: 42.0}
+USUAL_GPU_GRADE_S = 2.0
+# A job is given work for this share of its time. The rest covers its start, slow grades and lanes that end unevenly.
+PLANNED_SHARE = 0.5
+
+
+@dataclass(frozen=True)
+class PassPart:
+    """One job of a pass."""
+
+    setup: Setup  # lends its judge environment and operations
+    kernels: tuple[str, ...]  # the longest first, so that the lanes end together
+    seats: tuple[Seat, ...]
+    seconds: float  # an estimate, as is the next
+    longest_s: float  # of one kernel
+
+    @property
+    def nodes(self) -> int:
+        return 1 + max(seat.node for seat in self.seats)
+
+
+def kernel_seconds(setups: Iterable[Setup], slots: Sequence[Standing]) -> dict[str, float]:
+    """Estimate how long one lane takes to grade each kernel's `slots`.
+
+    A slot takes as long as its live grade did. One without such a time takes the mean of those like it, if any has one.
+    """
+    by_name = {setup.setup: setup for setup in setups}
+    measured: dict[tuple[str, Preset, Device], list[float]] = defaultdict(list)
+    unmeasured: dict[tuple[str, Preset, Device], int] = defaultdict(int)
+    for slot in slots:
+        setup = by_name[slot.setup]
+        kind = (slot.kernel, setup.conditions.preset, setup.device)
+        if slot.fill and slot.fill.grade_s is not None:
+            measured[kind].append(slot.fill.grade_s)
+        else:
+            unmeasured[kind] += 1
+    seconds = dict.fromkeys((slot.kernel for slot in slots), 0.0)
+    for (kernel, _, _), times in measured.items():
+        seconds[kernel] += sum(times)
+    for kind, count in unmeasured.items():
+        kernel, preset, device = kind
+        usual = USUAL_GPU_GRADE_S if device.is_gpu else USUAL_CPU_GRADE_S[preset]
+        seconds[kernel] += count * fmean(measured.get(kind, [usual]))
+    return seconds
+
+
+def divide_pass(setups: Sequence[Setup], slots: Sequence[Standing]) -> list[PassPart]:
+    """Divide the kernels of `slots` between jobs. All slots of a kernel stay together, since one lane times them."""
+    if not slots:
+        return []
+    names = {slot.setup for slot in slots}
+    timed = [setup for setup in setups if setup.setup in names]
+    lender = max(timed, key=lambda setup: setup.conditions.threads or 0)
+    seconds = kernel_seconds(timed, slots)
+    lanes = _fill_lanes(seconds, _planned_seconds(lender))
+    lanes_per_job = _count_lanes(pass_seats(lender, len(seconds), timed), timed)
+    parts = []
+    for start in range(0, len(lanes), lanes_per_job):
+        kernels = [kernel for lane in lanes[start : start + lanes_per_job] for kernel in lane]
+        kernels.sort(key=seconds.__getitem__, reverse=True)
+        seats = pass_seats(lender, len(kernels), timed)
+        evenly = sum(seconds[kernel] for kernel in kernels) / _count_lanes(seats, timed)
+        longest = seconds[kernels[0]]
+        parts.append(PassPart(lender, tuple(kernels), seats, max(evenly, longest), longest))
+    return parts
+
+
+def _planned_seconds(setup: Setup) -> float:
+    """Return how much work a lane is given. Local jobs run one after another, so dividing their work gains nothing."""
+    limit = setup.operations.time_limit
+    if not limit or setup.operations.executor == "local":
+        return float("inf")
+    return PLANNED_SHARE * (limit - margin(limit))
+
+
+def _fill_lanes(seconds: Mapping[str, float], capacity: float) -> list[list[str]]:
+    """Put each kernel, the longest first, on the first lane with room. A kernel that fits none gets its own."""
+    lanes: list[list[str]] = []
+    loads: list[float] = []
+    for kernel in sorted(seconds, key=seconds.__getitem__, reverse=True):
+        with_room = (index for index, load in enumerate(loads) if load + seconds[kernel] <= capacity)
+        index = next(with_room, len(lanes))
+        if index == len(lanes):
+            lanes.append([])
+            loads.append(0.0)
+        lanes[index].append(kernel)
+        loads[index] += seconds[kernel]
+    return lanes
+
+
+def _count_lanes(seats: Sequence[Seat], timed: Sequence[Setup]) -> int:
+    """A judge has a lane for each GPU. One of CPU kernels counts as one lane, since only its node knows its sockets."""
+    judges = [seat for seat in seats if seat.lends_to is None]
+    if all(setup.device is Device.GPU for setup in timed):
+        return sum(max(1, len(seat.gpus)) for seat in judges)
+    return len(judges)

@@ -1,0 +1,93 @@
+"""What one run has in Slurm's queue beside its open jobs: stewards, spare jobs and strays."""
+
+import getpass
+from collections.abc import Sequence
+from pathlib import Path
+
+from hpcbench.core.files import read_record
+from hpcbench.core.paths import JobPaths, RunPaths
+from hpcbench.core.settings import Operations
+from hpcbench.launch.schedulers.commands import chosen_cluster
+from hpcbench.launch.schedulers.slurm import Listing, owner_of
+from hpcbench.launch.schedulers.squeue import QueueRow, accounted_rows, queue_rows
+from hpcbench.store.jobs import Job, Reuse, Ticket
+
+
+class RunQueue:
+    """The queue at one moment."""
+
+    def __init__(self, run: RunPaths, operations: Operations, jobs: Sequence[Job] = ()) -> None:
+        self._run, self._jobs = run, jobs
+        self.ticket = read_record(run.steward_ticket, Ticket)
+        owners = [owner_of(job) for job in jobs if not job.settlement]
+        if self.ticket:
+            owners.append((self.ticket.cluster, self.ticket.user))
+        if not self.ticket or operations.cluster:
+            owners.append((chosen_cluster(operations), getpass.getuser()))
+        self.rows = queue_rows(owners)
+
+    @property
+    def stewards(self) -> list[QueueRow]:
+        """Those that are queued or running, and can reach the run's folder."""
+        return [row for row in self.rows if row.active and row.is_in(self._run.steward)]
+
+    @property
+    def pending_steward(self) -> QueueRow | None:
+        return next((row for row in self.stewards if row.pending), None)
+
+    @property
+    def moved_stewards(self) -> list[QueueRow]:
+        """Those that were queued before the run was moved."""
+        rows = [row for row in self.rows if row.active and not row.is_in(self._run.steward)]
+        return [row for row in rows if row.was_in(self._run.steward, None, self.ticket)]
+
+    @property
+    def may_move_on(self) -> bool:
+        """Whether the run has a job of any kind that runs, or will start by itself."""
+        return bool(self._live)
+
+    @property
+    def _live(self) -> list[QueueRow]:
+        able = [row for row in self.rows if row.active and not row.stuck]
+        return [row for row in able if row.is_in(self._run.root / row.folder.name)]
+
+    @property
+    def stands_in(self) -> bool:
+        """Whether a wave that has finished is doing the steward's work, or is queued to."""
+        return bool(self.finished_waves)
+
+    @property
+    def finished_waves(self) -> list[QueueRow]:
+        """The jobs whose work has ended, and that still run or will start again by themselves."""
+        return [row for row in self._live if self._has_handed_over(row)]
+
+    def last_steward(self) -> QueueRow | None:
+        """Return the row of the steward that was queued last, if Slurm remembers it."""
+        if not self.ticket:
+            return None
+        rows = [row for row in self.rows if row.job_id == self.ticket.job_id] or accounted_rows([self.ticket])
+        return next((row for row in rows if row.is_in(self._run.steward)), None)
+
+    @property
+    def idle(self) -> list[QueueRow]:
+        """The run's queued jobs that no open job is waiting for. One that was just requeued is still completing."""
+        queued = Listing(row for row in self.rows if row.active and row.word != "RUNNING")
+        open_jobs = [job for job in self._jobs if not job.settlement and not job.paths.handed_over.exists()]
+        awaited = {queued.row_of(job) for job in open_jobs}
+        own = {row: None for job in self._jobs for row in queued.rows_for(job)}
+        return [row for row in own if row not in awaited and (row.pending or self._has_handed_over(row))]
+
+    @property
+    def spares(self) -> list[QueueRow]:
+        """The idle jobs that put themselves on hold for a later wave."""
+        return [row for row in self.idle if self._has_handed_over(row)]
+
+    def _has_handed_over(self, row: QueueRow) -> bool:
+        return current_job(self._run.job(row.folder.name).root).handed_over.exists()
+
+
+def current_job(folder: Path) -> JobPaths:
+    """Return the job that a Slurm job with this working folder is for. It is another once that has been reused."""
+    first = JobPaths(folder)
+    reuse = read_record(first.reused_for, Reuse)
+    return first.run.job(reuse.job) if reuse else first

@@ -1,0 +1,98 @@
+"""One episode's account of tokens, turns and time. Every harness is held to it in the same way."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from hpcbench.core.settings import Conditions
+from hpcbench.core.terms import Stop
+from hpcbench.core.wire import Usage
+
+
+class EpisodeStoppedError(Exception):
+    """Ends an episode for a named reason. `permanent` means that every other episode would end the same way."""
+
+    def __init__(self, stop: Stop, detail: str = "", *, permanent: bool = False) -> None:
+        super().__init__(f"the episode has ended ({f'{stop}: {detail}' if detail else stop})")
+        self.stop, self.detail, self.permanent = stop, detail, permanent
+
+
+class Budget:
+    """Safe to share between threads."""
+
+    def __init__(self, conditions: Conditions) -> None:
+        self._conditions = conditions
+        self._began = time.monotonic()
+        self._lock = threading.Lock()
+        self._calls = 0
+        self.open_turns = 0  # the calls that wait for the model
+        self._counted = 0  # the tokens that bind: the server's count of each turn, or else our estimate
+        self.usage = Usage()
+        self.turns = 0
+        self.queued = 0.0  # seconds that are recorded, and not charged
+        self.outage = 0.0
+        self.stopped: EpisodeStoppedError | None = None
+        self.server_error: str | None = None  # a failure of the server that no later answer has made good
+        self.server_delay: str | None = None  # a reply that came so slowly that it took much of the time
+
+    @property
+    def seconds_left(self) -> float:
+        return self._conditions.budget_time + self.queued + self.outage - (time.monotonic() - self._began)
+
+    @property
+    def turns_left(self) -> int:
+        return self._conditions.max_turns - self.turns
+
+    def end(self, stopped: EpisodeStoppedError) -> EpisodeStoppedError:
+        """The first reason stands."""
+        with self._lock:
+            self.stopped = self.stopped or stopped
+            return self.stopped
+
+    def is_over(self) -> bool:
+        """During a call the clock is in doubt, since the call may turn out to be a wait."""
+        if not self._calls and self.seconds_left <= 0:
+            self.end(EpisodeStoppedError(Stop.TIME))
+        return self.stopped is not None
+
+    def check(self, *, turn: bool) -> None:
+        if self.stopped or self.seconds_left <= 0:
+            raise self.end(EpisodeStoppedError(Stop.TIME))
+        if turn and self._counted >= self._conditions.budget_tokens:
+            raise self.end(EpisodeStoppedError(Stop.TOKENS))
+        if turn and self.turns_left <= 0:
+            raise self.end(EpisodeStoppedError(Stop.TURNS))
+
+    @contextmanager
+    def call(self, *, turn: bool) -> Iterator[None]:
+        """Around a call to the model (a turn) or the judge. Raises Stopped if the episode may not make it."""
+        try:
+            self.check(turn=turn)
+            self._count_call(1, turn=turn)
+            try:
+                yield
+            finally:
+                self._count_call(-1, turn=turn)
+        except EpisodeStoppedError as stopped:
+            raise self.end(stopped) from None
+
+    def count_turn(self, usage: Usage, estimate: int = 0) -> None:
+        """A count that is missing for one turn is unknown for the episode, and `estimate` binds in its place.
+
+        A missing cached count is no hit.
+        """
+        with self._lock:
+            if usage.tokens is None or (self.turns and self.usage.tokens is None):
+                self.usage = Usage()
+            else:
+                both = ((key, value, getattr(self.usage, key)) for key, value in usage)
+                self.usage = Usage(**{key: (a or 0) + (b or 0) for key, a, b in both if (a, b) != (None, None)})
+            self._counted += usage.tokens or estimate
+            self.turns += 1
+
+    def _count_call(self, change: int, *, turn: bool) -> None:
+        with self._lock:
+            self._calls += change
+            if turn:
+                self.open_turns += change

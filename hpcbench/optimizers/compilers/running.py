@@ -1,0 +1,78 @@
+"""Running a compiler in the agent role, ahead of time, so that the judge gets plain source and needs no more tools."""
+
+import contextlib
+import json
+import signal
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import psutil
+
+from hpcbench.core.grade import Grade, Source
+from hpcbench.core.terms import Stop
+from hpcbench.optimizers.budget import EpisodeStoppedError
+from hpcbench.optimizers.task import Crashed, Task
+
+REASON_CHARACTERS = 500
+FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+CANNOT_START = (126, 127)  # a shell's or the loader's exit codes
+
+
+def unsupported(reason: str) -> EpisodeStoppedError:
+    return EpisodeStoppedError(Stop.UNSUPPORTED, " ".join(reason.split())[:REASON_CHARACTERS])
+
+
+@contextlib.contextmanager
+def scratch() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="hpcbench-", ignore_cleanup_errors=True) as folder:
+        yield Path(folder)
+
+
+def run(task: Task, name: str, command: Sequence[str], folder: Path) -> tuple[int, str]:
+    """Its exit code and output. A crash is the compiler's own, but a kill from outside leaves the slot owed."""
+    with tempfile.TemporaryFile() as output:
+        process = subprocess.Popen(command, cwd=folder, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+        try:
+            code = process.wait(max(0, task.budget.seconds_left))
+        except subprocess.TimeoutExpired:
+            _kill_tree(process)
+            raise EpisodeStoppedError(Stop.TIME, f"{name} was still compiling") from None
+        output.seek(0)
+        said = output.read().decode(errors="replace").strip()
+    if -code in FROM_OUTSIDE or code in CANNOT_START or "No space left on device" in said:
+        raise Crashed(f"{name} could not run (code {code}): {said[-REASON_CHARACTERS:]}")
+    if code < 0:
+        raise unsupported(f"{name} crashed ({signal.strsignal(-code)}): {said}")
+    return code, said
+
+
+def _kill_tree(process: "subprocess.Popen[bytes]") -> None:
+    """It has no group of its own, so that it ends with the role's."""
+    parent = psutil.Process(process.pid)
+    for each in (parent, *parent.children(recursive=True)):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            each.kill()
+    process.wait()
+
+
+def translate(task: Task, name: str, command: Sequence[str], text: str) -> str:
+    """What a command makes of kernel.c in the file `result`."""
+    with scratch() as folder:
+        (folder / "kernel.c").write_text(text, encoding="utf-8")
+        code, said = run(task, name, command, folder)
+        if code or not (folder / "result").exists():
+            raise unsupported(f"{name}: {said or 'it wrote no file'}")
+        return (folder / "result").read_text(encoding="utf-8")
+
+
+def submit_text(task: Task, text: str) -> Grade | None:
+    return task.submit(Source(language=task.description.language, source=text))
+
+
+def as_c(assembly: str) -> str:
+    """Another compiler's machine code, as C that gcc only has to assemble."""
+    lines = [".pushsection .text", *assembly.splitlines(), ".popsection"]
+    quoted = (json.dumps(line.expandtabs(1).strip() + "\n", ensure_ascii=False) for line in lines if line.strip())
+    return "__asm__(\n{}\n);\n".format("\n".join(quoted))

@@ -1,0 +1,18 @@
+"""What a folder or an index says of one answer."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from hpcbench.core.setup import Claims
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImportEntry:
+    place: str  # the file, or the index's line
+    kernel: str | None  # None: it matches no kernel
+    name: str = ""  # what an index calls the kernel
+    slot: int | None = None  # None: the first one that is free
+    file: Path | None = None  # None: the index holds the source
+    source: str | None = None  # None: the file has not been read
+    language: str | None = None  # None: the file's suffix tells
+    claims: Claims = field(default_factory=Claims)

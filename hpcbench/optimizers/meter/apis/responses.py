@@ -1,0 +1,122 @@
+"""OpenAI's Responses API, used without the server's memory: each request holds the whole conversation."""
+
+from collections.abc import Iterator
+
+from hpcbench.core.wire import Usage
+from hpcbench.optimizers.meter.apis.reply import (
+    Json,
+    PartialCall,
+    ReplyBuilder,
+    arguments_of,
+    finish_of,
+    sound,
+    text_of,
+)
+from hpcbench.optimizers.meter.apis.urls import join_url, openai_headers, without_deployment
+from hpcbench.optimizers.meter.apis.usage import inclusive_usage
+from hpcbench.store.transcript import TranscriptEntry
+
+ENCRYPTED_REASONING = "reasoning.encrypted_content"
+LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
+ROLES = {"developer": "system"}
+
+
+class ResponsesApi:
+    """A reply's `finish` is the reason why it is incomplete, if the server gives one, and otherwise its status."""
+
+    name = "responses"
+    path = "/responses"
+    conversation_field = "input"
+    limit_fields: tuple[str, ...] = ("max_output_tokens",)
+    needs_limit = False
+
+    def url(self, base_url: str) -> str:
+        return join_url(without_deployment(base_url), self.path)
+
+    def headers(self, base_url: str, key: str) -> dict[str, str]:
+        return openai_headers(base_url, key)
+
+    def question(self, text: str) -> Json:
+        return {"input": [{"role": "user", "content": text}]}
+
+    def tool(self, schema: Json) -> Json:
+        """Tools are strict here unless they say otherwise, which they are on no other API."""
+        return {"type": "function", **schema, "strict": False}
+
+    def reasoning(self, effort: str) -> Json:
+        return {"reasoning": {"effort": effort}}
+
+    def prepared(self, request: Json) -> Json:
+        """Nothing is stored on the server, so it must hand out its reasoning for the next request to bring back."""
+        include = [each for each in request.get("include") or () if each != ENCRYPTED_REASONING]
+        return request | {"store": False, "include": [*include, ENCRYPTED_REASONING]}
+
+    def entries(self, request: Json) -> Iterator[TranscriptEntry | None]:
+        instructions, items = request.get("instructions"), request["input"]
+        yield TranscriptEntry(role="system", content=sound(text_of(instructions))) if instructions else None
+        for item in self.question(items)["input"] if isinstance(items, str) else items:
+            if item.get("type") == "function_call_output":
+                yield TranscriptEntry(
+                    role="tool", content=sound(text_of(item["output"])), tool_call_id=item.get("call_id")
+                )
+            elif item.get("type", "message") == "message" and item["role"] != "assistant":
+                yield TranscriptEntry(
+                    role=ROLES.get(item["role"], item["role"]), content=sound(text_of(item["content"]))
+                )
+            else:
+                yield None
+
+    def read(self, piece: Json, reply: ReplyBuilder) -> None:
+        event = piece.get("type")
+        if event is None:
+            _read_response(piece, reply)
+        elif event in LAST_EVENTS:
+            _read_response(piece["response"], reply)
+        elif event == "error":
+            reply.error = piece.get("error") or piece
+        else:
+            _read_event(event, piece, reply)
+
+    def usage(self, counts: Json) -> Usage:
+        if not isinstance(counts, dict):
+            return Usage()
+        names = ("input_tokens", "input_tokens_details", "output_tokens", "total_tokens")
+        return inclusive_usage(*map(counts.get, names))
+
+
+def _read_response(response: Json, reply: ReplyBuilder) -> None:
+    """A stream's last event repeats all of the output, which then replaces the pieces."""
+    reply.counts = response.get("usage") or reply.counts
+    reply.error = response.get("error") or reply.error
+    reason = (response.get("incomplete_details") or {}).get("reason")
+    reply.finish = finish_of(reason or response.get("status"))
+    if not response.get("output"):
+        return
+    reply.text_parts, reply.reasoning_parts, reply.refusal_parts, reply.calls = [], [], [], {}
+    for index, item in enumerate(response["output"]):
+        if item["type"] == "function_call":
+            reply.calls[index] = _call_of(item)
+        elif item["type"] == "reasoning":
+            reply.reasoning_parts.append(text_of(item.get("content")) or text_of(item.get("summary")))
+        elif item["type"] == "message":
+            for part in item["content"]:
+                reply.text_parts.append(text_of(part.get("text")))
+                reply.refusal_parts.append(text_of(part.get("refusal")))
+
+
+def _read_event(event: str, piece: Json, reply: ReplyBuilder) -> None:
+    delta, index = text_of(piece.get("delta")), piece.get("output_index")
+    if event == "response.output_text.delta":
+        reply.text_parts.append(delta)
+    elif event == "response.refusal.delta":
+        reply.refusal_parts.append(delta)
+    elif event in ("response.reasoning_text.delta", "response.reasoning_summary_text.delta"):
+        reply.reasoning_parts.append(delta)
+    elif event == "response.function_call_arguments.delta":
+        reply.call(index).argument_parts.append(delta)
+    elif event.startswith("response.output_item.") and piece["item"]["type"] == "function_call":
+        reply.calls[index] = _call_of(piece["item"])
+
+
+def _call_of(item: Json) -> PartialCall:
+    return PartialCall(text_of(item.get("call_id")), text_of(item["name"]), [arguments_of(item.get("arguments"))])

@@ -1,0 +1,34 @@
+"""The one place that decides whose doing a reply or an ending is. All pure.
+
+The model is blamed only on evidence: a finish reason or an error code that is known to be its own, token counts
+against the window, or a control request. Whatever is not recognised is the server's doing.
+"""
+
+from hpcbench.core.terms import Stop
+from hpcbench.optimizers.budget import Budget, EpisodeStoppedError
+from hpcbench.optimizers.meter.blame.delays import judge_timeout
+from hpcbench.optimizers.meter.blame.evidence import Action, BlameDecision, BlameEvidence
+from hpcbench.optimizers.meter.blame.refusals import judge_failure
+from hpcbench.optimizers.meter.blame.replies import judge_reply
+
+
+def judge_answer(evidence: BlameEvidence) -> BlameDecision:
+    """Decide what to do about one answer. Raises ControlNeededError if the evidence lacks a control request."""
+    answer = evidence.answer
+    if answer.oversized:
+        return BlameDecision(Action.END, "the server's answer is larger than any reply of a model, and was not read on")
+    if answer.timed_out:
+        return judge_timeout(evidence)
+    if answer.failure:
+        return judge_failure(evidence, answer.failure)
+    return judge_reply(evidence)
+
+
+def judge_ending(stopped: EpisodeStoppedError, budget: Budget) -> EpisodeStoppedError:
+    """Return how the episode really ended. A harness may have gone on, or given up, after the server failed it."""
+    trouble = budget.server_error or (budget.server_delay if stopped.stop is Stop.TIME else None)
+    if trouble and stopped.stop.cause is None:
+        return EpisodeStoppedError(Stop.SERVER, trouble)
+    if stopped.stop is Stop.CRASHED and budget.open_turns:
+        return EpisodeStoppedError(Stop.SERVER, f"the harness gave up waiting for the server: {stopped.detail}")
+    return stopped

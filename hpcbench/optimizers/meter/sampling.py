@@ -1,0 +1,108 @@
+"""Asking the model once, and gathering evidence until it is clear whose doing the answer is."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+import httpx
+
+from hpcbench.core.server_traits import ServerTraits
+from hpcbench.core.settings import Conditions
+from hpcbench.core.wire import Usage
+from hpcbench.optimizers.budget import Budget
+from hpcbench.optimizers.meter.apis import Api, Json
+from hpcbench.optimizers.meter.blame import judge_answer
+from hpcbench.optimizers.meter.blame.evidence import (
+    CONTROL_LIMIT,
+    ApiResponse,
+    BlameDecision,
+    BlameEvidence,
+    Control,
+    ControlNeededError,
+)
+from hpcbench.optimizers.meter.controls import control_body
+from hpcbench.optimizers.meter.memory import RequestHistory, RequestPrompt
+from hpcbench.optimizers.meter.redaction import Redactor
+from hpcbench.optimizers.meter.shaping import limit_of, window_of, with_limit
+from hpcbench.optimizers.meter.sizes import TokenEstimate
+from hpcbench.optimizers.meter.upstream import Exchange
+
+HEADERS = {"Content-Type": "application/json", "Accept-Encoding": "identity"}
+LEAST_CONTROL_S = 2
+
+
+@dataclass(frozen=True)
+class SampledReply:
+    exchange: Exchange
+    answer: ApiResponse
+    prompt: TokenEstimate
+    verdict: BlameDecision
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sampler:
+    api: Api
+    http: httpx.AsyncClient
+    key: str = field(repr=False)
+    headers: dict[str, str]  # the harness's own that are passed on
+    conditions: Conditions
+    traits: ServerTraits
+    budget: Budget
+    memory: RequestHistory
+    patience: float  # seconds that a control request may take
+    forward: Callable[[bytes], None]  # takes a stream's events as they come
+    hide_usage: bool
+
+    async def sample(self, url: str, prompt: RequestPrompt, body: Json) -> SampledReply:
+        memory, estimate = self.memory, self.memory.estimate(prompt)
+        exchange = Exchange(self.api, Redactor(self.key), self.forward, self.hide_usage)
+        answer = await self._send(exchange, url, body, self.budget.seconds_left, estimate)
+        evidence = BlameEvidence(
+            answer=answer,
+            prompt=estimate,
+            is_first=not prompt.extent.replies,
+            window=window_of(self.conditions, self.traits),
+            reply_limit=limit_of(self.api, body),
+            budget_time=self.conditions.budget_time,
+            traits=self.traits,
+            earlier_answers=memory.answers,
+            earlier_timeouts=memory.timeouts,
+        )
+        verdict = await self._judge(url, body, evidence)
+        if answer.timed_out:
+            memory.timeouts += 1
+        return SampledReply(
+            exchange, replace(answer, usage=Usage()) if verdict.miscounted else answer, estimate, verdict
+        )
+
+    async def _judge(self, url: str, body: Json, evidence: BlameEvidence) -> BlameDecision:
+        while True:
+            try:
+                return judge_answer(evidence)
+            except ControlNeededError as needed:
+                answer = await self._control(needed.control, url, body, evidence.prompt)
+                evidence = replace(evidence, controls={**evidence.controls, needed.control: answer})
+
+    async def _control(self, control: Control, url: str, body: Json, prompt: TokenEstimate) -> ApiResponse:
+        """Some reasoning models refuse a small limit. A short message can do without one, and is then sent again."""
+        body = control_body(control, self.api, body, self.memory.answered_body)
+        answer = await self._send_unseen(url, with_limit(self.api, body, CONTROL_LIMIT, self.traits), prompt)
+        is_refused = answer.failure is not None and answer.failure.status == httpx.codes.BAD_REQUEST
+        if is_refused and control in (Control.SHORT, Control.BARE):
+            return await self._send_unseen(url, body, prompt)
+        return answer
+
+    async def _send_unseen(self, url: str, body: Json, prompt: TokenEstimate) -> ApiResponse:
+        """The episode is charged neither its tokens nor its time."""
+        exchange = Exchange(self.api, Redactor(self.key), forward=lambda data: None)
+        seconds = max(min(self.patience, self.conditions.budget_time), LEAST_CONTROL_S)
+        answer = await self._send(exchange, url, body, seconds, prompt)
+        self.budget.outage += answer.seconds
+        return answer
+
+    async def _send(
+        self, exchange: Exchange, url: str, body: Json, seconds: float, prompt: TokenEstimate
+    ) -> ApiResponse:
+        headers = self.api.headers(url, self.key) | self.headers | HEADERS
+        request = self.http.build_request("POST", self.api.url(url), content=json.dumps(body), headers=headers)
+        return await exchange.send(self.http, request, seconds, prompt, window_of(self.conditions, self.traits))

@@ -1,0 +1,63 @@
+"""Waiting for a server's first reply. How long depends on whether we started it, and on whether a user is waiting."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+import httpx
+
+from hpcbench.core.errors import UserError
+from hpcbench.core.setup import Setup
+from hpcbench.optimizers.meter.apis import Api, Json
+from hpcbench.runtime.frozen import endpoint_key
+from hpcbench.runtime.serving.engines import Replica
+from hpcbench.runtime.serving.limits import FirstReply, first_reply
+from hpcbench.runtime.serving.probes import ServerProber, prober_of
+from hpcbench.runtime.serving.running import RunningServer
+
+WRONG_ADDRESS_S = 3  # an endpoint that nobody answers at probably has the wrong URL
+BUSY_ENDPOINT_S = 90  # longer than the minute over which rate limits count
+OFTEN_OPEN = ("/", "/health", "/metrics", "/v1/models")
+OPEN_ROUTE_S = 60  # an open route may have to make a short reply
+
+
+def endpoint_facts(setup: Setup) -> dict[str, str]:
+    conditions = setup.conditions
+    return {
+        "engine": "endpoint",
+        "model_id": str(conditions.model_id),
+        "base_url": str(conditions.base_url).rstrip("/"),
+    }
+
+
+def reach_endpoint(http: httpx.Client, setup: Setup, *, is_watched: bool) -> tuple[ServerProber, FirstReply]:
+    """`is_watched`: a user is waiting, and this endpoint has not been seen to work."""
+    prober = prober_of(http, setup, str(setup.conditions.base_url), endpoint_key(setup.operations))
+    hasty = replace(prober, patience=min(prober.patience, BUSY_ENDPOINT_S), connect_patience=WRONG_ADDRESS_S)
+    return prober, first_reply(hasty if is_watched else prober, setup.conditions)
+
+
+def reach_started(http: httpx.Client, setup: Setup, server: RunningServer) -> tuple[ServerProber, FirstReply]:
+    """Waits until the model is loaded. Raises UserError if the engine answers others too."""
+    prober = replace(prober_of(http, setup, server.url, server.replica.key), check_process=server.check_process)
+    loading = replace(prober, patience=setup.operations.ready_timeout, first_pause=0.05)
+    first = first_reply(loading, setup.conditions)
+    if not server.server.uses_socket:
+        _check_closed(http, server.replica, prober.api, first.request)
+    return prober, first
+
+
+def _check_closed(http: httpx.Client, replica: Replica, api: Api, request: Json) -> None:
+    """Raises UserError if the engine's own port answers without the key, as it would answer the node's other users."""
+    routes: list[tuple[str, str, Json | None]] = [("GET", route, None) for route in OFTEN_OPEN]
+    routes += [("POST", route, request) for route in (f"/v1{api.path}", "/invocations")]
+    found = []
+    for method, route, body in routes:
+        url = f"http://{replica.bind}:{replica.port}{route}"
+        with suppress(httpx.HTTPError), http.stream(method, url, json=body, timeout=OPEN_ROUTE_S) as response:
+            if response.is_success:
+                found.append(route)
+    if found:
+        raise UserError(
+            f"the engine answers {', '.join(found)} on loopback without the job's key, so the node's other users can"
+            " reach it. Have it ask for the key on every route, or listen on `replica.socket`."
+        )

@@ -1,0 +1,101 @@
+"""The file of replies that the `scripted` engine plays."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from hpcbench.core.document import read_yaml
+from hpcbench.core.errors import UserError, unknown
+from hpcbench.core.files import read_text
+from hpcbench.core.record import Record
+from hpcbench.core.units import Duration
+from hpcbench.kernels.selectors import Catalog
+
+SHELLS = ("shell", "bash", "terminal")  # what the harnesses call theirs
+IMPLEMENTATION = "implementation "  # starts the name of one in Setup.inputs
+
+
+class ScriptedReply(Record):
+    say: str | None = None
+    think: str | None = None  # its reasoning
+    call: str | None = None  # a tool; `shell` and the judge's tools go by each harness's name for them
+    arguments: dict[str, Any] | str = {}  # text is sent as it is, so that it can be broken JSON
+    implementation: str | None = None  # KERNEL/FILE: that file of the kernel's implementations/ is the `source`
+    after: Duration | None = None
+    cut_off: bool = False
+    status: int = 200  # anything else is an HTTP error, with `say` as its message
+    retry_after: str | None = None
+    usage: tuple[int, int, int] | None = None  # fresh, cached and output tokens; without it none are reported
+    cache_write: int | None = None  # how many of the fresh tokens the messages API reports as written to its cache
+
+    def with_source(self, files: Mapping[str, Path]) -> "ScriptedReply":
+        if self.implementation is None:
+            return self
+        return self.model_copy(update={"arguments": {"source": read_text(files[IMPLEMENTATION + self.implementation])}})
+
+    def tool_call(self, request: dict[str, Any]) -> dict[str, str] | None:
+        if self.call is None:
+            return None
+        offered = [tool.get("function", tool)["name"] for tool in request.get("tools") or ()]
+        names = SHELLS if self.call == "shell" else (self.call,)
+        name = next((each for each in offered if each.lower().rpartition("_")[2] in names), self.call)
+        arguments = self.arguments if isinstance(self.arguments, str) else json.dumps(self.arguments)
+        return {"id": f"call_{len(messages_of(request))}", "name": name, "arguments": arguments}
+
+
+class Conversation(Record):
+    when: str = ""  # text that the first user message must hold
+    replies: tuple[ScriptedReply, ...]
+
+
+class Script(Record):
+    conversations: tuple[Conversation, ...]
+
+    def reply(self, messages: list[dict[str, Any]]) -> ScriptedReply:
+        """The request alone decides, so replicas and restarts agree."""
+        opening = next((message["content"] for message in messages if message["role"] == "user"), "")
+        if not isinstance(opening, str):
+            opening = "\n".join(block.get("text", "") for block in opening)
+        turn = sum(message["role"] == "assistant" for message in messages)
+        replies = next((each.replies for each in self.conversations if each.when in opening), ())
+        return replies[turn] if turn < len(replies) else ScriptedReply(say="The script has no more replies.")
+
+
+def messages_of(request: dict[str, Any]) -> list[dict[str, Any]]:
+    """Return a request's messages. On the Responses API one reply may be several items, which count as one."""
+    items = request["input"] if "input" in request else request["messages"]
+    if isinstance(items, str):
+        return [{"role": "user", "content": items}]
+    if "input" not in request:
+        return list(items)
+    messages: list[dict[str, Any]] = []
+    for item in items:
+        role = "tool" if item.get("type") == "function_call_output" else item.get("role", "assistant")
+        if role != "assistant" or not messages or messages[-1]["role"] != "assistant":
+            messages.append(item | {"role": role})
+    return messages
+
+
+def read_script(path: Path) -> Script:
+    return read_yaml(path).parse(Script)
+
+
+def find_implementations(path: Path, catalog: Catalog) -> dict[str, Path]:
+    """The files that a script's replies name. A run freezes them beside it."""
+    document, files = read_yaml(path), {}
+    for number, conversation in enumerate(document.parse(Script).conversations):
+        for turn, reply in enumerate(conversation.replies):
+            if reply.implementation is None:
+                continue
+            where = document.where("conversations", number, "replies", turn, "implementation")
+            if reply.call is None or reply.arguments:
+                raise UserError(f"{where}: it stands for a call's arguments. Give `call: write` and no `arguments`.")
+            kernel = reply.implementation.partition("/")[0]
+            if kernel not in catalog.folders:
+                raise unknown("kernel", kernel, catalog.folders, where)
+            own = {f"{kernel}/{file.name}": file for file in catalog.folders[kernel].glob("implementations/*.*")}
+            if reply.implementation not in own:
+                raise unknown("implementation", reply.implementation, own, where)
+            files[IMPLEMENTATION + reply.implementation] = own[reply.implementation]
+    return files

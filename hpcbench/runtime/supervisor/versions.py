@@ -1,0 +1,24 @@
+"""The versions that a rank records about its own environment."""
+
+import platform
+import subprocess
+
+from hpcbench.core.setup import Setup
+from hpcbench.core.terms import Role
+from hpcbench.optimizers.registry import compiler_versions
+
+# Prints ROCm's version, or nothing. As shell, it also runs in an image that has no hpcbench.
+ROCM_VERSION = 'cat "${ROCM_PATH:-/opt/rocm}/.info/version" 2>/dev/null || true'
+
+
+def role_facts(setup: Setup, role: Role) -> dict[str, str]:
+    environment = setup.conditions.environment(role)
+    facts = {
+        "python": platform.python_version(),
+        "linux": platform.release(),
+        "image": environment.image,
+        "modules": " ".join(environment.modules),
+        "rocm": subprocess.run(["sh", "-c", ROCM_VERSION], capture_output=True, text=True, check=False).stdout.strip(),
+    }
+    facts |= compiler_versions(setup) if role is Role.AGENT else {}
+    return {name: value for name, value in facts.items() if value}

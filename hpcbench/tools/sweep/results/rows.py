@@ -1,0 +1,95 @@
+"""A platform's CSV files. Rows are only ever added, so no sweep overwrites another's."""
+
+import csv
+import fcntl
+import io
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from hpcbench.analysis.export import FORMULA_STARTS, to_csv
+from hpcbench.core.document import validate
+from hpcbench.core.errors import UserError
+from hpcbench.core.files import read_text, shown
+from hpcbench.core.format import FORMAT_VERSION, NewerFormatError
+from hpcbench.core.paths import ResultPaths
+from hpcbench.core.sweep import SweepRow
+from hpcbench.core.terms import Framework, Status
+
+COLUMNS = list(SweepRow.model_fields)
+VERSION_COLUMN = "format_version"  # a file without it has format 1
+MOST_BYTES = 256 * 2**20
+
+
+def append(path: Path, text: str, header: str = "") -> None:
+    """Whole, among any number of writers. Only a new file gets the header."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("ab+") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        if size := file.seek(0, io.SEEK_END):
+            file.seek(size - 1)
+            header = "" if file.read(1) == b"\n" else "\n"  # an editor may have left the last line open
+        file.write((header + text).encode(errors="replace"))
+
+
+def add_row(path: Path, row: SweepRow) -> None:
+    """Under the file's own columns, which another release may have chosen."""
+    columns = next((cells for _, cells in _lines(path)), COLUMNS) if path.exists() else COLUMNS
+    values = row.model_dump(mode="json") | {VERSION_COLUMN: FORMAT_VERSION}
+    frame = pd.DataFrame([{column: values.get(column) for column in columns}], dtype=object)
+    append(path, to_csv(frame, header=False), to_csv(frame[:0]))
+
+
+def read_rows(results: ResultPaths) -> list[SweepRow]:
+    """All of them. A folder that mixes platforms or cards is refused."""
+    rows: list[SweepRow] = []
+    for path in results.csvs():
+        for where, row in _read(path):
+            if row.platform != results.platform:
+                raise UserError(f'{where}: this row is of platform "{row.platform}". Move it to that one\'s folder.')
+            if rows and row.card != rows[0].card:
+                raise UserError(f"{where}: timed on {row.card}, and others on {rows[0].card}. Give each its own label.")
+            rows.append(row)
+    return rows
+
+
+def newest(rows: Sequence[SweepRow]) -> list[SweepRow]:
+    """One row for each case, mode and framework, by stamp. One that was not graded never hides one that was."""
+    chosen = {_key(row): row for row in sorted(rows, key=lambda row: (row.status is not Status.UNSUPPORTED, row.stamp))}
+    return [chosen[key] for key in sorted(chosen)]
+
+
+def _key(row: SweepRow) -> tuple[str, str, tuple[int, ...], str, bool, int]:
+    numbers = tuple(int(text) for part in row.sizes.split() if (text := part.partition("=")[2][:20]).isdecimal())
+    return row.kernel, row.dtype, numbers, row.sizes, row.mode != "default", list(Framework).index(row.framework)
+
+
+def _lines(path: Path) -> Iterator[tuple[str, list[str]]]:
+    lines = csv.reader(io.StringIO(read_text(path, MOST_BYTES)))
+    try:
+        yield from ((f"{shown(path)}:{lines.line_num}", cells) for cells in lines if cells)
+    except csv.Error as error:
+        raise UserError(f"{shown(path)}:{lines.line_num}: not CSV: {error}.") from None
+
+
+def _read(path: Path) -> Iterator[tuple[str, SweepRow]]:
+    lines = _lines(path)
+    where, columns = next(lines, ("", COLUMNS))
+    required = {name for name, field in SweepRow.model_fields.items() if field.is_required()}
+    if not (required <= set(columns) or VERSION_COLUMN in columns) or len(set(columns)) < len(columns):
+        raise UserError(f"{where}: these are not a sweep's columns. Move the file out of csv/.")
+    return ((where, _parse(columns, cells, where)) for where, cells in lines)
+
+
+def _parse(columns: Sequence[str], cells: Sequence[str], where: str) -> SweepRow:
+    if len(cells) != len(columns):
+        raise UserError(f"{where}: {len(cells)} cells for {len(columns)} columns. Mend or remove the line.")
+    plain = (
+        cell[1:] if cell[:1] == "'" and cell[1:].lstrip(" ").startswith(FORMULA_STARTS) else cell for cell in cells
+    )
+    values = {column: cell for column, cell in zip(columns, plain, strict=True) if cell}
+    if (version := values.get(VERSION_COLUMN, "1")) not in map(str, range(1, FORMAT_VERSION + 1)):
+        raise NewerFormatError(where, version)
+    known = {column: cell for column, cell in values.items() if column in COLUMNS}
+    return validate(SweepRow, known, lambda keys: ": ".join([where, *map(str, keys)]))

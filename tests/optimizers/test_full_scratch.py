@@ -1,0 +1,20 @@
+"""An episode that meets a full scratch disk is interrupted, whatever it scored."""
+
+import pytest
+
+from hpcbench.core.terms import Stop
+from tests.lab import write
+from tests.optimizers.rig import shell
+
+
+@pytest.mark.parametrize("factor", [2, 7], ids=["right", "wrong"])
+def test_a_disk_that_was_full_after_one_command_interrupts_the_episode(rig, monkeypatch, factor):
+    def why_full(scratch):
+        return "No space left on device" if any(scratch.glob("*/work/filler")) else None
+
+    monkeypatch.setattr("hpcbench.optimizers.workbench.why_full", why_full)
+    submits = (write("times2", factor), {"call": "submit"}, {"say": "done"})
+    rig.server.play(shell("touch filler"), shell("rm filler"), *submits)
+    end = rig.episode().end
+
+    assert (end.stop, end.detail) == (Stop.AGENT_ROLE, "the agents' scratch disk was full: No space left on device")

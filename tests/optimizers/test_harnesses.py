@@ -1,0 +1,200 @@
+"""All six harnesses, the real program where there is one, against the scripted server and the real judge."""
+
+import shutil
+import sqlite3
+
+import pytest
+
+from hpcbench.runtime.serving.replies import ScriptedReply
+from hpcbench.store.snapshot import snapshot
+from tests.lab import write
+from tests.optimizers.rig import KEY, USAGE, edit, shell
+from tests.support import need
+
+OUTSIDE = [
+    pytest.param(name, marks=[pytest.mark.full, pytest.mark.timeout(900)])
+    for name in ("miniswe", "openhands", "claude")
+]
+HARNESSES = ["openai", "anthropic", "optimas", *OUTSIDE]
+
+
+@pytest.fixture
+def harness(request):
+    if request.param == "openhands" and not any(shutil.which(f"python3.{minor}") for minor in (12, 13, 14)):
+        need("python3.12")
+    return request.param
+
+
+def solution(harness):
+    if harness == "miniswe":  # it has only a shell
+        return [
+            edit(),
+            shell("judge score"),
+            shell("judge submit"),
+            shell("echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"),
+        ]
+    return [edit(), {"call": "score"}, *([] if harness == "optimas" else [{"call": "submit"}]), {"say": "Done."}]
+
+
+@pytest.mark.parametrize("harness", HARNESSES, indirect=True)
+def test_an_episode_completes_and_the_meter_counts_what_the_server_sent(rig, harness):
+    first, *rest = solution(harness)
+    rig.server.play(first | {"think": "Look first."}, *rest)
+    sampling = {"temperature": 0.25, "top_p": 0.5, "top_k": 7}
+    result = rig.episode(harness, **sampling, max_reply_tokens=999, optimas_rounds=1, budget={"time": "3m"})
+
+    assert (result.end.stop, result.end.attempts, result.grade) == ("finished", 1, ("submit", "ok")), result.entries
+    assert result.usage == rig.server.sent
+    assert result.end.turns == len(rig.server.requests) >= 4
+    for request in rig.server.requests:
+        assert sampling.items() <= request.items()
+        assert [value for key, value in request.items() if key.startswith("max_")] == [999]
+        assert ("cache_control" in str(request["messages"][-1])) == (harness in ("anthropic", "claude"))
+    assert "Look first." in str(rig.server.requests[2]["messages"])
+    assert any(request.get("stream") for request in rig.server.requests) == (harness == "claude")
+    assert any("ok: speedup" in text for text in result.said("tool"))
+    prompt = "\n".join(result.said("system") + result.said("user"))
+    assert all(text in prompt for text in ("You optimize one compute kernel", "Kernel: times2\n"))
+    with snapshot(result.grades[0].shard) as copy:
+        tokens = sqlite3.connect(copy).execute("SELECT tokens FROM grades WHERE id = ?", [result.grades[0].id])
+        assert tokens.fetchall() == [(2 * sum(USAGE),)]
+
+
+@pytest.mark.parametrize("harness", HARNESSES, indirect=True)
+def test_the_token_budget_stops_each_harness_and_its_file_is_harvested(rig, harness):
+    rig.server.play(edit(), *[shell("env")] * 6, *[{"say": "Hm."}] * 9)
+    turns = 12 if harness == "miniswe" else 7  # past where the harness's own limits on repetition would end it
+    result = rig.episode(harness, optimas_rounds=1, budget={"tokens": turns * sum(USAGE), "time": "3m"})
+
+    assert (result.end.stop, result.end.turns, result.grade) == ("tokens", turns, ("harvested", "ok")), result.entries
+    assert len(rig.server.requests) == turns
+    assert "JUDGE_TOKEN=" in result.said("tool")[1]
+    assert KEY not in str(result.entries)
+
+
+@pytest.mark.full
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize(("model_id", "window"), [("small", 32_768), ("claude-sonnet-4-5", 200_000)])
+def test_claude_code_keeps_none_of_the_window_back(rig, model_id, window):
+    sizes = (window // 2, window - 2000, window - 100)
+    rig.server.play(*(shell(f"echo {size}", usage=(size, 0, 7)) for size in sizes), {"say": "Done.", "usage": None})
+    result = rig.episode("claude", model_id=model_id, context_length=window, budget={"time": "3m"})
+    assert (result.end.stop, result.end.attempts, result.end.turns) == ("finished", 1, 4), result.end.detail
+
+
+@pytest.mark.parametrize("harness", OUTSIDE, indirect=True)
+def test_outside_harnesses_work_under_landlock_too_and_a_killed_attempt_is_relaunched(rig, harness):
+    parent = '$(cut -d" " -f4 /proc/$p/stat)'  # the harness is the shell's ancestor whose parent is the jailer
+    suicide = f"p=$$; until grep -qx jailer /proc/{parent}/comm; do p={parent}; done; kill -9 $p"
+    rig.server.play(shell(f"if [ ! -e once ]; then touch once; {suicide}; fi"), *solution(harness))
+    result = rig.episode(harness, agent={"isolation": "landlock"}, budget={"time": "3m"})
+
+    assert (result.end.stop, result.end.attempts, result.grade) == ("finished", 2, ("submit", "ok")), result.entries
+    assert (result.end.agent_isolation, result.usage) == ("landlock", rig.server.sent)
+
+
+@pytest.mark.parametrize("harness", ["openai", "anthropic"])
+class TestBuiltInLoops:
+    def test_the_turn_limit_stops_it_and_its_best_candidate_is_promoted(self, rig, harness):
+        rig.server.play(write("times2"), {"call": "score"}, write("times2", 9), *[{"call": "describe"}] * 9)
+        result = rig.episode(harness, max_turns=4)
+        assert (result.end.stop, result.end.turns, result.grade) == ("turns", 4, ("promoted", "ok"))
+
+    def test_mistakes_in_tool_calls_go_back_to_the_model(self, rig, harness):
+        mistakes = [{"call": "write", "arguments": '{"source": "unclosed'}, {"call": "fly"}]
+        rig.server.play(
+            *mistakes, write("times2"), {"call": "submit", "arguments": {"flags": ["-fplugin=x"]}}, {"call": "submit"}
+        )
+        result = rig.episode(harness)
+
+        assert [text.split(":")[0] for text in result.said("tool")[:2]] == ["error", "error"]
+        assert "-fplugin=x" in result.said("tool")[3]
+        assert result.grade == ("submit", "ok")
+        assert "unclosed" not in str(rig.server.requests[-1]) or harness == "anthropic"
+
+    def test_code_blocks_get_the_compilers_message_until_one_passes(self, rig, harness):
+        good = write("times2")["arguments"]["source"]
+        rig.server.play(
+            {"say": "Let me think."},
+            {"say": f"```c\n{good[:70]}", "cut_off": True},
+            {"say": f"```c\n{good.replace('x[i]', 'z[i]')}```"},
+            {"say": f"Fixed:\n```c\n{good}```\nBuild it with:\n```sh\ngcc a.c\n```"},
+        )
+        result = rig.episode(harness, reply="code_block")
+
+        assert [any(hint in text for text in result.said("user")) for hint in ("no code", "cut off", "undeclared")] == [
+            True
+        ] * 3
+        assert (result.end.stop, result.end.turns, result.grade) == ("finished", 4, ("submit", "ok"))
+        assert "tools" not in rig.server.requests[0]
+
+
+@pytest.mark.parametrize(("mode", "answer"), [("single", "wrong"), ("blind", "Received.")])
+def test_one_submission_ends_the_episode(rig, mode, answer):
+    rig.server.play(edit(3), shell("judge score; judge submit; judge submit"), edit(2), {"call": "submit"})
+    result = rig.episode(submission_mode=mode)
+
+    assert (result.end.stop, result.end.turns, result.grade) == ("finished", 2, ("submit", "wrong"))
+    assert [grade.kind for grade in result.grades] == ["score", "submit"][mode == "blind" :]
+    assert answer in str(result.entries) or [e.grade for e in result.entries if e.role == "judge"] == [None]
+
+
+def test_optimas_rewards_each_instruction_and_submits_the_best_round(rig):
+    rig.server.play(
+        write("times2", 9),
+        {"call": "score"},
+        **{
+            "You write the instruction": [{"say": "Try: <instruction>Double it.</instruction>"}],
+            "Double it.": [write("times2"), {"call": "score"}],
+        },
+    )
+    result = rig.episode("optimas", optimas_rounds=2, submission_mode="single")
+
+    proposals = [text for text in result.said("user") if "You write the instruction" in text]
+    assert '<tried reward="0.00">(no instruction)</tried>' in proposals[0]
+    assert ">Double it.</tried>" in proposals[1]
+    assert '"0.00">Double' not in proposals[1]
+    assert [grade.kind for grade in result.grades] == ["score"] * 3 + ["submit"]
+    assert result.grade == ("submit", "ok")
+
+
+def test_transcripts_are_the_same_on_every_api_and_reasoning_goes_back(rig):
+    rig.lab.write("mine/task.md.j2", "Double {{ kernel.kernel }}.")
+    rig.server.play({"think": "Look first.", **shell("echo hi")}, {"think": "Hm", "cut_off": True}, {"say": "Done."})
+    transcripts = []
+    for harness, settings, sign in [
+        ("openai", {}, "'reasoning_content': 'Look first.'"),
+        ("anthropic", {}, "'signature': 'scripted'"),
+        ("openai", {"api": "responses"}, "'encrypted_content': 'scripted'"),
+        ("openai", {"api": "responses", "stream": True}, "'encrypted_content': 'scripted'"),
+    ]:
+        result = rig.episode(harness, max_turns=3, prompts="mine", **settings)
+        last = rig.server.requests[-1]
+        assert sign in str(last) and "(nothing)" in str(last)
+        assert last.get("stream") == settings.get("stream")
+        assert result.said("user")[0] == "Double times2."
+        transcripts.append(
+            [
+                (each.role, each.content, each.reasoning, each.usage, [call.function for call in each.tool_calls or ()])
+                for each in result.entries
+            ]
+        )
+    assert transcripts[1:] == [transcripts[0]] * 3
+
+
+def test_optimas_works_on_the_responses_api(rig):
+    rig.server.play(*solution("optimas"))
+    assert rig.episode("optimas", api="responses", optimas_rounds=1).grade == ("submit", "ok")
+    assert {request["store"] for request in rig.server.requests} == {False}
+
+
+def test_a_seed_repeats_a_slot_and_differs_between_slots_and_after_an_unreadable_call(rig):
+    def seeds(slot):
+        rig.server.requests.clear()
+        rig.server.first = [ScriptedReply(status=500, say="error parsing tool call: raw=...")]
+        rig.episode(seed=7, slot=slot, max_turns=2)
+        return [request["seed"] for request in rig.server.requests if "Kernel: times2" in str(request)]
+
+    rig.server.play({"say": "Hm."})
+    first, second = seeds(1), seeds(2)
+    assert (seeds(1), len({*first, *second})) == (first, 4)

@@ -1,0 +1,182 @@
+"""The meter: what it counts, and what it makes of a server that misbehaves."""
+
+import socket
+import time
+
+import anthropic
+import httpx
+import openai
+import pytest
+
+from hpcbench.core.server_traits import ServerTraits
+from hpcbench.core.settings import Conditions
+from hpcbench.core.terms import Stop
+from hpcbench.optimizers.budget import Budget
+from hpcbench.optimizers.failover import Failover
+from hpcbench.optimizers.gateway import OpenEpisode
+from hpcbench.optimizers.meter.apis import APIS
+from hpcbench.optimizers.meter.relay import Meter
+from hpcbench.optimizers.meter.shaping import equalize
+from hpcbench.runtime.serving.replies import ScriptedReply
+from hpcbench.store.transcript import Transcript, read_transcript
+from tests.lab import solves
+from tests.optimizers.rig import KEY, USAGE, shell
+
+HELLO = [{"role": "user", "content": "Hello"}]
+
+
+@pytest.fixture
+def meter(gateway, server, tmp_path):
+    conditions = Conditions(model_id="real")
+    budget = Budget(conditions)
+    servers = Failover(lambda: [server.url], 1, Stop.SERVER, budget)
+    meter = Meter(conditions, budget, servers, Transcript(tmp_path / "t"), gateway.client(hosted=False), KEY)
+    with gateway.admit("token", OpenEpisode(meter, {}, None)):
+        yield meter
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("api", ["openai", "anthropic"])
+def test_totals_and_transcripts_are_the_same_for_both_apis_streamed_or_not(
+    gateway, server, meter, tmp_path, api, stream
+):
+    server.play({"say": "a\u2028b", "call": "f", "arguments": {"x": "1"}})
+    for _ in range(3):
+        if api == "openai":
+            client = openai.OpenAI(base_url=f"{gateway.url}/v1", api_key="token")
+            answer = client.chat.completions.create(model="m", messages=HELLO, stream=stream, temperature=2)
+            text = (
+                "".join(c.choices[0].delta.content or "" for c in answer)
+                if stream
+                else answer.choices[0].message.content
+            )
+        else:
+            client = anthropic.Anthropic(base_url=gateway.url, api_key="token")
+            answer = client.messages.create(model="m", messages=HELLO, stream=stream, max_tokens=9)
+            text = (
+                "".join(getattr(getattr(e, "delta", None), "text", "") for e in answer)
+                if stream
+                else answer.content[0].text
+            )
+        assert text == "a\u2028b"
+
+    assert tuple(value for _, value in meter.budget.usage)[:3] == server.sent == (300, 120, 21)
+    assert {(request["model"], request.get("temperature")) for request in server.requests} == {("real", None)}
+    user, reply, *_ = entries = read_transcript(tmp_path / "t")
+    assert (len(entries), user.content, reply.content) == (4, "Hello", "a\u2028b")
+    assert reply.tool_calls[0].function.model_dump() == {"name": "f", "arguments": '{"x": "1"}'}
+
+
+def test_a_stream_is_passed_on_as_it_comes_and_counted_even_if_the_harness_hangs_up(gateway, server, meter):
+    server.play({"say": "early", "after": "1s"})
+    body = {"messages": HELLO, "stream": True}
+    with httpx.stream(
+        "POST", f"{gateway.url}/v1/chat/completions", json=body, headers={"x-api-key": "token"}
+    ) as answer:
+        assert "early" in next(answer.iter_lines())
+        assert meter.budget.turns == 0
+    while not meter.budget.turns:
+        time.sleep(0.05)
+    assert meter.budget.usage.tokens == sum(USAGE)
+
+
+@pytest.mark.parametrize(
+    ("token", "body", "status"),
+    [(KEY, "{}", 401), ("token", "{", 400), ("token", "[1]", 400), ("token", '{"messages": 3}', 400)],
+)
+def test_a_bad_request_never_reaches_the_model(gateway, server, meter, token, body, status):
+    answer = httpx.post(f"{gateway.url}/v1/messages", content=body, headers={"x-api-key": token})
+    assert (answer.status_code, server.requests, meter.budget.stopped) == (status, [], None)
+
+
+def test_outages_are_retried_after_the_asked_pause_and_not_charged(rig):
+    rig.server.play(*solves("times2"))
+    rig.server.first = [ScriptedReply(status=429, retry_after="6"), ScriptedReply(status=503)]
+    result = rig.episode(budget={"time": "6s"})
+
+    assert result.end.outage_ms >= 6000
+    assert result.end.queued_ms > 0
+    assert (result.end.turns >= 3, result.grade[1]) == (True, "ok")
+
+
+def test_a_dead_replica_is_passed_over(rig):
+    rig.server.play(*solves("times2"))
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        result = rig.episode(servers=[f"http://127.0.0.1:{closed.getsockname()[1]}/v1", rig.server.url])
+    assert (result.end.stop, result.grade) == ("finished", ("submit", "ok"))
+
+
+@pytest.mark.parametrize(
+    ("reply", "stop"),
+    [
+        ({"status": 500}, "server"),
+        ({"status": 400, "say": "unknown parameter"}, "server"),
+        ({"status": 400, "say": "This model's maximum context length is 8 tokens"}, "context"),
+        ({"status": 500, "say": "error parsing tool call: raw=..."}, "turns"),
+    ],
+)
+def test_a_failure_is_a_named_stop(rig, reply, stop):
+    rig.server.play(shell("true"), reply, **{"Say OK": [{"say": "OK"}]})
+    assert rig.episode(failover_timeout="0.3s", max_turns=3).end.stop == stop
+
+
+def test_a_server_that_refuses_tools_is_met_with_the_setting_for_that(rig):
+    rig.server.play({"status": 400, "say": "m does not support tools"})
+    assert "set `reply` to code_block" in rig.episode().end.detail
+
+
+def test_a_wrong_key_is_not_retried_or_written_down(rig):
+    result = rig.episode(key="a-wrong-secret")
+    assert (result.end.stop, result.end.attempts, result.end.outage_ms) == ("server", 1, 0)
+    assert "the key is wrong" in result.end.detail
+    assert "a-wrong-secret" not in str(result)
+
+
+def test_missing_usage_is_null_and_not_zero(rig):
+    rig.server.play(shell("true"), shell("true", usage=None), shell("true"))
+    assert rig.episode().usage == (None, None, None)
+
+
+def test_the_time_limit_ends_a_slow_command(rig):
+    rig.server.play(shell("sleep 100"))
+    assert rig.episode(budget={"time": "3s"}).end.stop == "time"
+
+
+def test_a_request_that_the_server_lost_is_sent_again(rig):
+    rig.server.play({"say": "hi"})
+    rig.server.first = [ScriptedReply(say="never", after=30)]
+    result = rig.episode(budget={"time": "4s"})
+    assert (result.end.stop, result.end.turns, result.end.outage_ms > 2000) == ("finished", 2, True)
+
+
+@pytest.mark.parametrize("api", ["chat", "messages"])
+def test_a_harness_cannot_choose_its_own_reasoning(api):
+    asked = {
+        "messages": [],
+        "thinking": {"type": "adaptive"},
+        "output_config": {"effort": "high"},
+        "reasoning_effort": "high",
+    }
+    assert equalize(APIS[api], asked, Conditions(model_id="m"), ServerTraits()).keys() <= {
+        "messages",
+        "model",
+        "max_tokens",
+    }
+    assert "'low'" in str(equalize(APIS[api], asked, Conditions(reasoning_effort="low"), ServerTraits()))
+
+
+def test_reasoning_that_shows_only_in_the_total_is_counted():
+    assert APIS["chat"].usage({"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 5110}).tokens == 5110
+
+
+def test_half_a_surrogate_pair_in_a_reply_does_no_harm(rig):
+    rig.server.play(shell("true"))
+    rig.server.first = [ScriptedReply.model_construct(say="a\ud83d")]
+    result = rig.episode()
+    assert (result.end.stop, result.said("assistant")[0]) == ("finished", "a\ufffd")
+
+
+def test_a_hung_server_is_not_taken_for_a_slow_model(rig):
+    rig.server.play({"say": "hm", "after": "20s"}, **{"Say OK": [{"say": "OK"}]})
+    assert rig.episode(budget={"time": "2s"}, failover_timeout="0.3s").end.stop == "server"
