@@ -45,7 +45,7 @@ THEIRS = {
             "tests/suites/",
         ),
         "tests/inputs/",
-        *("hpcbench/judge/backends/gpu/profilers.py", "tests/sweep/"),
+        *("hpcbench/judge/backends/gpu/profiling/profilers.py", "tests/sweep/"),
     ),
     "hip_kernel_name|platform_key": ("hpcbench/judge/backends/gpu/", "tests/judge/gpu/"),
     "device_id": ("hpcbench/optimizers/compilers/templates/tvm", "hpcbench/judge/backends/distributed/native/"),

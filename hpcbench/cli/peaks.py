@@ -27,7 +27,7 @@ def peaks(
     from hpcbench.core.peaks import read_peaks
 
     if measure:
-        from hpcbench.judge.backends.gpu.peaks import measure_peaks
+        from hpcbench.judge.backends.gpu.profiling.peaks import measure_peaks
         from hpcbench.judge.host.gpus import hold_gpu
 
         gpu = need_gpu("measured", "`hpcbench peaks` shows the known ones")

@@ -11,7 +11,7 @@ from pathlib import Path
 from hpcbench.core.grade import Grading, Source
 from hpcbench.core.setup import Identity
 from hpcbench.core.terms import Device, Kind
-from hpcbench.judge.backends.gpu.slots import slot_count
+from hpcbench.judge.backends.gpu.extensions.slots import slot_count
 from hpcbench.judge.config import Station
 from hpcbench.judge.grader import Grader
 from hpcbench.judge.host.gpus import find_gpus

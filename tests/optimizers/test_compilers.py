@@ -13,7 +13,7 @@ import yaml
 import hpcbench
 from hpcbench.core.errors import UserError
 from hpcbench.core.terms import Baseline, Language, Status, Stop
-from hpcbench.judge.backends.gpu.baselines import baseline_source
+from hpcbench.judge.backends.gpu.grading.baselines import baseline_source
 from hpcbench.kernels.compiled import under_torch_compile
 from hpcbench.kernels.loading import load_kernel
 from hpcbench.optimizers.budget import EpisodeStoppedError

@@ -14,11 +14,11 @@ from statistics import median
 
 import torch
 
-from hpcbench.judge.backends.gpu.arena import DeviceArena
 from hpcbench.judge.backends.gpu.inside.calls import EntryPoint
-from hpcbench.judge.backends.gpu.inside.driver import load_driver
 from hpcbench.judge.backends.gpu.inside.worker import set_up_torch
-from hpcbench.judge.backends.gpu.layout import Layout
+from hpcbench.judge.backends.gpu.memory.arena import DeviceArena
+from hpcbench.judge.backends.gpu.memory.layout import Layout
+from hpcbench.judge.host.gpu_driver import load_driver
 from hpcbench.judge.host.gpus import find_gpus
 from hpcbench.kernels.reference import Reference
 

@@ -15,7 +15,8 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grading
 from hpcbench.core.terms import Isolation
 from hpcbench.judge.backends.gpu.client import GpuClient, GpuServerConfig
-from hpcbench.judge.backends.gpu.workers import Stack, Workers
+from hpcbench.judge.backends.gpu.workers.factory import WorkerFactory
+from hpcbench.judge.build.gpu_sandbox.policy import PythonStack
 from hpcbench.judge.host import device_files
 from hpcbench.judge.host.context import GradeContext, PhaseTimes
 from hpcbench.judge.host.gpus import AMD, NO_GPU, NVIDIA, Gpu, check_device_files, confined_environment, find_gpus
@@ -140,7 +141,7 @@ def toolkit(tmp_path_factory):
 
 def errors_on_opening(files, toolkit, gpu, isolation, warm=False):
     """For each file 0 or an errno, under a real worker's policy."""
-    sandbox, workers = toolkit.sandbox, Workers(toolkit, gpu)
+    sandbox, workers = toolkit.sandbox, WorkerFactory(toolkit, gpu)
     context = GradeContext(toolkit, Grading(), sandbox.choose(isolation), Lane(CORES, CORES, gpu), PhaseTimes())
     python, parent = toolkit.interpreter(())[0], None
     if warm:
@@ -148,7 +149,7 @@ def errors_on_opening(files, toolkit, gpu, isolation, warm=False):
         program = [*python, "-c", f"{serve}; sys.argv = serve(*sys.argv[1:])[-{len(files) + 1}:]\n{OPEN_EACH}"]
         parent = Parent(program, sandbox.gpu_environment({}, gpu.devices), sandbox.warden_library, sandbox.scratch)
     with sandbox.folder() as folder:
-        policy = workers.policy(Stack(), context, folder)
+        policy = workers.policy(PythonStack(), context, folder)
         with sandbox.start([*python, "-c", OPEN_EACH, *map(str, files)], policy, isolation, parent=parent) as process:
             process.turn(60)
             output = process.output()
@@ -237,10 +238,10 @@ def test_triton_can_fill_its_cache_under_landlocks_first_version(tmp_path, monke
         except OSError as error:
             print(error.errno)
     """
-    (python, packages, _), workers = toolkit.interpreter(("triton",)), Workers(toolkit, NO_GPU)
+    (python, packages, _), workers = toolkit.interpreter(("triton",)), WorkerFactory(toolkit, NO_GPU)
     context = GradeContext(toolkit, Grading(), Isolation.LANDLOCK, Lane(CORES, CORES, NO_GPU), PhaseTimes())
     with toolkit.sandbox.folder() as folder:
-        policy = workers.policy(Stack(("triton",)), context, folder)
+        policy = workers.policy(PythonStack(("triton",)), context, folder)
         with toolkit.sandbox.start([*python, "-c", code, str(packages)], policy, Isolation.LANDLOCK) as process:
             process.turn(120)
             assert process.output().split() == ["20000", str(errno.EXDEV)]
@@ -274,7 +275,7 @@ def test_on_real_gpus_the_driver_starts_and_finds_one_even_without_its_variable(
     for gpu in find_gpus():
         context = GradeContext(toolkit, Grading(), isolation, Lane(CORES, CORES, gpu), PhaseTimes())
         with toolkit.sandbox.folder() as folder:
-            policy = Workers(toolkit, gpu).policy(Stack(), context, folder)
+            policy = WorkerFactory(toolkit, gpu).policy(PythonStack(), context, folder)
             variables = {name: value for name, value in policy.environment.items() if name not in gpu.environment}
             command = [*toolkit.interpreter(())[0], "-c", COUNT, gpu.library]
             with toolkit.sandbox.start(command, replace(policy, environment=variables), isolation) as process:

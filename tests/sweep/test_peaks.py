@@ -8,7 +8,7 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Timing
 from hpcbench.core.paths import Workspace
 from hpcbench.core.peaks import Peaks, read_peaks
-from hpcbench.judge.backends.gpu import peaks as measuring
+from hpcbench.judge.backends.gpu.profiling import peaks as measuring
 from hpcbench.judge.protocol.roofline import roofline_share
 from hpcbench.kernels.manifest import Kernel, Manifest
 from hpcbench.kernels.work import Work, main_dtype

@@ -13,11 +13,11 @@ import pytest
 from hpcbench.core.grade import Grading, Source
 from hpcbench.core.paths import PACKAGE
 from hpcbench.core.terms import Device, Framework, Kind, Preset, SweepMode
-from hpcbench.judge.backends.gpu import profile
-from hpcbench.judge.backends.gpu.launches import is_copy_or_fill, mismatch, stem, table
-from hpcbench.judge.backends.gpu.profile import NoProfileError, Subject
-from hpcbench.judge.backends.gpu.profilers import NCU_METRICS, Ncu, Rocprof
-from hpcbench.judge.backends.gpu.workers import Workers
+from hpcbench.judge.backends.gpu.profiling import profile
+from hpcbench.judge.backends.gpu.profiling.launches import is_copy_or_fill, mismatch, stem, table
+from hpcbench.judge.backends.gpu.profiling.profile import NoProfileError, ProfiledCall
+from hpcbench.judge.backends.gpu.profiling.profilers import NCU_METRICS, Ncu, Rocprof
+from hpcbench.judge.backends.gpu.workers.factory import WorkerFactory
 from hpcbench.judge.host.gpus import AMD, NO_GPU, Gpu
 from hpcbench.judge.host.toolkit import Toolkit
 from hpcbench.judge.local import local_judge
@@ -163,8 +163,8 @@ def profiled(gpu, monkeypatch, tmp_path):
     gpu.captured = ncu_file("row")
     monkeypatch.setattr(Ncu, "find", lambda _: (tmp_path, tmp_path))
     monkeypatch.setattr(Toolkit, "interpreter", lambda *_: ([], tmp_path, ()))
-    monkeypatch.setattr(Subject, "probe", lambda _: ("row",))
-    monkeypatch.setattr(Subject, "_capture", lambda *_: gpu.captured)
+    monkeypatch.setattr(ProfiledCall, "probe", lambda _: ("row",))
+    monkeypatch.setattr(ProfiledCall, "_capture", lambda *_: gpu.captured)
     return gpu
 
 
@@ -221,7 +221,9 @@ def test_the_source_runs_in_the_sandbox_on_inputs_from_the_cpu(tmp_path):
                 kernel, Source(language="python", source=text), context.grading, Kind.SCORE, on=Device.GPU
             )
             with (
-                profile.subject(order, {"N": 64}, context, Workers(context.toolkit, NO_GPU), text.encode()) as each,
+                profile.profiled_call(
+                    order, {"N": 64}, context, WorkerFactory(context.toolkit, NO_GPU), text.encode()
+                ) as each,
                 pytest.raises(NoProfileError, match=message),
             ):
                 each.probe()

@@ -12,7 +12,7 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grade, Grading
 from hpcbench.core.terms import Device, Kind, Language
 from hpcbench.judge.backends.distributed.backend import baseline_source as baseline_of_ranks
-from hpcbench.judge.backends.gpu.baselines import baseline_source
+from hpcbench.judge.backends.gpu.grading.baselines import baseline_source
 from hpcbench.judge.local import local_judge
 from hpcbench.judge.protocol.credit import CONFIRM_P
 from hpcbench.kernels.manifest import Kernel

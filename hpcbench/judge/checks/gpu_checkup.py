@@ -10,8 +10,8 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.files import read_text
 from hpcbench.core.grade import Grade, Grading, Source
 from hpcbench.core.terms import Baseline, Device, Kind, Language, Preset, Status
-from hpcbench.judge.backends.gpu.baselines import baseline_source
-from hpcbench.judge.backends.gpu.clock_check import TRIES, ClockComparison, check_kernel, require_agreement
+from hpcbench.judge.backends.gpu.grading.baselines import baseline_source
+from hpcbench.judge.backends.gpu.timing.clock_check import TRIES, ClockComparison, check_kernel, require_agreement
 from hpcbench.judge.config import Station
 from hpcbench.judge.errors import JudgeError, SubmissionError
 from hpcbench.judge.grader import Grader

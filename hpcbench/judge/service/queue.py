@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from hpcbench.judge.backends.gpu.slots import slot_count
+from hpcbench.judge.backends.gpu.extensions.slots import slot_count
 from hpcbench.judge.host.health import Health
 from hpcbench.judge.host.lanes import Lane
 

@@ -16,7 +16,7 @@ from hpcbench.core.paths import JobPaths
 from hpcbench.core.record import Record
 from hpcbench.core.terms import LIVE_PASS, Device, Kind, Language, Status, SubmissionMode
 from hpcbench.core.wire import BaselineTime, Description, Episode, EpisodeEnd, EpisodeResult, GradeRequest
-from hpcbench.judge.backends.gpu import extensions
+from hpcbench.judge.build.gpu_sandbox import torch_extensions as extensions
 from hpcbench.judge.config import ServiceConfig
 from hpcbench.judge.grader import Grader
 from hpcbench.judge.host.lanes import Lane

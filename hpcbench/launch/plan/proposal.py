@@ -15,7 +15,7 @@ from hpcbench.core.files import digest
 from hpcbench.core.paths import PACKAGE, Workspace
 from hpcbench.core.peaks import read_peaks
 from hpcbench.core.settings import Conditions
-from hpcbench.judge.backends.gpu.clock_check import CHECK_KERNEL
+from hpcbench.judge.backends.gpu.timing.clock_check import CHECK_KERNEL
 from hpcbench.kernels.manifest import Kernel, check_own_size
 from hpcbench.kernels.selectors import Catalog
 from hpcbench.launch.config.experiments import Experiment, read_experiment, read_study

@@ -16,9 +16,9 @@ from hpcbench.core.paths import ResultPaths
 from hpcbench.core.record import Record
 from hpcbench.core.sweep import stem
 from hpcbench.core.terms import Device, Framework, Kind, Status
-from hpcbench.judge.backends.gpu.launches import listed
-from hpcbench.judge.backends.gpu.profile import NoProfileError, subject
-from hpcbench.judge.backends.gpu.workers import Workers
+from hpcbench.judge.backends.gpu.profiling.launches import listed
+from hpcbench.judge.backends.gpu.profiling.profile import NoProfileError, profiled_call
+from hpcbench.judge.backends.gpu.workers.factory import WorkerFactory
 from hpcbench.judge.build.builder import Builder
 from hpcbench.judge.errors import JudgeError, SubmissionError
 from hpcbench.judge.protocol.backend import GradeOrder
@@ -89,8 +89,8 @@ class Profiles:
         order = GradeOrder(case.kernel, source, context.grading, Kind.SCORE, on=Device.GPU)
         try:
             with (
-                closing(Workers(context.toolkit, self.sweep.gpu)) as workers,
-                subject(order, case.sizes, context, workers, Builder().build(source, context)) as each,
+                closing(WorkerFactory(context.toolkit, self.sweep.gpu)) as workers,
+                profiled_call(order, case.sizes, context, workers, Builder().build(source, context)) as each,
             ):
                 if probe:
                     publish(self._path(key), LaunchProbe(key=key, launches=each.probe()))

@@ -12,7 +12,7 @@ from hpcbench.core.grade import Grading, Source, Timing
 from hpcbench.core.terms import Device, Kind, Language, Status
 from hpcbench.judge import passes
 from hpcbench.judge.backends.gpu import backend
-from hpcbench.judge.backends.gpu.clock_check import TRIES, ClockComparison, check_kernel
+from hpcbench.judge.backends.gpu.timing.clock_check import TRIES, ClockComparison, check_kernel
 from hpcbench.judge.checks import gpu_checkup
 from hpcbench.judge.config import ServiceConfig, Station
 from hpcbench.judge.errors import JudgeError, SubmissionError

@@ -29,7 +29,7 @@ pytestmark = pytest.mark.full
 )
 def test_one_element_decides_among_many_that_are_right(dtype, want, got, right):
     torch = pytest.importorskip("torch")
-    from hpcbench.judge.backends.gpu.compare import _first_mismatch
+    from hpcbench.judge.backends.gpu.checking.compare import _first_mismatch
 
     expected, actual = torch.ones(2, 3, 100, dtype=getattr(torch, dtype))
     expected[1, 7], actual[1, 7] = want, got

@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from hpcbench.core.grade import Timing
-from hpcbench.judge.backends.gpu.spans import ClockReading, EmptySpan, unhidden_host_ns
+from hpcbench.judge.backends.gpu.timing.spans import ClockReading, EmptySpan, unhidden_host_ns
 from hpcbench.judge.host import gpus
 from hpcbench.judge.host.gpus import AMD, Gpu
 from hpcbench.judge.host.health import Health

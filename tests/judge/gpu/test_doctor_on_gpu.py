@@ -32,7 +32,7 @@ def test_doctor_passes(lab):
 
 def test_a_wrong_clock_fails_doctor_and_grades_nothing(lab, tmp_path):
     """In a copy of hpcbench, the driver's events read 30% short."""
-    driver = copy_package(tmp_path / "copy") / "hpcbench/judge/backends/gpu/inside/driver.py"
+    driver = copy_package(tmp_path / "copy") / "hpcbench/judge/host/gpu_driver.py"
     right = driver.read_text()
     assert right.count("milliseconds.value * 1e6") == 1
     driver.write_text(right.replace("milliseconds.value * 1e6", "milliseconds.value * 0.7e6"))

@@ -10,8 +10,8 @@ import pytest
 from hpcbench.core.grade import Grading, Source
 from hpcbench.core.terms import Device, Kind, Language, Preset, Status
 from hpcbench.judge.backends.gpu import client as remote
-from hpcbench.judge.backends.gpu import leaks
-from hpcbench.judge.backends.gpu.leaks import PROCESS_BYTES, MemoryWatch
+from hpcbench.judge.backends.gpu.memory import leaks
+from hpcbench.judge.backends.gpu.memory.leaks import PROCESS_BYTES, MemoryWatch
 from hpcbench.judge.host.gpus import NO_GPU, find_gpus
 from hpcbench.judge.host.waiting import counting_waits
 from hpcbench.judge.local import local_judge
@@ -25,8 +25,8 @@ from tests.lab import Lab
 LEAKING = """
 import pathlib, psutil, sys
 sys.path[:] = sys.argv[2:]
-from hpcbench.judge.backends.gpu import leaks
-from hpcbench.judge.backends.gpu.inside.driver import HostDriver
+from hpcbench.judge.backends.gpu.memory import leaks
+from hpcbench.judge.host.gpu_driver import HostDriver
 def free_bytes(self):
     files = [file for file in pathlib.Path({folder!r}).iterdir() if psutil.pid_exists(int(file.name))]
     return 2**38 - sum(int(file.read_text()) for file in files)
@@ -35,7 +35,7 @@ HostDriver.free_bytes, leaks.PATIENCE_S = free_bytes, 0
 SLOW_START = "import time; time.sleep(1)\n"
 FREE_BYTES = """
 from hpcbench.judge.host.gpus import find_gpus
-from hpcbench.judge.backends.gpu.inside.driver import load_driver
+from hpcbench.judge.host.gpu_driver import load_driver
 gpu = find_gpus()[0]
 driver = load_driver(gpu.vendor, gpu.library)
 driver.open()

@@ -9,11 +9,11 @@ import pytest
 from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grading, Source
 from hpcbench.core.terms import Device, Framework, Kind, Language
-from hpcbench.judge.backends.gpu.extensions import capability
 from hpcbench.judge.backends.gpu.inside.nvcc_flags import APPROXIMATE, FLUSH, for_hipcc
 from hpcbench.judge.backends.gpu.inside.worker import warm_up
 from hpcbench.judge.build.gpu_compilers import gpu_compiler, triton_linker
 from hpcbench.judge.build.gpu_recipes import gpu_recipe
+from hpcbench.judge.build.gpu_sandbox.torch_extensions import capability
 from hpcbench.judge.build.gpu_toolchains import runtime_paths
 from hpcbench.judge.host import amd_models, gpus, machine, rocm
 from hpcbench.judge.host.gpus import AMD, NVIDIA, Gpu, identified

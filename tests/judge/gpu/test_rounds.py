@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from hpcbench.core.grade import Grading
-from hpcbench.judge.backends.gpu.layout import Layout
-from hpcbench.judge.backends.gpu.spans import ClockReading
+from hpcbench.judge.backends.gpu.memory.layout import Layout
+from hpcbench.judge.backends.gpu.timing.spans import ClockReading
 from hpcbench.judge.errors import JudgeError
 from hpcbench.judge.host.context import PhaseTimes as Phases
 from hpcbench.judge.protocol.seeds import Seeds
@@ -50,7 +50,7 @@ def side(device_us, hidden_us=0, early_us=0, host_us=20, repeated_us=1000, waits
 def measure(baseline, candidate):
     """Return both sides' median times in µs, and the detail."""
     pytest.importorskip("torch")
-    from hpcbench.judge.backends.gpu.rounds import GpuRounds
+    from hpcbench.judge.backends.gpu.grading.rounds import GpuRounds
 
     idle = ("load", "call_baseline", "call_both", "typical", "check", "check_while_timing")
     checker = SimpleNamespace(**dict.fromkeys(idle, lambda *arguments: None))

@@ -6,10 +6,10 @@ from contextlib import closing
 
 import pytest
 
-from hpcbench.judge.backends.gpu.inside.driver import HostDriver
-from hpcbench.judge.backends.gpu.layout import Layout
-from hpcbench.judge.backends.gpu.messages import Descriptor, WorkerMessage
+from hpcbench.judge.backends.gpu.memory.layout import Layout
+from hpcbench.judge.backends.gpu.workers.messages import Descriptor, WorkerMessage
 from hpcbench.judge.errors import SubmissionError
+from hpcbench.judge.host.gpu_driver import HostDriver
 from tests.judge.gpu.support import shipped
 
 pytestmark = pytest.mark.full
@@ -21,7 +21,7 @@ SEGMENT_BYTES = 4096
 def find():
     """Return the outputs that a worker's place names, in a segment that counts from 0."""
     torch = pytest.importorskip("torch")
-    from hpcbench.judge.backends.gpu.side import GpuSide
+    from hpcbench.judge.backends.gpu.workers.side import GpuSide
 
     layout = Layout.of(shipped("softmax"), {"M": 2, "N": 3}, returned=True)
     segment = (theirs := HostDriver()).allocate(SEGMENT_BYTES)

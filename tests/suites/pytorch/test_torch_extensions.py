@@ -10,11 +10,11 @@ import pytest
 from hpcbench.core.grade import Grading, Source
 from hpcbench.core.paths import JobPaths
 from hpcbench.core.terms import Device, Kind, Status
-from hpcbench.judge.backends.gpu import slots
-from hpcbench.judge.backends.gpu.building import BuildOutcome, check_built, errors_in
-from hpcbench.judge.backends.gpu.extensions import RIGHT_ANSWER, place_build
+from hpcbench.judge.backends.gpu.extensions import slots
+from hpcbench.judge.backends.gpu.extensions.building import BuildOutcome, check_built, errors_in, place_build
 from hpcbench.judge.backends.gpu.inside.prebuilt import suits_light_headers
-from hpcbench.judge.backends.gpu.workers import Stack, Workers
+from hpcbench.judge.backends.gpu.workers.factory import WorkerFactory, stack_for
+from hpcbench.judge.build.gpu_sandbox.torch_extensions import RIGHT_ANSWER
 from hpcbench.judge.config import Station
 from hpcbench.judge.errors import JudgeError, SubmissionError
 from hpcbench.judge.grader import Grader
@@ -139,9 +139,9 @@ def test_a_source_builds_once_in_a_run_and_a_worker_compiles_nothing(tmp_path, o
         source = adapted(order.kernel, order.source)
         (folder / "answer.py").write_text(source.source)
         place_build(prebuilt, folder)
-        stack = Stack.of(source)
+        stack = stack_for(source)
         with (
-            closing(Workers(second.toolkit, GPU)) as workers,
+            closing(WorkerFactory(second.toolkit, GPU)) as workers,
             workers.start(stack, context, workers.policy(stack, context, folder)) as worker,
         ):
             worker.load(folder / "answer.py", order.kernel)
@@ -171,8 +171,8 @@ def test_on_amd_an_error_stands_only_where_a_right_extension_builds(monkeypatch,
         (entry / ("right.so" if whole and compiled[-1] else "error.txt")).write_text("error: no thrust/complex.h")
         return BuildOutcome.FINISHED
 
-    monkeypatch.setattr("hpcbench.judge.backends.gpu.builds.build_extensions", build_extensions)
-    monkeypatch.setattr("hpcbench.judge.backends.gpu.builds.compiler_versions", lambda gpu: ())
+    monkeypatch.setattr("hpcbench.judge.backends.gpu.extensions.cache.build_extensions", build_extensions)
+    monkeypatch.setattr("hpcbench.judge.backends.gpu.extensions.cache.compiler_versions", lambda gpu: ())
     with judge(tmp_path) as grader:
         context = grader.context(order.grading, replace(LANE, gpu=replace(GPU, vendor=AMD, architecture="gfx950")))
         with pytest.raises(JudgeError, match=r"Even a right torch extension does not build here: no thrust/complex\.h"):

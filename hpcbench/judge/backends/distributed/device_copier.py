@@ -14,8 +14,8 @@ from enum import Enum
 from typing import IO
 
 from hpcbench.judge.backends.cpu.arena import HostArena
-from hpcbench.judge.backends.gpu.inside.driver import load_driver
 from hpcbench.judge.errors import JudgeError
+from hpcbench.judge.host.gpu_driver import load_driver
 from hpcbench.judge.host.gpus import HOST, Gpu
 
 LIMIT_S = 120

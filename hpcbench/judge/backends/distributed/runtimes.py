@@ -9,9 +9,9 @@ import psutil
 from hpcbench.core.grade import Source
 from hpcbench.core.terms import Language, RankNetwork
 from hpcbench.judge.backends.distributed.mpi import find_mpi
-from hpcbench.judge.backends.gpu.inside import driver
 from hpcbench.judge.build.languages import LANGUAGES
 from hpcbench.judge.errors import JudgeError
+from hpcbench.judge.host import gpu_driver as driver
 from hpcbench.judge.host.gpus import Gpu
 from hpcbench.judge.host.machine import find_compiler
 from hpcbench.judge.host.toolkit import AS_LIBRARY, NATIVE, Toolkit, installation

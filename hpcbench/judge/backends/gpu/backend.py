@@ -11,11 +11,11 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Source
 from hpcbench.core.paths import RunPaths
 from hpcbench.core.terms import Baseline, Device, Language, Status
-from hpcbench.judge.backends.gpu.building import check_built, errors_in
-from hpcbench.judge.backends.gpu.builds import Builds
 from hpcbench.judge.backends.gpu.client import GpuClient, GpuServerConfig
-from hpcbench.judge.backends.gpu.clock_check import TRIES, ClockError, check_kernel, require_agreement
-from hpcbench.judge.backends.gpu.workers import Stack
+from hpcbench.judge.backends.gpu.extensions.building import check_built, errors_in
+from hpcbench.judge.backends.gpu.extensions.cache import ExtensionCache
+from hpcbench.judge.backends.gpu.timing.clock_check import TRIES, ClockError, check_kernel, require_agreement
+from hpcbench.judge.backends.gpu.workers.factory import stack_for
 from hpcbench.judge.build.builder import Builder
 from hpcbench.judge.build.gpu_compilers import gpu_compiler
 from hpcbench.judge.build.gpu_toolchains import compile_only, runs_on_gpu
@@ -41,7 +41,7 @@ class GpuBackend:
     ) -> None:
         self._builder, self._seeds, self._scratch, self._private = builder, seeds, scratch, private
         self._proctors: dict[Gpu, GpuClient] = {}
-        self._builds = Builds(scratch, run.extensions if run else None)
+        self._builds = ExtensionCache(scratch, run.extensions if run else None)
         self._lock = threading.Lock()
         self._sound_clocks: dict[Gpu, str] = {}
         self.expected: Language | None = None  # if it is set early, the first grade starts sooner
@@ -104,7 +104,7 @@ class GpuBackend:
     def start_build(self, order: GradeOrder, context: GradeContext) -> Future[Path] | None:
         """Begin to build the source's torch extensions on the lane's spare cores. Return None if it has none."""
         gpu = context.lane.gpu
-        if gpu is None or gpu.vendor == HOST or not Stack.of(order.source).builds:
+        if gpu is None or gpu.vendor == HOST or not stack_for(order.source).builds:
             return None
         check_packages(Language.PYTHON, ["torch"])
         return self._builds.start(order, gpu, context)

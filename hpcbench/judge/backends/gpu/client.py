@@ -19,7 +19,7 @@ from hpcbench.core.caches import cache_variables
 from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Source
 from hpcbench.core.terms import Isolation, Language
-from hpcbench.judge.backends.gpu.workers import Stack, Workers
+from hpcbench.judge.backends.gpu.workers.factory import WorkerFactory, stack_for
 from hpcbench.judge.errors import JudgeError, SubmissionError
 from hpcbench.judge.host.context import GradeContext, PhaseTimes
 from hpcbench.judge.host.gpus import Gpu, check_device_files
@@ -119,10 +119,10 @@ def main(fd: int) -> None:
     post, isolation, expected = connection.recv()
     toolkit = Toolkit(Path(tempfile.mkdtemp(prefix="proctor-", dir=post.scratch)), post.private)
     os.environ.update(cache_variables(toolkit.sandbox.scratch / "caches"))
-    workers = Workers(toolkit, post.gpu)
+    workers = WorkerFactory(toolkit, post.gpu)
     os.environ.update(workers.triton_variables)  # `doctor` runs Triton in this process too
     for language in {expected or Language.PYTHON, *[Language.PYTHON] * bool(post.gpu.bus_id)}:
-        workers.warm(Stack.of(Source(language=language, source="")), isolation)  # they import torch meanwhile
+        workers.warm(stack_for(Source(language=language, source="")), isolation)  # they import torch meanwhile
     from hpcbench.judge.backends.gpu.server import GpuServer
 
     proctor = GpuServer(toolkit, workers, post.gpu, post.seeds)

@@ -10,23 +10,23 @@ import torch
 
 from hpcbench.core.grade import Source
 from hpcbench.core.terms import Baseline, Device, Kind, Language, Status
-from hpcbench.judge.backends.gpu import plain_events
-from hpcbench.judge.backends.gpu.admission import admit_task
-from hpcbench.judge.backends.gpu.baselines import baseline_source
-from hpcbench.judge.backends.gpu.checker import BASELINE_LIMITS, Checker
-from hpcbench.judge.backends.gpu.clock import CallLimits
-from hpcbench.judge.backends.gpu.clock_check import ClockComparison
-from hpcbench.judge.backends.gpu.edges import check_edges
-from hpcbench.judge.backends.gpu.extensions import place_build
-from hpcbench.judge.backends.gpu.offline import check_offline
-from hpcbench.judge.backends.gpu.prepared import PreparedKernel, PreparedOnGpu, prepare_task
-from hpcbench.judge.backends.gpu.profile import profile_source
-from hpcbench.judge.backends.gpu.rounds import GpuRounds, Input
-from hpcbench.judge.backends.gpu.session import GpuSession
-from hpcbench.judge.backends.gpu.side import GpuSide
-from hpcbench.judge.backends.gpu.task_checker import TaskChecker
-from hpcbench.judge.backends.gpu.worker import machine_at_fault
-from hpcbench.judge.backends.gpu.workers import Stack, Workers
+from hpcbench.judge.backends.gpu.checking.admission import admit_task
+from hpcbench.judge.backends.gpu.checking.checker import BASELINE_LIMITS, Checker
+from hpcbench.judge.backends.gpu.checking.edges import check_edges
+from hpcbench.judge.backends.gpu.checking.task_checker import TaskChecker
+from hpcbench.judge.backends.gpu.extensions.building import place_build
+from hpcbench.judge.backends.gpu.grading import plain_events
+from hpcbench.judge.backends.gpu.grading.baselines import baseline_source
+from hpcbench.judge.backends.gpu.grading.offline import check_offline
+from hpcbench.judge.backends.gpu.grading.prepared import PreparedKernel, PreparedOnGpu, prepare_task
+from hpcbench.judge.backends.gpu.grading.rounds import GpuRounds, Input
+from hpcbench.judge.backends.gpu.grading.session import GpuSession
+from hpcbench.judge.backends.gpu.profiling.profile import profile_source
+from hpcbench.judge.backends.gpu.timing.clock import CallLimits
+from hpcbench.judge.backends.gpu.timing.clock_check import ClockComparison
+from hpcbench.judge.backends.gpu.workers.factory import WorkerFactory, stack_for
+from hpcbench.judge.backends.gpu.workers.side import GpuSide
+from hpcbench.judge.backends.gpu.workers.worker import machine_at_fault
 from hpcbench.judge.build.compiling import LIBRARY
 from hpcbench.judge.build.languages import LANGUAGES
 from hpcbench.judge.checks.shortcuts import Check
@@ -50,7 +50,7 @@ class EdgeCaseError(Exception):
 class GpuServer:
     """Each public method can be called through remote.py, one at a time."""
 
-    def __init__(self, toolkit: Toolkit, workers: Workers, gpu: Gpu, seeds: Seeds) -> None:
+    def __init__(self, toolkit: Toolkit, workers: WorkerFactory, gpu: Gpu, seeds: Seeds) -> None:
         self._rig, self._seeds = GpuSession(toolkit, workers, gpu), seeds
         self._prepared: dict[Hashable, PreparedOnGpu] = {}
 
@@ -105,7 +105,7 @@ class GpuServer:
         prebuilt: Path | None = None,
     ) -> Measurement:
         """`prebuilt` holds the source's torch extensions."""
-        rig, stack = self._rig, Stack.of(order.source)
+        rig, stack = self._rig, stack_for(order.source)
         rig.workers.warm(stack, context.isolation)
         with waiting():  # a new proctor has to do this again
             prepared = self._prepare(order.kernel, context)
@@ -137,7 +137,7 @@ class GpuServer:
     ) -> Measurement:
         """With `foresee`, Triton compiles for the hidden sizes and the edge cases all at once."""
         rig, kernel, source = self._rig, order.kernel, order.source
-        stack, is_triton = Stack.of(source), source.language is Language.TRITON
+        stack, is_triton = stack_for(source), source.language is Language.TRITON
         compile_s = context.grading.build_timeout if stack.packages else 0
         distinct = {tuple(sizes.values()): sizes for sizes in inputs}
         with ExitStack() as held:

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from hpcbench.core.grade import Source
 from hpcbench.core.terms import Language
-from hpcbench.judge.backends.gpu.workers import Stack, Workers
 from hpcbench.judge.backends.runner.spec import RunnerSpec
 from hpcbench.judge.build.gpu_recipes import gpu_recipe
+from hpcbench.judge.build.gpu_sandbox.policy import GpuPolicies, PythonStack
 from hpcbench.judge.build.languages import LANGUAGES
 from hpcbench.judge.host.context import GradeContext
 from hpcbench.judge.host.gpus import AMD, NO_GPU, Gpu
@@ -32,7 +32,7 @@ PASSED_ON = ("AITER_", "GEAK_BENCHMARK_ITERATIONS")  # prefixes of variables
 class Software:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._workers: dict[Gpu, Workers] = {}
+        self._workers: dict[Gpu, GpuPolicies] = {}
         self._environments: dict[tuple[str, ...], Path] = {}
 
     def policy(
@@ -41,11 +41,11 @@ class Software:
         """A GPU worker's, and what building needs besides."""
         toolkit, packages = context.toolkit, _packages(spec, language, context)
         with self._lock:
-            workers = self._workers.get(gpu or NO_GPU) or Workers(toolkit, gpu or NO_GPU)
+            workers = self._workers.get(gpu or NO_GPU) or GpuPolicies(toolkit, gpu or NO_GPU)
             self._workers[gpu or NO_GPU] = workers
             home = self._environments.get(packages) or _environment(toolkit, packages)
             self._environments[packages] = home
-            policy = workers.policy(Stack(packages, flydsl=language is Language.FLYDSL), context, folder)
+            policy = workers.policy(PythonStack(packages, flydsl=language is Language.FLYDSL), context, folder)
         detours = toolkit.compiled("detours.so", NATIVE / "detours.c", *AS_LIBRARY)
         programs = [found for name in COMPILERS if (found := find_program(name))]
         readable = [found.resolve() for name in BUILDERS if (found := find_program(name))]

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from hpcbench.judge.backends.gpu.inside.calls import EntryPoint
-from hpcbench.judge.backends.gpu.inside.driver import Driver, load_driver
 from hpcbench.judge.backends.gpu.inside.worker import set_up_torch
+from hpcbench.judge.host.gpu_driver import Driver, load_driver
 
 PROBED = "launches.json"
 MARKER = "spin_kernel"  # what torch.cuda._sleep launches

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from hpcbench.judge.backends.gpu.inside.driver import DeviceMemory, Driver
 from hpcbench.judge.backends.gpu.inside.segments import Segment, Segments
+from hpcbench.judge.host.gpu_driver import DeviceMemory, Driver
 
 BUFFER = 0  # in the place of a segment's number: the memory that the judge gave this worker
 

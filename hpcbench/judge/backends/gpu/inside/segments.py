@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hpcbench.judge.backends.gpu.inside.driver import AMD, Driver
+from hpcbench.judge.host.gpu_driver import AMD, Driver
 
 DRIVER_CALLS = ("MemCreate", "MemRelease", "MemAddressReserve", "MemAddressFree", "MemMap", "MemUnmap", "MemSetAccess")
 

@@ -1,6 +1,6 @@
 """A worker's own memory for timing a short call with its code still in the GPU's instruction caches."""
 
-from hpcbench.judge.backends.gpu.inside.driver import Driver
+from hpcbench.judge.host.gpu_driver import Driver
 
 
 class Staging:

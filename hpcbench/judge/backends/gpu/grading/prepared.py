@@ -10,22 +10,22 @@ import torch
 from hpcbench.core.files import read_text
 from hpcbench.core.grade import Source
 from hpcbench.core.terms import Baseline
-from hpcbench.judge.backends.gpu.arena import DeviceArena
-from hpcbench.judge.backends.gpu.baselines import task_baseline_source
-from hpcbench.judge.backends.gpu.checker import Checker, ReferenceChecker
-from hpcbench.judge.backends.gpu.clock import GpuClock
-from hpcbench.judge.backends.gpu.compare import finite_share
-from hpcbench.judge.backends.gpu.layout import Layout
-from hpcbench.judge.backends.gpu.session import GpuSession
-from hpcbench.judge.backends.gpu.side import GpuSide
-from hpcbench.judge.backends.gpu.task_checker import (
+from hpcbench.judge.backends.gpu.checking.checker import Checker, ReferenceChecker
+from hpcbench.judge.backends.gpu.checking.compare import finite_share
+from hpcbench.judge.backends.gpu.checking.task_checker import (
     ILL_CONDITIONED,
     OutputComparison,
     TaskChecker,
     UntimedCase,
     task_draw,
 )
-from hpcbench.judge.backends.gpu.variations import VARIATIONS, DeviceVariation
+from hpcbench.judge.backends.gpu.checking.variations import VARIATIONS, DeviceVariation
+from hpcbench.judge.backends.gpu.grading.baselines import task_baseline_source
+from hpcbench.judge.backends.gpu.grading.session import GpuSession
+from hpcbench.judge.backends.gpu.memory.arena import DeviceArena
+from hpcbench.judge.backends.gpu.memory.layout import Layout
+from hpcbench.judge.backends.gpu.timing.clock import GpuClock
+from hpcbench.judge.backends.gpu.workers.side import GpuSide
 from hpcbench.judge.errors import JudgeError, SubmissionError, baseline_at_fault
 from hpcbench.judge.host.context import GradeContext
 from hpcbench.judge.protocol.domain import leaves_order_of_ties_open

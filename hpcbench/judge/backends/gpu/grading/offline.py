@@ -9,13 +9,13 @@ from pathlib import Path
 
 from hpcbench.core.grade import Source
 from hpcbench.core.terms import Language, Status
-from hpcbench.judge.backends.gpu.clock import CallLimits
-from hpcbench.judge.backends.gpu.edges import check_edges
+from hpcbench.judge.backends.gpu.checking.edges import check_edges
+from hpcbench.judge.backends.gpu.grading.session import GpuSession
 from hpcbench.judge.backends.gpu.inside.rehearsal import REPORT
-from hpcbench.judge.backends.gpu.layout import Layout
-from hpcbench.judge.backends.gpu.session import GpuSession
-from hpcbench.judge.backends.gpu.worker import machine_at_fault
-from hpcbench.judge.backends.gpu.workers import Stack
+from hpcbench.judge.backends.gpu.memory.layout import Layout
+from hpcbench.judge.backends.gpu.timing.clock import CallLimits
+from hpcbench.judge.backends.gpu.workers.factory import stack_for
+from hpcbench.judge.backends.gpu.workers.worker import machine_at_fault
 from hpcbench.judge.build.gpu_resources import amd_resources, report
 from hpcbench.judge.build.languages import LANGUAGES
 from hpcbench.judge.errors import JudgeError, SubmissionError
@@ -87,7 +87,7 @@ def _read_report(path: Path) -> str:
 def _run_on_cpu(
     rig: GpuSession, kernel: Kernel, edges: Sequence[Edge], source: Source, context: GradeContext, where: str
 ) -> str:
-    stack = Stack.of(source)
+    stack = stack_for(source)
     with (
         rig.folder() as folder,
         rig.arena(kernel, (edge.draw.sizes for edge in edges)) as arena,

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 
 from hpcbench.core.terms import Status
-from hpcbench.judge.backends.gpu.arena import DeviceArena, DeviceBuffer
 from hpcbench.judge.backends.gpu.inside.control import CONTROL_BYTES
-from hpcbench.judge.backends.gpu.layout import Layout
+from hpcbench.judge.backends.gpu.memory.arena import DeviceArena, DeviceBuffer
+from hpcbench.judge.backends.gpu.memory.layout import Layout
 from hpcbench.judge.errors import SubmissionError
 from hpcbench.judge.protocol.compare import SAMPLE, Magnitudes, absolute_tolerance, mismatch
 from hpcbench.kernels.dtypes import is_narrow, is_real, numpy_dtype

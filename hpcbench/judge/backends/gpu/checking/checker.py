@@ -8,12 +8,12 @@ import torch
 
 from hpcbench.core.terms import Status
 from hpcbench.judge.backends.cpu.rounds import BASELINE_LIMIT_S, FEW_ELEMENTS
-from hpcbench.judge.backends.gpu.arena import DeviceArena
-from hpcbench.judge.backends.gpu.clock import CallLimits, GpuClock
-from hpcbench.judge.backends.gpu.compare import check_outputs, check_untouched, magnitude
-from hpcbench.judge.backends.gpu.edges import check_edges
-from hpcbench.judge.backends.gpu.layout import CallInputs, Layout
-from hpcbench.judge.backends.gpu.side import GpuSide
+from hpcbench.judge.backends.gpu.checking.compare import check_outputs, check_untouched, magnitude
+from hpcbench.judge.backends.gpu.checking.edges import check_edges
+from hpcbench.judge.backends.gpu.memory.arena import DeviceArena
+from hpcbench.judge.backends.gpu.memory.layout import CallInputs, Layout
+from hpcbench.judge.backends.gpu.timing.clock import CallLimits, GpuClock
+from hpcbench.judge.backends.gpu.workers.side import GpuSide
 from hpcbench.judge.errors import JudgeError, SubmissionError, baseline_at_fault
 from hpcbench.judge.protocol.edges import Edge
 from hpcbench.judge.protocol.seeds import Seeds

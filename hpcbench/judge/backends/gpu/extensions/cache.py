@@ -13,9 +13,9 @@ from contextvars import copy_context
 from dataclasses import replace
 from pathlib import Path
 
-from hpcbench.judge.backends.gpu.building import BuildOutcome, build_extensions, errors_in
-from hpcbench.judge.backends.gpu.extensions import RIGHT_ANSWER, compiler_versions
-from hpcbench.judge.backends.gpu.workers import Workers
+from hpcbench.judge.backends.gpu.extensions.building import BuildOutcome, build_extensions, errors_in
+from hpcbench.judge.backends.gpu.workers.factory import WorkerFactory
+from hpcbench.judge.build.gpu_sandbox.torch_extensions import RIGHT_ANSWER, compiler_versions
 from hpcbench.judge.errors import JudgeError, SubmissionError
 from hpcbench.judge.host.context import GradeContext
 from hpcbench.judge.host.gpus import AMD, Gpu
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 REMEMBERED = 1024  # finished builds. An older one that only this judge had is removed
 
 
-class Builds:
+class ExtensionCache:
     """Any number of threads may call it.
 
     Only the judge writes an entry, from the one sandbox in which that entry's source ran, and a worker gets a copy.
@@ -38,7 +38,7 @@ class Builds:
         """`shared` is a folder that all the judges of a run see."""
         self._own, self._shared = scratch / "extensions", shared
         self._started: OrderedDict[str, Future[Path]] = OrderedDict()
-        self._workers: dict[Gpu, Workers] = {}
+        self._workers: dict[Gpu, WorkerFactory] = {}
         self._lock = threading.Lock()
         self._rocm_builds, self._trying_rocm = False, threading.Lock()
 
@@ -50,7 +50,7 @@ class Builds:
                 self._started.move_to_end(key)
                 return self._started[key]
             if gpu not in self._workers:
-                self._workers[gpu] = Workers(context.toolkit, gpu)
+                self._workers[gpu] = WorkerFactory(context.toolkit, gpu)
             built: Future[Path] = Future()
             if self._shared and (self._shared / key).is_dir():
                 built.set_result(self._shared / key)

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from hpcbench.judge.backends.gpu.inside.driver import CANARY, DeviceMemory, Driver
-from hpcbench.judge.backends.gpu.layout import CallInputs, Layout
+from hpcbench.judge.backends.gpu.memory.layout import CallInputs, Layout
+from hpcbench.judge.host.gpu_driver import CANARY, DeviceMemory, Driver
 from hpcbench.kernels.dtypes import is_real, poison_byte
 from hpcbench.kernels.manifest import Arg, Intent
 from hpcbench.kernels.reference import Array, Draw, value_range

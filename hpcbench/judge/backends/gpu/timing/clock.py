@@ -17,16 +17,16 @@ from typing import Any
 import torch
 
 from hpcbench.core.terms import Status
-from hpcbench.judge.backends.gpu.arena import DeviceArena
 from hpcbench.judge.backends.gpu.inside.control import END, GO, OPEN, TAIL_BYTES, TAILS
-from hpcbench.judge.backends.gpu.inside.driver import GUARD_WORD, Driver
 from hpcbench.judge.backends.gpu.inside.worker import ReplyKind
-from hpcbench.judge.backends.gpu.layout import CallInputs
-from hpcbench.judge.backends.gpu.messages import TimedReply
-from hpcbench.judge.backends.gpu.side import GpuSide, Places, Tensors
-from hpcbench.judge.backends.gpu.spans import SHORTEST_NS, ClockReading
-from hpcbench.judge.backends.gpu.worker import PARTING_S, GpuWorker
+from hpcbench.judge.backends.gpu.memory.arena import DeviceArena
+from hpcbench.judge.backends.gpu.memory.layout import CallInputs
+from hpcbench.judge.backends.gpu.timing.spans import SHORTEST_NS, ClockReading
+from hpcbench.judge.backends.gpu.workers.messages import TimedReply
+from hpcbench.judge.backends.gpu.workers.side import GpuSide, Places, Tensors
+from hpcbench.judge.backends.gpu.workers.worker import PARTING_S, GpuWorker
 from hpcbench.judge.errors import JudgeError, SubmissionError
+from hpcbench.judge.host.gpu_driver import GUARD_WORD, Driver
 from hpcbench.judge.host.gpus import HOST, Gpu, has_waves
 
 GENERATOR = "_hpcbench_generate"  # the only function of a source that has no outputs

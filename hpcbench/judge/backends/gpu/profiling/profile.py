@@ -14,10 +14,11 @@ from typing import Any
 import numpy as np
 
 from hpcbench.judge.backends.gpu.inside import profiled
-from hpcbench.judge.backends.gpu.launches import is_copy_or_fill, listed, mismatch, table
-from hpcbench.judge.backends.gpu.layout import Layout
-from hpcbench.judge.backends.gpu.profilers import PROFILERS, Profiler
-from hpcbench.judge.backends.gpu.workers import Stack, Workers
+from hpcbench.judge.backends.gpu.memory.layout import Layout
+from hpcbench.judge.backends.gpu.profiling.launches import is_copy_or_fill, listed, mismatch, table
+from hpcbench.judge.backends.gpu.profiling.profilers import PROFILERS, Profiler
+from hpcbench.judge.backends.gpu.workers.factory import WorkerFactory, stack_for
+from hpcbench.judge.build.gpu_sandbox.policy import PythonStack
 from hpcbench.judge.build.languages import LANGUAGES
 from hpcbench.judge.host.context import GradeContext
 from hpcbench.judge.host.gpus import NO_GPU, Gpu, hold_gpu
@@ -41,12 +42,12 @@ class NoProfileError(Exception):
 
 
 @dataclass(frozen=True)
-class Subject:
+class ProfiledCall:
     """A source with one set of inputs, in a folder that its sandbox can read."""
 
-    workers: Workers
+    workers: WorkerFactory
     context: GradeContext
-    stack: Stack
+    stack: PythonStack
     folder: Path
     settings: dict[str, Any]
 
@@ -129,15 +130,15 @@ class Subject:
 
 
 @contextmanager
-def subject(
-    order: GradeOrder, sizes: Sizes, context: GradeContext, workers: Workers, program: bytes
-) -> Iterator[Subject]:
+def profiled_call(
+    order: GradeOrder, sizes: Sizes, context: GradeContext, workers: WorkerFactory, program: bytes
+) -> Iterator[ProfiledCall]:
     """The inputs are made on the CPU, since a profiler would record the kernels that draw them on a GPU."""
     layout, draw = (
         Layout.of(order.kernel, sizes),
         open_reference(order.kernel, context).draw(sizes, secrets.randbits(32), Spread.WHOLE),
     )
-    toolchain, stack = LANGUAGES[order.source.language], Stack.of(order.source)
+    toolchain, stack = LANGUAGES[order.source.language], stack_for(order.source)
     with context.toolkit.sandbox.folder() as folder:
         source, inputs = folder / ("submission.so" if toolchain.compiler else toolchain.filename), folder / "inputs"
         source.write_bytes(program)
@@ -148,14 +149,16 @@ def subject(
             file.truncate(layout.size)
         settings = {"file": str(source), "name": order.kernel.id, "inputs": str(inputs), "bytes": layout.size}
         settings["keep_defaults"] = order.kernel.manifest.form is not None
-        stack = Stack(tuple(sorted({*stack.packages, "numpy", "torch"})))
-        yield Subject(workers, context, stack, folder, settings | {"call": layout.describe(draw)})
+        stack = PythonStack(tuple(sorted({*stack.packages, "numpy", "torch"})))
+        yield ProfiledCall(workers, context, stack, folder, settings | {"call": layout.describe(draw)})
 
 
-def profile_source(order: GradeOrder, sizes: Sizes, context: GradeContext, workers: Workers, program: bytes) -> str:
+def profile_source(
+    order: GradeOrder, sizes: Sizes, context: GradeContext, workers: WorkerFactory, program: bytes
+) -> str:
     """The report, or why there is none. It takes the card's lock itself."""
     try:
-        with subject(order, sizes, context, workers, program) as each:
+        with profiled_call(order, sizes, context, workers, program) as each:
             return each.report(None)
     except (NoProfileError, OSError, MemoryError) as reason:
         return f"No profile. {reason}"

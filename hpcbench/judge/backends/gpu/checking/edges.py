@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import torch
 
-from hpcbench.judge.backends.gpu.arena import DeviceArena, as_bytes
-from hpcbench.judge.backends.gpu.clock import CallLimits, GpuClock
-from hpcbench.judge.backends.gpu.compare import check_outputs, check_untouched
-from hpcbench.judge.backends.gpu.layout import Layout
-from hpcbench.judge.backends.gpu.side import GpuSide
+from hpcbench.judge.backends.gpu.checking.compare import check_outputs, check_untouched
+from hpcbench.judge.backends.gpu.memory.arena import DeviceArena, as_bytes
+from hpcbench.judge.backends.gpu.memory.layout import Layout
+from hpcbench.judge.backends.gpu.timing.clock import CallLimits, GpuClock
+from hpcbench.judge.backends.gpu.workers.side import GpuSide
 from hpcbench.judge.protocol.edges import Edge, naming_sizes
 from hpcbench.kernels.manifest import Kernel
 

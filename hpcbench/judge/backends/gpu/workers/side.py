@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import torch
 
 from hpcbench.core.terms import Status
-from hpcbench.judge.backends.gpu.arena import DeviceBuffer
-from hpcbench.judge.backends.gpu.inside.driver import DeviceMemory, Driver, DriverError
 from hpcbench.judge.backends.gpu.inside.results import BUFFER
-from hpcbench.judge.backends.gpu.layout import Layout
-from hpcbench.judge.backends.gpu.messages import Descriptor, Returned, TensorLocation, WorkerMessage
-from hpcbench.judge.backends.gpu.worker import GpuWorker
+from hpcbench.judge.backends.gpu.memory.arena import DeviceBuffer
+from hpcbench.judge.backends.gpu.memory.layout import Layout
+from hpcbench.judge.backends.gpu.workers.messages import Descriptor, Returned, TensorLocation, WorkerMessage
+from hpcbench.judge.backends.gpu.workers.worker import GpuWorker
 from hpcbench.judge.errors import SubmissionError
+from hpcbench.judge.host.gpu_driver import DeviceMemory, Driver, DriverError
 from hpcbench.kernels.manifest import Sizes
 
 REMEMBERED = 4  # places of results

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import torch
 
-from hpcbench.judge.backends.gpu.compare import CHUNK, magnitude
+from hpcbench.judge.backends.gpu.checking.compare import CHUNK, magnitude
 
 SAMPLE = 4093
 NEAR_ONE = 0.02

@@ -12,16 +12,17 @@ import torch
 
 from hpcbench.core.grade import Source
 from hpcbench.core.terms import Isolation
-from hpcbench.judge.backends.gpu.arena import DeviceArena, DeviceBuffer
-from hpcbench.judge.backends.gpu.clock import GpuClock
-from hpcbench.judge.backends.gpu.inside.driver import Driver, DriverError, load_driver
-from hpcbench.judge.backends.gpu.layout import Layout
-from hpcbench.judge.backends.gpu.leaks import MemoryWatch
-from hpcbench.judge.backends.gpu.side import GpuSide
-from hpcbench.judge.backends.gpu.worker import GpuWorker, machine_at_fault
-from hpcbench.judge.backends.gpu.workers import Stack, Workers
+from hpcbench.judge.backends.gpu.memory.arena import DeviceArena, DeviceBuffer
+from hpcbench.judge.backends.gpu.memory.layout import Layout
+from hpcbench.judge.backends.gpu.memory.leaks import MemoryWatch
+from hpcbench.judge.backends.gpu.timing.clock import GpuClock
+from hpcbench.judge.backends.gpu.workers.factory import WorkerFactory, stack_for
+from hpcbench.judge.backends.gpu.workers.side import GpuSide
+from hpcbench.judge.backends.gpu.workers.worker import GpuWorker, machine_at_fault
+from hpcbench.judge.build.gpu_sandbox.policy import PythonStack
 from hpcbench.judge.errors import JudgeError, baseline_at_fault
 from hpcbench.judge.host.context import GradeContext
+from hpcbench.judge.host.gpu_driver import Driver, DriverError, load_driver
 from hpcbench.judge.host.gpus import HOST, Gpu
 from hpcbench.judge.host.toolkit import Toolkit
 from hpcbench.judge.protocol.forms import returning
@@ -37,9 +38,9 @@ TRITON_CACHE = ".triton"
 class GpuSession:
     """The caller holds the card."""
 
-    def __init__(self, toolkit: Toolkit, workers: Workers, gpu: Gpu) -> None:
+    def __init__(self, toolkit: Toolkit, workers: WorkerFactory, gpu: Gpu) -> None:
         self.gpu, self.workers, self._toolkit = gpu, workers, toolkit
-        self._standing: dict[tuple[Isolation, Stack], tuple[GpuWorker, ExitStack]] = {}
+        self._standing: dict[tuple[Isolation, PythonStack], tuple[GpuWorker, ExitStack]] = {}
         self._tenant: Path | None = None  # the suite's kernel that the standing workers have run
         self._triton_cache = toolkit.sandbox.scratch / "triton"
         self.is_spent = False  # whether only the end of this process can give the card its memory back
@@ -94,7 +95,7 @@ class GpuSession:
             torch.cuda.empty_cache()
 
     @contextmanager
-    def opening(self, stack: Stack, context: GradeContext, folder: Path, **variables: str) -> Iterator[GpuWorker]:
+    def opening(self, stack: PythonStack, context: GradeContext, folder: Path, **variables: str) -> Iterator[GpuWorker]:
         """A new worker, which has begun to open the GPU. The first of the lane's cores is the judge's."""
         policy = replace(
             self.workers.policy(stack, context, folder), cores=context.lane.cores[1:] or context.lane.cores
@@ -119,7 +120,7 @@ class GpuSession:
     @contextmanager
     def baseline(self, kernel: Kernel, source: Source, arena: DeviceArena, context: GradeContext) -> Iterator[GpuSide]:
         """Its worker serves many grades, and keeps what torch has compiled, until it has run a suite's kernel."""
-        software, tenant = Stack.of(source), kernel.folder if kernel.manifest.origin else None
+        software, tenant = stack_for(source), kernel.folder if kernel.manifest.origin else None
         if self._tenant != tenant:  # torch's settings, its memory and a model's weights stay
             self._end_standing()
         self._tenant = tenant
@@ -135,7 +136,7 @@ class GpuSession:
             if not worker.detach():
                 self._standing.pop((context.isolation, software))[1].close()
 
-    def stand_by(self, context: GradeContext, software: Stack) -> GpuWorker:
+    def stand_by(self, context: GradeContext, software: PythonStack) -> GpuWorker:
         if (context.isolation, software) not in self._standing:
             with ExitStack() as stack, machine_at_fault():
                 folder = stack.enter_context(self._toolkit.sandbox.folder())
@@ -160,7 +161,7 @@ class GpuSession:
         report: bool = False,
     ) -> Iterator[GpuWorker]:
         """A worker with no GPU, on the lane's other cores, which has begun to compile the source's kernels."""
-        stack = Stack.of(source)
+        stack = stack_for(source)
         policy = replace(self.workers.policy(stack, context, file.parent), cores=context.lane.build_cores, devices=())
         with self.workers.start(stack, context, policy) as worker:
             architecture = self.gpu.architecture

@@ -15,10 +15,8 @@ import torch
 
 from hpcbench.core.terms import Flaw, Status
 from hpcbench.judge.backends.cpu.rounds import FEW_ELEMENTS
-from hpcbench.judge.backends.gpu.arena import DeviceArena
-from hpcbench.judge.backends.gpu.checker import Checker, baseline_beside_candidate
-from hpcbench.judge.backends.gpu.clock import GENERATOR, CallLimits, GpuClock, OutputSample
-from hpcbench.judge.backends.gpu.compare import (
+from hpcbench.judge.backends.gpu.checking.checker import Checker, baseline_beside_candidate
+from hpcbench.judge.backends.gpu.checking.compare import (
     Distance,
     Tensors,
     allowed_error,
@@ -26,9 +24,11 @@ from hpcbench.judge.backends.gpu.compare import (
     check_untouched,
     distance,
 )
-from hpcbench.judge.backends.gpu.layout import CallInputs, Layout
-from hpcbench.judge.backends.gpu.side import GpuSide
-from hpcbench.judge.backends.gpu.variations import DeviceVariation, is_free, vary
+from hpcbench.judge.backends.gpu.checking.variations import DeviceVariation, is_free, vary
+from hpcbench.judge.backends.gpu.memory.arena import DeviceArena
+from hpcbench.judge.backends.gpu.memory.layout import CallInputs, Layout
+from hpcbench.judge.backends.gpu.timing.clock import GENERATOR, CallLimits, GpuClock, OutputSample
+from hpcbench.judge.backends.gpu.workers.side import GpuSide
 from hpcbench.judge.errors import JudgeError, SubmissionError, flawed_by
 from hpcbench.judge.protocol.compare import Magnitudes
 from hpcbench.judge.protocol.seeds import Seeds

@@ -9,12 +9,12 @@ from enum import Enum, auto
 from pathlib import Path
 
 from hpcbench.core.terms import Flaw, Status
-from hpcbench.judge.backends.gpu.extensions import BUILD_S, capability
+from hpcbench.judge.backends.gpu.extensions.slots import build_slot
 from hpcbench.judge.backends.gpu.inside.ahead import FATAL
 from hpcbench.judge.backends.gpu.inside.prebuilt import BUILT, COMPILING, ERROR
-from hpcbench.judge.backends.gpu.slots import build_slot
-from hpcbench.judge.backends.gpu.workers import Stack, Workers
+from hpcbench.judge.backends.gpu.workers.factory import WorkerFactory, stack_for
 from hpcbench.judge.build.compiling import KILLED_FROM_OUTSIDE, check_disk
+from hpcbench.judge.build.gpu_sandbox.torch_extensions import BUILD_S, capability
 from hpcbench.judge.build.languages import LANGUAGES
 from hpcbench.judge.errors import SubmissionError, within_limits
 from hpcbench.judge.host.context import SLICE_S, GradeContext, run_untimed
@@ -41,9 +41,11 @@ class BuildOutcome(Enum):
     DISTURBED = auto()  # a compiler says that the machine failed it
 
 
-def build_extensions(order: GradeOrder, gpu: Gpu, workers: Workers, context: GradeContext, into: Path) -> BuildOutcome:
+def build_extensions(
+    order: GradeOrder, gpu: Gpu, workers: WorkerFactory, context: GradeContext, into: Path
+) -> BuildOutcome:
     """Write what the source builds to the folder `into`."""
-    stack, toolkit, kernel = Stack.of(order.source), context.toolkit, order.kernel
+    stack, toolkit, kernel = stack_for(order.source), context.toolkit, order.kernel
     interpreter, links, _ = toolkit.interpreter(stack.packages)
     with build_slot(context.lane.build_cores), toolkit.sandbox.folder() as folder:
         file = folder / LANGUAGES[order.source.language].filename
@@ -85,6 +87,11 @@ def check_built(built: Path) -> None:
             advice = "It needs an older torch. Give AT_DISPATCH a tensor's scalar_type(), and not its type()."
             raise SubmissionError(Status.BUILD_ERROR, f"{advice}\n{shown}", flaw=Flaw.PORTABILITY)
         raise SubmissionError(Status.BUILD_ERROR, shown)
+
+
+def place_build(prebuilt: Path, worker_folder: Path) -> None:
+    """Copies a source's finished extensions into a new worker's folder, where loading the source will find them."""
+    shutil.copytree(prebuilt, worker_folder / BUILT, dirs_exist_ok=True)
 
 
 def _arguments(kernel: Kernel, sizes: Sizes) -> list[dict[str, object]]:

@@ -9,11 +9,11 @@ from statistics import geometric_mean, median, median_low
 from hpcbench.core.grade import Timing
 from hpcbench.core.terms import Status
 from hpcbench.judge.backends.cpu.rounds import BASELINE_LIMIT_S, FLOOR_SHARE, ROUNDS, SLOWDOWN, SPARE_S
-from hpcbench.judge.backends.gpu.checker import BASELINE_LIMITS, Checker, baseline_beside_candidate
-from hpcbench.judge.backends.gpu.clock import CallLimits
-from hpcbench.judge.backends.gpu.layout import CallInputs, Layout
-from hpcbench.judge.backends.gpu.side import GpuSide
-from hpcbench.judge.backends.gpu.spans import COLD_HOST_NS, ClockReading, EmptySpan, round_ns, unhidden_host_ns
+from hpcbench.judge.backends.gpu.checking.checker import BASELINE_LIMITS, Checker, baseline_beside_candidate
+from hpcbench.judge.backends.gpu.memory.layout import CallInputs, Layout
+from hpcbench.judge.backends.gpu.timing.clock import CallLimits
+from hpcbench.judge.backends.gpu.timing.spans import COLD_HOST_NS, ClockReading, EmptySpan, round_ns, unhidden_host_ns
+from hpcbench.judge.backends.gpu.workers.side import GpuSide
 from hpcbench.judge.errors import JudgeError, SubmissionError, baseline_at_fault
 from hpcbench.judge.protocol.backend import Measurement
 from hpcbench.kernels.expression import evaluate

@@ -5,9 +5,8 @@ from collections.abc import Callable, Iterator
 import torch
 
 from hpcbench.core.terms import SuiteProtocol
-from hpcbench.judge.backends.gpu.compare import CHUNK, allowed_error, check_outputs, distance
-from hpcbench.judge.backends.gpu.layout import CallInputs, Layout
-from hpcbench.judge.backends.gpu.task_checker import (
+from hpcbench.judge.backends.gpu.checking.compare import CHUNK, allowed_error, check_outputs, distance
+from hpcbench.judge.backends.gpu.checking.task_checker import (
     LOOSE,
     Errors,
     IllConditionedError,
@@ -17,6 +16,7 @@ from hpcbench.judge.backends.gpu.task_checker import (
     ill_conditioned,
     input_arrays,
 )
+from hpcbench.judge.backends.gpu.memory.layout import CallInputs, Layout
 from hpcbench.judge.checks.shortcuts import (
     COPY,
     DRAWS,

@@ -4,14 +4,12 @@ On ROCm, torch translates the extension to HIP and builds it with hipcc.
 """
 
 import re
-import shutil
 import subprocess
 from functools import cache
 from pathlib import Path
 
 from hpcbench.core.files import publish
 from hpcbench.core.terms import Language
-from hpcbench.judge.backends.gpu.inside.prebuilt import BUILT
 from hpcbench.judge.build.gpu_compilers import gpu_compiler
 from hpcbench.judge.build.gpu_recipes import hipcc_programs
 from hpcbench.judge.errors import JudgeError
@@ -88,8 +86,3 @@ def _hipcc_tools(hipcc: Path, gpu: Gpu, tools: Path) -> tuple[list[Path], dict[s
     home = tools if root == SYSTEM_ROOT else root
     variables = {"ROCM_HOME": str(home), "PYTORCH_NVCC": str(hipcc), "PYTORCH_ROCM_ARCH": gpu.architecture}
     return readable, hipcc_environment() | variables
-
-
-def place_build(prebuilt: Path, worker_folder: Path) -> None:
-    """Copies a source's finished extensions into a new worker's folder, where loading the source will find them."""
-    shutil.copytree(prebuilt, worker_folder / BUILT, dirs_exist_ok=True)

@@ -12,15 +12,15 @@ import torch
 
 from hpcbench.core.grade import Source
 from hpcbench.core.terms import Baseline, Preset
-from hpcbench.judge.backends.gpu.arena import DeviceArena
-from hpcbench.judge.backends.gpu.baselines import baseline_source
-from hpcbench.judge.backends.gpu.checker import BASELINE_LIMITS, ReferenceChecker
-from hpcbench.judge.backends.gpu.clock import DISPLACING_BYTES, CallLimits
-from hpcbench.judge.backends.gpu.clock_check import ClockComparison, check_kernel
+from hpcbench.judge.backends.gpu.checking.checker import BASELINE_LIMITS, ReferenceChecker
+from hpcbench.judge.backends.gpu.grading.baselines import baseline_source
+from hpcbench.judge.backends.gpu.grading.rounds import LONGEST_LAUNCH_S, GpuRounds
+from hpcbench.judge.backends.gpu.grading.session import GpuSession
 from hpcbench.judge.backends.gpu.inside.calls import EntryPoint
-from hpcbench.judge.backends.gpu.layout import CallInputs, Layout
-from hpcbench.judge.backends.gpu.rounds import LONGEST_LAUNCH_S, GpuRounds
-from hpcbench.judge.backends.gpu.session import GpuSession
+from hpcbench.judge.backends.gpu.memory.arena import DeviceArena
+from hpcbench.judge.backends.gpu.memory.layout import CallInputs, Layout
+from hpcbench.judge.backends.gpu.timing.clock import DISPLACING_BYTES, CallLimits
+from hpcbench.judge.backends.gpu.timing.clock_check import ClockComparison, check_kernel
 from hpcbench.judge.build.languages import LANGUAGES
 from hpcbench.judge.errors import baseline_at_fault
 from hpcbench.judge.host.context import GradeContext

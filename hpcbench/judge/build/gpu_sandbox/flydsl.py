@@ -3,10 +3,11 @@
 import shutil
 from pathlib import Path
 
-from hpcbench.judge.backends.gpu.inside.fly import ARCHITECTURE
 from hpcbench.judge.build.gpu_compilers import FLYDSL_BITCODE, FLYDSL_LINKER, flydsl_linker, flydsl_rocm, triton_amd
 from hpcbench.judge.host.gpus import Gpu
 from hpcbench.judge.host.toolkit import Toolkit, installation
+
+ARCHITECTURE = "FLYDSL_GPU_ARCH"
 
 
 def flydsl_environment(toolkit: Toolkit, gpu: Gpu) -> dict[str, str]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import ClassVar, Protocol
 
 from hpcbench.judge.backends.gpu.inside.profiled import MARKER
-from hpcbench.judge.backends.gpu.launches import Launch, is_copy_or_fill, stem
+from hpcbench.judge.backends.gpu.profiling.launches import Launch, is_copy_or_fill, stem
 from hpcbench.judge.host.gpus import AMD, NVIDIA, Gpu
 from hpcbench.judge.host.machine import find_program
 from hpcbench.judge.host.rocm import find_rocm

@@ -1,0 +1,113 @@
+"""Starting GPU workers, each forked from a warm parent that has imported its packages."""
+
+import json
+import shutil
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from hpcbench.core.grade import Source
+from hpcbench.core.paths import PACKAGE
+from hpcbench.core.terms import Isolation, Language
+from hpcbench.judge.backends.gpu.workers.worker import GpuWorker
+from hpcbench.judge.build.gpu_sandbox import torch_extensions
+from hpcbench.judge.build.gpu_sandbox.policy import GpuPolicies, PythonStack
+from hpcbench.judge.build.languages import LANGUAGES
+from hpcbench.judge.host.context import GradeContext
+from hpcbench.judge.host.gpus import Gpu
+from hpcbench.judge.host.packages import is_installed
+from hpcbench.judge.host.toolkit import AS_LIBRARY, Toolkit
+from hpcbench.judge.protocol.forms import AdaptedSource
+from hpcbench.sandbox.parent import Parent, can_fork
+from hpcbench.sandbox.policy import Policy
+
+INSIDE = PACKAGE / "judge/backends/gpu/inside"
+# Besides inside/, a worker sees only these files of hpcbench. They import nothing but the standard library.
+ALSO_INSIDE = (PACKAGE / "sandbox/parent.py", PACKAGE / "judge/host/gpu_driver.py")
+START = (
+    "import sys; sys.path[:0] = sys.argv[1:3]; from hpcbench.judge.backends.gpu.inside import prebuilt, worker;"
+    " prebuilt.use_prebuilt(); worker.main(*sys.argv[3:])"
+)
+
+
+def stack_for(source: Source) -> PythonStack:
+    """Return the Python software that a worker needs to run this source."""
+    toolchain = LANGUAGES[source.language]
+    if toolchain.compiler:
+        return PythonStack()
+    mixes_with_torch = isinstance(source, AdaptedSource) and source.torch_computes
+    fenced = source.language is not Language.PYTHON and not mixes_with_torch
+    builds = mixes_with_torch and torch_extensions.MODULE in source.source
+    packages = {"numpy", *source.libraries}
+    if fenced:
+        packages.update(toolchain.given_libraries)
+    else:
+        packages.add("torch")
+        if is_installed("triton"):
+            packages.add("triton")
+    if builds:
+        packages.update(torch_extensions.PACKAGES)
+    return PythonStack(tuple(sorted(packages)), fenced, flydsl=source.language is Language.FLYDSL, builds=builds)
+
+
+class WorkerFactory(GpuPolicies):
+    """Starts the workers of one GPU. Only one thread may use it."""
+
+    def __init__(self, toolkit: Toolkit, gpu: Gpu) -> None:
+        super().__init__(toolkit, gpu)
+        self._parents: dict[tuple[PythonStack, Isolation], Parent] = {}
+        self.code = toolkit.folder / "code"  # the part of hpcbench that a worker can import
+        for file in (*ALSO_INSIDE, *INSIDE.glob("*.py")):
+            copy = self.code / file.relative_to(PACKAGE.parent)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            if not copy.exists():  # else another GPU's workers may be reading it
+                shutil.copy(file, copy)
+
+    def close(self) -> None:
+        for parent in self._parents.values():
+            parent.close()
+
+    def warm(self, stack: PythonStack, isolation: Isolation) -> Parent | None:
+        """Start the parent of this stack's workers, unless it is running, and do not wait for it.
+
+        Return None where workers are not forked. Bubblewrap, for one, cannot confine a process that is already running.
+        """
+        if isolation is Isolation.BUBBLEWRAP or not stack.packages or not can_fork():
+            return None
+        key = stack, isolation
+        if key not in self._parents or not self._parents[key].alive:
+            sandbox = self._toolkit.sandbox
+            environment = sandbox.gpu_environment(self.environment(stack, isolation), self.devices(isolation))
+            self._parents[key] = Parent(self._command(stack), environment, sandbox.warden_library, sandbox.scratch)
+        return self._parents[key]
+
+    @contextmanager
+    def start(self, stack: PythonStack, context: GradeContext, policy: Policy, **variables: str) -> Iterator[GpuWorker]:
+        """Yield a new worker, which is frozen and has not opened the GPU. `variables` add to its environment."""
+        policy = replace(policy, environment={**policy.environment, **variables})
+        ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        command = [*self._command(stack), str(theirs.fileno())]
+        parent = self.warm(stack, context.isolation)
+        with (
+            ours,
+            theirs,
+            self._toolkit.sandbox.start(command, policy, context.isolation, [theirs.fileno()], parent) as process,
+        ):
+            theirs.close()
+            yield GpuWorker(process, ours, context)
+
+    def _command(self, stack: PythonStack) -> list[str]:
+        interpreter, links, _ = self._toolkit.interpreter(stack.packages)
+        shares_results = self._gpu.has_driver and "torch" in stack.packages
+        settings = {
+            "packages": stack.packages,
+            "fenced": stack.fenced,
+            "vendor": self._gpu.vendor,
+            "library": self._gpu.library,
+            "segments": self._segments_library() if shares_results else "",
+        }
+        return [*interpreter, "-c", START, str(self.code), str(links), json.dumps(settings)]
+
+    def _segments_library(self) -> str:
+        return str(self._toolkit.compiled("segments.so", INSIDE / "segments.c", *AS_LIBRARY))
