@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from hpcbench.judge.backends.gpu.memory.layout import Layout
-from hpcbench.judge.backends.gpu.workers.messages import Descriptor, WorkerMessage
+from hpcbench.judge.backends.gpu.workers.replies import Descriptor, WorkerMessage
 from hpcbench.judge.errors import SubmissionError
 from hpcbench.judge.host.gpu_driver import HostDriver
 from tests.judge.gpu.support import shipped

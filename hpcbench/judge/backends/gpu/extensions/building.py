@@ -10,7 +10,7 @@ from pathlib import Path
 
 from hpcbench.core.terms import Flaw, Status
 from hpcbench.judge.backends.gpu.extensions.slots import build_slot
-from hpcbench.judge.backends.gpu.inside.ahead import FATAL
+from hpcbench.judge.backends.gpu.inside.build_ahead import FATAL
 from hpcbench.judge.backends.gpu.inside.prebuilt import BUILT, COMPILING, ERROR
 from hpcbench.judge.backends.gpu.workers.factory import WorkerFactory, stack_for
 from hpcbench.judge.build.compiling import KILLED_FROM_OUTSIDE, check_disk
@@ -25,7 +25,7 @@ from hpcbench.kernels.manifest import Kernel, Sizes
 from hpcbench.sandbox.policy import MIB
 from hpcbench.sandbox.process import SHOWN_BYTES, Event, Process
 
-START = "import sys; sys.path[:0] = sys.argv[1:3]; from hpcbench.judge.backends.gpu.inside.ahead import main; main(sys.argv[3])"
+START = "import sys; sys.path[:0] = sys.argv[1:3]; from hpcbench.judge.backends.gpu.inside.build_ahead import main; main(sys.argv[3])"
 OWN_CODE_S = 90  # for the source's Python, which may never end without a GPU
 MOST_TIMED = 8  # extensions of one source that each add to its time limit
 MOST_BYTES = 256 * MIB  # of one source's libraries

@@ -11,7 +11,7 @@ from hpcbench.core.grade import Source
 from hpcbench.core.terms import Language, Status
 from hpcbench.judge.backends.gpu.checking.edges import check_edges
 from hpcbench.judge.backends.gpu.grading.session import GpuSession
-from hpcbench.judge.backends.gpu.inside.rehearsal import REPORT
+from hpcbench.judge.backends.gpu.inside.precompile import REPORT
 from hpcbench.judge.backends.gpu.memory.layout import Layout
 from hpcbench.judge.backends.gpu.timing.clock import CallLimits
 from hpcbench.judge.backends.gpu.workers.factory import stack_for

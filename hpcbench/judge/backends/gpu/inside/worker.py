@@ -19,15 +19,15 @@ from enum import Enum
 from pathlib import Path
 from typing import Any, NoReturn
 
-from hpcbench.judge.backends.gpu.inside.absent import pretend_torch, pretend_triton
 from hpcbench.judge.backends.gpu.inside.calls import Described, EntryPoint, MissingFunctionError
 from hpcbench.judge.backends.gpu.inside.control import END, GO, OPEN, SPARE, TAIL_BYTES, TAILS
-from hpcbench.judge.backends.gpu.inside.fence import TorchComputed, fence_torch, watch_launches
-from hpcbench.judge.backends.gpu.inside.fly import was_compiling
-from hpcbench.judge.backends.gpu.inside.rehearsal import rehearse
+from hpcbench.judge.backends.gpu.inside.flydsl import was_compiling
+from hpcbench.judge.backends.gpu.inside.precompile import rehearse
+from hpcbench.judge.backends.gpu.inside.pretend import pretend_torch, pretend_triton
 from hpcbench.judge.backends.gpu.inside.results import ReturnedTensors
 from hpcbench.judge.backends.gpu.inside.segments import Segments
 from hpcbench.judge.backends.gpu.inside.staging import Staging
+from hpcbench.judge.backends.gpu.inside.torch_guard import TorchComputed, fence_torch, watch_launches
 from hpcbench.judge.host.gpu_driver import GUARD_WORD, HOST, NVIDIA, DeviceMemory, load_driver
 from hpcbench.sandbox.parent import serve
 

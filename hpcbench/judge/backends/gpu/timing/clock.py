@@ -22,7 +22,7 @@ from hpcbench.judge.backends.gpu.inside.worker import ReplyKind
 from hpcbench.judge.backends.gpu.memory.arena import DeviceArena
 from hpcbench.judge.backends.gpu.memory.layout import CallInputs
 from hpcbench.judge.backends.gpu.timing.spans import SHORTEST_NS, ClockReading
-from hpcbench.judge.backends.gpu.workers.messages import TimedReply
+from hpcbench.judge.backends.gpu.workers.replies import TimedReply
 from hpcbench.judge.backends.gpu.workers.side import GpuSide, Places, Tensors
 from hpcbench.judge.backends.gpu.workers.worker import PARTING_S, GpuWorker
 from hpcbench.judge.errors import JudgeError, SubmissionError

@@ -9,7 +9,7 @@ from hpcbench.core.terms import Status
 from hpcbench.judge.backends.gpu.inside.results import BUFFER
 from hpcbench.judge.backends.gpu.memory.arena import DeviceBuffer
 from hpcbench.judge.backends.gpu.memory.layout import Layout
-from hpcbench.judge.backends.gpu.workers.messages import Descriptor, Returned, TensorLocation, WorkerMessage
+from hpcbench.judge.backends.gpu.workers.replies import Descriptor, Returned, TensorLocation, WorkerMessage
 from hpcbench.judge.backends.gpu.workers.worker import GpuWorker
 from hpcbench.judge.errors import SubmissionError
 from hpcbench.judge.host.gpu_driver import DeviceMemory, Driver, DriverError

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 from hpcbench.core.terms import Status
 from hpcbench.judge.backends.gpu.inside.worker import ReplyKind
-from hpcbench.judge.backends.gpu.workers.messages import Detached, WorkerMessage, receive
+from hpcbench.judge.backends.gpu.workers.replies import Detached, WorkerMessage, receive
 from hpcbench.judge.build.compiling import check_disk
 from hpcbench.judge.errors import SubmissionError, as_fault, within_limits
 from hpcbench.judge.host.context import GradeContext

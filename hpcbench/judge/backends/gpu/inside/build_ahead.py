@@ -11,8 +11,8 @@ from types import ModuleType
 from typing import Any, NoReturn
 from unittest.mock import Mock
 
-from hpcbench.judge.backends.gpu.inside.absent import pretend_torch
 from hpcbench.judge.backends.gpu.inside.prebuilt import AHEAD, ExtensionBuildError, use_prebuilt
+from hpcbench.judge.backends.gpu.inside.pretend import pretend_torch
 
 FATAL = ".fatal"  # this file holds the compiler's error, if the source did not catch it
 # A Card does not say these. They matter only where an answer writes one into its extension. AMD's are in absent.py.

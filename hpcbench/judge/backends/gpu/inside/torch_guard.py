@@ -4,7 +4,7 @@ import sys
 import warnings
 from typing import Any, NoReturn
 
-from hpcbench.judge.backends.gpu.inside import fly
+from hpcbench.judge.backends.gpu.inside import flydsl as fly
 
 # By their names in ATen. The other such operators are made of these.
 ALLOWED = """empty empty_strided resize_ set_ is_set_to fill_ zero_ copy_ cat flip arange view _reshape_alias

@@ -10,9 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from hpcbench.judge.backends.gpu.inside import fly
-from hpcbench.judge.backends.gpu.inside.absent import pretend_torch, pretend_triton
+from hpcbench.judge.backends.gpu.inside import flydsl as fly
 from hpcbench.judge.backends.gpu.inside.calls import Described, EntryPoint
+from hpcbench.judge.backends.gpu.inside.pretend import pretend_torch, pretend_triton
 
 REPORT = "kernels.json"  # for each kernel, its code object in hex and the bytes of LDS that its launch asks for
 
