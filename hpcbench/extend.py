@@ -7,7 +7,7 @@ from hpcbench.judge.build.added_language import CompiledLanguage, Function, Para
 from hpcbench.optimizers.compilers.base import Compiler, Program
 from hpcbench.optimizers.task import AgentTask, Crashed, Task
 from hpcbench.runtime.serving.engines import Replica, Server
-from hpcbench.suites.base import Adaptation, Draft, Skipped
+from hpcbench.suites.common.interface import Adaptation, Draft, Skipped
 
 __all__ = [
     "Adaptation",

@@ -16,7 +16,14 @@ VOCABULARY = (
     "control, experiment, study"
 )
 TERMS = VOCABULARY.split(", ")
-OF_RUNNERS = ("hpcbench/suites/", "hpcbench/judge/", "hpcbench/kernels/", "hpcbench/packets/hip-runner/", "docs/suites")
+OF_RUNNERS = (
+    "hpcbench/suites/",
+    "hpcbench/tools/",
+    "hpcbench/judge/",
+    "hpcbench/kernels/",
+    "hpcbench/packets/hip-runner/",
+    "docs/suites",
+)
 
 # What to write instead, the words, and the paths where they are wrong. Words are matched as snake_case.
 RULES = (
@@ -45,7 +52,7 @@ THEIRS = {
             "tests/suites/",
         ),
         "tests/inputs/",
-        *("hpcbench/judge/backends/gpu/profiling/profilers.py", "tests/sweep/"),
+        *("hpcbench/judge/backends/gpu/profiling/profilers.py", "tests/tools/sweep/"),
     ),
     "hip_kernel_name|platform_key": ("hpcbench/judge/backends/gpu/", "tests/judge/gpu/"),
     "device_id": ("hpcbench/optimizers/compilers/templates/tvm", "hpcbench/judge/backends/distributed/native/"),

@@ -16,8 +16,8 @@ from hpcbench.core.text import split, user_path
 
 if TYPE_CHECKING:
     from hpcbench.suites.adding import Index
-    from hpcbench.suites.base import Checked
     from hpcbench.suites.checking import Checks
+    from hpcbench.suites.common.interface import Checked
 
 app = typer.Typer(help="Make your copy of another benchmark suite a tag.", no_args_is_help=True)
 app.add_typer(suite_export.app, name="export")
@@ -49,7 +49,7 @@ def add(
     """Adapt a suite's tasks into suites/NAME. Exits 1 if none can be adapted."""
     from hpcbench.core.paths import Workspace
     from hpcbench.suites.adding import add_suite
-    from hpcbench.suites.base import Adaptation
+    from hpcbench.suites.common.interface import Adaptation
 
     grading = read_grading(call_timeout=timeout, isolation=isolation)
     adaptation = Adaptation(
@@ -144,8 +144,8 @@ def check(
     """Check that the suite's own solutions pass, and that wrong outputs fail. Exits 1 unless every kernel is ok."""
     from hpcbench.core.paths import Workspace
     from hpcbench.kernels.selectors import Catalog
-    from hpcbench.suites.base import Checking
     from hpcbench.suites.checking import check_suite, passed_before, read_checks
+    from hpcbench.suites.common.interface import Checking
 
     found = Workspace.find(workspace)
     suite, catalog = found.find_suite(name), Catalog(found)

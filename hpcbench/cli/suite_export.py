@@ -29,7 +29,7 @@ def aiter(
     """Write a run's results as the AITER held-out set's receipts: a folder for each setup."""
     from hpcbench.analysis.selection import Selection, opened
     from hpcbench.core.files import shown
-    from hpcbench.suites.formats.aiter.receipts import write_receipts
+    from hpcbench.suites.aiter.receipts import write_receipts
 
     with opened(Selection(run, workspace=workspace, pass_=pass_)) as results:
         written = write_receipts(results, user_path(out) if out else results.folder.receipts)
@@ -53,7 +53,7 @@ def npueval(
     """Write each slot's source, and the canonical ones, as NPUEval's solution files."""
     from hpcbench.analysis.selection import Selection, opened
     from hpcbench.core.files import shown
-    from hpcbench.suites.formats.npueval import solutions
+    from hpcbench.suites.npueval import solutions
 
     with opened(Selection(run, workspace=workspace, where=where)) as results:
         folders = solutions.export(solutions.read_solutions(results), user_path(out))
@@ -73,7 +73,7 @@ def tilebench(
 ) -> None:
     """Write a platform's newest times in TileBench's columns."""
     from hpcbench.core.files import shown
-    from hpcbench.suites.formats.tilebench import results
+    from hpcbench.tools.sweep.results import tilebench as results
 
     nki = results_of(nki_platform, workspace, "--nki-platform") if nki_platform else None
     paths = results.export_results(results_of(platform, workspace), nki, out)

@@ -30,8 +30,8 @@ def npueval(
     from hpcbench.core.errors import UserError
     from hpcbench.core.files import shown
     from hpcbench.core.terms import Outcome
-    from hpcbench.suites.formats.npueval.results import import_results
-    from hpcbench.suites.formats.npueval.solutions import read_solutions
+    from hpcbench.suites.npueval.results import import_results
+    from hpcbench.suites.npueval.solutions import read_solutions
 
     if out and out.suffix.lower() != ".csv":
         raise UserError(f"--out {shown(out)}: the table is CSV. Name a file that ends in .csv.")
@@ -71,7 +71,7 @@ def tilebench(
     from datetime import UTC, datetime
 
     from hpcbench.core.paths import STAMP_FORMAT
-    from hpcbench.suites.formats.tilebench import results
+    from hpcbench.tools.sweep.results import tilebench as results
 
     nki = results_of(nki_platform, workspace, "--nki-platform") if nki_platform else None
     rows = results.import_results(paths, results_of(platform, workspace), nki, f"{datetime.now(UTC):{STAMP_FORMAT}}")

@@ -1,9 +1,9 @@
-"""Other people's benchmarks, as kernels.
+"""Other people's benchmark suites, adapted to kernels.
 
-adding.py and checking.py do `suite add` and `suite check` for any of formats/. The formats build on:
+Start with common/interface.py, which says what a format provides. Then:
 
-- numerical/ and pytorch/, which make a NumPy or a torch task a native kernel, and native/, which checks one;
-- runner_tasks/, for tasks that bring a runner and are graded by it.
-
-runners/ is `runner new` and `runner verify`.
+- adding.py is `suite add`, checking.py is `suite check` and overlap.py is `suite overlap`;
+- registry.py finds a format by its name;
+- each format has a folder of that name, which exports `adapt` and `check`. No format imports another;
+- common/ has what the formats share.
 """

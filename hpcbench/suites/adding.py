@@ -18,7 +18,8 @@ from hpcbench.core.terms import SuiteFormat, SuiteProtocol, Track
 from hpcbench.kernels.loading import load_kernel
 from hpcbench.kernels.manifest import Origin
 from hpcbench.kernels.selectors import Catalog
-from hpcbench.suites.base import Adaptation, Draft, Skipped, find_format, write_files
+from hpcbench.suites.common.interface import Adaptation, Draft, Skipped, write_files
+from hpcbench.suites.registry import find_format
 
 CHECKED_SUFFIX = "-ok"
 SEEDED_SUFFIX, FIXED_SUFFIX = "-seeded", "-fixed"

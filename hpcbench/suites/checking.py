@@ -7,7 +7,8 @@ from hpcbench.core.paths import SuitePaths
 from hpcbench.core.record import Record
 from hpcbench.kernels.manifest import Kernel
 from hpcbench.suites.adding import CHECKED_SUFFIX, read_index
-from hpcbench.suites.base import Checked, Checking, find_format
+from hpcbench.suites.common.interface import Checked, Checking
+from hpcbench.suites.registry import find_format
 
 
 class Checks(Record):

@@ -13,7 +13,7 @@ from hpcbench.core.files import read_lines, read_text, shown
 from hpcbench.core.record import Record
 from hpcbench.judge.backends.runner.spec import SPEC, read_spec, task_folder
 from hpcbench.kernels.manifest import Kernel
-from hpcbench.suites.json_files import parse_json
+from hpcbench.suites.common.json_files import parse_json
 
 LONGEST_ROW = 64 * 2**20  # characters
 MOST_UNREADABLE = 1000  # then it is no JSONL file

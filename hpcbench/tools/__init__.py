@@ -1,0 +1,8 @@
+"""Programs that are built on the judge and the analysis, and need no run.
+
+- sweep/ is `hpcbench sweep`: it times kernels' fixed implementations across frameworks.
+- scaling.py is `hpcbench scaling`: it times one source over rank counts.
+- runner_generator/ is `hpcbench runner new` and `hpcbench runner verify`.
+
+None imports another.
+"""

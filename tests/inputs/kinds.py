@@ -19,9 +19,9 @@ from hpcbench.kernels.loading import load_kernel
 from hpcbench.launch.plan.proposal import LaunchRequest, propose
 from hpcbench.optimizers.packets import find_packets
 from hpcbench.runtime.serving.replies import read_script
-from hpcbench.suites.base import Adaptation, Skipped
-from hpcbench.suites.formats.aiter import held_out
-from hpcbench.suites.formats.npueval import adapting
+from hpcbench.suites.aiter import held_out
+from hpcbench.suites.common.interface import Adaptation, Skipped
+from hpcbench.suites.npueval import adapting
 from hpcbench.suites.overlap import find_overlap
 from hpcbench.tools.sweep.results.rows import read_rows
 from tests.suites import npueval_rows

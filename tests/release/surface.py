@@ -48,10 +48,11 @@ from hpcbench.runtime.supervisor.supervisor import supervise
 from hpcbench.store.jobs import JobSpec, Settlement, Ticket, Void
 from hpcbench.store.plan import CostCard, Plan
 from hpcbench.suites.adding import Index
-from hpcbench.suites.base import Checked
-from hpcbench.suites.formats.aiter.receipts import Receipt
+from hpcbench.suites.aiter.receipts import Receipt
+from hpcbench.suites.common.interface import Checked
 from hpcbench.suites.overlap import Overlap
-from hpcbench.tools.runner_generator import static, verify
+from hpcbench.tools.runner_generator import static_checks as static
+from hpcbench.tools.runner_generator import verify
 from hpcbench.tools.runner_generator.request import RunnerRecipe
 from hpcbench.tools.sweep import profiles
 from tests.release.stored import FORMATS, HERE, command, leaves

@@ -11,10 +11,10 @@ from hpcbench.core.grade import Grading
 from hpcbench.core.terms import SuiteFormat
 from hpcbench.kernels.manifest import check_identifier
 from hpcbench.kernels.selectors import Catalog
+from hpcbench.suites import npbench as npbench_format
 from hpcbench.suites.adding import add_suite
-from hpcbench.suites.base import Adaptation, Checked, Checking
 from hpcbench.suites.checking import check_suite
-from hpcbench.suites.formats import npbench as npbench_format
+from hpcbench.suites.common.interface import Adaptation, Checked, Checking
 from tests.lab import Lab
 from tests.suites.numerical.tasks import npbench
 from tests.support import need

@@ -11,8 +11,8 @@ from hpcbench.core.terms import Device
 from hpcbench.judge.host.gpus import find_gpus
 from hpcbench.kernels.loading import load_kernel
 from hpcbench.kernels.reference import Reference
-from hpcbench.suites.base import Checking
-from hpcbench.suites.native import checking as native
+from hpcbench.suites.common.interface import Checking
+from hpcbench.suites.common.native import checking as native
 from tests.support import need
 
 OWN = "import numpy as np\ndef case(N):\n    x = np.linspace(1, 2, N)\n    return {{'x': x}}, {{'y': {} * x}}\n"

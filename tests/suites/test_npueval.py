@@ -16,9 +16,9 @@ from hpcbench.judge.backends.aie.row import Tolerances
 from hpcbench.judge.host.machine import find_compiler
 from hpcbench.judge.local import local_judge
 from hpcbench.kernels.selectors import Catalog
+from hpcbench.suites import npueval
 from hpcbench.suites.adding import add_suite
-from hpcbench.suites.base import Adaptation, Checking
-from hpcbench.suites.formats import npueval
+from hpcbench.suites.common.interface import Adaptation, Checking
 from tests.suites.npueval_rows import BODIES, VECTOR_CODE, VECTORS, row, source, write_suite
 
 SHIFT, BLEND, SUM = BODIES

@@ -12,9 +12,9 @@ from hpcbench.core.terms import SuiteFormat
 from hpcbench.judge.backends.aie.row import NpuEvalRow
 from hpcbench.launch.control.status import run_status
 from hpcbench.suites.adding import add_suite
-from hpcbench.suites.base import Adaptation
-from hpcbench.suites.formats.npueval.results import KEPT, import_results
-from hpcbench.suites.formats.npueval.solutions import Solution
+from hpcbench.suites.common.interface import Adaptation
+from hpcbench.suites.npueval.results import KEPT, import_results
+from hpcbench.suites.npueval.solutions import Solution
 from tests.suites.npueval_rows import BODIES, VECTOR_CODE, row, source, write_suite
 
 SHIFT, BLEND, SUM = BODIES

@@ -11,11 +11,11 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.files import read_text, shown
 from hpcbench.core.terms import Language
 from hpcbench.judge.build.gpu_recipes import INCLUDE
-from hpcbench.suites.runner_tasks.geak_task import COMMANDMENT, SHAPES_SOURCE, SUPPORT
-from hpcbench.tools.runner_generator.inference import infer
+from hpcbench.suites.geak.task import COMMANDMENT, SHAPES_SOURCE, SUPPORT
+from hpcbench.tools.runner_generator.inference.recipe import infer
+from hpcbench.tools.runner_generator.inference.signatures import ParameterKind, ParsedFunction
 from hpcbench.tools.runner_generator.project import WRITTEN, Project, name_within
 from hpcbench.tools.runner_generator.request import Build, RunnerRecipe, RunnerRequest
-from hpcbench.tools.runner_generator.signatures import ParameterKind, ParsedFunction
 
 HERE = Path(__file__).parent
 ORIGINAL = f"{SUPPORT}/original"

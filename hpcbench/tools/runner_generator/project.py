@@ -8,7 +8,7 @@ from pathlib import Path
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import read_text, shown
 from hpcbench.core.terms import Language
-from hpcbench.suites.runner_tasks.geak_task import (
+from hpcbench.suites.geak.task import (
     BUILD,
     COMMANDMENT,
     DEVICE_CODE,
@@ -17,9 +17,9 @@ from hpcbench.suites.runner_tasks.geak_task import (
     SUPPORT,
     is_hip,
 )
+from hpcbench.tools.runner_generator.inference.signatures import without_comments
 from hpcbench.tools.runner_generator.request import Build, RunnerRequest
 from hpcbench.tools.runner_generator.runner_files.building import SOURCE_SUFFIXES
-from hpcbench.tools.runner_generator.signatures import without_comments
 
 WRITTEN = (COMMANDMENT, "runner.py", "run.sh", SHAPES_SOURCE, SUPPORT)
 MAKEFILES = ("GNUmakefile", "makefile", "Makefile")

@@ -23,13 +23,13 @@ from hpcbench.judge.errors import SubmissionError
 from hpcbench.judge.host.context import GradeContext, PhaseTimes
 from hpcbench.judge.host.gpus import NO_GPU, Gpu, find_gpus, hold_gpu
 from hpcbench.judge.host.lanes import Lane
-from hpcbench.suites.base import write_files
-from hpcbench.suites.confined import open_toolkit
-from hpcbench.suites.python_files import parse_python
-from hpcbench.suites.runner_tasks import geak_task
-from hpcbench.suites.runner_tasks.drafting import draft_task, read_files
+from hpcbench.suites.common.guests import open_toolkit
+from hpcbench.suites.common.interface import write_files
+from hpcbench.suites.common.python_files import parse_python
+from hpcbench.suites.common.runner_tasks.drafting import draft_task, read_files
+from hpcbench.suites.geak import task as geak_task
 from hpcbench.tools.runner_generator.project import Project
-from hpcbench.tools.runner_generator.static import CheckOutcome, CheckResult, check_tree
+from hpcbench.tools.runner_generator.static_checks import CheckOutcome, CheckResult, check_tree
 
 READS_KERNEL, SAME_CASES = "reads the kernel", "same cases"
 STEPS = (geak_task.SETUP, *(mode.flag for mode in Mode), SAME_CASES, READS_KERNEL)

@@ -12,8 +12,8 @@ from hpcbench.kernels.loading import load_kernel
 from hpcbench.kernels.manifest import Symbol
 from hpcbench.kernels.selectors import Catalog
 from hpcbench.suites.adding import add_suite
-from hpcbench.suites.base import Adaptation, Checking
-from hpcbench.suites.native import checking as native
+from hpcbench.suites.common.interface import Adaptation, Checking
+from hpcbench.suites.common.native import checking as native
 from tests.suites.numerical.tasks import hpcagent, npbench, write, write_hpcagent, write_npbench
 
 BODIES = {

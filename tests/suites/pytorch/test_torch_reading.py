@@ -7,11 +7,11 @@ import pytest
 from hpcbench.core.errors import UserError
 from hpcbench.core.paths import ResultPaths
 from hpcbench.kernels.expression import extent
-from hpcbench.suites.formats.kernelbench.problem import Problem
-from hpcbench.suites.formats.tilebench.results import export_results, import_results
-from hpcbench.suites.pytorch.probing import UnfitTaskError
-from hpcbench.suites.pytorch.wrapping import fit
+from hpcbench.suites.common.pytorch.probing import UnfitTaskError
+from hpcbench.suites.common.pytorch.wrapping import fit
+from hpcbench.suites.kernelbench.problem import Problem
 from hpcbench.tools.sweep.results.rows import add_row, read_rows
+from hpcbench.tools.sweep.results.tilebench import export_results, import_results
 from tests.support import hpcbench
 
 STAMP = "20260101-000000"

@@ -8,7 +8,7 @@ from hpcbench.core.paths import Workspace
 from hpcbench.core.terms import SuiteFormat
 from hpcbench.kernels.selectors import Catalog
 from hpcbench.suites.adding import add_suite
-from hpcbench.suites.base import Adaptation
+from hpcbench.suites.common.interface import Adaptation
 
 FILES = Path(__file__).with_name("files")
 SLOW_C, SLOW_PY = (FILES / "scale.c").read_text(), (FILES / "scale.py").read_text()

@@ -8,12 +8,12 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grading
 from hpcbench.core.paths import Workspace
 from hpcbench.judge.backends.runner.spec import initial_source, read_spec
-from hpcbench.suites.base import Checking
-from hpcbench.suites.formats.aiter.held_out import folder_sha256
-from hpcbench.suites.formats.aiter.receipts import best_speedup
+from hpcbench.suites.aiter.held_out import folder_sha256
+from hpcbench.suites.aiter.receipts import best_speedup
+from hpcbench.suites.common.interface import Checking
+from hpcbench.suites.common.runner_tasks.checking import check
+from hpcbench.suites.common.runner_tasks.drafting import read_files
 from hpcbench.suites.overlap import find_overlap
-from hpcbench.suites.runner_tasks.checking import check
-from hpcbench.suites.runner_tasks.drafting import read_files
 from tests.suites.runner_tasks.support import FILES, SLOW_C, SLOW_PY, add, arena, geak, held_out, row, sha256, write
 from tests.support import hpcbench, hpcbench_json
 

@@ -3,15 +3,15 @@
 import re
 from dataclasses import dataclass
 
+from hpcbench.core.cpp import CppFunction, find_functions, without_comments
 from hpcbench.core.templates import fill
-from hpcbench.judge.build.dialects import COMMENT_IN_C
 
+# The types that a probe understands. Each pattern is for a type without a name.
 INTEGER = r"(?:(?:un)?signed|int|long|size_t|ssize_t|ptrdiff_t|u?int(?:32|64)_t)"
 NUMBER = rf"(?:float|double|{INTEGER}(?:\s+{INTEGER})*)"
-DEFINITION = re.compile(rf'(?m)^(?:extern\s+"C"\s+)?(void|{NUMBER})\s+(\w+)\s*\(([^(){{}};]*)\)\s*{{')
-ARRAY = re.compile(rf"(?:const\s+)?({NUMBER})(?:\s+const)?\s*(?:\*[\s\w]*?\w+|\s\w+\s*\[[^][]*\])")
-SIZE = re.compile(rf"(?:const\s+)?{INTEGER}(?:\s+{INTEGER})*\s+\w+")
-NAME = re.compile(r"(\w+)\s*(?:\[[^][]*\]\s*)*$")
+RESULT = re.compile(rf"void|{NUMBER}")
+ARRAY = re.compile(rf"(?:const\s+)?(?P<element>{NUMBER})(?:\s+const)?\s*(?:\*[\s\w]*|\[[^][]*\])")
+SIZE = re.compile(rf"(?:const\s+)?{INTEGER}(?:\s+{INTEGER})*(?:\s+const)?")
 DECLARATIONS = """
 struct hpcbench_array { void *start; int bytes, is_real, is_input; };
 #ifdef __cplusplus
@@ -24,42 +24,61 @@ __attribute__((weak)) int hpcbench_next(const char *, long, int, const struct hp
 @dataclass(frozen=True)
 class WrappedFunction:
     name: str
-    wrapper: str
+    wrapper: str  # the source of a function of that name, which calls the real one
 
 
 def functions_of(initial: str, *, is_cpp: bool) -> list[WrappedFunction]:
     """Return the initial source's functions that other files can call on arrays. A file with main() has none."""
-    text = COMMENT_IN_C.sub(" ", initial)
-    definitions = DEFINITION.findall(text)
-    if any(name == "main" for _, name, _ in definitions):
+    defined = find_functions(initial)
+    if any(function.name == "main" for function in defined):
         return []
-    linkage = 'extern "C" ' if is_cpp and 'extern "C"' in text else ""
-    wrappers = {name: _wrapper(linkage, returns, name, parameters) for returns, name, parameters in definitions}
-    return [WrappedFunction(name, wrapper) for name, wrapper in wrappers.items() if wrapper]
+    linkage = 'extern "C" ' if is_cpp and 'extern "C"' in without_comments(initial) else ""
+    by_name = {function.name: function for function in defined if _can_be_probed(function)}
+    return [WrappedFunction(name, _wrapper(function, linkage)) for name, function in by_name.items()]
 
 
 def wrapped(source: str, functions: list[WrappedFunction]) -> str:
-    """A helper of the initial source's that this source has dropped is left out."""
-    kept = [function for function in functions if re.search(rf"\b{function.name}\b", COMMENT_IN_C.sub(" ", source))]
+    """Return the source with its functions renamed and wrapped. A helper that this source has dropped is left out."""
+    code = without_comments(source)
+    kept = [function for function in functions if re.search(rf"\b{function.name}\b", code)]
     renames = "".join(f"#define {function.name} hpcbench_real_{function.name}\n" for function in kept)
     return renames + source + DECLARATIONS + "".join(function.wrapper for function in kept)
 
 
-def _wrapper(linkage: str, returns: str, name: str, parameters: str) -> str | None:
-    arguments, arrays, sizes = [], [], "0"
-    for parameter in map(str.strip, parameters.split(",")):
-        named = NAME.search(parameter)
-        if named is None:
-            return None
-        arguments.append(named[1])
-        if array := ARRAY.fullmatch(parameter):
-            is_real, is_input = array[1] in ("float", "double"), "const" in parameter.partition("*")[0]
-            arrays.append(f"{{(void *){named[1]}, sizeof *{named[1]}, {is_real:d}, {is_input:d}}}")
-        elif SIZE.fullmatch(parameter):
-            sizes = f"(long)(31UL * {sizes} + {named[1]})"
-    if not arrays:
-        return None
-    keep, give = ("", "") if returns == "void" else ("hpcbench_result = ", "return ")
-    words = {"linkage": linkage, "returns": returns, "name": name, "parameters": parameters, "keep": keep, "give": give}
-    lists = {"arrays": ", ".join(arrays), "count": len(arrays), "sizes": sizes, "arguments": ", ".join(arguments)}
-    return fill(__file__, "probed.c", **words, **lists)
+def _can_be_probed(function: CppFunction) -> bool:
+    is_global = not function.namespaces and function.template_parameters is None and function.specifiers <= {"extern"}
+    if not is_global or not RESULT.fullmatch(function.return_type):
+        return False
+    # A wrapper must name each argument, and it cannot watch what a pointer to a function or to rows changes.
+    if any(not parameter.name or "(" in parameter.type for parameter in function.parameters):
+        return False
+    return any(ARRAY.fullmatch(parameter.type) for parameter in function.parameters)
+
+
+def _wrapper(function: CppFunction, linkage: str) -> str:
+    arrays = []
+    sizes = "0"  # an expression that hashes the integer arguments
+    for parameter in function.parameters:
+        array = ARRAY.fullmatch(parameter.type)
+        if array:
+            is_real = array["element"] in ("float", "double")
+            is_input = "const" in parameter.type.partition("*")[0]
+            arrays.append(f"{{(void *){parameter.name}, sizeof *{parameter.name}, {is_real:d}, {is_input:d}}}")
+        elif SIZE.fullmatch(parameter.type):
+            sizes = f"(long)(31UL * {sizes} + {parameter.name})"
+    has_result = function.return_type != "void"
+    return fill(
+        __file__,
+        "probed.c",
+        linkage=linkage,
+        returns=function.return_type,
+        name=function.name,
+        parameters=", ".join(parameter.declaration for parameter in function.parameters),
+        exception_spec=function.exception_spec,
+        arrays=", ".join(arrays),
+        count=len(arrays),
+        sizes=sizes,
+        arguments=", ".join(parameter.name for parameter in function.parameters),
+        keep="hpcbench_result = " if has_result else "",
+        give="return " if has_result else "",
+    )

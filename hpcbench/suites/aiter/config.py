@@ -1,0 +1,79 @@
+"""A task's config.yaml. Keys that hpcbench has no use for are passed over."""
+
+import posixpath
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from hpcbench.core.document import Document, read_yaml
+from hpcbench.core.errors import UserError
+from hpcbench.judge.backends.runner.spec import DEFAULT_TIMEOUT_S, Command, RunnerSpec, RunnerStep
+from hpcbench.suites.common.interface import Foreign
+
+CONFIG, RUNNER = "config.yaml", "scripts/task_runner.py"
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value or ()
+
+
+def _prompt(value: Any) -> Any:
+    return {"instructions": value} if isinstance(value, str) else value
+
+
+Lines = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+Seconds = Annotated[float, Field(gt=0, le=86400)]
+
+
+class PromptConfig(Foreign):
+    instructions: str | None = None
+
+
+class Support(Foreign):
+    required_arch: str | None = None
+
+
+class Config(Foreign):
+    task_type: str = ""
+    source_file_path: Lines = ()
+    compile_command: Lines = ()
+    correctness_command: Lines = ()
+    performance_command: Lines = ()
+    timeout: Seconds | None = None
+    compile_timeout: Seconds | None = None
+    correctness_timeout: Seconds | None = None
+    performance_timeout: Seconds | None = None
+    prompt: Annotated[PromptConfig | None, BeforeValidator(_prompt)] = None
+    platform_support: Support | None = None
+    supported_archs: Lines = ()
+
+    @property
+    def instructions(self) -> str:
+        return (self.prompt and self.prompt.instructions) or ""
+
+    @property
+    def architectures(self) -> tuple[str, ...]:
+        required = self.platform_support and self.platform_support.required_arch
+        return (required,) if required else self.supported_archs
+
+
+def read_config(folder: Path) -> tuple[Config, Document]:
+    document = read_yaml(folder / CONFIG)
+    return document.parse(Config), document
+
+
+def spec_of(config: Config, document: Document, kernel: str, files: Mapping[str, bytes]) -> RunnerSpec:
+    commands = {}
+    for step in RunnerStep:
+        lines = getattr(config, f"{step}_command") or [f"python3 {RUNNER} {step}"] * (RUNNER in files)
+        if not lines:
+            raise UserError(f"{document.where(f'{step}_command')}: missing, and there is no {RUNNER} either.")
+        timeout = getattr(config, f"{step}_timeout") or config.timeout or DEFAULT_TIMEOUT_S
+        # In a list joined by &&, bash would pass over a failure. Each line has a shell of its own, as in the suite.
+        commands[step] = Command(script="\n".join(f"({line}\n)" for line in lines), timeout=timeout)
+    named = map(posixpath.normpath, re.findall(r"[\w./-]+\.py\b", commands[RunnerStep.CORRECTNESS].script))
+    runner = next((name for name in named if name in files), None)
+    return RunnerSpec(kernel=kernel, runner=runner, commands=commands, architectures=config.architectures or ("*",))

@@ -1,0 +1,155 @@
+"""What a suite's format provides, and the few things that every format needs."""
+
+import hashlib
+import re
+import unicodedata
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+from pydantic import ConfigDict
+
+from hpcbench.core.errors import UserError
+from hpcbench.core.grade import Grading
+from hpcbench.core.paths import Workspace
+from hpcbench.core.record import Record
+from hpcbench.core.terms import Device, Isolation, Language, Preset, SuiteProtocol, Track
+from hpcbench.kernels.manifest import Kernel, check_identifier
+
+LONGEST_ID = 63
+SLICE = re.compile(r"(\d{0,9}):(\d{0,9})")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Adaptation:
+    """What the user asked of `suite add`."""
+
+    suite: str
+    path: Path  # their copy, resolved
+    tasks: Sequence[str] = ()  # names, patterns and slices such as 10:20; none means all
+    languages: Sequence[Language] = ()
+    operators: Sequence[str] = ()
+    max_bytes: int | None = None  # of a kernel's arguments; a larger preset is scaled down
+    timeout: float | None = None  # seconds, for one call of the suite's code
+    isolation: Isolation = Isolation.AUTO
+
+    def kernel_of(self, task: str) -> str:
+        """An identifier that begins with the suite's name, since ids are unique over all suites."""
+        whole = re.sub(r"[^a-z0-9]+", "_", f"{self.suite}_{task}".lower()).strip("_")
+        if len(whole) <= LONGEST_ID:
+            return whole
+        return f"{whole[: LONGEST_ID - 9].rstrip('_')}_{hashlib.sha256(task.encode()).hexdigest()[:8]}"
+
+    def choose(self, tasks: Sequence[str]) -> list[str]:
+        """Of all the suite's tasks, in its own order, those that were asked for."""
+        chosen: set[str] = set()
+        for entry in self.tasks:
+            if span := SLICE.fullmatch(entry):
+                found = tasks[int(span[1] or 0) : int(span[2] or len(tasks))]
+            else:
+                found = [task for task in tasks if task == entry or fnmatchcase(task, entry)]
+            if not found:
+                example = f', such as "{tasks[0]}"' if tasks else ""
+                raise UserError(f'--tasks: "{entry}" selects none of the {len(tasks)} tasks{example}.')
+            chosen.update(found)
+        return [task for task in tasks if task in chosen or not self.tasks]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Draft:
+    """A kernel's folder, before it is written."""
+
+    task: str
+    track: Track
+    manifest: Mapping[str, Any]  # without `origin`
+    files: Mapping[str, str | bytes] = field(default_factory=dict)  # by path within the folder
+    protocol: SuiteProtocol | None = None
+    eval_only: bool = False
+    note: str = ""  # how it differs from the suite's own task, such as a size that was scaled down
+
+
+class Skipped(Record):
+    task: str
+    reason: str  # starts with the file and line, where there is one
+
+
+@dataclass(frozen=True, kw_only=True)
+class Checking:
+    """What the user asked of `suite check`."""
+
+    workspace: Workspace
+    grading: Grading  # without `preset` among its set fields, each kernel is checked at its smallest
+    device: Device | None = None
+
+    def preset_of(self, kernel: Kernel) -> Preset:
+        asked = "preset" in self.grading.model_fields_set
+        return self.grading.preset if asked else kernel.smallest_preset
+
+    def device_of(self, kernel: Kernel) -> Device:
+        return self.device or kernel.device(kernel.language or Language.C)
+
+
+class Checked(Record):
+    """ok: through the judge, the suite's own solution passed and a perturbed output failed."""
+
+    kernel: str
+    status: Literal["ok", "refused", "unchecked"]  # unchecked: this machine lacks what it needs
+    inputs: Literal["seeded", "fixed"]
+    empty_passes: bool | None = None  # None: not tried
+    zeros_pass: bool | None = None
+    detail: str = ""
+
+
+class Format(Protocol):
+    """A module of formats/, named as the format is."""
+
+    def adapt(self, adaptation: Adaptation) -> Iterator[Draft | Skipped]:
+        """One for each chosen task. UserError if the path is no such suite. Its code runs only in a sandbox."""
+
+    def check(self, kernels: Sequence[Kernel], checking: Checking) -> Iterator[Checked]:
+        """One for each kernel, in any order."""
+
+
+class Foreign(Record):
+    """Read from a suite's file, which has many keys that mean nothing here."""
+
+    model_config = ConfigDict(extra="ignore")
+
+
+def or_skipped(task: str, adapt: Callable[..., Draft], *arguments: object) -> Draft | Skipped:
+    """What is wrong with one task costs no other."""
+    try:
+        return adapt(*arguments)
+    except (UserError, ValueError) as error:
+        return Skipped(task=task, reason=str(error))
+
+
+def operator_name(name: str) -> str | None:
+    """The suite's name for a family of tasks, as a manifest allows it."""
+    plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
+    if not (word := re.sub(r"\W+", "_", plain).strip("_")[:60]):
+        return None
+    try:
+        return check_identifier(word)
+    except ValueError:
+        return f"op_{word}"
+
+
+def write_files(folder: Path, files: Mapping[str, str | bytes]) -> None:
+    for name, content in files.items():
+        file = inside(folder, name)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def inside(root: Path, relative: str | Path) -> Path:
+    """A path that a suite's file names. ValueError if it, or a link on its way, leaves the suite's folder."""
+    try:
+        path = (root / relative).resolve()
+    except (OSError, RuntimeError) as error:
+        raise ValueError(f'"{relative}" cannot be followed: {error}') from None
+    if not path.is_relative_to(root.resolve()):
+        raise ValueError(f'"{relative}" leaves the suite\'s folder')
+    return path

@@ -1,0 +1,35 @@
+"""Adapting many tasks at once, each with a guest of its own."""
+
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from hpcbench.core.errors import UserError
+from hpcbench.judge.host.guests import GuestError
+from hpcbench.judge.host.lanes import available_cpus
+from hpcbench.suites.common.guests import open_toolkit
+from hpcbench.suites.common.interface import Adaptation, Draft, Skipped, or_skipped
+from hpcbench.suites.common.native.checking import MOST_AT_ONCE
+from hpcbench.suites.common.numerical.drafting import draft
+from hpcbench.suites.common.numerical.probing import PARSING, open_probes
+from hpcbench.suites.common.numerical.task import NumpyTask
+
+
+def adapt_files(
+    adaptation: Adaptation, files: Mapping[str, Path], read: Callable[[Path, str, Path], NumpyTask]
+) -> Iterator[Draft | Skipped]:
+    """`files` describe the tasks, by name. `read` takes the suite's folder, a name and its file."""
+    names = adaptation.choose(sorted(files))
+
+    def adapt(name: str) -> Draft:
+        try:
+            with PARSING, open_probes(read(adaptation.path, name, files[name]), toolkit, adaptation) as probes:
+                return draft(probes, adaptation)
+        except GuestError as error:
+            raise UserError(f"Its code {error}.") from None
+
+    at_once = min(MOST_AT_ONCE, len(available_cpus()))
+    with open_toolkit(adaptation.isolation) as toolkit, ThreadPoolExecutor(at_once) as pool:
+        for result in pool.map(lambda name: or_skipped(name, adapt, name), names):
+            with PARSING:
+                yield result

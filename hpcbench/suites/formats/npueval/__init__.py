@@ -1,6 +1,0 @@
-"""NPUEval: C++ kernels for AMD's AI Engines, one to a line of npueval.jsonl."""
-
-from hpcbench.suites.formats.npueval.adapting import adapt
-from hpcbench.suites.formats.npueval.checking import check
-
-__all__ = ["adapt", "check"]

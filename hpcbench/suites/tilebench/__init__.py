@@ -1,0 +1,6 @@
+"""TileBench: operators with a torch and a Triton run(), over a grid of sizes and dtypes."""
+
+from hpcbench.suites.common.native.checking import check
+from hpcbench.suites.tilebench.operators import adapt
+
+__all__ = ["adapt", "check"]
