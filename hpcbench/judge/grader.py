@@ -171,7 +171,7 @@ class Grader:
         except Exception as error:
             log.exception("grade %s of %s failed", order.id, order.kernel.id)
             status, detail = Status.JUDGE_FAULT, f"A bug in the judge: {type(error).__name__}. Its log has the details."
-        phases = Phases(**asdict(context.clock), total=time.perf_counter_ns() - start)
+        phases = Phases(**asdict(context.phases), total=time.perf_counter_ns() - start)
         return Result(self.verdict(order, lane, status, detail, phases_ns=phases, **fields), timings)
 
     def place(self, lane: Lane) -> GradeLocation:

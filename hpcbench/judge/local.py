@@ -15,12 +15,13 @@ from hpcbench.core.peaks import read_peaks
 from hpcbench.core.terms import Device, Kind
 from hpcbench.core.text import NOT_UTF8
 from hpcbench.judge.backends.cpu.baselines import PreparedCpuKernel
+from hpcbench.judge.backends.kernel_fit import check_kernel_fits
+from hpcbench.judge.build.compilers import check_compiler, check_libraries
 from hpcbench.judge.config import Station
 from hpcbench.judge.errors import JudgeError
 from hpcbench.judge.grader import Grader
 from hpcbench.judge.host.context import GradeContext
 from hpcbench.judge.host.lanes import Lane, lanes_for
-from hpcbench.judge.host.machine import check_compiler, check_kernel_fits, check_libraries
 from hpcbench.judge.protocol.backend import GradeOrder
 from hpcbench.kernels.manifest import Kernel, check_own_size
 

@@ -17,7 +17,7 @@ from hpcbench.judge.grader import Grader
 from hpcbench.judge.host.gpus import find_gpus
 from hpcbench.judge.host.lanes import Lane, available_cpus, lanes_for
 from hpcbench.judge.protocol.backend import GradeOrder
-from hpcbench.judge.records import Records
+from hpcbench.judge.records import GradeRecorder
 from hpcbench.kernels.manifest import Kernel
 from hpcbench.store.rows import Owner
 
@@ -105,7 +105,7 @@ def run_pass(station: Station, pass_: str, setups: Sequence[Identity], batches: 
 
     # The grader closes first, which ends the grades under way if this thread is interrupted.
     with ThreadPoolExecutor(at_once) as pool, closing(Grader(station)) as grader:
-        records = Records(grader, setups)
+        records = GradeRecorder(grader, setups)
         for done in as_completed([pool.submit(work, index) for index in random.sample(range(at_once), at_once)]):
             done.result()
     records.shard.close()

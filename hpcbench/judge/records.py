@@ -11,7 +11,7 @@ from hpcbench.core.setup import Identity
 from hpcbench.core.terms import Status
 from hpcbench.judge.errors import JudgeClosingError, JudgeError
 from hpcbench.judge.grader import Grader, Result
-from hpcbench.judge.host.health import Health
+from hpcbench.judge.host.health import LaneHealth
 from hpcbench.judge.host.lanes import Lane
 from hpcbench.judge.protocol.backend import GradeOrder
 from hpcbench.store.history import History, merge_history
@@ -24,11 +24,11 @@ log = logging.getLogger(__name__)
 MOST_UNSAVED = 256
 
 
-class Records:
+class GradeRecorder:
     def __init__(self, grader: Grader, setups: Iterable[Identity]) -> None:
         self._grader, self._job = grader, grader.station.job
         self.shard = Shard(grader.station.shard or grader.station.scratch / f"{uuid.uuid4().hex}.db", setups)
-        self.health = Health()
+        self.health = LaneHealth()
         self._unsaved: dict[str, tuple[Grade, Source, Owner, GradeLocation]] = {}
 
     def grade(self, order: GradeOrder, lane: Lane, owner: Owner, *, retry: bool = False) -> Grade:

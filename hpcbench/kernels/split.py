@@ -31,7 +31,7 @@ def part(arg: Arg, whole: Array, sizes: Sizes, rank: int, ranks: int) -> Array:
     return array[(*before, slice(rank * size // ranks, (rank + 1) * size // ranks))]
 
 
-class Gathered(Reference):
+class GatheredReference(Reference):
     """The whole problem, as the judge holds it. An output that is not split gets a first axis, for each rank's copy."""
 
     def __init__(self, kernel: Kernel, ranks: int) -> None:

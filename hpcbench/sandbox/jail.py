@@ -15,12 +15,12 @@ from pathlib import Path
 
 from hpcbench.core.errors import UserError
 from hpcbench.core.terms import Guarantee, Isolation
-from hpcbench.sandbox.offer import KernelFeatures
+from hpcbench.sandbox.kernel_features import KernelFeatures
 from hpcbench.sandbox.policy import SYSTEM, bind_mounts, landlock_rules
-from hpcbench.sandbox.sandbox import compile_trusted
+from hpcbench.sandbox.sandbox import NATIVE, compile_trusted
 
 SOURCES = [
-    Path(__file__).with_name(f"{name}.c")
+    NATIVE / f"{name}.c"
     for name in ("jailer", "agent_filter", "broker", "broker_files", "caller", "landlock", "memory")
 ]
 COMFORTS = (

@@ -44,9 +44,9 @@ class Policy:
 
 
 def command_line(
-    isolation: Isolation, warden: Path, policy: Policy, hidden: tuple[Path, ...], program: Sequence[str]
+    isolation: Isolation, monitor: Path, policy: Policy, hidden: tuple[Path, ...], program: Sequence[str]
 ) -> tuple[list[str], list[str]]:
-    """The warden's command and its arguments. A `hidden` folder stays unreadable inside a readable one."""
+    """The monitor's command and its arguments. A `hidden` folder stays unreadable inside a readable one."""
     readable = (*_system(), *policy.readable)
     devices = (os.devnull, *map(str, policy.devices))
     options = [f"-m{policy.memory_bytes}", f"-f{policy.file_bytes}", f"-k{STACK_BYTES}"]
@@ -69,14 +69,14 @@ def command_line(
             wrapper += [word for part in KERNEL_CONTROLS for word in ("--ro-bind-try", part, part)]
         else:
             wrapper += ["--symlink", os.path.realpath(program[0]), "/proc/self/exe"]  # the loader's way to $ORIGIN
-        wrapper += bind_mounts((*readable, warden), hidden)
+        wrapper += bind_mounts((*readable, monitor), hidden)
         wrapper += [word for device in devices for word in ("--dev-bind", device, device)]
         # These cannot be opened on such a mount. Were one missing, CUDA would start a program to make it.
         wrapper += [word for file in map(str, other_gpus(policy.devices)) for word in ("--ro-bind", file, file)]
         wrapper += ["--bind", str(policy.folder), str(policy.folder), "--chdir", str(policy.folder)]
         wrapper += [word for mask in _masked(readable, hidden) for word in ("--remount-ro", str(mask))]
         wrapper += ["--remount-ro", "/"]
-    return [*wrapper, str(warden)], [*options, "--", *program]
+    return [*wrapper, str(monitor)], [*options, "--", *program]
 
 
 @lru_cache(maxsize=64)

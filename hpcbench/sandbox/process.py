@@ -1,4 +1,4 @@
-"""A confined program, which runs only during the turns that it is given. warden.c is the other end."""
+"""A confined program, which runs only during the turns that it is given. monitor.c is the other end."""
 
 import os
 import select
@@ -13,13 +13,13 @@ from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
 
-from hpcbench.sandbox.parent import Forked, Parent
+from hpcbench.sandbox.fork_server import ForkedMonitor, ForkServer
 from hpcbench.sandbox.policy import MIB, Policy
 
 REPORT = struct.Struct("3q")
 WATCH_S = 0.05
 SPINNING_WATCH_S = 1  # a look at its folder delays the clock
-PATIENCE_S = 60  # for the warden itself, beyond a turn's limit
+PATIENCE_S = 60  # for the monitor itself, beyond a turn's limit
 SHOWN_BYTES = 4000
 FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
@@ -52,7 +52,12 @@ class Process:
     """Starts frozen, before the program's first instruction. With a `parent` it is a fork of that program."""
 
     def __init__(
-        self, warden: list[str], arguments: list[str], policy: Policy, fds: Sequence[int], parent: Parent | None = None
+        self,
+        monitor: list[str],
+        arguments: list[str],
+        policy: Policy,
+        fds: Sequence[int],
+        parent: ForkServer | None = None,
     ) -> None:
         self.policy = policy
         self.pid = 0
@@ -61,14 +66,14 @@ class Process:
         self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         home = str(policy.folder)
         self._limit_s = 0.0
-        self._warden: subprocess.Popen[bytes] | Forked
+        self._monitor: subprocess.Popen[bytes] | ForkedMonitor
         with theirs:
-            command, fds = [*warden, f"-s{theirs.fileno()}", *arguments], (theirs.fileno(), *fds)
+            command, fds = [*monitor, f"-s{theirs.fileno()}", *arguments], (theirs.fileno(), *fds)
             environment = {"HOME": home, "TMPDIR": home, "LC_ALL": "C", **policy.environment}
             if parent:
-                self._warden = parent.fork(command, home, environment, self._output.fileno(), fds)
+                self._monitor = parent.fork(command, home, environment, self._output.fileno(), fds)
             else:
-                self._warden = subprocess.Popen(
+                self._monitor = subprocess.Popen(
                     command,
                     stdin=subprocess.DEVNULL,
                     stdout=self._output,
@@ -95,7 +100,7 @@ class Process:
     def begin(self, seconds: float) -> None:
         """The first half of a turn: it runs while the caller goes on."""
         self._limit_s = seconds
-        with suppress(OSError):  # a dead warden shows as a missing report
+        with suppress(OSError):  # a dead monitor shows as a missing report
             self._control.send(struct.pack("q", int(min(seconds, 1e9) * 1e9)), socket.MSG_NOSIGNAL)
 
     def fileno(self) -> int:
@@ -167,7 +172,7 @@ class Process:
         """Returns once the program and its children are gone. Any thread may call it."""
         with suppress(OSError):
             self._control.shutdown(socket.SHUT_RDWR)
-        self._warden.wait()
+        self._monitor.wait()
 
     def close(self) -> None:
         self.kill()
@@ -185,7 +190,7 @@ class Process:
             if ready:
                 break
             if time.monotonic() > deadline:
-                self._warden.kill()
+                self._monitor.kill()
         with suppress(OSError, struct.error):
             event, code, ns = REPORT.unpack(self._control.recv(REPORT.size))
             return Turn(Event(event), code, ns)

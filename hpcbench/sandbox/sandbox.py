@@ -14,12 +14,13 @@ from pathlib import Path
 
 from hpcbench.core.errors import UserError
 from hpcbench.core.terms import Isolation
-from hpcbench.sandbox.parent import Parent
+from hpcbench.sandbox.fork_server import ForkServer
 from hpcbench.sandbox.policy import MIB, Policy, command_line, other_gpus
 from hpcbench.sandbox.process import Event, Process, SandboxError
 
-SOURCES = [Path(__file__).with_name(name) for name in ("warden.c", "landlock.c", "seccomp.c")]
-PRELOADED = [Path(__file__).with_name(name) for name in ("withheld_gpus.c", "moves.c")]
+NATIVE = Path(__file__).with_name("native")
+SOURCES = [NATIVE / name for name in ("monitor.c", "landlock.c", "seccomp.c")]
+PRELOADED = [NATIVE / name for name in ("withheld_gpus.c", "moves.c")]
 LANDLOCK_CREATE_RULESET, ASK_VERSION = 444, 1
 
 
@@ -69,7 +70,7 @@ class Sandbox:
         self.scratch = scratch.resolve()
         folders = {path.resolve() for path in (*hidden, scratch) if path.is_dir()}
         self._hidden = tuple(sorted(path for path in folders if len(path.parts) > 1))
-        self._warden = compile_trusted(self.scratch / "warden", *SOURCES)
+        self._monitor = compile_trusted(self.scratch / "monitor", *SOURCES)
         self._working: dict[Isolation, Isolation] = {}
         self._running: set[Process] = set()
         self._preload = self.scratch / "preload" / "confined.so"
@@ -102,10 +103,10 @@ class Sandbox:
         policy: Policy,
         isolation: Isolation,
         fds: Sequence[int] = (),
-        parent: Parent | None = None,
+        parent: ForkServer | None = None,
     ) -> Iterator[Process]:
         policy = self._with_preload(policy)
-        process = Process(*command_line(isolation, self._warden, policy, self._hidden, program), policy, fds, parent)
+        process = Process(*command_line(isolation, self._monitor, policy, self._hidden, program), policy, fds, parent)
         self._running.add(process)
         try:
             if self.closed:
@@ -118,7 +119,7 @@ class Sandbox:
     def profiled(self, program: Sequence[str], policy: Policy, isolation: Isolation) -> list[str]:
         """What a profiler must run for its target to be held to `policy`. The profiler must be able to read [0]."""
         policy = self._with_preload(policy)
-        return [str(self._warden), "-T", *command_line(isolation, self._warden, policy, self._hidden, program)[1]]
+        return [str(self._monitor), "-T", *command_line(isolation, self._monitor, policy, self._hidden, program)[1]]
 
     def gpu_environment(self, environment: Mapping[str, str], devices: tuple[Path, ...]) -> dict[str, str]:
         """The environment, with what a driver and Triton need to work when confined to `devices`.
@@ -138,9 +139,9 @@ class Sandbox:
         return variables
 
     @cached_property
-    def warden_library(self) -> Path:
+    def monitor_library(self) -> Path:
         """What a warm parent confines its forks with."""
-        return compile_trusted(self.scratch / "warden.so", *SOURCES, "-fPIC", "-shared", "-Wl,-Bsymbolic")
+        return compile_trusted(self.scratch / "monitor.so", *SOURCES, "-fPIC", "-shared", "-Wl,-Bsymbolic")
 
     def close(self) -> None:
         self.closed = True

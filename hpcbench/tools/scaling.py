@@ -12,8 +12,8 @@ from hpcbench.core.terms import Device, Kind
 from hpcbench.judge.backends.distributed.allocation import other_nodes
 from hpcbench.judge.backends.distributed.backend import baseline_source
 from hpcbench.judge.backends.distributed.checks import check_ranks
+from hpcbench.judge.backends.kernel_fit import check_kernel_fits
 from hpcbench.judge.host.lanes import Lane, lanes_for
-from hpcbench.judge.host.machine import check_kernel_fits
 from hpcbench.judge.local import LocalJudge
 from hpcbench.judge.protocol.backend import GradeOrder
 from hpcbench.kernels.manifest import Kernel

@@ -17,7 +17,7 @@ from hpcbench.analysis.terms import ScoringPolicy
 from hpcbench.core.errors import UserError
 from hpcbench.core.terms import Kind, Status, SubmissionMode
 from hpcbench.core.wire import EpisodeEnd
-from hpcbench.judge.service.ending import Rescue, slot_grade
+from hpcbench.judge.service.ending import UngradedSource, slot_grade
 from hpcbench.launch.control.owed import slots_to_retime
 from hpcbench.store.history import GradeRow
 from hpcbench.store.jobs import read_jobs
@@ -78,7 +78,7 @@ def test_in_a_timed_language_a_grade_without_a_speedup_earns_nothing(tmp_path, m
 def test_a_correct_candidate_with_no_time_is_promoted(tmp_path):
     scored = [GradeRow("g", "e", "k0", Kind.SCORE, Status.OK, None, 0, tmp_path)]
     found = slot_grade(scored, {"g": runs.SOURCE}, EpisodeEnd(stop="turns"), SubmissionMode.MULTI)
-    assert found == Rescue(Kind.PROMOTED, runs.SOURCE)
+    assert found == UngradedSource(Kind.PROMOTED, runs.SOURCE)
 
 
 def test_a_bare_table_must_say_that_its_aie_rows_were_timed(tmp_path):

@@ -16,9 +16,9 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grading, Source
 from hpcbench.core.setup import Identity
 from hpcbench.core.terms import Language
-from hpcbench.judge.build.gpu_compilers import gpu_compiler
+from hpcbench.judge.build.compilers import find_compiler
+from hpcbench.judge.build.gpu.compilers import gpu_compiler
 from hpcbench.judge.config import ServiceConfig, Station
-from hpcbench.judge.host.machine import find_compiler
 from hpcbench.kernels.loading import load_kernel
 from hpcbench.store.snapshot import snapshot
 

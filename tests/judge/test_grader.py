@@ -15,10 +15,11 @@ from hpcbench.core.paths import JobPaths
 from hpcbench.core.terms import Device, Kind, Language, StartFrom
 from hpcbench.judge.backends.cpu.worker import program_file, start_worker
 from hpcbench.judge.build.builder import Builder, compile_source
+from hpcbench.judge.build.compilers import has_library
 from hpcbench.judge.build.languages import LANGUAGES
+from hpcbench.judge.checks.machine import check_machine
 from hpcbench.judge.config import Station
 from hpcbench.judge.grader import Grader
-from hpcbench.judge.host.machine import check_machine, has_library
 from hpcbench.judge.protocol.backend import GradeOrder
 from hpcbench.judge.protocol.edges import check_edges
 from hpcbench.judge.statement.signatures import signature, starting_point, stub
@@ -111,8 +112,8 @@ def test_a_setup_can_allow_a_library(grade, name, library):
 
 def test_a_builder_compiles_a_source_once(judge):
     context, builder = judge.grader.context(judge.grading, judge.lane), Builder()
-    program, spent = builder.build(reference(), context), context.clock.build
-    assert (builder.build(reference(), context), context.clock.build) == (program, spent)
+    program, spent = builder.build(reference(), context), context.phases.build
+    assert (builder.build(reference(), context), context.phases.build) == (program, spent)
     assert builder.build(reference().model_copy(update={"flags": ("-O1",)}), context) != program
 
 

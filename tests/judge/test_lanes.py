@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 import pytest
 
 from hpcbench.core.errors import UserError
-from hpcbench.judge.host.health import Health
+from hpcbench.judge.host.health import LaneHealth
 from hpcbench.judge.host.lanes import Cpu, Lane, hold, plan_lanes
 from hpcbench.judge.service.queue import GRADES_PER_LANE, FairQueue
 
@@ -54,7 +54,7 @@ def test_timing_excludes_other_processes_until_its_holder_dies(theirs, ours):
 
 
 def test_clients_take_turns():
-    queue, order = FairQueue([Lane((0,), (0,))], Health()), []
+    queue, order = FairQueue([Lane((0,), (0,))], LaneHealth()), []
     gates, started = [threading.Event() for _ in range(GRADES_PER_LANE)], threading.Semaphore(0)
     for gate in gates:
         queue.put(None, lambda lane, gate=gate: (started.release(), gate.wait(60)))

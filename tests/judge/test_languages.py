@@ -7,9 +7,10 @@ import pytest
 from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grading, Source, grading_of
 from hpcbench.core.terms import Device, Flaw, Kind, Language, Outcome, StartFrom, Status, SubmissionMode
+from hpcbench.judge.build.cpu.compiler import host_compiler
 from hpcbench.judge.build.portability import explained, missing_instruction
+from hpcbench.judge.checks.machine import check_machine
 from hpcbench.judge.errors import SubmissionError
-from hpcbench.judge.host.machine import check_machine, host_compiler
 from hpcbench.judge.statement.describe import describe
 from tests.judge.support import changed_kernel, kernel, need_language
 from tests.support import need

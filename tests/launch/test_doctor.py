@@ -60,7 +60,9 @@ def test_cudas_torch_on_an_amd_node_fails_doctor(lab, monkeypatch):
     lab.write("site/torch/version.py", "__version__, cuda, hip = '2.9.0', '12.8', None")
     monkeypatch.delitem(sys.modules, "torch", raising=False)
     monkeypatch.syspath_prepend(lab.root / "site")
-    monkeypatch.setattr("hpcbench.judge.host.machine.find_gpus", lambda: (replace(NO_GPU, vendor=AMD, name="MI350X"),))
+    monkeypatch.setattr(
+        "hpcbench.judge.checks.machine.find_gpus", lambda: (replace(NO_GPU, vendor=AMD, name="MI350X"),)
+    )
     monkeypatch.setattr("hpcbench.launch.prepare.checks.judging", lambda grading: {})
 
     found = diagnose(lab.workspace, lambda: Site(lab.workspace, "local", {}), None, in_job=False, say=print)

@@ -20,7 +20,7 @@ from hpcbench.judge.host.lanes import Cpu
 from hpcbench.judge.statement.describe import describe
 from hpcbench.kernels.loading import load_kernel
 from hpcbench.kernels.sizes import check_enough_to_split, edge_sizes, elements
-from hpcbench.kernels.split import Gathered, part, part_of
+from hpcbench.kernels.split import GatheredReference, part, part_of
 from hpcbench.launch.plan.shape import pass_seats, wave_seats
 from tests.ranks.support import kernel
 from tests.support import hpcbench
@@ -71,7 +71,7 @@ def test_the_parts_cover_an_array_once_and_have_the_shapes_that_ranks_get(tmp_pa
 
 
 def test_no_rank_is_left_without_a_part():
-    gathered = Gathered(kernel("distributed_gemm"), 12).kernel
+    gathered = GatheredReference(kernel("distributed_gemm"), 12).kernel
     for sizes, rank in product(edge_sizes(gathered, Preset.S), range(12)):
         assert min(elements(part_of(gathered, rank, 12), sizes).values()) > 0
     check_enough_to_split(kernel(), Preset.S, 12)

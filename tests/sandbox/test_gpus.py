@@ -17,13 +17,13 @@ from hpcbench.core.terms import Isolation
 from hpcbench.judge.backends.gpu.client import GpuClient, GpuServerConfig
 from hpcbench.judge.backends.gpu.workers.factory import WorkerFactory
 from hpcbench.judge.build.gpu_sandbox.policy import PythonStack
-from hpcbench.judge.host import device_files
 from hpcbench.judge.host.context import GradeContext, PhaseTimes
 from hpcbench.judge.host.gpus import AMD, NO_GPU, NVIDIA, Gpu, check_device_files, confined_environment, find_gpus
 from hpcbench.judge.host.lanes import Lane
 from hpcbench.judge.host.toolkit import Toolkit
+from hpcbench.judge.host.vendors import device_files
 from hpcbench.judge.protocol.seeds import Seeds
-from hpcbench.sandbox.parent import Parent
+from hpcbench.sandbox.fork_server import ForkServer
 from hpcbench.sandbox.policy import GIB, Policy
 from hpcbench.sandbox.sandbox import SOURCES, compile_trusted
 from tests.support import need
@@ -145,9 +145,11 @@ def errors_on_opening(files, toolkit, gpu, isolation, warm=False):
     context = GradeContext(toolkit, Grading(), sandbox.choose(isolation), Lane(CORES, CORES, gpu), PhaseTimes())
     python, parent = toolkit.interpreter(())[0], None
     if warm:
-        serve = f"import sys; sys.path[0] = {json.dumps(str(workers.code))}; from hpcbench.sandbox.parent import serve"
+        serve = (
+            f"import sys; sys.path[0] = {json.dumps(str(workers.code))}; from hpcbench.sandbox.fork_server import serve"
+        )
         program = [*python, "-c", f"{serve}; sys.argv = serve(*sys.argv[1:])[-{len(files) + 1}:]\n{OPEN_EACH}"]
-        parent = Parent(program, sandbox.gpu_environment({}, gpu.devices), sandbox.warden_library, sandbox.scratch)
+        parent = ForkServer(program, sandbox.gpu_environment({}, gpu.devices), sandbox.monitor_library, sandbox.scratch)
     with sandbox.folder() as folder:
         policy = workers.policy(PythonStack(), context, folder)
         with sandbox.start([*python, "-c", OPEN_EACH, *map(str, files)], policy, isolation, parent=parent) as process:

@@ -23,7 +23,7 @@ from hpcbench.core.terms import Guarantee, Isolation
 from hpcbench.optimizers.workbench import python_paths
 from hpcbench.sandbox import jail as jail_module
 from hpcbench.sandbox.jail import Jail, JailSpec
-from hpcbench.sandbox.offer import KernelFeatures
+from hpcbench.sandbox.kernel_features import KernelFeatures
 from hpcbench.sandbox.sandbox import compile_trusted
 from tests.support import need
 

@@ -124,7 +124,7 @@ def test_a_thaw_from_outside_is_seen_and_a_schedulers_is_no_violation(sandbox, p
 
 
 def test_without_a_working_sandbox_nothing_runs_unless_the_user_says_so(tmp_path, monkeypatch):
-    """A kernel without Landlock is played by a warden whose Landlock call has a number that no kernel knows."""
+    """A kernel without Landlock is played by a monitor whose Landlock call has a number that no kernel knows."""
     sources = [Path(shutil.copy(each, tmp_path)) for each in (*SOURCES, *SOURCES[0].parent.glob("*.h"))]
     sources[1].write_text(sources[1].read_text().replace("CREATE_RULESET = 444", "CREATE_RULESET = 9999"))
     monkeypatch.setattr("hpcbench.sandbox.sandbox.SOURCES", sources[:3])

@@ -13,7 +13,7 @@ from hpcbench.core.paths import Workspace
 from hpcbench.core.terms import Device, Kind, Language, SuiteFormat
 from hpcbench.judge.backends.aie.building import HERE
 from hpcbench.judge.backends.aie.row import Tolerances
-from hpcbench.judge.host.machine import find_compiler
+from hpcbench.judge.build.compilers import find_compiler
 from hpcbench.judge.local import local_judge
 from hpcbench.kernels.selectors import Catalog
 from hpcbench.suites import npueval

@@ -11,15 +11,15 @@ from pathlib import Path
 from hpcbench.core.errors import suggest
 from hpcbench.core.grade import Grading, Source
 from hpcbench.core.terms import Device, Language, Status
+from hpcbench.judge.build.compilers import find_compiler, has_library
 from hpcbench.judge.build.compiling import LIBRARY, LINK_FLAGS, BuildRecipe, run_compiler
-from hpcbench.judge.build.dialects import standard_named_by
-from hpcbench.judge.build.gpu_toolchains import build_for_gpu
-from hpcbench.judge.build.host_build import compile_for_host
-from hpcbench.judge.build.host_compiler import HOST_LANGUAGES
+from hpcbench.judge.build.cpu.build import compile_for_host
+from hpcbench.judge.build.cpu.compiler import HOST_LANGUAGES, host_compiler
+from hpcbench.judge.build.cpu.dialects import standard_named_by
+from hpcbench.judge.build.gpu.build import build_for_gpu
 from hpcbench.judge.build.languages import LANGUAGES, toolchain_of
 from hpcbench.judge.errors import SubmissionError
 from hpcbench.judge.host.context import GradeContext
-from hpcbench.judge.host.machine import find_compiler, has_library, host_compiler
 from hpcbench.sandbox.policy import MIB
 
 MOST_REQUESTS = 64

@@ -81,7 +81,7 @@ def _run_once(
             with within_limits("The compiler", Status.BUILD_ERROR):
                 turn = run_untimed(process, context.grading.build_timeout)
             message = process.output(head=True, most=policy.file_bytes)
-        context.clock.build += turn.ns
+        context.phases.build += turn.ns
         if (turn.event, turn.code) == (Event.EXITED, 0):
             return Compiled((folder / product).read_bytes() if (folder / product).exists() else b"", message)
         check_disk(folder)

@@ -10,8 +10,8 @@ from hpcbench.core.extensions import ExtensionPoint, find_extension
 from hpcbench.core.files import read_text
 from hpcbench.core.grade import MAX_SOURCE_BYTES
 from hpcbench.core.terms import Device, Language
-from hpcbench.judge.backends.aie.compilers import OLDEST_CLANG
 from hpcbench.judge.build.added_language import CompiledLanguage
+from hpcbench.judge.build.aie_compilers import OLDEST_CLANG
 
 GCC_FLAGS = ("-O3", "-march=native", "-fopenmp", "-fPIC", "-shared")
 GCC_CHOICES = (
@@ -141,3 +141,12 @@ def language_of(path: Path) -> Language:
             return language
     suffixes = ", ".join(dict.fromkeys(LANGUAGES[each].suffixes[0] for each in Language.known()))
     raise UserError(f"{path.name}: its suffix names no language. Use one of {suffixes}, or pass --language.")
+
+
+def missing_compiler(language: Language) -> UserError:
+    """Return the error for a machine that lacks the language's compiler."""
+    toolchain = LANGUAGES[language]
+    install = f"Install it (apt install {toolchain.package})" if toolchain.package else "Install it"
+    return UserError(
+        f"{toolchain.compiler} is not on PATH, and language {language} needs it. {install} or load its module."
+    )

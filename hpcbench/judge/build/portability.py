@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from hpcbench.core.paths import PACKAGE
 from hpcbench.core.terms import Flaw, Language, Status
-from hpcbench.judge.build.host_compiler import HOST_LANGUAGES, HostCompiler
+from hpcbench.judge.build.cpu.compiler import HOST_LANGUAGES, HostCompiler
 from hpcbench.judge.errors import SubmissionError
 from hpcbench.judge.host.packages import is_installed
 

@@ -10,17 +10,17 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grading
 from hpcbench.core.terms import Baseline, Device, Preset
 from hpcbench.judge.backends.cpu.rounds import BASELINE_LIMIT_S
-from hpcbench.judge.checks.shortcuts import DRAWS, Check, check_shortcuts
+from hpcbench.judge.backends.kernel_fit import check_kernel_fits
 from hpcbench.judge.errors import JudgeError, SubmissionError
 from hpcbench.judge.host.arrays import Arrays
 from hpcbench.judge.host.lanes import lanes_for
-from hpcbench.judge.host.machine import check_kernel_fits
 from hpcbench.judge.host.packages import is_installed
 from hpcbench.judge.local import LocalJudge, local_judge
 from hpcbench.judge.protocol.compare import magnitude
 from hpcbench.judge.protocol.edges import Edge, check_edges, solved
 from hpcbench.judge.protocol.references import open_reference
 from hpcbench.judge.protocol.seeds import Seeds
+from hpcbench.judge.protocol.shortcuts import DRAWS, Check, check_shortcuts
 from hpcbench.judge.protocol.unusual import UnusualCase
 from hpcbench.kernels.manifest import Kernel
 from hpcbench.kernels.reference import Spread

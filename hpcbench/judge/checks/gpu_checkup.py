@@ -12,12 +12,12 @@ from hpcbench.core.grade import Grade, Grading, Source
 from hpcbench.core.terms import Baseline, Device, Kind, Language, Preset, Status
 from hpcbench.judge.backends.gpu.grading.baselines import baseline_source
 from hpcbench.judge.backends.gpu.timing.clock_check import TRIES, ClockComparison, check_kernel, require_agreement
+from hpcbench.judge.build.compilers import find_compiler
 from hpcbench.judge.config import Station
 from hpcbench.judge.errors import JudgeError, SubmissionError
 from hpcbench.judge.grader import Grader
 from hpcbench.judge.host.gpus import NVIDIA
 from hpcbench.judge.host.lanes import Lane, lanes_for
-from hpcbench.judge.host.machine import find_compiler
 from hpcbench.judge.protocol.backend import GradeOrder
 
 IMPLEMENTATIONS = {Language.TRITON: "triton.py", Language.HIP: "hip.hip"}

@@ -25,7 +25,7 @@ class GradeContext:
     grading: Grading
     isolation: Isolation
     lane: Lane
-    clock: PhaseTimes
+    phases: PhaseTimes
 
 
 def run_untimed(process: Process, seconds: float) -> Turn:

@@ -12,11 +12,11 @@ from pathlib import Path
 
 from hpcbench.core.errors import UserError
 from hpcbench.core.terms import Isolation
-from hpcbench.judge.host.amd_models import PCI_DEVICES, amd_name, physical_bus_id
-from hpcbench.judge.host.device_files import amd_files, amd_selectors_among, nvidia_files
 from hpcbench.judge.host.gpu_driver import AMD, HOST, NO_DEVICE, NVIDIA, Driver, DriverError
 from hpcbench.judge.host.packages import torch_build
-from hpcbench.judge.host.rocm import find_runtime
+from hpcbench.judge.host.vendors.amd_models import PCI_DEVICES, amd_name, physical_bus_id
+from hpcbench.judge.host.vendors.device_files import amd_files, amd_selectors_among, nvidia_files
+from hpcbench.judge.host.vendors.rocm import find_runtime
 from hpcbench.judge.host.waiting import waiting
 
 __all__ = [

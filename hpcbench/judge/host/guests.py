@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from hpcbench.core.terms import Isolation
 from hpcbench.judge.host.native import guest as messages
-from hpcbench.sandbox import parent
-from hpcbench.sandbox.parent import Parent, can_fork
+from hpcbench.sandbox import fork_server
+from hpcbench.sandbox.fork_server import ForkServer, can_fork
 from hpcbench.sandbox.policy import MIB, Policy
 from hpcbench.sandbox.process import Event, LimitError, Process
 
@@ -80,11 +80,11 @@ class Guests:
 
     def __init__(self, toolkit: "Toolkit") -> None:
         self._toolkit, self._lock = toolkit, threading.Lock()
-        self._parents: dict[tuple[str, ...], Parent] = {}
+        self._parents: dict[tuple[str, ...], ForkServer] = {}
         self._idle: list[tuple[Hashable, Guest, ExitStack]] = []
         self._script = toolkit.folder / "guest" / "guest.py"
         self._script.parent.mkdir()
-        for module in (messages, parent):
+        for module in (messages, fork_server):
             shutil.copy(str(module.__file__), self._script.parent)
 
     @contextmanager
@@ -111,7 +111,7 @@ class Guests:
                 accelerated="torch" in names,  # its libraries alone take gigabytes of addresses
                 file_bytes=memory_bytes,
             )
-            warm = self.parent(program, environment, isolation)
+            warm = self.fork_server(program, environment, isolation)
             fd = file.fileno()
             with toolkit.sandbox.start([*program, str(fd)], policy, isolation, [fd], warm) as process:
                 yield Guest(process, fd)
@@ -138,12 +138,14 @@ class Guests:
             while self._parents:
                 self._parents.popitem()[1].close()
 
-    def parent(self, program: list[str], environment: Mapping[str, str], isolation: Isolation) -> Parent | None:
+    def fork_server(
+        self, program: list[str], environment: Mapping[str, str], isolation: Isolation
+    ) -> ForkServer | None:
         """Bubblewrap cannot confine a process that is already running."""
         if isolation is Isolation.BUBBLEWRAP or not can_fork():
             return None
         sandbox, names = self._toolkit.sandbox, (*program, *environment.values())
         with self._lock:
             if names not in self._parents or not self._parents[names].alive:
-                self._parents[names] = Parent(program, environment, sandbox.warden_library, sandbox.scratch)
+                self._parents[names] = ForkServer(program, environment, sandbox.monitor_library, sandbox.scratch)
             return self._parents[names]

@@ -8,7 +8,7 @@ MOST_FAULTS = 3  # in a row
 REST_S = 300
 
 
-class Health:
+class LaneHealth:
     def __init__(self) -> None:
         self._faults: dict[Lane, list[float]] = {}  # the times of those since its last other verdict
 

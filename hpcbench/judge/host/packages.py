@@ -77,3 +77,8 @@ def _distribution(name: str) -> Distribution | None:
         is_foreign = name not in sys.stdlib_module_names and _imported_from(name)
         providers = packages_distributions().get(name) if is_foreign else None  # it reads every package's records
         return distribution(providers[0]) if providers else None
+
+
+def recorded_version(package: str) -> str:
+    """Return the version to record. A package that a module puts on PYTHONPATH may have no record of one."""
+    return package_version(package) or "unknown"

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 
-class Waited:
+class WaitTimer:
     """The time in which at least one of a grade's threads waited. Waits that overlap or nest count once."""
 
     def __init__(self) -> None:
@@ -33,13 +33,13 @@ class Waited:
                 self.ns += ns
 
 
-_current: ContextVar[Waited] = ContextVar("waited")
+_current: ContextVar[WaitTimer] = ContextVar("waited")
 
 
 @contextmanager
-def counting_waits() -> Iterator[Waited]:
+def counting_waits() -> Iterator[WaitTimer]:
     """Those of this thread, and of any that runs in a copy of its context."""
-    token = _current.set(waited := Waited())
+    token = _current.set(waited := WaitTimer())
     try:
         yield waited
     finally:
@@ -48,7 +48,7 @@ def counting_waits() -> Iterator[Waited]:
 
 @contextmanager
 def waiting() -> Iterator[None]:
-    waited = _current.get(Waited())
+    waited = _current.get(WaitTimer())
     waited.begin()
     try:
         yield
@@ -58,7 +58,7 @@ def waiting() -> Iterator[None]:
 
 def waited_elsewhere(ns: int) -> None:
     """Counts what another process waited on this thread's behalf."""
-    _current.get(Waited()).add(ns)
+    _current.get(WaitTimer()).add(ns)
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from hpcbench.store.history import GradeRow
 
 
 @dataclass(frozen=True)
-class Rescue:
+class UngradedSource:
     """A source that still needs its final grade."""
 
     kind: Kind
@@ -19,7 +19,7 @@ class Rescue:
 
 def slot_grade(
     grades: Sequence[GradeRow], sources: Mapping[str, Source], end: EpisodeEnd, mode: SubmissionMode
-) -> str | Rescue | None:
+) -> str | UngradedSource | None:
     """The id of the slot's grade, or what to grade for it. `grades` are the episode's, oldest first."""
     submissions = [grade for grade in grades if grade.kind is Kind.SUBMIT]
     judged = [grade for grade in submissions if grade.status is not Status.JUDGE_FAULT]
@@ -42,7 +42,9 @@ def slot_grade(
         if each.kind is Kind.SCORE and each.status is Status.OK and sources[each.id] not in refused
     ]
     if candidates:
-        return Rescue(Kind.PROMOTED, sources[max(reversed(candidates), key=lambda grade: grade.speedup or 0).id])
+        return UngradedSource(
+            Kind.PROMOTED, sources[max(reversed(candidates), key=lambda grade: grade.speedup or 0).id]
+        )
     if end.workspace and end.workspace not in refused:
-        return Rescue(Kind.HARVESTED, end.workspace)
+        return UngradedSource(Kind.HARVESTED, end.workspace)
     return failed

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from hpcbench.judge.backends.gpu.extensions.slots import slot_count
-from hpcbench.judge.host.health import Health
+from hpcbench.judge.host.health import LaneHealth
 from hpcbench.judge.host.lanes import Lane
 
 T = TypeVar("T")
@@ -32,7 +32,7 @@ class FairQueue:
     Tasks with a long build have places of their own, so that they keep no other from the GPU.
     """
 
-    def __init__(self, lanes: Sequence[Lane], health: Health) -> None:
+    def __init__(self, lanes: Sequence[Lane], health: LaneHealth) -> None:
         self._health = health
         self._waiting: dict[Hashable, deque[QueuedTask]] = {}  # in the order of their turns
         self._busy: set[Hashable] = set()

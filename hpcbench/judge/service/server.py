@@ -9,10 +9,11 @@ import uvicorn
 
 from hpcbench.core.errors import UserError
 from hpcbench.core.terms import Device
+from hpcbench.judge.backends.kernel_fit import check_kernel_fits
+from hpcbench.judge.build.compilers import check_compiler, check_libraries
 from hpcbench.judge.config import ServiceConfig
 from hpcbench.judge.grader import Grader
 from hpcbench.judge.host.lanes import lanes_for, pinned
-from hpcbench.judge.host.machine import check_compiler, check_kernel_fits, check_libraries
 from hpcbench.judge.service.routes import Routes
 from hpcbench.judge.service.service import JudgeService
 

@@ -16,15 +16,15 @@ from hpcbench.core.paths import JobPaths
 from hpcbench.core.record import Record
 from hpcbench.core.terms import LIVE_PASS, Device, Kind, Language, Status, SubmissionMode
 from hpcbench.core.wire import BaselineTime, Description, Episode, EpisodeEnd, EpisodeResult, GradeRequest
+from hpcbench.judge.build.compilers import check_compiler
 from hpcbench.judge.build.gpu_sandbox import torch_extensions as extensions
 from hpcbench.judge.config import ServiceConfig
 from hpcbench.judge.grader import Grader
 from hpcbench.judge.host.lanes import Lane
-from hpcbench.judge.host.machine import check_compiler
 from hpcbench.judge.host.waiting import counting_waits
 from hpcbench.judge.protocol.backend import GradeOrder
-from hpcbench.judge.records import Records
-from hpcbench.judge.service.ending import Rescue, slot_grade
+from hpcbench.judge.records import GradeRecorder
+from hpcbench.judge.service.ending import UngradedSource, slot_grade
 from hpcbench.judge.service.queue import FairQueue
 from hpcbench.judge.statement.describe import describe
 from hpcbench.kernels.manifest import Kernel
@@ -63,7 +63,7 @@ class JudgeService:
     def __init__(self, config: ServiceConfig, grader: Grader, lanes: list[Lane]) -> None:
         self.config, self._grader = config, grader
         self._kernels = {kernel.id: kernel for kernel in config.kernels}
-        self._records = Records(grader, [config.setup] if config.setup else [])
+        self._records = GradeRecorder(grader, [config.setup] if config.setup else [])
         self._job = config.station.job or JobPaths(config.station.scratch / uuid.uuid4().hex)
         self._queue = FairQueue(lanes, self._records.health)
         self._salt = uuid.uuid4().hex  # a request that is repeated on another judge is another grade
@@ -170,9 +170,9 @@ class JudgeService:
         claim = read_record(self._job.only_submission(episode_id), Claim)
         judged = any(each.kind is Kind.SUBMIT and each.status is not Status.JUDGE_FAULT for each in grades)
         if claim and not judged and not end.stop.cause:  # the judge that took it died
-            choice = Rescue(Kind.SUBMIT, claim.source)
+            choice = UngradedSource(Kind.SUBMIT, claim.source)
         count = len(grades)
-        if isinstance(choice, Rescue):
+        if isinstance(choice, UngradedSource):
             device = self._device(choice.source.language)
             order = GradeOrder(
                 self._kernels[episode.kernel], choice.source, self.config.grading, choice.kind, on=device

@@ -8,12 +8,11 @@ from hpcbench.core.wire import Description
 from hpcbench.judge.backends.distributed.describe import for_ranks, ranks_statement
 from hpcbench.judge.backends.interfaces import interface_of
 from hpcbench.judge.build.builder import allowed_libraries
-from hpcbench.judge.build.dialects import STANDARD_FLAGS, standards_of
-from hpcbench.judge.build.gpu_compilers import offline_architecture, runs_on_gpu
-from hpcbench.judge.build.host_compiler import HEADLINE_EXTENSIONS, HOST_LANGUAGES
+from hpcbench.judge.build.cpu.compiler import HEADLINE_EXTENSIONS, HOST_LANGUAGES, host_compiler
+from hpcbench.judge.build.cpu.dialects import STANDARD_FLAGS, standards_of
+from hpcbench.judge.build.gpu.compilers import offline_architecture, runs_on_gpu
 from hpcbench.judge.build.languages import toolchain_of
 from hpcbench.judge.host.gpus import find_gpus
-from hpcbench.judge.host.machine import host_compiler
 from hpcbench.judge.protocol.forms import describe_form
 from hpcbench.judge.statement.signatures import signature, starting_point
 from hpcbench.kernels.manifest import Kernel

@@ -34,7 +34,7 @@ def _obstacles(setup: Setup, system: str) -> Iterator[str]:
             compiler_versions(setup)
         # Elsewhere, or in another environment, only the job can tell. `doctor --system` asks it.
         if operations.executor == "local" and setup.conditions.judge == Environment():
-            from hpcbench.judge.host.machine import check_gpus, check_machine
+            from hpcbench.judge.checks.machine import check_gpus, check_machine
 
             check_machine([setup.language], setup.conditions.grading)
             if setup.device is Device.GPU:

@@ -8,7 +8,7 @@ from hpcbench.core.files import digest, shown
 from hpcbench.core.setup import Identity, Setup
 from hpcbench.core.terms import Device, Engine, Language, StartFrom
 from hpcbench.core.text import user_path
-from hpcbench.judge.build.gpu_compilers import ONLY_ON
+from hpcbench.judge.build.gpu.compilers import ONLY_ON
 from hpcbench.kernels.manifest import Kernel
 from hpcbench.kernels.selectors import Catalog
 from hpcbench.kernels.sizes import check_enough_to_split

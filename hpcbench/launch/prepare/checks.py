@@ -60,7 +60,7 @@ def this_machine(workspace: Workspace, site: Callable[[], Site]) -> Facts:
 
 def judging(grading: Grading) -> dict[str, str]:
     """C and the sandbox must work. Another language's missing compiler is only reported."""
-    from hpcbench.judge.host.machine import check_machine
+    from hpcbench.judge.checks.machine import check_machine
 
     facts = check_machine([Language.C], grading)
     for language in Language.known():
@@ -87,9 +87,9 @@ def agent_sandbox(conditions: Conditions, operations: Operations) -> dict[str, s
 def judging_on_gpus(grading: Grading, granted: int) -> Facts:
     """Grade on every GPU that this process sees. Where none was `granted`, a Python without torch is no problem."""
     from hpcbench.judge.checks.gpu_checkup import check_every_gpu
+    from hpcbench.judge.checks.machine import check_gpus
     from hpcbench.judge.config import Station
     from hpcbench.judge.host.gpus import check_device_files
-    from hpcbench.judge.host.machine import check_gpus
 
     if not granted and find_spec("torch") is None:
         return Facts(facts={"gpu": "not checked, since this Python has no torch"})

@@ -9,9 +9,9 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.files import publish
 from hpcbench.core.grade import Source
 from hpcbench.core.terms import Device, Role
+from hpcbench.judge.checks.machine import check_gpus, check_machine
 from hpcbench.judge.config import ServiceConfig, Station
 from hpcbench.judge.host.gpus import check_device_files
-from hpcbench.judge.host.machine import check_gpus, check_machine
 from hpcbench.judge.passes import PassEntry, run_pass
 from hpcbench.launch.plan.shape import margin
 from hpcbench.runtime.frozen import frozen_kernels, role_token, run_secret

@@ -9,9 +9,9 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grade, Source
 from hpcbench.core.templates import fill
 from hpcbench.core.terms import Device, Kind, Language, Status
-from hpcbench.judge.backends.aie.compilers import find_llvm_aie
 from hpcbench.judge.backends.aie.row import NpuEvalRow, read_row
-from hpcbench.judge.host.machine import find_compiler
+from hpcbench.judge.build.aie_compilers import find_llvm_aie
+from hpcbench.judge.build.compilers import find_compiler
 from hpcbench.judge.local import LocalJudge, local_judge
 from hpcbench.kernels.manifest import Kernel
 from hpcbench.suites.common.interface import Checked, Checking

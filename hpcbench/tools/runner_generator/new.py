@@ -10,7 +10,7 @@ from jinja2 import Environment, StrictUndefined
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import read_text, shown
 from hpcbench.core.terms import Language
-from hpcbench.judge.build.gpu_recipes import INCLUDE
+from hpcbench.judge.build.gpu.recipes import INCLUDE
 from hpcbench.suites.geak.task import COMMANDMENT, SHAPES_SOURCE, SUPPORT
 from hpcbench.tools.runner_generator.inference.recipe import infer
 from hpcbench.tools.runner_generator.inference.signatures import ParameterKind, ParsedFunction

@@ -17,7 +17,7 @@ from hpcbench.judge.backends.runner.copies import TaskCopy
 from hpcbench.judge.backends.runner.geak import Mode
 from hpcbench.judge.backends.runner.software import Software
 from hpcbench.judge.backends.runner.spec import SPEC, TASK, Command, RunnerSpec, RunnerStep
-from hpcbench.judge.build.gpu_compilers import runs_on_gpu
+from hpcbench.judge.build.gpu.compilers import runs_on_gpu
 from hpcbench.judge.build.languages import language_of
 from hpcbench.judge.errors import SubmissionError
 from hpcbench.judge.host.context import GradeContext, PhaseTimes

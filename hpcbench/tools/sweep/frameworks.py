@@ -9,7 +9,7 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.files import read_text
 from hpcbench.core.grade import MAX_SOURCE_BYTES, Source
 from hpcbench.core.terms import Device, Framework, Language, SweepMode
-from hpcbench.judge.host.machine import find_compiler
+from hpcbench.judge.build.compilers import find_compiler
 from hpcbench.judge.host.packages import package_version
 from hpcbench.tools.sweep.grid import SweepCase
 

@@ -8,7 +8,7 @@ from hpcbench.core.grade import Timing
 from hpcbench.judge.backends.gpu.timing.spans import ClockReading, EmptySpan, unhidden_host_ns
 from hpcbench.judge.host import gpus
 from hpcbench.judge.host.gpus import AMD, Gpu
-from hpcbench.judge.host.health import Health
+from hpcbench.judge.host.health import LaneHealth
 from hpcbench.judge.host.lanes import Cpu, Lane, plan_gpu_lanes
 from hpcbench.judge.protocol.credit import credit
 from hpcbench.judge.service.queue import FairQueue
@@ -69,7 +69,7 @@ def test_every_card_gets_a_lane_with_cores_of_its_own():
 
 def test_a_gpu_that_keeps_failing_gets_no_work_while_another_is_sound():
     bad, good = lanes = [Lane((0,), (0,), gpu(selector=name)) for name in ("bad", "good")]
-    with closing(FairQueue(lanes, health := Health())) as queue:
+    with closing(FairQueue(lanes, health := LaneHealth())) as queue:
 
         def work(lane):
             health.note(lane, fault=lane == bad)

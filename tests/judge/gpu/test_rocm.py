@@ -11,14 +11,16 @@ from hpcbench.core.grade import Grading, Source
 from hpcbench.core.terms import Device, Framework, Kind, Language
 from hpcbench.judge.backends.gpu.inside.nvcc_flags import APPROXIMATE, FLUSH, for_hipcc
 from hpcbench.judge.backends.gpu.inside.worker import warm_up
-from hpcbench.judge.build.gpu_compilers import gpu_compiler, triton_linker
-from hpcbench.judge.build.gpu_recipes import gpu_recipe
+from hpcbench.judge.build.gpu.build import runtime_paths
+from hpcbench.judge.build.gpu.compilers import gpu_compiler, triton_linker
+from hpcbench.judge.build.gpu.recipes import gpu_recipe
 from hpcbench.judge.build.gpu_sandbox.torch_extensions import capability
-from hpcbench.judge.build.gpu_toolchains import runtime_paths
-from hpcbench.judge.host import amd_models, gpus, machine, rocm
+from hpcbench.judge.checks import machine
+from hpcbench.judge.host import gpu_software, gpus
 from hpcbench.judge.host.gpus import AMD, NVIDIA, Gpu, identified
 from hpcbench.judge.host.packages import package_entries
 from hpcbench.judge.host.toolkit import Toolkit
+from hpcbench.judge.host.vendors import amd_models, rocm
 from hpcbench.judge.local import local_judge
 from hpcbench.tools.sweep.frameworks import RECIPES
 from tests.judge.gpu.support import implementation, shipped
@@ -141,9 +143,9 @@ def test_hipcc_must_build_for_torchs_runtime(monkeypatch, site, tmp_path):
 
 
 def test_an_amd_node_is_not_told_to_install_cudas_torch(monkeypatch):
-    monkeypatch.setattr(machine, "find_gpus", lambda: (MI350,))
+    monkeypatch.setattr(gpu_software, "find_gpus", lambda: (MI350,))
     with pytest.raises(UserError, match="build of torch for ROCm") as error:
-        machine.check_packages(Language.TRITON, ["no_such_triton"])
+        gpu_software.check_packages(Language.TRITON, ["no_such_triton"])
     assert "[gpu]" not in str(error.value)
 
 

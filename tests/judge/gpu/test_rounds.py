@@ -42,7 +42,7 @@ class MadeUpClock:
 
 
 def side(device_us, hidden_us=0, early_us=0, host_us=20, repeated_us=1000, waits=False):
-    worker = SimpleNamespace(context=SimpleNamespace(grading=Grading(), clock=Phases()))
+    worker = SimpleNamespace(context=SimpleNamespace(grading=Grading(), phases=Phases()))
     times = {"device_us": iter(device_us), "hidden_us": hidden_us, "early_us": early_us, "host_ns": host_us * US}
     return SimpleNamespace(**times, repeated_us=repeated_us, waits=waits, worker=worker, hold_queues=False, outputs={})
 

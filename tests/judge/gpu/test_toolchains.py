@@ -10,9 +10,9 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grading, Source
 from hpcbench.core.terms import Isolation, Language
 from hpcbench.judge.build.builder import Builder
-from hpcbench.judge.build.gpu_compilers import gpu_compiler
-from hpcbench.judge.build.gpu_resources import amd_resources
-from hpcbench.judge.build.gpu_toolchains import compile_only, runs_on_gpu
+from hpcbench.judge.build.gpu.build import compile_only, runs_on_gpu
+from hpcbench.judge.build.gpu.compilers import gpu_compiler
+from hpcbench.judge.build.gpu.resources import amd_resources
 from hpcbench.judge.build.languages import LANGUAGES
 from hpcbench.judge.errors import JudgeError, SubmissionError
 from hpcbench.judge.host.context import GradeContext, PhaseTimes

@@ -19,7 +19,7 @@ from hpcbench.judge.config import Station
 from hpcbench.judge.errors import JudgeError, SubmissionError
 from hpcbench.judge.grader import Grader
 from hpcbench.judge.host.gpus import AMD, NVIDIA, Gpu
-from hpcbench.judge.host.health import Health
+from hpcbench.judge.host.health import LaneHealth
 from hpcbench.judge.host.lanes import Lane, available_cpus
 from hpcbench.judge.local import local_judge
 from hpcbench.judge.passes import PassTask, once_built
@@ -130,11 +130,11 @@ def built(grader, order, text=ANSWER):
 @pytest.mark.full
 def test_a_source_builds_once_in_a_run_and_a_worker_compiles_nothing(tmp_path, order):
     with judge(tmp_path) as first:
-        assert built(first, order)[1].clock.build > 0
-        assert built(first, replace(order, kind=Kind.SUBMIT))[1].clock.build == 0
+        assert built(first, order)[1].phases.build > 0
+        assert built(first, replace(order, kind=Kind.SUBMIT))[1].phases.build == 0
     with judge(tmp_path) as second, second.toolkit.sandbox.folder() as folder:
         prebuilt, context = built(second, replace(order, kind=Kind.FINAL))
-        assert context.clock.build == 0 and len(errors_in(prebuilt)) == 1
+        assert context.phases.build == 0 and len(errors_in(prebuilt)) == 1
         check_built(prebuilt)
         source = adapted(order.kernel, order.source)
         (folder / "answer.py").write_text(source.source)
@@ -236,7 +236,7 @@ def test_grades_that_build_run_side_by_side_and_keep_no_other_from_the_gpu(monke
     monkeypatch.setattr(slots, "memory_bytes", lambda: 128 * GIB)
     count = 2 * GRADES_PER_LANE
     together = threading.Barrier(count + 1, timeout=60)
-    with closing(FairQueue([Lane((0,), tuple(range(1, 1 + count)), GPU)], Health())) as queue:
+    with closing(FairQueue([Lane((0,), tuple(range(1, 1 + count)), GPU)], LaneHealth())) as queue:
         grades = [queue.put(client, lambda lane: together.wait(), gpu=True, builds=True) for client in range(count)]
         grades.append(queue.put("triton", lambda lane: together.wait(), gpu=True))
         assert len({grade.result() for grade in grades}) == count + 1

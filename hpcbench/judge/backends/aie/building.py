@@ -7,13 +7,13 @@ from string import Template
 
 from hpcbench.core.grade import Source
 from hpcbench.core.terms import Language, Status
-from hpcbench.judge.backends.aie.compilers import LlvmAie, find_llvm_aie
 from hpcbench.judge.backends.aie.row import NpuEvalRow
+from hpcbench.judge.build.aie_compilers import LlvmAie, find_llvm_aie
+from hpcbench.judge.build.compilers import find_compiler
 from hpcbench.judge.build.compiling import LIBRARY, LINK_FLAGS, BuildRecipe, run_compiler
 from hpcbench.judge.build.languages import LANGUAGES
 from hpcbench.judge.errors import SubmissionError
 from hpcbench.judge.host.context import GradeContext
-from hpcbench.judge.host.machine import find_compiler
 
 HERE = Path(__file__).parent
 ENTRY = "hpcbench_call"

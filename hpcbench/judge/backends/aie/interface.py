@@ -5,8 +5,8 @@ from string import Template
 
 from hpcbench.core.wire import Description
 from hpcbench.judge.backends.aie.backend import BASELINE, AieBackend
-from hpcbench.judge.backends.aie.compilers import find_llvm_aie
 from hpcbench.judge.backends.aie.row import read_row
+from hpcbench.judge.build.aie_compilers import find_llvm_aie
 from hpcbench.judge.protocol.backend import Backend
 from hpcbench.judge.protocol.seeds import Seeds
 from hpcbench.kernels.manifest import Kernel

@@ -92,7 +92,7 @@ class Baselines:
     def prepare(self, kernel: Kernel, context: GradeContext) -> PreparedCpuKernel:
         baseline = kernel.baseline(context.grading.baseline)
         usual = context.grading.model_copy(update={"standards": ()})  # reference.c was not written to the setup's
-        context = replace(context, grading=usual, clock=PhaseTimes())  # this is no part of a grade's build or calls
+        context = replace(context, grading=usual, phases=PhaseTimes())  # this is no part of a grade's build or calls
         if baseline is Baseline.FASTEST:
             key = (*edges_key(kernel, context), len(context.lane.cores), context.grading.toolchain)
             return self._once(key, lambda: self._settle(kernel, context))

@@ -8,11 +8,11 @@ from pathlib import Path
 from hpcbench.core.grade import Source
 from hpcbench.judge.backends.cpu.rounds import CpuRounds
 from hpcbench.judge.build.compiling import LIBRARY, LINK_FLAGS
-from hpcbench.judge.build.host_build import compile_for_host
+from hpcbench.judge.build.cpu.build import compile_for_host
+from hpcbench.judge.build.cpu.compiler import host_compiler
 from hpcbench.judge.build.languages import LANGUAGES
 from hpcbench.judge.host.context import GradeContext
 from hpcbench.judge.host.lanes import timing
-from hpcbench.judge.host.machine import host_compiler
 from hpcbench.judge.host.toolkit import installation
 from hpcbench.kernels.manifest import Sizes
 from hpcbench.sandbox.policy import MIB, Policy

@@ -11,10 +11,11 @@ from pathlib import Path
 
 from hpcbench.core.grade import Source
 from hpcbench.core.terms import Language, Status
+from hpcbench.judge.build.compilers import find_compiler
 from hpcbench.judge.build.compiling import COMPILER_MEMORY
 from hpcbench.judge.errors import SubmissionError, within_limits
 from hpcbench.judge.host.context import GradeContext, run_untimed
-from hpcbench.judge.host.machine import find_compiler, find_program
+from hpcbench.judge.host.machine import find_program
 from hpcbench.judge.host.native import torch_compile as in_worker
 from hpcbench.judge.host.toolkit import installation
 from hpcbench.sandbox.policy import MIB

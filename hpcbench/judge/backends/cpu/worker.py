@@ -14,12 +14,12 @@ from hpcbench.judge.backends.cpu.arena import HostArena
 from hpcbench.judge.backends.cpu.conventions import suite_call
 from hpcbench.judge.backends.cpu.results import read_result
 from hpcbench.judge.backends.cpu.torch_compile import SPARE_S, CompileServer, uses_torch_compile
+from hpcbench.judge.build.compilers import find_compiler
 from hpcbench.judge.build.compiling import LIBRARY, check_disk
 from hpcbench.judge.build.languages import LANGUAGES
 from hpcbench.judge.build.portability import missing_instruction
 from hpcbench.judge.errors import JudgeError, SubmissionError, within_limits
 from hpcbench.judge.host.context import GradeContext, run_untimed
-from hpcbench.judge.host.machine import find_compiler
 from hpcbench.judge.host.toolkit import AS_LIBRARY, NATIVE, installation
 from hpcbench.kernels.dtypes import is_narrow
 from hpcbench.sandbox.policy import GIB, MIB, STACK_BYTES, Policy
@@ -77,7 +77,7 @@ class CpuWorker:
         self._stores_later = stores_later
         self._file.write_bytes(program)
         ns = self._step(self._context.grading.build_timeout, "Loading it", timed=False)
-        self._context.clock.build += ns
+        self._context.phases.build += ns
 
     def call(self, limit_s: float, *, timed: bool, warm_up: bool = False) -> int:
         """Calls the kernel on what the arena holds, and returns nanoseconds. If `timed`, the caller holds the lane.
@@ -91,9 +91,9 @@ class CpuWorker:
         self._compile_s -= compiled_s
         ran_compiler = self._server is not None and self._server.compiled
         if self._first_call_compiles or compiled_s or ran_compiler:
-            self._context.clock.build += ns
+            self._context.phases.build += ns
         else:
-            self._context.clock.kernels += ns
+            self._context.phases.kernels += ns
         self._first_call_compiles = False
         if self._stores_later:
             self._step(limit_s, "Storing its results", timed=timed)
@@ -198,7 +198,9 @@ def start_worker(source: Source, arena: HostArena, context: GradeContext) -> Ite
         command = [*python, str(toolkit.copied(NATIVE / "python_worker.py")), str(library), str(links)]
         readable, preloads = own, []
         if has_torch or arena.kernel.manifest.origin:  # torch takes seconds to import, and a suite has many kernels
-            parent = toolkit.guests.parent([*command, str(toolkit.folder / "guest")], environment, context.isolation)
+            parent = toolkit.guests.fork_server(
+                [*command, str(toolkit.folder / "guest")], environment, context.isolation
+            )
     with toolkit.sandbox.folder() as folder:
         file = program_file(source, folder)
         call = suite_call(arena.kernel, source)

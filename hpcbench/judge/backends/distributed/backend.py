@@ -25,7 +25,7 @@ from hpcbench.judge.protocol.edges import BASELINE_EDGE_LIMIT_S, Edge, check_edg
 from hpcbench.judge.protocol.seeds import Seeds
 from hpcbench.kernels.manifest import Kernel, Sizes
 from hpcbench.kernels.sizes import check_enough_to_split
-from hpcbench.kernels.split import Gathered
+from hpcbench.kernels.split import GatheredReference
 
 NO_PROFILE = "There is no profile of ranks: this is a plain preview."
 
@@ -33,7 +33,7 @@ NO_PROFILE = "There is no profile of ranks: this is a plain preview."
 @dataclass(frozen=True)
 class PreparedDistributedKernel:
     kernel: Kernel
-    reference: Gathered
+    reference: GatheredReference
     edges: list[Edge]
     source: Source
     program: bytes
@@ -135,10 +135,10 @@ class DistributedBackend:
         preset, ranks = context.grading.preset, context.grading.ranks
         if (key := (kernel.folder, str(kernel.sizes(preset)), ranks)) not in self._prepared:
             check_enough_to_split(kernel, preset, ranks)
-            reference, source = Gathered(kernel, ranks), baseline_source(kernel, self._device)
+            reference, source = GatheredReference(kernel, ranks), baseline_source(kernel, self._device)
             edges = make_edges(reference, preset, self._seeds.within(kernel.id))
             with baseline_at_fault():
-                program = build(source, replace(context, clock=PhaseTimes()))
+                program = build(source, replace(context, phases=PhaseTimes()))
             self._prepared[key] = PreparedDistributedKernel(kernel, reference, edges, source, program)
         return self._prepared[key]
 

@@ -7,9 +7,10 @@ from hpcbench.core.grade import Grading
 from hpcbench.core.terms import Device, Isolation, Language, RankNetwork
 from hpcbench.judge.backends.distributed.mpi import find_mpi
 from hpcbench.judge.backends.distributed.placement import check_cores, ranks_per_node
+from hpcbench.judge.host.gpu_software import check_packages, check_torch
 from hpcbench.judge.host.gpus import HOST, find_gpus
 from hpcbench.judge.host.lanes import lanes_for
-from hpcbench.judge.host.machine import check_packages, check_torch, recorded_version
+from hpcbench.judge.host.packages import recorded_version
 from hpcbench.kernels.manifest import Kernel
 from hpcbench.kernels.sizes import check_enough_to_split
 

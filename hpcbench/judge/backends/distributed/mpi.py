@@ -10,9 +10,10 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Source
 from hpcbench.core.terms import Language
 from hpcbench.judge.build.builder import compile_source
+from hpcbench.judge.build.compilers import find_compiler
 from hpcbench.judge.build.compiling import LINK_FLAGS
 from hpcbench.judge.host.context import GradeContext
-from hpcbench.judge.host.machine import find_compiler, find_program
+from hpcbench.judge.host.machine import find_program
 from hpcbench.judge.host.toolkit import installation
 
 WRAPPERS = {Language.C: ("mpicc",), Language.CPP: ("mpicxx",), Language.FORTRAN: ("mpifort", "mpif90")}

@@ -154,7 +154,7 @@ class Node:
         if failures:
             raise min(failures, key=blame)
         if running and not ending:
-            raise JudgeError("A rank's warden did not answer.")
+            raise JudgeError("A rank's monitor did not answer.")
 
     def outputs(self, side: int) -> list[dict[str, Array]]:
         carry(self._porters, Direction.OUT)

@@ -15,8 +15,8 @@ from hpcbench.judge.backends.distributed.device_copier import DeviceCopier
 from hpcbench.judge.backends.distributed.placement import Spot
 from hpcbench.judge.backends.distributed.pmi import Line
 from hpcbench.judge.backends.distributed.runtimes import LAYOUT, RankProgram, Wiring, interconnects, runtime_variables
+from hpcbench.judge.build.gpu.build import runtime_paths
 from hpcbench.judge.build.gpu_sandbox.policy import DRIVER_FILES, HOST_MEMORY_GB
-from hpcbench.judge.build.gpu_toolchains import runtime_paths
 from hpcbench.judge.errors import within_limits
 from hpcbench.judge.host.context import GradeContext
 from hpcbench.judge.host.gpus import HOST, confined_environment

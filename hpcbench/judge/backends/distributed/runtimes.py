@@ -9,11 +9,11 @@ import psutil
 from hpcbench.core.grade import Source
 from hpcbench.core.terms import Language, RankNetwork
 from hpcbench.judge.backends.distributed.mpi import find_mpi
+from hpcbench.judge.build.compilers import find_compiler
 from hpcbench.judge.build.languages import LANGUAGES
 from hpcbench.judge.errors import JudgeError
 from hpcbench.judge.host import gpu_driver as driver
 from hpcbench.judge.host.gpus import Gpu
-from hpcbench.judge.host.machine import find_compiler
 from hpcbench.judge.host.toolkit import AS_LIBRARY, NATIVE, Toolkit, installation
 from hpcbench.sandbox.sandbox import SOURCES
 

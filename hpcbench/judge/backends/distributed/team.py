@@ -90,7 +90,7 @@ class Team:
                 entries = {key: value for each in known for key, value in each.items()}
         self._nodes.all("deliver", self._side, program)
         self._turn(deployment.context.grading.build_timeout, "Loading it", timed=False)
-        deployment.context.clock.build += time.perf_counter_ns() - start
+        deployment.context.phases.build += time.perf_counter_ns() - start
 
     def call(self, limit_s: float, *, timed: bool, warm_up: bool = False) -> int:
         """Scatters what the whole arena holds, calls every rank, and gathers into that arena. Returns nanoseconds."""
@@ -111,7 +111,7 @@ class Team:
             for name, output in outputs.items():
                 target = part(args[name], whole.views[name], draw.sizes, rank, ranks)
                 target[...] = output.reshape(target.shape)
-        deployment.context.clock.kernels += ns
+        deployment.context.phases.kernels += ns
         return ns
 
     def audit(self) -> None:

@@ -17,19 +17,19 @@ from hpcbench.judge.backends.gpu.extensions.cache import ExtensionCache
 from hpcbench.judge.backends.gpu.timing.clock_check import TRIES, ClockError, check_kernel, require_agreement
 from hpcbench.judge.backends.gpu.workers.factory import stack_for
 from hpcbench.judge.build.builder import Builder
-from hpcbench.judge.build.gpu_compilers import gpu_compiler
-from hpcbench.judge.build.gpu_toolchains import compile_only, runs_on_gpu
+from hpcbench.judge.build.gpu.build import compile_only, runs_on_gpu
+from hpcbench.judge.build.gpu.compilers import gpu_compiler
 from hpcbench.judge.build.languages import LANGUAGES
-from hpcbench.judge.checks.shortcuts import Check
 from hpcbench.judge.errors import JudgeError, SubmissionError
 from hpcbench.judge.host.context import GradeContext, PhaseTimes
+from hpcbench.judge.host.gpu_software import check_one_runtime, check_packages, check_torch
 from hpcbench.judge.host.gpus import AMD, HOST, NO_GPU, Gpu
 from hpcbench.judge.host.lanes import Lane
-from hpcbench.judge.host.machine import check_one_runtime, check_packages, check_torch
 from hpcbench.judge.host.waiting import waiting
 from hpcbench.judge.protocol.backend import GradeOrder, Measurement
 from hpcbench.judge.protocol.edges import Edge
 from hpcbench.judge.protocol.seeds import Seeds
+from hpcbench.judge.protocol.shortcuts import Check
 from hpcbench.kernels.manifest import Kernel, Sizes
 
 log = logging.getLogger(__name__)
@@ -78,7 +78,7 @@ class GpuBackend:
             return "no GPU"
         if gpu not in self._sound_clocks:
             with waiting():
-                self._sound_clocks[gpu] = self._read_clock(gpu, replace(context, clock=PhaseTimes()))
+                self._sound_clocks[gpu] = self._read_clock(gpu, replace(context, phases=PhaseTimes()))
         return self._sound_clocks[gpu]
 
     def sound_lanes(self, benches: Sequence[GradeContext]) -> list[Lane]:

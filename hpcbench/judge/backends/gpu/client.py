@@ -67,8 +67,8 @@ class GpuClient:
                 clock, waited_ns, sound = PhaseTimes(), 0, False
             if not sound:
                 self._end()
-        context.clock.build += clock.build
-        context.clock.kernels += clock.kernels
+        context.phases.build += clock.build
+        context.phases.kernels += clock.kernels
         waited_elsewhere(waited_ns)
         if isinstance(result, Exception):
             raise result
@@ -144,6 +144,6 @@ def main(fd: int) -> None:
             if not isinstance(error, SandboxError | OSError):
                 log.exception("the proctor of %s failed", post.gpu.name)
             result, sound = JudgeError(f"{type(error).__name__}: {str(error)[:2000]}"), False
-        connection.send((result, context.clock, waited.ns, sound and not proctor.is_spent))
+        connection.send((result, context.phases, waited.ns, sound and not proctor.is_spent))
         result = None
         gc.collect()

@@ -29,7 +29,6 @@ from hpcbench.judge.backends.gpu.workers.side import GpuSide
 from hpcbench.judge.backends.gpu.workers.worker import machine_at_fault
 from hpcbench.judge.build.compiling import LIBRARY
 from hpcbench.judge.build.languages import LANGUAGES
-from hpcbench.judge.checks.shortcuts import Check
 from hpcbench.judge.errors import SubmissionError, baseline_at_fault, hiding_inputs
 from hpcbench.judge.host.context import GradeContext
 from hpcbench.judge.host.gpus import Gpu, hold_gpu
@@ -40,6 +39,7 @@ from hpcbench.judge.protocol.backend import GradeOrder, Measurement
 from hpcbench.judge.protocol.edges import EDGE_LIMIT_S, Edge, make_edges
 from hpcbench.judge.protocol.references import open_reference
 from hpcbench.judge.protocol.seeds import Seeds
+from hpcbench.judge.protocol.shortcuts import Check
 from hpcbench.kernels.manifest import Kernel, Sizes
 
 
@@ -154,7 +154,7 @@ class GpuServer:
                     with suppress(SubmissionError):
                         rehearsal.finish(compile_s)
                     rehearsal.process.kill()
-                    context.clock.build += time.perf_counter_ns() - start
+                    context.phases.build += time.perf_counter_ns() - start
                 rehearsal = None
 
             worker = held.enter_context(rig.opening(stack, context, file.parent))

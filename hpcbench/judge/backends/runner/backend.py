@@ -20,7 +20,7 @@ from hpcbench.judge.backends.runner.interface import BASELINE
 from hpcbench.judge.backends.runner.probing import ReplayCheck
 from hpcbench.judge.backends.runner.software import Software
 from hpcbench.judge.backends.runner.spec import RunnerStep, initial_source, read_spec, task_folder
-from hpcbench.judge.build.gpu_compilers import runs_on_gpu
+from hpcbench.judge.build.gpu.compilers import runs_on_gpu
 from hpcbench.judge.errors import JudgeError, SubmissionError, as_fault
 from hpcbench.judge.host.context import GradeContext
 from hpcbench.judge.host.gpus import NO_GPU, Gpu, hold_gpu

@@ -132,7 +132,7 @@ class TaskCopy:
                     process.kill()
             output = process.output(most=MOST_BYTES)
         if step is RunnerStep.COMPILE:
-            context.clock.build += turn.ns
+            context.phases.build += turn.ns
         if output.startswith("[...] "):  # the part that was cut could hold the runner's own lines
             raise SubmissionError(Status.VIOLATION, f"The {step} step printed more than {MOST_BYTES // MIB} MiB.")
         return turn, output

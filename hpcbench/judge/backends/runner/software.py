@@ -12,7 +12,7 @@ from pathlib import Path
 from hpcbench.core.grade import Source
 from hpcbench.core.terms import Language
 from hpcbench.judge.backends.runner.spec import RunnerSpec
-from hpcbench.judge.build.gpu_recipes import gpu_recipe
+from hpcbench.judge.build.gpu.recipes import gpu_recipe
 from hpcbench.judge.build.gpu_sandbox.policy import GpuPolicies, PythonStack
 from hpcbench.judge.build.languages import LANGUAGES
 from hpcbench.judge.host.context import GradeContext

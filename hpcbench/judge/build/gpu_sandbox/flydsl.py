@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from hpcbench.judge.build.gpu_compilers import FLYDSL_BITCODE, FLYDSL_LINKER, flydsl_linker, flydsl_rocm, triton_amd
+from hpcbench.judge.build.gpu.compilers import FLYDSL_BITCODE, FLYDSL_LINKER, flydsl_linker, flydsl_rocm, triton_amd
 from hpcbench.judge.host.gpus import Gpu
 from hpcbench.judge.host.toolkit import Toolkit, installation
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hpcbench.core.terms import Isolation
-from hpcbench.judge.build.gpu_compilers import triton_linker
+from hpcbench.judge.build.gpu.build import runtime_paths
+from hpcbench.judge.build.gpu.compilers import triton_linker
 from hpcbench.judge.build.gpu_sandbox.flydsl import flydsl_environment, flydsl_paths
 from hpcbench.judge.build.gpu_sandbox.torch_extensions import extension_tools
-from hpcbench.judge.build.gpu_toolchains import runtime_paths
 from hpcbench.judge.host.context import GradeContext
 from hpcbench.judge.host.gpus import HOST, NVIDIA, Gpu, confined_environment
 from hpcbench.judge.host.machine import find_program

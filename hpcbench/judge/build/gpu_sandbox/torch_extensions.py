@@ -10,13 +10,14 @@ from pathlib import Path
 
 from hpcbench.core.files import publish
 from hpcbench.core.terms import Language
-from hpcbench.judge.build.gpu_compilers import gpu_compiler
-from hpcbench.judge.build.gpu_recipes import hipcc_programs
+from hpcbench.judge.build.gpu.compilers import gpu_compiler
+from hpcbench.judge.build.gpu.recipes import hipcc_programs
 from hpcbench.judge.errors import JudgeError
+from hpcbench.judge.host.gpu_software import check_one_runtime, check_torch
 from hpcbench.judge.host.gpus import AMD, Gpu
-from hpcbench.judge.host.machine import check_one_runtime, check_torch, find_program
-from hpcbench.judge.host.rocm import SYSTEM_ROOT, find_rocm, hipcc_environment, rocm_paths
+from hpcbench.judge.host.machine import find_program
 from hpcbench.judge.host.toolkit import installation
+from hpcbench.judge.host.vendors.rocm import SYSTEM_ROOT, find_rocm, hipcc_environment, rocm_paths
 
 MODULE = "cpp_extension"
 FAILED = re.compile("ninja: build stopped|Error building extension")

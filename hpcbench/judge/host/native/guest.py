@@ -1,6 +1,6 @@
 """The process that a suite's Python runs in, and the messages of both ends. It cannot import hpcbench.
 
-    python -I -S guest.py PACKAGES IMPORTS (FD | WARDEN FD)
+    python -I -S guest.py PACKAGES IMPORTS (FD | MONITOR FD)
 
 A message is JSON, then the bytes of its arrays. Nothing is pickled: the judge reads what a suite's code has written.
 """
@@ -105,7 +105,7 @@ def main(packages: str, imports: str, *rest: str) -> None:
             importlib.import_module(name)
     if len(rest) > 1:
         sys.path.append(str(Path(__file__).parent))
-        rest = importlib.import_module("parent").serve(*rest)
+        rest = importlib.import_module("fork_server").serve(*rest)
     fd, program, silence = int(rest[-1]), GuestProgram(), os.open(os.devnull, os.O_WRONLY)
     warnings.simplefilter("ignore")
     for printed in (1, 2):

@@ -1,7 +1,7 @@
 """The process that a Python submission runs in: worker.c's main(), for Python. It cannot import hpcbench.
 
 python -I -S python_worker.py WORKER_SO PACKAGES FILE FUNCTION INPUT_FD OUTPUT_FD INPUT_BYTES OUTPUT_BYTES
-python -I -S python_worker.py WORKER_SO PACKAGES PARENT_FOLDER WARDEN FD      a warm parent of such workers
+python -I -S python_worker.py WORKER_SO PACKAGES PARENT_FOLDER MONITOR FD      a warm parent of such workers
 
 ranks/native/dist_worker.py uses this file as a library.
 """
@@ -126,11 +126,11 @@ def main(worker_so: str, packages: str, file: str, name: str, *numbers: str) -> 
     answer_calls(library, memory, file, name, view, wrap=wrap)
 
 
-def serve(library: str, packages: str, folder: str, warden: str, fd: str) -> list[str]:
+def serve(library: str, packages: str, folder: str, monitor: str, fd: str) -> list[str]:
     """Returns in a fork, with the arguments of its main()."""
     sys.path[:0] = [packages, folder]
     importlib.import_module("torch" if Path(packages, "torch").exists() else "numpy")
-    command: list[str] = importlib.import_module("parent").serve(warden, fd)
+    command: list[str] = importlib.import_module("fork_server").serve(monitor, fd)
     return command[command.index(library) :]
 
 

@@ -6,7 +6,6 @@ from itertools import chain, islice
 
 import numpy as np
 
-from hpcbench.judge.checks.shortcuts import DRAWS, Check, check_shortcuts
 from hpcbench.judge.errors import JudgeError
 from hpcbench.judge.host.arrays import Arrays
 from hpcbench.judge.local import LocalJudge
@@ -14,6 +13,7 @@ from hpcbench.judge.protocol.compare import agrees
 from hpcbench.judge.protocol.edges import Edge, solved
 from hpcbench.judge.protocol.references import GuestReference
 from hpcbench.judge.protocol.seeds import Seeds
+from hpcbench.judge.protocol.shortcuts import DRAWS, Check, check_shortcuts
 from hpcbench.judge.protocol.unusual import CaseMaker, UnusualCase
 from hpcbench.kernels.reference import Spread
 

@@ -11,12 +11,12 @@ from hpcbench.core.templates import fill
 from hpcbench.core.terms import Baseline, Device, Kind, Language, Status
 from hpcbench.judge.backends.cpu.baselines import baseline_source
 from hpcbench.judge.backends.cpu.worker import start_worker
-from hpcbench.judge.checks.shortcuts import COPY, ZEROS, Check
 from hpcbench.judge.errors import JudgeError, SubmissionError
 from hpcbench.judge.local import LocalJudge
 from hpcbench.judge.protocol.edges import Edge, check_edges, usual_edges
 from hpcbench.judge.protocol.references import GuestReference
 from hpcbench.judge.protocol.seeds import Seeds
+from hpcbench.judge.protocol.shortcuts import COPY, ZEROS, Check
 from hpcbench.kernels.manifest import Kernel
 from hpcbench.suites.common.native.admission import admit, unchanged_outputs
 from hpcbench.suites.common.native.cases import hidden_case, own_case, perturbations

@@ -17,7 +17,8 @@ from hpcbench.judge.backends.gpu.checking.task_checker import (
     input_arrays,
 )
 from hpcbench.judge.backends.gpu.memory.layout import CallInputs, Layout
-from hpcbench.judge.checks.shortcuts import (
+from hpcbench.judge.errors import JudgeError, SubmissionError
+from hpcbench.judge.protocol.shortcuts import (
     COPY,
     DRAWS,
     LOWER,
@@ -28,7 +29,6 @@ from hpcbench.judge.checks.shortcuts import (
     shortcut_check,
     small_elements_check,
 )
-from hpcbench.judge.errors import JudgeError, SubmissionError
 
 Shortcut = Callable[[CallInputs, str, torch.Tensor], torch.Tensor]  # takes an output's name and its right elements
 

@@ -109,7 +109,7 @@ def _run(process: Process, context: GradeContext) -> bool:
     compiling_s = own_s = 0.0
     while own_s < min(OWN_CODE_S, context.grading.build_timeout):
         turn = run_untimed(process, SLICE_S)
-        context.clock.build += turn.ns
+        context.phases.build += turn.ns
         if turn.event is not Event.PAUSED:
             return turn.event is Event.EXITED
         if not os.path.lexists(folder / COMPILING):

@@ -19,7 +19,8 @@ from hpcbench.judge.build.gpu_sandbox.torch_extensions import RIGHT_ANSWER, comp
 from hpcbench.judge.errors import JudgeError, SubmissionError
 from hpcbench.judge.host.context import GradeContext
 from hpcbench.judge.host.gpus import AMD, Gpu
-from hpcbench.judge.host.machine import detect_platform, recorded_version
+from hpcbench.judge.host.machine import detect_platform
+from hpcbench.judge.host.packages import recorded_version
 from hpcbench.judge.protocol.backend import GradeOrder
 
 log = logging.getLogger(__name__)

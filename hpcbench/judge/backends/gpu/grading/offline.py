@@ -16,7 +16,7 @@ from hpcbench.judge.backends.gpu.memory.layout import Layout
 from hpcbench.judge.backends.gpu.timing.clock import CallLimits
 from hpcbench.judge.backends.gpu.workers.factory import stack_for
 from hpcbench.judge.backends.gpu.workers.worker import machine_at_fault
-from hpcbench.judge.build.gpu_resources import amd_resources, report
+from hpcbench.judge.build.gpu.resources import amd_resources, report
 from hpcbench.judge.build.languages import LANGUAGES
 from hpcbench.judge.errors import JudgeError, SubmissionError
 from hpcbench.judge.host.context import GradeContext

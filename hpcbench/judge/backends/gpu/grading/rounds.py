@@ -264,7 +264,7 @@ class GpuRounds:
             raise SubmissionError(Status.VIOLATION, "It was still writing its outputs after its call had returned.")
         candidate.hold_queues |= each.empty.early_ns(own) > 0
         each.note_hosts(theirs.host_ns, own.host_ns)
-        candidate.worker.context.clock.kernels += theirs.device_ns + own.device_ns
+        candidate.worker.context.phases.kernels += theirs.device_ns + own.device_ns
         return theirs, own
 
     def _time_baseline(self, call: CallInputs, candidate: GpuSide, limits: CallLimits) -> ClockReading:

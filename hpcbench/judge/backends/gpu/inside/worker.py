@@ -29,7 +29,7 @@ from hpcbench.judge.backends.gpu.inside.segments import Segments
 from hpcbench.judge.backends.gpu.inside.staging import Staging
 from hpcbench.judge.backends.gpu.inside.torch_guard import TorchComputed, fence_torch, watch_launches
 from hpcbench.judge.host.gpu_driver import GUARD_WORD, HOST, NVIDIA, DeviceMemory, load_driver
-from hpcbench.sandbox.parent import serve
+from hpcbench.sandbox.fork_server import serve
 
 MOST_BYTES = 2**18
 QUEUES = 8  # that CUDA deals a process's streams out to

@@ -14,7 +14,7 @@ from hpcbench.judge.backends.gpu.inside.profiled import MARKER
 from hpcbench.judge.backends.gpu.profiling.launches import Launch, is_copy_or_fill, stem
 from hpcbench.judge.host.gpus import AMD, NVIDIA, Gpu
 from hpcbench.judge.host.machine import find_program
-from hpcbench.judge.host.rocm import find_rocm
+from hpcbench.judge.host.vendors.rocm import find_rocm
 
 NCU_METRICS = {  # with the unit that each must come in, and what takes it to a Launch's
     "gpu__time_duration.sum": ("ns|nsecond", 1e-3),

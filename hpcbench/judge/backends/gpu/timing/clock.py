@@ -98,7 +98,7 @@ class GpuClock:
         worker.begin("call", described=call.described, variant=variant, options=options)
         returned = worker.expect(ReplyKind.RETURNED, limits.call_s + limits.compile_s)
         if limits.compile_s:
-            worker.context.clock.build += time.perf_counter_ns() - start
+            worker.context.phases.build += time.perf_counter_ns() - start
         worker.finish(limits.call_s, "A call")
         if variant == GENERATOR:
             side.close()

@@ -19,12 +19,12 @@ from hpcbench.judge.host.gpus import Gpu
 from hpcbench.judge.host.packages import is_installed
 from hpcbench.judge.host.toolkit import AS_LIBRARY, Toolkit
 from hpcbench.judge.protocol.forms import AdaptedSource
-from hpcbench.sandbox.parent import Parent, can_fork
+from hpcbench.sandbox.fork_server import ForkServer, can_fork
 from hpcbench.sandbox.policy import Policy
 
 INSIDE = PACKAGE / "judge/backends/gpu/inside"
 # Besides inside/, a worker sees only these files of hpcbench. They import nothing but the standard library.
-ALSO_INSIDE = (PACKAGE / "sandbox/parent.py", PACKAGE / "judge/host/gpu_driver.py")
+ALSO_INSIDE = (PACKAGE / "sandbox/fork_server.py", PACKAGE / "judge/host/gpu_driver.py")
 START = (
     "import sys; sys.path[:0] = sys.argv[1:3]; from hpcbench.judge.backends.gpu.inside import prebuilt, worker;"
     " prebuilt.use_prebuilt(); worker.main(*sys.argv[3:])"
@@ -56,7 +56,7 @@ class WorkerFactory(GpuPolicies):
 
     def __init__(self, toolkit: Toolkit, gpu: Gpu) -> None:
         super().__init__(toolkit, gpu)
-        self._parents: dict[tuple[PythonStack, Isolation], Parent] = {}
+        self._parents: dict[tuple[PythonStack, Isolation], ForkServer] = {}
         self.code = toolkit.folder / "code"  # the part of hpcbench that a worker can import
         for file in (*ALSO_INSIDE, *INSIDE.glob("*.py")):
             copy = self.code / file.relative_to(PACKAGE.parent)
@@ -68,7 +68,7 @@ class WorkerFactory(GpuPolicies):
         for parent in self._parents.values():
             parent.close()
 
-    def warm(self, stack: PythonStack, isolation: Isolation) -> Parent | None:
+    def warm(self, stack: PythonStack, isolation: Isolation) -> ForkServer | None:
         """Start the parent of this stack's workers, unless it is running, and do not wait for it.
 
         Return None where workers are not forked. Bubblewrap, for one, cannot confine a process that is already running.
@@ -79,7 +79,7 @@ class WorkerFactory(GpuPolicies):
         if key not in self._parents or not self._parents[key].alive:
             sandbox = self._toolkit.sandbox
             environment = sandbox.gpu_environment(self.environment(stack, isolation), self.devices(isolation))
-            self._parents[key] = Parent(self._command(stack), environment, sandbox.warden_library, sandbox.scratch)
+            self._parents[key] = ForkServer(self._command(stack), environment, sandbox.monitor_library, sandbox.scratch)
         return self._parents[key]
 
     @contextmanager

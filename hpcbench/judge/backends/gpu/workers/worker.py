@@ -84,7 +84,7 @@ class GpuWorker:
         fields: dict[str, Any] = {"file": str(file), "name": kernel.id, "watch": watch}
         fields["in_suite_form"] = kernel.manifest.form is not None
         self.do("load", self.context.grading.build_timeout + spare_s, "Loading it", **fields)
-        self.context.clock.build += time.perf_counter_ns() - start
+        self.context.phases.build += time.perf_counter_ns() - start
 
     def detach(self) -> bool:
         """Gives its memory back, and says whether it can take another order."""

@@ -11,7 +11,7 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.terms import Language
 from hpcbench.judge.host.gpus import AMD, NVIDIA, Gpu
 from hpcbench.judge.host.packages import package_folder
-from hpcbench.judge.host.rocm import find_hipcc, find_rocm, hipcc_environment, llvm_folder
+from hpcbench.judge.host.vendors.rocm import find_hipcc, find_rocm, hipcc_environment, llvm_folder
 
 LLVM_VERSIONS = ("-23", "-22", "-21", "-20", "")  # the suffixes of its programs, best first
 LINKERS = ("ld.lld", "clang-offload-bundler")

@@ -6,7 +6,7 @@ from pathlib import Path
 from hpcbench.core.grade import Source
 from hpcbench.core.terms import Language
 from hpcbench.judge.build.compiling import LIBRARY, LINK_FLAGS, BuildRecipe
-from hpcbench.judge.build.gpu_compilers import (
+from hpcbench.judge.build.gpu.compilers import (
     gpu_compiler,
     offline_architecture,
     opus_headers,
@@ -15,7 +15,7 @@ from hpcbench.judge.build.gpu_compilers import (
 from hpcbench.judge.build.languages import LANGUAGES
 from hpcbench.judge.host.gpus import Gpu
 from hpcbench.judge.host.machine import find_program
-from hpcbench.judge.host.rocm import describe_hipcc, find_rocm, hipcc_environment, rocm_paths
+from hpcbench.judge.host.vendors.rocm import describe_hipcc, find_rocm, hipcc_environment, rocm_paths
 
 INCLUDE = Path(__file__).with_name("include")
 LAST_ERROR = ("-include", str(INCLUDE / "last_error.h"))

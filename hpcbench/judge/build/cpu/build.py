@@ -6,12 +6,12 @@ from pathlib import Path
 from hpcbench.core.grade import Source
 from hpcbench.core.terms import Standard, Status
 from hpcbench.judge.build.compiling import LIBRARY, BuildRecipe, Compiled, run_compiler
-from hpcbench.judge.build.dialects import C23_KEYWORDS, Dialect, dialects, standard_named_by
+from hpcbench.judge.build.cpu.compiler import host_compiler
+from hpcbench.judge.build.cpu.dialects import C23_KEYWORDS, Dialect, dialects, standard_named_by
 from hpcbench.judge.build.languages import LANGUAGES
 from hpcbench.judge.build.portability import ERROR, INTRINSIC, NEEDS_EXTENSION, missing_from_compiler, not_portable
 from hpcbench.judge.errors import SubmissionError
 from hpcbench.judge.host.context import GradeContext
-from hpcbench.judge.host.machine import host_compiler
 
 
 def compile_for_host(

@@ -1,5 +1,5 @@
 /* What the jailer's files share. */
-#include "warden.h"
+#include "monitor.h"
 
 #include <limits.h>
 #include <stdint.h>

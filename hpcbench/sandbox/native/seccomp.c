@@ -1,6 +1,6 @@
 /* Which system calls a process may make. Any call that is not named here fails with ENOSYS. So there are no
  * sockets, no shared memory with other processes, and no way to be woken or to have work done while frozen. */
-#include "warden.h"
+#include "monitor.h"
 
 #include "filter.h"
 

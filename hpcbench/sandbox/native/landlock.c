@@ -1,5 +1,5 @@
 /* Which files and ports a process may open. The constants are spelled out, as many clusters' headers lack them. */
-#include "warden.h"
+#include "monitor.h"
 
 #include <fcntl.h>
 #include <stdint.h>

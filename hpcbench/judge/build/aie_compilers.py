@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from hpcbench.core.errors import UserError, unknown
+from hpcbench.judge.host.machine import find_program
 
 OLDEST_CLANG = 17  # the first with arithmetic on __bf16, which is llvm-aie's bfloat16
 CLANGS = (*(f"clang++-{version}" for version in range(30, OLDEST_CLANG - 1, -1)), "clang++")
@@ -20,8 +21,17 @@ class LlvmAie:
     target: str
 
 
+def find_recent_clang() -> Path | None:
+    """Return the newest clang++ on PATH, if it is recent enough."""
+    for name in CLANGS:
+        clang = find_program(name)
+        if clang and _is_recent(clang):
+            return clang
+    return None
+
+
 @cache
-def is_recent(clang: Path) -> bool:
+def _is_recent(clang: Path) -> bool:
     version = subprocess.run([clang, "-dumpversion"], capture_output=True, text=True).stdout.partition(".")[0]
     return version.isdigit() and int(version) >= OLDEST_CLANG
 

@@ -1,4 +1,4 @@
-/* What the files of the warden and of the jailer share. */
+/* What the files of the monitor and of the jailer share. */
 #define _GNU_SOURCE
 #include <linux/audit.h>
 #include <linux/capability.h>

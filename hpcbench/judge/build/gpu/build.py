@@ -6,9 +6,9 @@ from pathlib import Path
 from hpcbench.core.grade import Source
 from hpcbench.core.terms import Language, Status
 from hpcbench.judge.build.compiling import LIBRARY, Compiled, run_compiler
-from hpcbench.judge.build.gpu_compilers import gpu_compiler, offline_architecture, runs_on_gpu
-from hpcbench.judge.build.gpu_recipes import gpu_recipe
-from hpcbench.judge.build.gpu_resources import (
+from hpcbench.judge.build.gpu.compilers import gpu_compiler, offline_architecture, runs_on_gpu
+from hpcbench.judge.build.gpu.recipes import gpu_recipe
+from hpcbench.judge.build.gpu.resources import (
     AMD_KERNELS,
     PTXAS_KERNEL,
     PTXAS_NOTES,
@@ -20,7 +20,7 @@ from hpcbench.judge.build.languages import LANGUAGES
 from hpcbench.judge.errors import JudgeError, SubmissionError
 from hpcbench.judge.host.context import GradeContext
 from hpcbench.judge.host.gpus import AMD, Gpu
-from hpcbench.judge.host.rocm import rocm_paths
+from hpcbench.judge.host.vendors.rocm import rocm_paths
 
 __all__ = ["build_for_gpu", "compile_only", "runs_on_gpu", "runtime_paths"]
 

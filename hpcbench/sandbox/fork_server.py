@@ -1,4 +1,4 @@
-"""A warm parent: a Python program that does its slow imports once, and then forks a warden for each request.
+"""A warm parent: a Python program that does its slow imports once, and then forks a monitor for each request.
 
 It starts from a new interpreter with its own environment, so no fork can find a secret in its memory. Both ends are
 here, and use the standard library alone, since the parent cannot import the rest of hpcbench.
@@ -34,8 +34,8 @@ def can_fork() -> bool:
     return True
 
 
-class Forked:
-    """A warden that is not this process's child."""
+class ForkedMonitor:
+    """A monitor that is not this process's child."""
 
     def __init__(self, pidfd: int) -> None:
         self._file = os.fdopen(pidfd, "rb", buffering=0)
@@ -53,17 +53,17 @@ class Forked:
         self._file.close()
 
 
-class Parent:
+class ForkServer:
     """`program` must call `serve` with its last two arguments. It ends when this is closed, or its owner dies."""
 
-    def __init__(self, program: Sequence[str], environment: Mapping[str, str], warden: Path, folder: Path) -> None:
+    def __init__(self, program: Sequence[str], environment: Mapping[str, str], monitor: Path, folder: Path) -> None:
         self._lock = threading.Lock()
         self._output = os.fdopen(os.memfd_create("output"), "rb")
         self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._control.settimeout(START_LIMIT_S)
         with theirs:
             self._process = subprocess.Popen(
-                [*program, str(warden), str(theirs.fileno())],
+                [*program, str(monitor), str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
                 stdout=self._output,
                 stderr=self._output,
@@ -79,12 +79,12 @@ class Parent:
 
     def fork(
         self, command: Sequence[str], cwd: str, environment: Mapping[str, str], output: int, fds: Sequence[int]
-    ) -> Forked:
-        """As Popen would run the warden's command."""
+    ) -> ForkedMonitor:
+        """As Popen would run the monitor's command."""
         request = json.dumps({"command": command, "cwd": cwd, "environment": environment, "fds": fds})
         with self._lock, suppress(OSError, IndexError):
             socket.send_fds(self._control, [request.encode()], [output, *fds])
-            return Forked(socket.recv_fds(self._control, 1, 1, socket.MSG_CMSG_CLOEXEC)[1][0])
+            return ForkedMonitor(socket.recv_fds(self._control, 1, 1, socket.MSG_CMSG_CLOEXEC)[1][0])
         self._process.kill()
         self._process.wait()
         self._output.seek(0)
@@ -97,9 +97,9 @@ class Parent:
         self._output.close()
 
 
-def serve(warden: str, fd: str) -> list[str]:
+def serve(monitor: str, fd: str) -> list[str]:
     """Returns only in a confined fork, during its first turn, with the command that it stands for."""
-    library, control = ctypes.PyDLL(warden), socket.socket(fileno=int(fd))
+    library, control = ctypes.PyDLL(monitor), socket.socket(fileno=int(fd))
     gc.freeze()  # a collection in a fork would copy every page that holds an object
     while True:
         message, fds, _, _ = socket.recv_fds(control, MOST_BYTES, MOST_FDS)

@@ -8,9 +8,10 @@ from functools import cache
 from pathlib import Path
 
 from hpcbench.core.errors import UserError
-from hpcbench.core.grade import TOOLCHAIN
+from hpcbench.core.grade import DEFAULT_TOOLCHAIN, TOOLCHAIN, Grading
 from hpcbench.core.terms import Language
-from hpcbench.judge.build.languages import LANGUAGES
+from hpcbench.judge.build.languages import LANGUAGES, missing_compiler
+from hpcbench.judge.host.machine import find_program
 
 DRIVERS = {
     "gcc": {Language.C: "gcc", Language.CPP: "g++", Language.FORTRAN: "gfortran"},
@@ -76,6 +77,22 @@ class HostCompiler:
         plan = _ask(self.path, "-march=native", "-###", "-E", "-x", "c", os.devnull).stderr
         on, off = (r'"\+', '"-') if self.is_clang else (r'[ "]-m', r'[ "]-mno-')
         return list(dict.fromkeys(re.findall(f"{on if present else off}({EXTENSION})", plan)))
+
+
+def host_compiler(language: Language, grading: Grading) -> HostCompiler:
+    """Return the compiler of C, C++ or Fortran under these settings."""
+    return identify(find_host_compiler(language, grading.toolchain), language)
+
+
+def find_host_compiler(language: Language, toolchain: str) -> Path:
+    """Return the program that builds the language under the setting `toolchain`, or raise UserError."""
+    driver = driver_of(toolchain, language)
+    found = find_program(driver)
+    if found:
+        return found
+    if toolchain == DEFAULT_TOOLCHAIN:
+        raise missing_compiler(language)
+    raise UserError(f"toolchain: {driver} was not found, and {language} needs it. Install it or load its module.")
 
 
 def driver_of(toolchain: str, language: Language) -> str:

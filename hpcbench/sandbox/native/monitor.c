@@ -1,12 +1,12 @@
 /* The trusted parent of one confined program. It thaws the program for one turn at a time, holds the clock, and
  * kills the program's process group when the control socket closes, as it does when the judge dies.
  *
- *     warden -s SOCKET [-c CORE]... [-m BYTES] [-f BYTES] [-k BYTES] [-l|-r|-w PATH]... [-S] [-FAN] -- PROGRAM ARG...
+ *     monitor -s SOCKET [-c CORE]... [-m BYTES] [-f BYTES] [-k BYTES] [-l|-r|-w PATH]... [-S] [-FAN] -- PROGRAM ARG...
  *
- * -P is for a profiler. That starts its target through a warden with -T, which only confines itself and becomes PROGRAM.
+ * -P is for a profiler. That starts its target through a monitor with -T, which only confines itself and becomes PROGRAM.
  * Without a PROGRAM, main() returns in the confined process. A warm parent calls it so, as a library.
  * Each request is a time limit in nanoseconds, and each answer a `struct report`. process.py is the other end. */
-#include "warden.h"
+#include "monitor.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -165,14 +165,14 @@ int main(int argc, char **argv) {
     sigaddset(&blocked, SIGCONT);
     sigprocmask(SIG_SETMASK, &blocked, NULL);
 
-    pid_t warden = getpid();
+    pid_t monitor = getpid();
     if ((child = fork()) < 0) die("fork");
     if (child) supervise();
 
     close(control);
     close(signals);
     sigprocmask(SIG_UNBLOCK, &blocked, NULL);
-    if (setpgid(0, 0) || prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != warden) die("joining the warden");
+    if (setpgid(0, 0) || prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != monitor) die("joining the monitor");
     if (!may_fork) sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
     drop_privileges();
     if (landlock && part == PROFILER) allow_path("/proc", WRITE); /* its target's folder there does not exist yet */

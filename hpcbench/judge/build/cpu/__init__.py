@@ -1,0 +1,1 @@
+"""Building C, C++ and Fortran with gcc or clang. Start with build.py."""
