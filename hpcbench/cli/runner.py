@@ -42,14 +42,14 @@ def new(
     """Write runner.py, run.sh and COMMANDMENT.md beside a kernel. Flags give what its sources do not."""
     from hpcbench.core.files import shown
     from hpcbench.tools.runner_generator.new import new_runner
-    from hpcbench.tools.runner_generator.request import Build, RunnerRequest
+    from hpcbench.tools.runner_generator.request import BuildKind, RunnerRequest
 
-    if build and build not in list(Build):
-        raise unknown("build", build, Build, "--build")
+    if build and build not in list(BuildKind):
+        raise unknown("build", build, BuildKind, "--build")
     request = RunnerRequest(
         kernel=kernel,
         folder=folder,
-        build=Build(build) if build else None,
+        build=BuildKind(build) if build else None,
         function=function,
         args=tuple(arg or ()),
         shapes=tuple(shape or ()),

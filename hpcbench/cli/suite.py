@@ -15,9 +15,9 @@ from hpcbench.core.terms import Device, Language, Preset, SuiteFormat
 from hpcbench.core.text import split, user_path
 
 if TYPE_CHECKING:
-    from hpcbench.suites.adding import Index
-    from hpcbench.suites.checking import Checks
-    from hpcbench.suites.common.interface import Checked
+    from hpcbench.suites.adding import SuiteIndex
+    from hpcbench.suites.checking import CheckHistory
+    from hpcbench.suites.common.interface import KernelCheck
 
 app = typer.Typer(help="Make your copy of another benchmark suite a tag.", no_args_is_help=True)
 app.add_typer(suite_export.app, name="export")
@@ -145,7 +145,7 @@ def check(
     from hpcbench.core.paths import Workspace
     from hpcbench.kernels.selectors import Catalog
     from hpcbench.suites.checking import check_suite, passed_before, read_checks
-    from hpcbench.suites.common.interface import Checking
+    from hpcbench.suites.common.interface import CheckRequest
 
     found = Workspace.find(workspace)
     suite, catalog = found.find_suite(name), Catalog(found)
@@ -153,7 +153,7 @@ def check(
     for kernel in (each for each in chosen if not each.folder.is_relative_to(suite.root.resolve())):
         raise UserError(f"--kernels: {kernel.id} is not of the suite {name}. See: hpcbench kernels list {name}")
     grading = read_grading(preset=preset, call_timeout=timeout, isolation=isolation)
-    checking = Checking(workspace=found, grading=grading, device=device)
+    checking = CheckRequest(workspace=found, grading=grading, device=device)
     results = passed_before(suite, chosen, checking) if resume else {}
     for each in check_suite(suite, [kernel for kernel in chosen if kernel.id not in results], checking):
         results[each.kernel] = each
@@ -194,12 +194,12 @@ def overlap(
     raise typer.Exit(1 if result.matches or result.unreadable else 0)
 
 
-def _print_skipped(index: "Index") -> None:
+def _print_skipped(index: "SuiteIndex") -> None:
     for each in index.skipped:
         print(f"skipped {each.task}: {each.reason}")
 
 
-def _print_totals(name: str, results: Sequence["Checked"], checks: "Checks") -> None:
+def _print_totals(name: str, results: Sequence["KernelCheck"], checks: "CheckHistory") -> None:
     statuses, inputs = Counter(each.status for each in results), Counter((e.status, e.inputs) for e in results)
     print(
         f"\n{statuses['ok']} of {len(results)} ok: {inputs['ok', 'seeded']} with seeded inputs, and"

@@ -33,7 +33,7 @@ class AdaptedTask(Record):
     protocol: SuiteProtocol | None = None
 
 
-class Index(Versioned):
+class SuiteIndex(Versioned):
     """suite.json: where a suite came from, and what became of each of its tasks."""
 
     suite: str
@@ -53,8 +53,8 @@ class Index(Versioned):
         return {self.suite: [each.kernel for each in self.kernels]} | (parts if all(parts.values()) else {})
 
 
-def read_index(suite: SuitePaths) -> Index:
-    index = read_record(suite.index, Index)
+def read_index(suite: SuitePaths) -> SuiteIndex:
+    index = read_record(suite.index, SuiteIndex)
     assert index is not None  # a suite is found by this file
     return index
 
@@ -66,7 +66,7 @@ def add_suite(
     *,
     replace: bool = False,
     progress: Callable[[str], None] = lambda task: None,
-) -> Index:
+) -> SuiteIndex:
     """If no task can be adapted, the workspace is left as it was."""
     adapt = find_format(suite_format).adapt
     target = SuitePaths(workspace.suites / adaptation.suite)
@@ -93,7 +93,7 @@ def add_suite(
             raise unknown("sound task with the operator", absent[0], operators, "--operator")
         if not kernels and not skipped:
             raise UserError(f"{shown(adaptation.path)}: no task has that language and operator. Ask for fewer.")
-        index = Index(
+        index = SuiteIndex(
             suite=adaptation.suite,
             format=suite_format,
             path=str(adaptation.path),

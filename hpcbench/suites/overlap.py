@@ -25,7 +25,7 @@ C = re.compile(rf"{STRING}|//[^\n]*|(?s:/\*.*?(?:\*/|\Z))")
 By = Literal["sha256", "normalized"]
 
 
-class Match(Record):
+class OverlapMatch(Record):
     kernel: str
     by: By
     where: str  # the first row that matches so
@@ -35,11 +35,11 @@ class Match(Record):
 class Overlap(Record):
     kernels: int
     rows: int
-    matches: tuple[Match, ...]
+    matches: tuple[OverlapMatch, ...]
     unreadable: tuple[str, ...]
 
 
-class Sources:
+class SourceIndex:
     """The kernels' initial sources, by their hashes and by their normalized text."""
 
     def __init__(self, kernels: Sequence[Kernel]) -> None:
@@ -64,8 +64,8 @@ class Sources:
 
 
 def find_overlap(kernels: Sequence[Kernel], files: Sequence[Path]) -> Overlap:
-    sources, rows = Sources(kernels), 0
-    matches: dict[str, Match] = {}
+    sources, rows = SourceIndex(kernels), 0
+    matches: dict[str, OverlapMatch] = {}
     unreadable: list[str] = []
     for file in files:
         for number, line in read_lines(file, LONGEST_ROW):
@@ -79,7 +79,7 @@ def find_overlap(kernels: Sequence[Kernel], files: Sequence[Path]) -> Overlap:
                 continue
             rows += 1
             for kernel, by in found.items():
-                old = matches.get(kernel, Match(kernel=kernel, by=by, where=where, rows=0))
+                old = matches.get(kernel, OverlapMatch(kernel=kernel, by=by, where=where, rows=0))
                 closer = {"by": by, "where": where} if (old.by, by) == ("normalized", "sha256") else {}
                 matches[kernel] = old.model_copy(update={"rows": old.rows + 1, **closer})
     if not rows and not unreadable:

@@ -7,13 +7,13 @@ from typing import cast
 from hpcbench.core.errors import unknown
 from hpcbench.core.extensions import ExtensionPoint, find_extension, offered
 from hpcbench.core.terms import SuiteFormat
-from hpcbench.suites.common.interface import Format
+from hpcbench.suites.common.interface import FormatAdapter
 
 
-def find_format(name: str) -> Format:
+def find_format(name: str) -> FormatAdapter:
     """Return a shipped format's package, or an extension's format. It is imported only now, since that is slow."""
     if name in list(SuiteFormat):
-        return cast(Format, importlib.import_module(f"hpcbench.suites.{name}"))
+        return cast(FormatAdapter, importlib.import_module(f"hpcbench.suites.{name}"))
     extensions = offered(ExtensionPoint.SUITE)
     if name not in extensions:
         raise unknown("suite format", name, [*SuiteFormat, *extensions])
@@ -21,4 +21,4 @@ def find_format(name: str) -> Format:
 
     # An extension gives only `adapt`. Its kernels are native, and are checked as NPBench's are.
     adapt = find_extension(ExtensionPoint.SUITE, name).load()
-    return cast(Format, SimpleNamespace(adapt=adapt, check=check))
+    return cast(FormatAdapter, SimpleNamespace(adapt=adapt, check=check))

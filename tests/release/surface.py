@@ -47,9 +47,9 @@ from hpcbench.runtime.serving.replies import Script
 from hpcbench.runtime.supervisor.supervisor import supervise
 from hpcbench.store.jobs import JobSpec, Settlement, Ticket, Void
 from hpcbench.store.plan import CostCard, Plan
-from hpcbench.suites.adding import Index
+from hpcbench.suites.adding import SuiteIndex
 from hpcbench.suites.aiter.receipts import Receipt
-from hpcbench.suites.common.interface import Checked
+from hpcbench.suites.common.interface import KernelCheck
 from hpcbench.suites.overlap import Overlap
 from hpcbench.tools.runner_generator import static_checks as static
 from hpcbench.tools.runner_generator import verify
@@ -74,7 +74,7 @@ RECORDS = {
     "stored settlement.json": Settlement,
     "stored void.json": Void,
     "stored orders.json": Orders,
-    "stored suite.json": Index,
+    "stored suite.json": SuiteIndex,
     "http GET /kernels": wire.Description,
     "http GET /baseline": wire.BaselineTime,
     "http POST /score": wire.GradeRequest,
@@ -85,7 +85,7 @@ RECORDS = {
     "json grade": Grade,
     "json episode": EpisodeReport,
     "json calibrate": Calibration,
-    "json suite check": Checked,
+    "json suite check": KernelCheck,
     "json sweep": SweepRow,
     "json sweep --profile": profiles.ProfileFinding,
     "json suite overlap": Overlap,

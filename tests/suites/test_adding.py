@@ -14,7 +14,7 @@ from hpcbench.kernels.selectors import Catalog
 from hpcbench.suites import npbench as npbench_format
 from hpcbench.suites.adding import add_suite
 from hpcbench.suites.checking import check_suite
-from hpcbench.suites.common.interface import Adaptation, Checked, Checking
+from hpcbench.suites.common.interface import Adaptation, CheckRequest, KernelCheck
 from tests.lab import Lab
 from tests.suites.numerical.tasks import npbench
 from tests.support import need
@@ -124,10 +124,12 @@ def test_a_refusal_keeps_a_kernel_out_of_the_tag_until_that_same_check_passes(co
     suite, kernels = copied.workspace.find_suite("mine"), Catalog(copied.workspace).select(["mine_other"])
 
     def tag_after(status, device=None, **grading):
-        scripted = Checked(kernel="mine_other", status=status, inputs="seeded")
+        scripted = KernelCheck(kernel="mine_other", status=status, inputs="seeded")
         monkeypatch.setattr(npbench_format, "check", lambda *_: [scripted])
         list(
-            check_suite(suite, kernels, Checking(workspace=copied.workspace, grading=Grading(**grading), device=device))
+            check_suite(
+                suite, kernels, CheckRequest(workspace=copied.workspace, grading=Grading(**grading), device=device)
+            )
         )
         return suite.tag("mine-ok").read_text()
 

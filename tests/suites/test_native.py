@@ -11,7 +11,7 @@ from hpcbench.core.terms import Device
 from hpcbench.judge.host.gpus import find_gpus
 from hpcbench.kernels.loading import load_kernel
 from hpcbench.kernels.reference import Reference
-from hpcbench.suites.common.interface import Checking
+from hpcbench.suites.common.interface import CheckRequest
 from hpcbench.suites.common.native import checking as native
 from tests.support import need
 
@@ -34,7 +34,7 @@ def adapted(root, name, body="y[:] = 2 * x", own=2, before="", protocol=None, **
 
 
 def check(kernels, device=None, **grading):
-    checking = Checking(workspace=Workspace.find(), grading=Grading(**grading), device=device)
+    checking = CheckRequest(workspace=Workspace.find(), grading=Grading(**grading), device=device)
     return {each.kernel: each for each in native.check(kernels, checking)}
 
 

@@ -18,7 +18,7 @@ from hpcbench.judge.local import local_judge
 from hpcbench.kernels.selectors import Catalog
 from hpcbench.suites import npueval
 from hpcbench.suites.adding import add_suite
-from hpcbench.suites.common.interface import Adaptation, Checking
+from hpcbench.suites.common.interface import Adaptation, CheckRequest
 from tests.suites.npueval_rows import BODIES, VECTOR_CODE, VECTORS, row, source, write_suite
 
 SHIFT, BLEND, SUM = BODIES
@@ -95,7 +95,7 @@ def test_aie_needs_no_gpu_and_is_for_npuevals_kernels_only(tmp_path):
 def test_without_clang_kernels_are_unchecked(tmp_path, monkeypatch):
     kernels = list(add(tmp_path)[1].values())
     monkeypatch.setenv("PATH", str(tmp_path))
-    checks = list(npueval.check(kernels, Checking(workspace=Workspace.find(tmp_path), grading=Grading())))
+    checks = list(npueval.check(kernels, CheckRequest(workspace=Workspace.find(tmp_path), grading=Grading())))
     assert [(each.status, "apt install clang" in each.detail) for each in checks] == [("unchecked", True)] * 3
 
 
@@ -115,7 +115,7 @@ def grade(tmp_path_factory):
 def test_check_tries_wrong_answers_and_refuses_rows_that_cannot_tell(tmp_path):
     lines = [row(SHIFT, tolerances={"atol": 200, "rtol": 0}), row(BLEND, canonical_solution="}"), row(SUM)]
     kernels = list(add(tmp_path, lines)[1].values())
-    lax, unsound, sound = npueval.check(kernels, Checking(workspace=Workspace.find(tmp_path), grading=Grading()))
+    lax, unsound, sound = npueval.check(kernels, CheckRequest(workspace=Workspace.find(tmp_path), grading=Grading()))
     assert (lax.status, lax.zeros_pass) == ("refused", True) and "85 in place of 114 is ok" in lax.detail
     assert unsound.status == "refused" and "canonical solution does not pass (wrong)" in unsound.detail
     assert (sound.status, sound.inputs, sound.empty_passes, sound.zeros_pass) == ("ok", "fixed", False, True)

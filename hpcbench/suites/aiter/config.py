@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field
 from hpcbench.core.document import Document, read_yaml
 from hpcbench.core.errors import UserError
 from hpcbench.judge.backends.runner.spec import DEFAULT_TIMEOUT_S, Command, RunnerSpec, RunnerStep
-from hpcbench.suites.common.interface import Foreign
+from hpcbench.suites.common.interface import ForeignRecord
 
 CONFIG, RUNNER = "config.yaml", "scripts/task_runner.py"
 
@@ -28,15 +28,15 @@ Lines = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 Seconds = Annotated[float, Field(gt=0, le=86400)]
 
 
-class PromptConfig(Foreign):
+class PromptConfig(ForeignRecord):
     instructions: str | None = None
 
 
-class Support(Foreign):
+class PlatformSupport(ForeignRecord):
     required_arch: str | None = None
 
 
-class Config(Foreign):
+class TaskConfig(ForeignRecord):
     task_type: str = ""
     source_file_path: Lines = ()
     compile_command: Lines = ()
@@ -47,7 +47,7 @@ class Config(Foreign):
     correctness_timeout: Seconds | None = None
     performance_timeout: Seconds | None = None
     prompt: Annotated[PromptConfig | None, BeforeValidator(_prompt)] = None
-    platform_support: Support | None = None
+    platform_support: PlatformSupport | None = None
     supported_archs: Lines = ()
 
     @property
@@ -60,12 +60,12 @@ class Config(Foreign):
         return (required,) if required else self.supported_archs
 
 
-def read_config(folder: Path) -> tuple[Config, Document]:
+def read_config(folder: Path) -> tuple[TaskConfig, Document]:
     document = read_yaml(folder / CONFIG)
-    return document.parse(Config), document
+    return document.parse(TaskConfig), document
 
 
-def spec_of(config: Config, document: Document, kernel: str, files: Mapping[str, bytes]) -> RunnerSpec:
+def spec_of(config: TaskConfig, document: Document, kernel: str, files: Mapping[str, bytes]) -> RunnerSpec:
     commands = {}
     for step in RunnerStep:
         lines = getattr(config, f"{step}_command") or [f"python3 {RUNNER} {step}"] * (RUNNER in files)

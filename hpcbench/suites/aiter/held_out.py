@@ -14,7 +14,7 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.files import read_text, shown
 from hpcbench.core.terms import Language
 from hpcbench.suites.aiter.config import read_config, spec_of
-from hpcbench.suites.common.interface import Adaptation, Draft, Foreign, Skipped, inside, or_skipped
+from hpcbench.suites.common.interface import Adaptation, Draft, ForeignRecord, Skipped, inside, or_skipped
 from hpcbench.suites.common.json_files import as_record, parse_json
 from hpcbench.suites.common.runner_tasks.drafting import draft_task, read_files
 
@@ -25,21 +25,21 @@ CHECKSUM = re.compile(r"([0-9a-fA-F]{64}) [ *]?(.+)")
 MOST_BYTES = 64 * 2**20  # of either list
 
 
-class KernelContract(Foreign):
+class KernelContract(ForeignRecord):
     operator: str
     language: Language
 
 
-class Contract(Foreign):
+class Contract(ForeignRecord):
     kernel_contract: KernelContract
 
 
-class InitialSource(Foreign):
+class InitialSource(ForeignRecord):
     path: str
     sha256: str = Field(pattern=r"^[0-9a-fA-F]{64}$")
 
 
-class HeldOutRow(Foreign):
+class HeldOutRow(ForeignRecord):
     schema_version: Literal["geak_kernel_held_out_eval_v1"]
     task_id: str = Field(pattern=r"^\w[\w.-]{0,199}$")
     eval_only: bool = True

@@ -37,7 +37,7 @@ class Receipt(Record):
     elapsed_s: float
 
 
-class Counts(Record):
+class ReceiptCounts(Record):
     total: int
     compiled: int
     correct: int
@@ -48,10 +48,10 @@ class Counts(Record):
     speedup_geomean: float  # over the correct ones
 
 
-class ReceiptSummary(Counts):
+class ReceiptSummary(ReceiptCounts):
     label: str
     model: str | None
-    by_language: dict[str, Counts]
+    by_language: dict[str, ReceiptCounts]
     # The format has no place for the rest.
     missing: tuple[str, ...]  # tasks that have no verdict, and so no row
     platforms: tuple[str, ...]  # the set is for gfx950, and its Triton tasks also run elsewhere
@@ -124,9 +124,9 @@ def best_speedup(speedup: float, ratio: float) -> float:
     return min(speedup, ratio) if ratio < 1 else speedup
 
 
-def _counts(receipts: Sequence[Receipt]) -> Counts:
+def _counts(receipts: Sequence[Receipt]) -> ReceiptCounts:
     speedups = [each.best_speedup for each in receipts if each.correct]
-    return Counts(
+    return ReceiptCounts(
         total=len(receipts),
         compiled=sum(each.compiled for each in receipts),
         correct=len(speedups),

@@ -76,7 +76,7 @@ class Skipped(Record):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Checking:
+class CheckRequest:
     """What the user asked of `suite check`."""
 
     workspace: Workspace
@@ -91,7 +91,7 @@ class Checking:
         return self.device or kernel.device(kernel.language or Language.C)
 
 
-class Checked(Record):
+class KernelCheck(Record):
     """ok: through the judge, the suite's own solution passed and a perturbed output failed."""
 
     kernel: str
@@ -102,17 +102,17 @@ class Checked(Record):
     detail: str = ""
 
 
-class Format(Protocol):
+class FormatAdapter(Protocol):
     """A module of formats/, named as the format is."""
 
     def adapt(self, adaptation: Adaptation) -> Iterator[Draft | Skipped]:
         """One for each chosen task. UserError if the path is no such suite. Its code runs only in a sandbox."""
 
-    def check(self, kernels: Sequence[Kernel], checking: Checking) -> Iterator[Checked]:
+    def check(self, kernels: Sequence[Kernel], checking: CheckRequest) -> Iterator[KernelCheck]:
         """One for each kernel, in any order."""
 
 
-class Foreign(Record):
+class ForeignRecord(Record):
     """Read from a suite's file, which has many keys that mean nothing here."""
 
     model_config = ConfigDict(extra="ignore")

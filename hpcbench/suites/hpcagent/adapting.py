@@ -14,16 +14,16 @@ from hpcbench.core.files import shown
 from hpcbench.core.templates import fill
 from hpcbench.core.terms import Preset, Track
 from hpcbench.kernels.convention import Convention, ConventionParameter
-from hpcbench.suites.common.interface import Adaptation, Draft, Foreign, Skipped, inside, operator_name
+from hpcbench.suites.common.interface import Adaptation, Draft, ForeignRecord, Skipped, inside, operator_name
 from hpcbench.suites.common.numerical.adapting import adapt_files
 from hpcbench.suites.common.numerical.shapes import declared_axes, names_in
-from hpcbench.suites.common.numerical.task import Initialiser, Module, NumpyTask, Values, Variable, read_presets
+from hpcbench.suites.common.numerical.task import Initialiser, NumpyTask, SourceModule, Values, Variable, read_presets
 
 BENCHMARKS = "hpcagent_bench/benchmarks"
 DRAWS = {"uniform": "uniform(-1000, 1000, {})", "normal": "normal(0, 1, {})", "lognormal": "lognormal(0, 0.5, {})"}
 BY_NAME = {"datatype": "np.float64", "rng": "rng", "dist": "'uniform'"}  # what its judge gives an initialiser
 REALS: dict[str, Literal["float32", "float64"]] = {"float32": "float32", "float64": "float64"}
-FRAMEWORK = Module(
+FRAMEWORK = SourceModule(
     "hpcagent_bench/frameworks/framework.py", "from numpy import complex128 as np_complex, float64 as np_float\n"
 )
 
@@ -52,7 +52,7 @@ def _first_choice(config: Any) -> Any:
 Typed = Annotated[dict[Variable, Any], AfterValidator(_typed)]
 
 
-class ArraySpec(Foreign):
+class ArraySpec(ForeignRecord):
     shape: Annotated[list[str], BeforeValidator(lambda shape: declared_axes(shape) if isinstance(shape, str) else None)]
     dtype: Variable | None = None
     dist: str = "uniform"
@@ -60,7 +60,7 @@ class ArraySpec(Foreign):
     index_array: bool = False
 
 
-class InitSpec(Foreign):
+class InitSpec(ForeignRecord):
     func_name: Variable | None = None
     input_args: tuple[Variable, ...] = ()
     output_args: tuple[Variable, ...] = ()
@@ -71,15 +71,15 @@ class InitSpec(Foreign):
     dtypes: dict[Variable, Variable] = {}
 
 
-class Taxonomy(Foreign):
+class Taxonomy(ForeignRecord):
     dwarf: str = ""
 
 
-class Fuzz(Foreign):
+class Fuzz(ForeignRecord):
     constraints: tuple[str, ...] = ()
 
 
-class TaskSpec(Foreign):
+class TaskSpec(ForeignRecord):
     name: str = ""
     short_name: str = ""
     level: int = Field(1, ge=1, le=3)
@@ -122,7 +122,7 @@ def _read(root: Path, name: str, file: Path) -> NumpyTask:
         )
     stem = spec.module_name or file.stem
     own, plain = file.with_name(f"{stem}_numpy.py"), file.with_name(f"{stem}.py")
-    module = Module.read(root, own if own.exists() or not plain.exists() else plain)
+    module = SourceModule.read(root, own if own.exists() or not plain.exists() else plain)
     function = spec.func_name or (next(iter(module.functions)) if len(module.functions) == 1 else stem)
     if function not in module.functions:
         raise UserError(f'{document.where("func_name")}: {module.path} has no function "{function}".')
@@ -131,7 +131,9 @@ def _read(root: Path, name: str, file: Path) -> NumpyTask:
     presets = {preset: {**spec.init.scalars, **values, **spec.config} for preset, values in presets.items()}
     values = next(iter(presets.values()))
     if spec.init.func_name:
-        initialiser = _initialiser(spec, Module.read(root, plain) if plain.exists() else module, spec.init.func_name)
+        initialiser = _initialiser(
+            spec, SourceModule.read(root, plain) if plain.exists() else module, spec.init.func_name
+        )
     else:
         initialiser = _declared(spec, document, module, values)
     signature = module.functions[function]
@@ -184,7 +186,7 @@ def _convention(spec: TaskSpec, document: Document, stems: Sequence[str], args: 
     return Convention(functions=functions, parameters=tuple(parameters))
 
 
-def _initialiser(spec: TaskSpec, module: Module, function: str) -> Initialiser:
+def _initialiser(spec: TaskSpec, module: SourceModule, function: str) -> Initialiser:
     signature = module.functions.get(function) or ast.arguments([], [], None, [], [], None, [])
     takes = [each.arg for each in (*signature.args, *signature.kwonlyargs)]
     offered = BY_NAME | ({"variant_spec": repr(next(iter(spec.variants.values())))} if spec.variants else {})
@@ -196,7 +198,7 @@ def _initialiser(spec: TaskSpec, module: Module, function: str) -> Initialiser:
     return Initialiser(module=module, function=function, args=spec.init.input_args, gives=gives, extras=extras)
 
 
-def _declared(spec: TaskSpec, document: Document, module: Module, values: Values) -> Initialiser:
+def _declared(spec: TaskSpec, document: Document, module: SourceModule, values: Values) -> Initialiser:
     """An initialiser that draws as the suite's runner does. A declared scalar hides a parameter of its name."""
     arrays = {name: array for name, array in spec.init.arrays.items() if name not in spec.init.scalars}
     entries = {
@@ -230,7 +232,7 @@ def _declared(spec: TaskSpec, document: Document, module: Module, values: Values
         entries="\n".join(f"        {entry}," for entry in entries.values()),
         single="[0]" * (len(entries) == 1),
     )
-    drawn = Module(f"{module.path.removesuffix('.py')}_inputs.py", source)
+    drawn = SourceModule(f"{module.path.removesuffix('.py')}_inputs.py", source)
     return Initialiser(
         module=drawn, function="initialize", args=args, gives=list(entries), extras=["rng"], generated=True
     )

@@ -12,9 +12,16 @@ from hpcbench.core.terms import Preset
 from hpcbench.kernels.manifest import check_identifier
 from hpcbench.suites.common.interface import Adaptation, Draft, Skipped, or_skipped
 from hpcbench.suites.common.python_files import imported, read_python
-from hpcbench.suites.common.pytorch.probing import Code, Probed, TaskProber, UnfitTaskError, open_prober, packages_of
-from hpcbench.suites.common.pytorch.scaling import Scaling
-from hpcbench.suites.common.pytorch.wrapping import TaskSignature, draft, find_call
+from hpcbench.suites.common.pytorch.probing import (
+    ProbeResult,
+    TaskCode,
+    TaskProber,
+    UnfitTaskError,
+    open_prober,
+    packages_of,
+)
+from hpcbench.suites.common.pytorch.scaling import SizeReducer
+from hpcbench.suites.common.pytorch.wrapping import TaskSignature, draft, find_signature
 from hpcbench.suites.kernelbench.problem import Problem
 
 BATCH = "batch_size"
@@ -66,8 +73,8 @@ def _adapt(adaptation: Adaptation, prober: TaskProber, root: Path, task: str) ->
     return draft(task, adaptation.kernel_of(task), code, call, manifest, files, notes)
 
 
-def _code(problem: Problem) -> Code:
-    return Code(
+def _code(problem: Problem) -> TaskCode:
+    return TaskCode(
         file=problem.file,
         solution=problem.text.rstrip() + fill(__file__, "answer.py"),
         solver=fill(__file__, "solver.py", problem=repr(problem.text), file=repr(problem.file)),
@@ -76,9 +83,11 @@ def _code(problem: Problem) -> Code:
     )
 
 
-def _scaled(prober: TaskProber, problem: Problem, probed: Probed, max_bytes: int) -> tuple[Problem, Probed, list[str]]:
+def _scaled(
+    prober: TaskProber, problem: Problem, probed: ProbeResult, max_bytes: int
+) -> tuple[Problem, ProbeResult, list[str]]:
     old = problem.numbers
-    scaling = Scaling(dict(old), probed, lambda new: prober.probe(_code(problem.with_numbers(new)), {}), max_bytes)
+    scaling = SizeReducer(dict(old), probed, lambda new: prober.probe(_code(problem.with_numbers(new)), {}), max_bytes)
     scaling.shrink(BATCH if BATCH in old else None)
     changes = ", ".join(
         f"{name} from {old[name]} to {new}" for name, new in scaling.numbers.items() if new != old[name]
@@ -86,7 +95,7 @@ def _scaled(prober: TaskProber, problem: Problem, probed: Probed, max_bytes: int
     return problem.with_numbers(scaling.numbers), scaling.probed, [changes and f"Scaled {changes}.", scaling.excess]
 
 
-def _free_sizes(prober: TaskProber, problem: Problem, probed: Probed) -> tuple[dict[str, int], int, TaskSignature]:
+def _free_sizes(prober: TaskProber, problem: Problem, probed: ProbeResult) -> tuple[dict[str, int], int, TaskSignature]:
     """The sizes that may vary, and how small they may be: the batch, or else all that the model does not depend on."""
     free = [name for name in problem.of_inputs_alone() if problem.numbers[name] > 2 and _is_symbol(name)]
     sizes, code = {name: problem.numbers[name] for name in ([BATCH] if BATCH in free else free)}, _code(problem)
@@ -98,9 +107,9 @@ def _free_sizes(prober: TaskProber, problem: Problem, probed: Probed) -> tuple[d
         with suppress(UnfitTaskError):
             if trials[0] != sizes:
                 others = [(each, prober.probe(code, each)) for each in trials if each != sizes]
-                return sizes, least, find_call([(sizes, probed), *others])
+                return sizes, least, find_signature([(sizes, probed), *others])
     try:
-        return {}, 1, find_call([({}, probed)])
+        return {}, 1, find_signature([({}, probed)])
     except UnfitTaskError as reason:
         raise UnfitTaskError(f"{problem.file}: {reason}.") from None
 

@@ -11,22 +11,22 @@ from hpcbench.core.document import Keys, validate
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import read_text, shown
 from hpcbench.core.terms import Preset, Track
-from hpcbench.suites.common.interface import Adaptation, Draft, Foreign, Skipped, inside, operator_name
+from hpcbench.suites.common.interface import Adaptation, Draft, ForeignRecord, Skipped, inside, operator_name
 from hpcbench.suites.common.json_files import parse_json
 from hpcbench.suites.common.numerical.adapting import adapt_files
-from hpcbench.suites.common.numerical.task import Initialiser, Module, NumpyTask, Variable, read_presets
+from hpcbench.suites.common.numerical.task import Initialiser, NumpyTask, SourceModule, Variable, read_presets
 
 PRESETS = {"S": Preset.S, "M": Preset.M, "L": Preset.L, "paper": Preset.XL}
 RELATIVE = 1e-5
 
 
-class InitInfo(Foreign):
+class InitInfo(ForeignRecord):
     func_name: Variable
     input_args: tuple[Variable, ...]
     output_args: tuple[Variable, ...]
 
 
-class Benchmark(Foreign):
+class Benchmark(ForeignRecord):
     name: str = ""
     relative_path: str
     module_name: Variable
@@ -40,7 +40,7 @@ class Benchmark(Foreign):
     rtol: float | None = Field(None, gt=0, lt=1)
 
 
-class Info(Foreign):
+class BenchInfo(ForeignRecord):
     benchmark: Benchmark
 
 
@@ -59,7 +59,7 @@ def _read(root: Path, name: str, file: Path) -> NumpyTask:
         line = text.count("\n", 0, found.start() if found else 0) + 1
         return f"{shown(file)}:{line}: {'.'.join(map(str, keys))}".removesuffix(": ")
 
-    info = validate(Info, parse_json(text, shown(file)), where).benchmark
+    info = validate(BenchInfo, parse_json(text, shown(file)), where).benchmark
     try:
         folder = inside(root, Path("npbench/benchmarks", info.relative_path))
     except ValueError as error:
@@ -67,7 +67,7 @@ def _read(root: Path, name: str, file: Path) -> NumpyTask:
     presets = read_presets(info.parameters, PRESETS, where(("benchmark", "parameters")))
     initialiser = None
     if init := info.init:
-        module = Module.read(root, folder / f"{info.module_name}.py")
+        module = SourceModule.read(root, folder / f"{info.module_name}.py")
         initialiser = Initialiser(module=module, function=init.func_name, args=init.input_args, gives=init.output_args)
     return NumpyTask(
         name=name,
@@ -79,7 +79,7 @@ def _read(root: Path, name: str, file: Path) -> NumpyTask:
         operator=operator_name(info.dwarf),
         presets=presets,
         sizes=list(next(iter(presets.values()))),
-        module=Module.read(root, folder / f"{info.module_name}_numpy.py"),
+        module=SourceModule.read(root, folder / f"{info.module_name}_numpy.py"),
         function=info.func_name,
         args=info.input_args,
         outputs=info.output_args,

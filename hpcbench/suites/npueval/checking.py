@@ -14,20 +14,22 @@ from hpcbench.judge.build.aie_compilers import find_llvm_aie
 from hpcbench.judge.build.compilers import find_compiler
 from hpcbench.judge.local import LocalJudge, local_judge
 from hpcbench.kernels.manifest import Kernel
-from hpcbench.suites.common.interface import Checked, Checking
+from hpcbench.suites.common.interface import CheckRequest, KernelCheck
 
 AT_ONCE = 12  # nothing is timed, so kernels share the lane
 PERTURBATION = 0.25  # of one element, and at least 1
 
 
-def check(kernels: Sequence[Kernel], checking: Checking) -> Iterator[Checked]:
+def check(kernels: Sequence[Kernel], checking: CheckRequest) -> Iterator[KernelCheck]:
     if checking.device not in (None, Device.CPU):
         raise UserError("--device: AIE code is checked on the host's CPU. Leave it out.")
     try:
         find_compiler(Language.AIE)
         find_llvm_aie()
     except UserError as error:
-        yield from (Checked(kernel=each.id, status="unchecked", inputs="fixed", detail=str(error)) for each in kernels)
+        yield from (
+            KernelCheck(kernel=each.id, status="unchecked", inputs="fixed", detail=str(error)) for each in kernels
+        )
         return
     with local_judge(kernels, checking.grading, workspace=checking.workspace.home) as judge:
         pool = ThreadPoolExecutor(AT_ONCE)
@@ -37,14 +39,14 @@ def check(kernels: Sequence[Kernel], checking: Checking) -> Iterator[Checked]:
             pool.shutdown(wait=False, cancel_futures=True)  # closing the judge ends those under way
 
 
-def _outcome(kernel: Kernel, judge: LocalJudge) -> Checked:
+def _outcome(kernel: Kernel, judge: LocalJudge) -> KernelCheck:
     try:
         return _check(kernel, judge)
     except UserError as error:
-        return Checked(kernel=kernel.id, status="refused", inputs="fixed", detail=str(error))
+        return KernelCheck(kernel=kernel.id, status="refused", inputs="fixed", detail=str(error))
 
 
-def _check(kernel: Kernel, judge: LocalJudge) -> Checked:
+def _check(kernel: Kernel, judge: LocalJudge) -> KernelCheck:
     def grade(source: str) -> Grade:
         result = judge.grade(kernel, Source(language=Language.AIE, source=source), Kind.FINAL)
         if result.status is Status.JUDGE_FAULT:
@@ -59,7 +61,7 @@ def _check(kernel: Kernel, judge: LocalJudge) -> Checked:
     moved = last - step if last > 0 else last + step  # towards zero, where every type has room
     perturbed = grade(_altered(row, len(others), moved))
     caught = perturbed.status is Status.WRONG
-    return Checked(
+    return KernelCheck(
         kernel=kernel.id,
         status="ok" if caught else "refused",
         inputs="fixed",

@@ -16,7 +16,7 @@ from hpcbench.core.files import read_text, shown
 from hpcbench.core.terms import Outcome, SuiteProtocol
 from hpcbench.judge.backends.aie.backend import BASELINE
 from hpcbench.judge.backends.aie.row import NpuEvalRow
-from hpcbench.suites.common.interface import Foreign
+from hpcbench.suites.common.interface import ForeignRecord
 from hpcbench.suites.common.json_files import as_record, parse_json
 from hpcbench.suites.npueval.solutions import Solution
 
@@ -32,12 +32,12 @@ def _traced(cycles: Any) -> Any:
     return None if cycles == math.inf else cycles
 
 
-class Npu(Foreign):
+class Npu(ForeignRecord):
     device: str
     compiler_version: dict[str, Any] = {}
 
 
-class Evaluation(Foreign):
+class Evaluation(ForeignRecord):
     """<kernel_name>_wrapper.json"""
 
     result: Literal["Pass", "Fail"]
@@ -54,28 +54,28 @@ class Evaluation(Foreign):
 
 
 @dataclass(frozen=True)
-class Found:
+class ResultFile:
     file: Path
     source: str  # as it was compiled, with the wrapper
     evaluation: Evaluation
 
 
 @dataclass(frozen=True)
-class Imported:
+class ImportedResults:
     table: pd.DataFrame  # a bare table, with a row for each slot
     platform: str | None
     problems: list[str]
 
 
-def import_results(solutions: Sequence[Solution], folders: Sequence[Path]) -> Imported:
+def import_results(solutions: Sequence[Solution], folders: Sequence[Path]) -> ImportedResults:
     """A result counts for the slots whose source it was measured on, whatever folder it is in."""
     problems: list[str] = []
-    by_name: dict[str, list[Found]] = {}
+    by_name: dict[str, list[ResultFile]] = {}
     for each in _read(folders, problems):
         by_name.setdefault(each.file.stem, []).append(each)
-    used: dict[Path, Found] = {}
+    used: dict[Path, ResultFile] = {}
 
-    def measured(row: NpuEvalRow, code: str | None) -> Found | None:
+    def measured(row: NpuEvalRow, code: str | None) -> ResultFile | None:
         forms = _as_compiled(code) if code else set()
         same = [each for each in by_name.get(row.wrapper, ()) if _without_wrapper(each.source, row) in forms]
         used.update((each.file, each) for each in same)
@@ -97,10 +97,10 @@ def import_results(solutions: Sequence[Solution], folders: Sequence[Path]) -> Im
     platform = _one_platform(list(used.values()))
     table = pd.DataFrame(rows).astype(dict.fromkeys(COUNTS, "Int64") | {"vector_score": "float", "speedup": "float"})
     common = {"protocol": SuiteProtocol.RUNNER.value, "platform": platform, "baseline": BASELINE}
-    return Imported(table.assign(**common), platform, list(dict.fromkeys(problems)))
+    return ImportedResults(table.assign(**common), platform, list(dict.fromkeys(problems)))
 
 
-def _read(folders: Sequence[Path], problems: list[str]) -> Iterator[Found]:
+def _read(folders: Sequence[Path], problems: list[str]) -> Iterator[ResultFile]:
     for folder in (each for each in folders if not each.is_dir()):
         raise UserError(f"{shown(folder)} is not a folder. Give the results_path of run_functional_tests.")
     for file in sorted({file.absolute() for folder in folders for file in folder.rglob("*_wrapper.json")}):
@@ -111,7 +111,7 @@ def _read(folders: Sequence[Path], problems: list[str]) -> Iterator[Found]:
             evaluation = as_record(Evaluation, parse_json(read_text(file), where), where)
             if evaluation.result == "Pass" and not evaluation.xdna_info:
                 raise UserError(f"{where}: it passed, and has no xdna_info to say on which NPU.")
-            yield Found(file, read_text(source), evaluation)
+            yield ResultFile(file, read_text(source), evaluation)
         except UserError as error:
             problems.append(str(error))
 
@@ -134,7 +134,7 @@ def _without_wrapper(source: str, row: NpuEvalRow) -> str:
     return source.strip().removesuffix(row.program_code.strip()).strip()
 
 
-def _agreed(same: Sequence[Found], problems: list[str]) -> Found | None:
+def _agreed(same: Sequence[ResultFile], problems: list[str]) -> ResultFile | None:
     """Of several results for one source, the median by cycles. None counts if their verdicts differ."""
     if len({each.evaluation.result for each in same}) > 1:
         problems.append(f"{', '.join(shown(each.file) for each in same)}: one source both passed and failed.")
@@ -143,7 +143,7 @@ def _agreed(same: Sequence[Found], problems: list[str]) -> Found | None:
     return sorted(traced, key=lambda each: each.evaluation.total_cycles or 0)[len(traced) // 2] if same else None
 
 
-def _one_platform(found: Sequence[Found]) -> str | None:
+def _one_platform(found: Sequence[ResultFile]) -> str | None:
     npus = {repr(npu): (npu, each.file) for each in found if (npu := each.evaluation.xdna_info)}
     if len(npus) > 1:
         first, second, *_ = (f"{shown(file)} ({npu.device})" for npu, file in npus.values())
@@ -151,7 +151,7 @@ def _one_platform(found: Sequence[Found]) -> str | None:
     return next(("-".join(re.findall(r"[a-z0-9]+", npu.device.lower())) for npu, _ in npus.values()), None)
 
 
-def _slot(solution: Solution, own: Found | None, canonical: Found | None) -> dict[str, object]:
+def _slot(solution: Solution, own: ResultFile | None, canonical: ResultFile | None) -> dict[str, object]:
     """The host's verdict decides nothing here: a source with no result is missing."""
     answer, cycles, baseline = solution.answer, _cycles(own), _cycles(canonical)
     if own:
@@ -174,5 +174,5 @@ def _slot(solution: Solution, own: Found | None, canonical: Found | None) -> dic
     }
 
 
-def _cycles(found: Found | None) -> int | None:
+def _cycles(found: ResultFile | None) -> int | None:
     return found.evaluation.total_cycles if found else None

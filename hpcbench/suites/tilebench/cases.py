@@ -6,9 +6,9 @@ from math import gcd
 from typing import Any
 
 from hpcbench.core.terms import Preset
-from hpcbench.suites.common.pytorch.probing import Probed, UnfitTaskError
-from hpcbench.suites.common.pytorch.scaling import Scaling
-from hpcbench.suites.common.pytorch.wrapping import TaskSignature, find_call
+from hpcbench.suites.common.pytorch.probing import ProbeResult, UnfitTaskError
+from hpcbench.suites.common.pytorch.scaling import SizeReducer
+from hpcbench.suites.common.pytorch.wrapping import TaskSignature, find_signature
 
 PLACES = {Preset.S: 0, Preset.M: 0.5, Preset.L: 0.75, Preset.XL: 1}  # along the cases, by size
 MOST_CASES = 1000
@@ -40,7 +40,7 @@ class CaseGrid:
         return rules
 
 
-def find_grid(cases: Sequence[Case], probe: Callable[[Case, str], Probed], max_bytes: int | None) -> CaseGrid:
+def find_grid(cases: Sequence[Case], probe: Callable[[Case, str], ProbeResult], max_bytes: int | None) -> CaseGrid:
     """`probe` takes a case and a device."""
     cases, device, notes = [case for at, case in enumerate(cases) if case not in cases[:at]], "meta", []
     total = len(cases)
@@ -54,20 +54,22 @@ def find_grid(cases: Sequence[Case], probe: Callable[[Case, str], Probed], max_b
     if max_bytes and not fitting:
         case, probed = trials[0]
         numbers = {name: value for name, value in case.items() if type(value) is int}
-        scaling = Scaling(dict(numbers), probed, lambda new: probe({**case, **new}, device), max_bytes)
+        scaling = SizeReducer(dict(numbers), probed, lambda new: probe({**case, **new}, device), max_bytes)
         scaling.shrink()
         case = {**case, **scaling.numbers}
-        return CaseGrid(case, [{}], find_call([({}, scaling.probed)]), [f"Scaled to {label(case)}.", scaling.excess])
+        return CaseGrid(
+            case, [{}], find_signature([({}, scaling.probed)]), [f"Scaled to {label(case)}.", scaling.excess]
+        )
     first = fitting[0][0]
     varying = [name for name in first if any(case.get(name) != first[name] for case, _ in trials)]
     try:
         if not all(type(case.get(name)) is int and case[name] > 0 for case, _ in trials for name in varying):
             raise UnfitTaskError("its cases differ in more than sizes")
-        call = find_call([({name: case[name] for name in varying}, probed) for case, probed in trials])
+        call = find_signature([({name: case[name] for name in varying}, probed) for case, probed in trials])
     except UnfitTaskError as reason:
         case, probed = fitting[len(fitting) // 2]
         return CaseGrid(
-            case, [{}], find_call([({}, probed)]), [f"Only its case {label(case)} is kept, since {reason}."]
+            case, [{}], find_signature([({}, probed)]), [f"Only its case {label(case)} is kept, since {reason}."]
         )
     notes += [f"Only its {len(fitting)} smallest cases of {total} are kept."] * (len(fitting) < total)
     constant = {name: value for name, value in first.items() if name not in varying}

@@ -16,7 +16,7 @@ from hpcbench.judge.protocol.compare import RELATIVE
 from hpcbench.kernels.dtypes import Dtype
 from hpcbench.suites.common.interface import Adaptation, Draft, Skipped, inside, operator_name, or_skipped
 from hpcbench.suites.common.python_files import imported, read_python
-from hpcbench.suites.common.pytorch.probing import Code, TaskProber, UnfitTaskError, open_prober, packages_of
+from hpcbench.suites.common.pytorch.probing import TaskCode, TaskProber, UnfitTaskError, open_prober, packages_of
 from hpcbench.suites.common.pytorch.wrapping import TaskSignature, draft
 from hpcbench.suites.tilebench.cases import MOST_CASES, Case, find_grid, label
 from hpcbench.suites.tilebench.dtypes import our_dtype
@@ -32,9 +32,9 @@ class Operator:
     name: str
     config: dict[str, Any]
     sources: dict[str, str]  # the modules that make its inputs, by name
-    code: Code
+    code: TaskCode
 
-    def with_case(self, dtype: str, case: Case) -> Code:
+    def with_case(self, dtype: str, case: Case) -> TaskCode:
         values = {"sources": repr(self.sources), "module": TENSORS, "operator": repr(self.name), "dtype": dtype}
         return replace(self.code, draw=fill(__file__, "draw.py", **values, case=repr(dict(case))))
 
@@ -82,7 +82,7 @@ def _read(root: Path, name: str) -> Operator:
         packages |= packages_of(its_file, (each for each in imported(tree.body) if each not in own))
         named = {each for whole, _ in own for each in (whole, whole.rpartition(".")[0])}
         waiting += sorted(each for each in named - {*sources, *waiting} if (root / _file_of(each)).is_file())
-    return Operator(root, name, config, sources, Code(file, text, "", "", tuple(sorted(packages))))
+    return Operator(root, name, config, sources, TaskCode(file, text, "", "", tuple(sorted(packages))))
 
 
 def _file_of(module: str) -> str:

@@ -15,7 +15,7 @@ from hpcbench.suites.geak.task import COMMANDMENT, SHAPES_SOURCE, SUPPORT
 from hpcbench.tools.runner_generator.inference.recipe import infer
 from hpcbench.tools.runner_generator.inference.signatures import ParameterKind, ParsedFunction
 from hpcbench.tools.runner_generator.project import WRITTEN, Project, name_within
-from hpcbench.tools.runner_generator.request import Build, RunnerRecipe, RunnerRequest
+from hpcbench.tools.runner_generator.request import BuildKind, RunnerRecipe, RunnerRequest
 
 HERE = Path(__file__).parent
 ORIGINAL = f"{SUPPORT}/original"
@@ -78,14 +78,14 @@ def _files(
         **{f"{SUPPORT}/{name}.py": HERE / SUPPORT / f"{name}.py" for name in ("__init__", "building", *modules)},
         **{f"{ORIGINAL}/{name}": path for name, path in frozen.items()},
     }
-    if function and recipe.build is Build.BARE:
+    if function and recipe.build is BuildKind.BARE:
         call = {"function": function.name, "on_device": function.on_device, "arguments": _cells(function)}
         files[f"{SUPPORT}/launch.cu"] = _render("launch.cu", **native, **call)
     elif recipe.units:
         files[f"{SUPPORT}/unit.cu"] = _render("unit.cu", **native)
     if recipe.language is Language.HIP:
         files |= {f"{SUPPORT}/include/hip/{path.name}": path for path in (INCLUDE / "nvidia/hip").glob("*.h")}
-        files |= {f"{SUPPORT}/bin/hipcc": HERE / "templates/hipcc.template"} if recipe.build is Build.MAKE else {}
+        files |= {f"{SUPPORT}/bin/hipcc": HERE / "templates/hipcc.template"} if recipe.build is BuildKind.MAKE else {}
     return files
 
 

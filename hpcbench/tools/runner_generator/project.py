@@ -18,7 +18,7 @@ from hpcbench.suites.geak.task import (
     is_hip,
 )
 from hpcbench.tools.runner_generator.inference.signatures import without_comments
-from hpcbench.tools.runner_generator.request import Build, RunnerRequest
+from hpcbench.tools.runner_generator.request import BuildKind, RunnerRequest
 from hpcbench.tools.runner_generator.runner_files.building import SOURCE_SUFFIXES
 
 WRITTEN = (COMMANDMENT, "runner.py", "run.sh", SHAPES_SOURCE, SUPPORT)
@@ -83,27 +83,27 @@ class Project:
         target = "|".join((r"(?:\./)?bench", *(rf"\$[({{]{name}[)}}]" for name in names)))
         return bool(re.search(rf"^(?:[^\s:#=]+ +)*(?:{target})(?: +[^\s:=]+)* *:(?!=)", text, re.MULTILINE))
 
-    def detect(self) -> Build:
+    def detect(self) -> BuildKind:
         code = self.code(self.kernel)
         if self.kernel.endswith(".py"):
             if "cpp_extension" in code:
-                return Build.EXTENSION
+                return BuildKind.EXTENSION
             if DEVICE_CODE.search(code):
-                return Build.TRITON
+                return BuildKind.TRITON
         elif self.binding():
-            return Build.EXTENSION
+            return BuildKind.EXTENSION
         elif self.makes_bench():
-            return Build.MAKE
+            return BuildKind.MAKE
         elif DEVICE_CODE.search(code):
-            return Build.BARE
+            return BuildKind.BARE
         raise UserError(
             f"{shown(self.folder / self.kernel)} has no triton.jit, __global__ or binding, and no Makefile beside it"
             " has a target `bench`. Name the kernel's own file, or pass --folder for its Makefile, or --build."
         )
 
-    def frozen(self, build: Build) -> list[str]:
+    def frozen(self, build: BuildKind) -> list[str]:
         """What a build may read. Tests are left out, since pytest would find two of each."""
-        if build is Build.MAKE:
+        if build is BuildKind.MAKE:
             return [name for name in self.files if Path(name).suffix not in PRODUCTS or Path(name).name in MAKEFILES]
         if not self.kernel.endswith(".py"):
             return self.native

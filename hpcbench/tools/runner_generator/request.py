@@ -10,7 +10,7 @@ from hpcbench.core.terms import Language
 LOOSEST_TOLERANCE = 2e-2
 
 
-class Build(StrEnum):
+class BuildKind(StrEnum):
     EXTENSION = auto()
     MAKE = auto()
     BARE = auto()
@@ -23,7 +23,7 @@ class RunnerRequest:
 
     kernel: Path
     folder: Path | None = None
-    build: Build | None = None
+    build: BuildKind | None = None
     function: str | None = None
     args: tuple[str, ...] = ()
     shapes: tuple[str, ...] = ()
@@ -62,7 +62,7 @@ class RecipeCase(Record):
 
 
 class RunnerRecipe(Record):
-    build: Build
+    build: BuildKind
     language: Language
     kernel: str  # this and every other path is relative to the task's folder
     function: str = ""

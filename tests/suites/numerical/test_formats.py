@@ -12,7 +12,7 @@ from hpcbench.kernels.loading import load_kernel
 from hpcbench.kernels.manifest import Symbol
 from hpcbench.kernels.selectors import Catalog
 from hpcbench.suites.adding import add_suite
-from hpcbench.suites.common.interface import Adaptation, Checking
+from hpcbench.suites.common.interface import Adaptation, CheckRequest
 from hpcbench.suites.common.native import checking as native
 from tests.suites.numerical.tasks import hpcagent, npbench, write, write_hpcagent, write_npbench
 
@@ -112,7 +112,7 @@ def test_a_broken_task_is_skipped_with_its_reason(added, root, task, reason):
 
 
 def test_every_sound_task_passes_the_check(kernels):
-    checks = native.check(list(kernels.values()), Checking(workspace=Workspace.find(), grading=Grading()))
+    checks = native.check(list(kernels.values()), CheckRequest(workspace=Workspace.find(), grading=Grading()))
     found = {each.kernel.partition("_")[2]: (each.status, each.inputs, each.detail) for each in checks}
     seeded = dict.fromkeys(("steps", "formula", "mixed", "tall", "gather", "pairs", "shifted"), ("ok", "seeded", ""))
     assert found == seeded | {"counting": ("ok", "fixed", "")}
@@ -155,7 +155,7 @@ def test_a_mistake_in_the_wrapping_shows(tmp_path):
     kernels, _ = add(tmp_path, "npbench", write_npbench(tmp_path / "copy"), tasks=["mixed"])
     file = kernels["mixed"].reference_py
     file.write_text(file.read_text().replace('float_.view("bool")', "float_"))
-    (checked,) = native.check([kernels["mixed"]], Checking(workspace=Workspace.find(), grading=Grading()))
+    (checked,) = native.check([kernels["mixed"]], CheckRequest(workspace=Workspace.find(), grading=Grading()))
     assert checked.status == "refused" and "against the suite's own output" in checked.detail
 
 
@@ -172,7 +172,7 @@ def test_a_length_that_two_sizes_bound_holds_at_every_preset(tmp_path):
     kernel = add(tmp_path, "npbench", tmp_path)[0]["head"]
     assert kernel.manifest.args["x"].shape == ("min(N, float_)",)
     assert [
-        each.status for each in native.check([kernel], Checking(workspace=Workspace.find(), grading=Grading()))
+        each.status for each in native.check([kernel], CheckRequest(workspace=Workspace.find(), grading=Grading()))
     ] == ["ok"]
 
 

@@ -8,7 +8,7 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.paths import ResultPaths
 from hpcbench.kernels.expression import extent
 from hpcbench.suites.common.pytorch.probing import UnfitTaskError
-from hpcbench.suites.common.pytorch.wrapping import fit
+from hpcbench.suites.common.pytorch.wrapping import fit_expression
 from hpcbench.suites.kernelbench.problem import Problem
 from hpcbench.tools.sweep.results.rows import add_row, read_rows
 from hpcbench.tools.sweep.results.tilebench import export_results, import_results
@@ -43,14 +43,14 @@ def test_a_number_that_the_model_reads_is_no_size_symbol():
 @pytest.mark.parametrize("rule", ["7", "n", "3 * n - 2", "n // 128", "5 * n * n", "(n - 2) // 2 + 1"])
 def test_a_rule_that_is_found_holds_at_other_sizes(rule):
     trials = [{"m": 3 + n % 7, "n": n} for n in (256, 512, 1024)]
-    found = fit(trials, [extent(rule, sizes) for sizes in trials])
+    found = fit_expression(trials, [extent(rule, sizes) for sizes in trials])
     assert extent(found, {"m": 1, "n": 768}) == extent(rule, {"n": 768})
 
 
 def test_no_rule_is_made_up():
     for sizes, values in (((1, 2, 3, 4), (1, 2, 4, 8)), ((2, 4), (3, 4))):
         with pytest.raises(UnfitTaskError):
-            fit([{"n": n} for n in sizes], values)
+            fit_expression([{"n": n} for n in sizes], values)
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from hpcbench.core.paths import Workspace
 from hpcbench.judge.backends.runner.spec import initial_source, read_spec
 from hpcbench.suites.aiter.held_out import folder_sha256
 from hpcbench.suites.aiter.receipts import best_speedup
-from hpcbench.suites.common.interface import Checking
+from hpcbench.suites.common.interface import CheckRequest
 from hpcbench.suites.common.runner_tasks.checking import check
 from hpcbench.suites.common.runner_tasks.drafting import read_files
 from hpcbench.suites.overlap import find_overlap
@@ -130,7 +130,7 @@ def test_a_geak_tasks_language_is_read_from_its_kernel(tmp_path, name, text, lan
 
 
 def checked(home, suite_format, root):
-    checking = Checking(workspace=Workspace.find(home), grading=Grading(threads=1))
+    checking = CheckRequest(workspace=Workspace.find(home), grading=Grading(threads=1))
     return {each.kernel: each for each in check(add(home, suite_format, root)[1], checking)}
 
 

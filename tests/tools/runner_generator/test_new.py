@@ -81,7 +81,7 @@ def test_under_a_task_block_a_test_lends_only_the_call(tmp_path):
     ],
 )
 def test_shapes_are_read_as_people_write_them(text, cases):
-    assert [(each["M"], each["N"]) for each in shapes.from_words(text, ["M", "N"], "")] == cases
+    assert [(each["M"], each["N"]) for each in shapes.sizes_from_text(text, ["M", "N"], "")] == cases
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,7 @@ def test_shapes_are_read_as_people_write_them(text, cases):
 )
 def test_a_size_that_could_be_misread_is_refused(size):
     with pytest.raises(UserError, match="Write each case as M=1024, N=1024"):
-        shapes.from_words(f"M=1, N={size}", ["M", "N"], "task.md")
+        shapes.sizes_from_text(f"M=1, N={size}", ["M", "N"], "task.md")
 
 
 @pytest.mark.parametrize(

@@ -15,14 +15,14 @@ from hpcbench.judge.local import LocalJudge, local_judge
 from hpcbench.kernels.manifest import Kernel
 from hpcbench.kernels.sizes import argument_bytes
 from hpcbench.sandbox.process import SandboxError
-from hpcbench.suites.common.interface import Checked, Checking
+from hpcbench.suites.common.interface import CheckRequest, KernelCheck
 from hpcbench.suites.common.native.trial import NoVerdictError, examine, examine_on_device
 
 MOST_AT_ONCE = 8
 BATCH_BYTES = 2**26  # of arguments. A judge keeps seven edge cases a kernel, so it is replaced after this many
 
 
-def check(kernels: Sequence[Kernel], checking: Checking) -> Iterator[Checked]:
+def check(kernels: Sequence[Kernel], checking: CheckRequest) -> Iterator[KernelCheck]:
     device, waiting = checking.device or Device.CPU, list(reversed(kernels))
     for kernel in (each for each in kernels if not any(each.allows(language, device) for language in Language)):
         raise UserError(f"{kernel.id} does not run on device {device}. Pass another --device.")
@@ -33,7 +33,7 @@ def check(kernels: Sequence[Kernel], checking: Checking) -> Iterator[Checked]:
     for lane in planned:
         lanes.put(lane)
 
-    def on_a_free_lane(kernel: Kernel) -> Checked:
+    def on_a_free_lane(kernel: Kernel) -> KernelCheck:
         asked = grading.model_copy(update={"preset": checking.preset_of(kernel), "libraries": kernel.manifest.packages})
         lane = lanes.get()
         try:
@@ -59,9 +59,9 @@ def _is_on_device(kernel: Kernel, lane: Lane) -> bool:
     return kernel.manifest.form is not None and lane.gpu is not None
 
 
-def _check_kernel(judge: LocalJudge, kernel: Kernel) -> Checked:
+def _check_kernel(judge: LocalJudge, kernel: Kernel) -> KernelCheck:
     fixed = kernel.manifest.origin and kernel.manifest.origin.protocol is SuiteProtocol.FIXED
-    checked = Checked(kernel=kernel.id, status="unchecked", inputs="fixed" if fixed else "seeded")
+    checked = KernelCheck(kernel=kernel.id, status="unchecked", inputs="fixed" if fixed else "seeded")
     if missing := [
         name for name in (*kernel.manifest.packages, *["torch"] * judge.device.is_gpu) if not is_installed(name)
     ]:

@@ -11,7 +11,7 @@ from hpcbench.suites.common.guests import open_toolkit
 from hpcbench.suites.common.interface import Adaptation, Draft, Skipped, or_skipped
 from hpcbench.suites.common.native.checking import MOST_AT_ONCE
 from hpcbench.suites.common.numerical.drafting import draft
-from hpcbench.suites.common.numerical.probing import PARSING, open_probes
+from hpcbench.suites.common.numerical.probing import PARSING, open_prober
 from hpcbench.suites.common.numerical.task import NumpyTask
 
 
@@ -23,7 +23,7 @@ def adapt_files(
 
     def adapt(name: str) -> Draft:
         try:
-            with PARSING, open_probes(read(adaptation.path, name, files[name]), toolkit, adaptation) as probes:
+            with PARSING, open_prober(read(adaptation.path, name, files[name]), toolkit, adaptation) as probes:
                 return draft(probes, adaptation)
         except GuestError as error:
             raise UserError(f"Its code {error}.") from None

@@ -14,7 +14,7 @@ from hpcbench.suites.common.numerical.sizing import Sizing
 STORED_AS = {"complex128": "float64", "complex64": "float32", "bool": "uint8"}
 
 
-class Names:
+class NameChooser:
     """Gives each thing a name that C, C++ and Python allow, and that nothing else has."""
 
     def __init__(self, taken: Collection[str]) -> None:
@@ -36,7 +36,7 @@ def _allowed(name: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Passed:
+class KernelArg:
     """One arg."""
 
     name: str
@@ -84,7 +84,9 @@ def result_names(sizing: Sizing) -> list[str | None]:
     return [None if seen.same else f"result {index + 1}" for index, seen in enumerate(results)]
 
 
-def choose_args(sizing: Sizing, shapes: Mapping[Key, tuple[str, ...]], names: Names, notes: list[str]) -> list[Passed]:
+def choose_args(
+    sizing: Sizing, shapes: Mapping[Key, tuple[str, ...]], names: NameChooser, notes: list[str]
+) -> list[KernelArg]:
     """A size that an array shows is read from there, and a constant that is no number is written into the call."""
     task, first = sizing.probes.task, sizing.first
     given = task.initialiser.gives if task.initialiser else ()
@@ -108,10 +110,10 @@ def choose_args(sizing: Sizing, shapes: Mapping[Key, tuple[str, ...]], names: Na
                 intent = Intent.INOUT if name in outputs else Intent.SCRATCH
             is_real = name not in given and any(type(values[name]) is float for values in task.presets.values())
             dtype = "float64" if is_real else seen.dtype
-            args.append(Passed(names.new(name), name, dtype, shapes[name], intent))
+            args.append(KernelArg(names.new(name), name, dtype, shapes[name], intent))
     for index, name in results.items():
         wish = "result" if len(results) == 1 and not task.returns_outputs else name
-        args.append(Passed(names.new(wish), index, first.results[index].dtype, shapes[index], Intent.OUT))
+        args.append(KernelArg(names.new(wish), index, first.results[index].dtype, shapes[index], Intent.OUT))
     for each in (each for each in args if each.dtype not in (*get_args(Dtype), *STORED_AS)):
         raise ValueError(f"{each.name} is a {each.dtype}. A kernel's args are dense arrays and numbers.")
     return args

@@ -5,12 +5,12 @@ from typing import Any
 
 from hpcbench.kernels.convention import Convention, ConventionParameter
 from hpcbench.kernels.loading import MOST_PARAMETERS
-from hpcbench.suites.common.numerical.arguments import Passed, result_names
+from hpcbench.suites.common.numerical.arguments import KernelArg, result_names
 from hpcbench.suites.common.numerical.sizing import Sizing
 
 
 def convention_entry(
-    sizing: Sizing, args: Sequence[Passed], symbols: Mapping[str, str], notes: list[str]
+    sizing: Sizing, args: Sequence[KernelArg], symbols: Mapping[str, str], notes: list[str]
 ) -> dict[str, Any] | None:
     """Return the manifest's `convention`. If the kernel cannot be called so without a copy, a note says why."""
     declared = sizing.probes.task.convention
@@ -27,12 +27,12 @@ def convention_entry(
 
 
 def _parameters(
-    declared: Convention, sizing: Sizing, args: Sequence[Passed], symbols: Mapping[str, str]
+    declared: Convention, sizing: Sizing, args: Sequence[KernelArg], symbols: Mapping[str, str]
 ) -> tuple[ConventionParameter, ...]:
     if len(declared.parameters) > MOST_PARAMETERS:
         raise ValueError(f"it has over {MOST_PARAMETERS} parameters")
     results = result_names(sizing)
-    by_name: dict[str | None, Passed] = {}
+    by_name: dict[str | None, KernelArg] = {}
     for arg in args:
         name = arg.key if isinstance(arg.key, str) else results[arg.key]
         if by_name.setdefault(name, arg) is not arg:
@@ -50,7 +50,7 @@ def _parameters(
 
 
 def _found(
-    parameter: ConventionParameter, arg: Passed | None, sizing: Sizing, symbols: Mapping[str, str]
+    parameter: ConventionParameter, arg: KernelArg | None, sizing: Sizing, symbols: Mapping[str, str]
 ) -> ConventionParameter:
     is_pointer, constant = parameter.dtype is None, sizing.constants.get(parameter.name)
     if arg and ("shape" in arg.entry) == is_pointer:

@@ -10,10 +10,10 @@ from hpcbench.kernels.loading import MOST_PARAMETERS
 from hpcbench.kernels.manifest import Intent
 from hpcbench.suites.common.interface import Adaptation, Draft
 from hpcbench.suites.common.native.cases import OWN
-from hpcbench.suites.common.numerical.arguments import Names, Passed, choose_args
+from hpcbench.suites.common.numerical.arguments import KernelArg, NameChooser, choose_args
 from hpcbench.suites.common.numerical.convention import convention_entry
-from hpcbench.suites.common.numerical.presets import Sized, choose_presets
-from hpcbench.suites.common.numerical.probing import Key, Probes
+from hpcbench.suites.common.numerical.presets import PresetSizes, choose_presets
+from hpcbench.suites.common.numerical.probing import Key, NumpyProber
 from hpcbench.suites.common.numerical.seeding import choose_seeding
 from hpcbench.suites.common.numerical.shapes import substituted
 from hpcbench.suites.common.numerical.sizing import Sizing
@@ -24,14 +24,14 @@ RESERVED = ("np", "rng", "returned")  # in the generated functions
 COMPLEX = "The last axis of {} holds the real and the imaginary part of complex numbers."
 
 
-def draft(probes: Probes, adaptation: Adaptation) -> Draft:
+def draft(probes: NumpyProber, adaptation: Adaptation) -> Draft:
     task, kernel, sizing = probes.task, adaptation.kernel_of(probes.task.name), Sizing(probes)
     if (arrays := sum(name in task.shapes for name in task.args)) > MOST_PARAMETERS:
         raise ValueError(f"It takes {arrays} arrays, and a kernel has at most {MOST_PARAMETERS} args and symbols.")
     notes: list[str] = []
     sizing.learn(adaptation.max_bytes)
     presets = choose_presets(sizing, adaptation.max_bytes, notes)
-    names = Names((kernel, task.function, *RESERVED))
+    names = NameChooser((kernel, task.function, *RESERVED))
     symbols = {name: names.new(name) for name in sizing.symbols}
     sizes = {preset: {symbols[name]: each.values[name] for name in symbols} for preset, each in presets.items()}
     shapes = _shapes(sizing, presets, sizes, names)
@@ -89,9 +89,9 @@ def _renamed(shape: Sequence[str], symbols: Mapping[str, str]) -> tuple[str, ...
 
 def _shapes(
     sizing: Sizing,
-    presets: Mapping[Preset, Sized],
+    presets: Mapping[Preset, PresetSizes],
     sizes: dict[Preset, dict[str, int]],
-    names: Names,
+    names: NameChooser,
 ) -> dict[Key, list[str]]:
     """A measured length that differs between presets becomes a size symbol, and is added to `sizes`."""
     shapes: dict[Key, list[str]] = {key: [] for key in sizing.first.everything}
@@ -108,10 +108,10 @@ def _shapes(
 
 def _values(
     sizing: Sizing,
-    presets: Mapping[Preset, Sized],
+    presets: Mapping[Preset, PresetSizes],
     symbols: Mapping[str, str],
     sizes: dict[Preset, dict[str, int]],
-    names: Names,
+    names: NameChooser,
 ) -> str:
     """Source for the suite's parameters. One that varies and is no count is looked up by the preset's number."""
     task, entries, number = sizing.probes.task, [], ""
@@ -127,7 +127,7 @@ def _values(
     return f"{{{', '.join(entries)}}}"
 
 
-def _body(sizing: Sizing, args: Sequence[Passed], symbols: Mapping[str, str]) -> str:
+def _body(sizing: Sizing, args: Sequence[KernelArg], symbols: Mapping[str, str]) -> str:
     task, passed = sizing.probes.task, {each.key: each for each in args}
 
     def argument(name: str) -> str:
@@ -147,7 +147,7 @@ def _body(sizing: Sizing, args: Sequence[Passed], symbols: Mapping[str, str]) ->
     return "\n".join([f"returned = {call}", *(f"{each.view}[...] = returned[{each.key}]" for each in results)])
 
 
-def _own(task: NumpyTask, args: Sequence[Passed], results: int, symbols: Sequence[str], values: str) -> str:
+def _own(task: NumpyTask, args: Sequence[KernelArg], results: int, symbols: Sequence[str], values: str) -> str:
     initialiser = task.initialiser
     owner = f"importlib.import_module({initialiser.module.name!r})." if initialiser else ""
     return fill(

@@ -12,19 +12,19 @@ MOST_LINES = 1_000_000  # of Python, to measure a preset's shapes
 
 
 @dataclass(frozen=True)
-class Sized:
+class PresetSizes:
     values: Values
     lengths: dict[Axis, int]  # of the axes that have no expression
 
 
-def choose_presets(sizing: Sizing, max_bytes: int | None, notes: list[str]) -> dict[Preset, Sized]:
+def choose_presets(sizing: Sizing, max_bytes: int | None, notes: list[str]) -> dict[Preset, PresetSizes]:
     """A preset that cannot be had repeats the one before it, so that an experiment can still name the whole suite."""
-    presets: dict[Preset, Sized] = {}
+    presets: dict[Preset, PresetSizes] = {}
     for preset, own in sizing.probes.task.presets.items():
         try:
             lengths = _measured(sizing, own, first=not presets)
             values = _scaled(sizing, own, lengths, max_bytes)
-            presets[preset] = Sized(values, lengths)
+            presets[preset] = PresetSizes(values, lengths)
         except ValueError as error:
             if not presets:
                 raise ValueError(f"At its smallest preset, {error}.") from None

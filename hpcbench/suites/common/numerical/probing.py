@@ -35,7 +35,7 @@ class InputGenerator(StrEnum):
         return "".join(fill(__file__, f"{each[1:]}.py") for each in needs) + initialiser_source(task)
 
 
-class Seen(Record):
+class ValueInfo(Record):
     dtype: str  # or the name of its type
     shape: tuple[int, ...]
     changed: bool = False
@@ -44,19 +44,19 @@ class Seen(Record):
 
 
 class Observation(Record):
-    arguments: dict[str, Seen]
-    results: tuple[Seen, ...]
+    arguments: dict[str, ValueInfo]
+    results: tuple[ValueInfo, ...]
     finished: bool
 
     @property
-    def everything(self) -> dict[Key, Seen]:
+    def everything(self) -> dict[Key, ValueInfo]:
         return {**self.arguments, **dict(enumerate(self.results))}  # type: ignore[dict-item]
 
 
 UNFINISHED = Observation(arguments={}, results=(), finished=False)
 
 
-class Probes:
+class NumpyProber:
     def __init__(self, task: NumpyTask, guest: Guest) -> None:
         self.task, self._guest = task, guest
         self.drawing = (
@@ -96,9 +96,9 @@ class Probes:
 
 
 @contextmanager
-def open_probes(task: NumpyTask, toolkit: Toolkit, adaptation: Adaptation) -> Iterator[Probes]:
+def open_prober(task: NumpyTask, toolkit: Toolkit, adaptation: Adaptation) -> Iterator[NumpyProber]:
     source = function_source(task) + fill(__file__, "reseeded.py") + InputGenerator.JITTERED.source(task)
     with start_guest(toolkit, __file__, packages(task), adaptation) as guest:
         settings = {"function": task.function, "args": task.args, "constraints": task.constraints}
         guest.call("load", source, task.module.path, **settings)
-        yield Probes(task, guest)
+        yield NumpyProber(task, guest)

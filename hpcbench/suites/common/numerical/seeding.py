@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hpcbench.judge.host.guests import GuestError
-from hpcbench.suites.common.numerical.arguments import Passed
-from hpcbench.suites.common.numerical.probing import InputGenerator, Probes
+from hpcbench.suites.common.numerical.arguments import KernelArg
+from hpcbench.suites.common.numerical.probing import InputGenerator, NumpyProber
 from hpcbench.suites.common.numerical.task import Values
 
 TRIES = 3  # an output of a few integers can be the same by chance
@@ -22,7 +22,7 @@ class Seeding:
 
 
 def choose_seeding(
-    probes: Probes, args: Sequence[Passed], small: Values, smallest: Values, notes: list[str]
+    probes: NumpyProber, args: Sequence[KernelArg], small: Values, smallest: Values, notes: list[str]
 ) -> Seeding:
     """`smallest` is its first preset."""
     task, outputs = probes.task, [each for each in args if each.is_output]

@@ -9,7 +9,7 @@ import numpy as np
 
 from hpcbench.kernels.expression import extent
 from hpcbench.kernels.manifest import Symbol
-from hpcbench.suites.common.numerical.probing import UNFINISHED, InputGenerator, Key, Observation, Probes
+from hpcbench.suites.common.numerical.probing import UNFINISHED, InputGenerator, Key, NumpyProber, Observation
 from hpcbench.suites.common.numerical.shapes import fit, influences, names_in, substituted
 from hpcbench.suites.common.numerical.task import Values
 
@@ -24,7 +24,7 @@ FAR_LINES = 2_000_000  # the work may grow exponentially with a size
 
 @dataclass
 class Sizing:
-    probes: Probes
+    probes: NumpyProber
     symbols: list[str] = field(default_factory=list)
     constants: dict[str, object] = field(default_factory=dict)  # the other parameters that every preset shares
     free: dict[str, Symbol] = field(default_factory=dict)

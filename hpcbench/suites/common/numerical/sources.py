@@ -4,7 +4,7 @@ import ast
 from textwrap import indent
 
 from hpcbench.core.templates import fill
-from hpcbench.suites.common.numerical.task import Initialiser, Module, NumpyTask
+from hpcbench.suites.common.numerical.task import Initialiser, NumpyTask, SourceModule
 from hpcbench.suites.common.python_files import packages_in
 
 KNOWN_PACKAGES = ("scipy", "numba", "sympy", "networkx")  # a suite cannot ask to see any other
@@ -50,7 +50,7 @@ def _instead(task: NumpyTask, node: ast.stmt) -> str | None:
     """What replaces an import from the function's own module, or from a stand-in."""
     if not isinstance(node, ast.ImportFrom):
         return None
-    known: dict[str | None, Module] = {module.name: module for module in (task.module, *task.stand_ins)}
+    known: dict[str | None, SourceModule] = {module.name: module for module in (task.module, *task.stand_ins)}
     if (module := known.get(node.module)) is None:
         return None
     aliases = "".join(f"{each.asname} = {each.name}\n" for each in node.names if each.asname not in (None, each.name))

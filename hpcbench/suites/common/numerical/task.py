@@ -28,13 +28,13 @@ Variable = Annotated[str, AfterValidator(_check_variable)]
 
 
 @dataclass(frozen=True)
-class Module:
+class SourceModule:
     path: str  # within the suite's folder
     source: str
 
     @staticmethod
-    def read(root: Path, path: Path) -> "Module":
-        return Module(inside(root, path).relative_to(root).as_posix(), read_python(root, path)[0])
+    def read(root: Path, path: Path) -> "SourceModule":
+        return SourceModule(inside(root, path).relative_to(root).as_posix(), read_python(root, path)[0])
 
     @property
     def name(self) -> str:
@@ -47,7 +47,7 @@ class Module:
 
 @dataclass(frozen=True, kw_only=True)
 class Initialiser:
-    module: Module
+    module: SourceModule
     function: str
     args: Sequence[str]  # parameters
     gives: Sequence[str]
@@ -64,13 +64,13 @@ class NumpyTask:
     operator: str | None
     presets: Mapping[Preset, Values]  # smallest first
     sizes: Sequence[str]  # the parameters that the suite scales
-    module: Module
+    module: SourceModule
     function: str
     args: Sequence[str]
     outputs: Sequence[str]
     returns_outputs: bool  # what it returns is `outputs`, if the counts agree. Otherwise it is more outputs
     initialiser: Initialiser | None
-    stand_ins: Sequence[Module] = ()  # for modules of the suite's runner
+    stand_ins: Sequence[SourceModule] = ()  # for modules of the suite's runner
     shapes: Mapping[str, Sequence[str]] = field(default_factory=dict)  # as declared, which is not always true
     dtypes: Mapping[str, str] = field(default_factory=dict)  # of arrays, likewise
     constraints: Sequence[str] = ()
@@ -79,7 +79,7 @@ class NumpyTask:
     convention: Convention | None = None  # its parameters have only the suite's names yet
 
     @property
-    def modules(self) -> list[Module]:
+    def modules(self) -> list[SourceModule]:
         return [self.module, *self.stand_ins, *([self.initialiser.module] if self.initialiser else [])]
 
     def checked(self, where: str) -> "NumpyTask":

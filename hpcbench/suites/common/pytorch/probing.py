@@ -21,7 +21,7 @@ class UnfitTaskError(UserError):
     """Why a task cannot be adapted."""
 
 
-class Value(Record):
+class ProbedValue(Record):
     """An input or an output: a tensor, or else a literal."""
 
     literal: str | None = None
@@ -32,9 +32,9 @@ class Value(Record):
     changed: bool = False  # by the suite's solution
 
 
-class Probed(Record):
-    inputs: tuple[Value, ...]
-    outputs: tuple[Value, ...]
+class ProbeResult(Record):
+    inputs: tuple[ProbedValue, ...]
+    outputs: tuple[ProbedValue, ...]
     data_bytes: int  # the inputs, the outputs and the largest tensor in between
     weight_bytes: int
     seeded: bool
@@ -43,7 +43,7 @@ class Probed(Record):
 
 
 @dataclass(frozen=True)
-class Code:
+class TaskCode:
     """A task, as pieces of Python that follow each other."""
 
     file: str  # within the suite
@@ -64,20 +64,20 @@ class TaskProber:
         self._toolkit, self._adaptation, self._stack = toolkit, adaptation, ExitStack()
         self._guests: dict[tuple[str, ...], Guest] = {}
 
-    def probe(self, code: Code, sizes: Mapping[str, Any], device: str = "meta") -> Probed:
+    def probe(self, code: TaskCode, sizes: Mapping[str, Any], device: str = "meta") -> ProbeResult:
         try:
-            return Probed.model_validate(self._ask(code, "probe", device, dict(sizes)))
+            return ProbeResult.model_validate(self._ask(code, "probe", device, dict(sizes)))
         except ValidationError:
             raise UnfitTaskError(f"{code.file}: its shapes could not be read.") from None
 
-    def call(self, code: Code, function: str, *arguments: Any) -> Any:
+    def call(self, code: TaskCode, function: str, *arguments: Any) -> Any:
         return self._ask(code, "call", function, *arguments)
 
     def close(self) -> None:
         self._stack.close()
         self._guests.clear()
 
-    def _ask(self, code: Code, function: str, *arguments: Any) -> Any:
+    def _ask(self, code: TaskCode, function: str, *arguments: Any) -> Any:
         try:
             if code.packages not in self._guests:
                 start = start_guest(self._toolkit, __file__, code.packages, self._adaptation)

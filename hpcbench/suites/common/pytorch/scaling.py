@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from hpcbench.suites.common.pytorch.probing import Probed, UnfitTaskError
+from hpcbench.suites.common.pytorch.probing import ProbeResult, UnfitTaskError
 
 LEAST = 8  # a smaller number is the size of a window or a stride, or would leave nothing to compute
 LEAST_BATCH, LEAST_NORMED_BATCH = 2, 4
@@ -11,12 +11,12 @@ WORTHWHILE = 0.95  # a halving must leave no more than this share
 
 
 @dataclass
-class Scaling:
+class SizeReducer:
     """The data and the weights must each fit, since the weights of many models cannot shrink."""
 
     numbers: dict[str, int]
-    probed: Probed
-    probe: Callable[[Mapping[str, int]], Probed]
+    probed: ProbeResult
+    probe: Callable[[Mapping[str, int]], ProbeResult]
     max_bytes: int
 
     @property

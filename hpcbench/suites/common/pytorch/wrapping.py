@@ -12,12 +12,12 @@ from hpcbench.core.terms import Device, Language, SuiteProtocol, Track
 from hpcbench.kernels.dtypes import Dtype
 from hpcbench.kernels.manifest import Intent, Sizes
 from hpcbench.suites.common.interface import Draft
-from hpcbench.suites.common.pytorch.probing import Code, Probed, UnfitTaskError, Value
+from hpcbench.suites.common.pytorch.probing import ProbedValue, ProbeResult, TaskCode, UnfitTaskError
 
 POWERS = (1, 2, 3)
 STORED_AS = {"bool": "uint8"}
 
-Trial = tuple[Sizes, Probed]
+Trial = tuple[Sizes, ProbeResult]
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class TaskSignature:
     arguments: tuple[str, ...]  # the expression that gives an answer each of its inputs
     outputs: tuple[str, ...]  # and those of the buffers that stand for its results
     drawn: dict[str, int]  # the args that only the suite can draw, with their places among its inputs
-    probed: Probed
+    probed: ProbeResult
 
     @property
     def notes(self) -> list[str]:
@@ -41,7 +41,7 @@ class TaskSignature:
         return notes
 
 
-def fit(trials: Sequence[Sizes], values: Sequence[int]) -> str:
+def fit_expression(trials: Sequence[Sizes], values: Sequence[int]) -> str:
     """An expression in one size symbol that has these values at these sizes."""
     if len(set(values)) == 1:
         return str(values[0])
@@ -60,7 +60,7 @@ def fit(trials: Sequence[Sizes], values: Sequence[int]) -> str:
     raise UnfitTaskError("its shapes follow no rule that a manifest can state")
 
 
-def find_call(trials: Sequence[Trial]) -> TaskSignature:
+def find_signature(trials: Sequence[Trial]) -> TaskSignature:
     """Unfit unless all the trials are the same call, at other sizes."""
     sizes, first = [each[0] for each in trials], trials[0][1]
     if len({(len(probed.inputs), len(probed.outputs)) for _, probed in trials}) > 1:
@@ -80,7 +80,10 @@ def find_call(trials: Sequence[Trial]) -> TaskSignature:
         elif all(each.literal == value.literal for each in values):
             arguments.append(value.literal)
         elif all(re.fullmatch(r"-?[0-9]{1,18}", each.literal or "") for each in values):
-            args[name] = {"dtype": "int64", "value": fit(sizes, [int(each.literal or "") for each in values])}
+            args[name] = {
+                "dtype": "int64",
+                "value": fit_expression(sizes, [int(each.literal or "") for each in values]),
+            }
             arguments.append(name)
         else:
             raise UnfitTaskError(f"its input {index} changes, and is neither a tensor nor an integer")
@@ -94,7 +97,7 @@ def find_call(trials: Sequence[Trial]) -> TaskSignature:
 def draft(
     task: str,
     kernel: str,
-    code: Code,
+    code: TaskCode,
     call: TaskSignature,
     manifest: Mapping[str, Any],
     files: Mapping[str, str],
@@ -134,15 +137,15 @@ def draft(
     )
 
 
-def _array(sizes: Sequence[Sizes], values: Sequence[Value]) -> dict[str, Any]:
+def _array(sizes: Sequence[Sizes], values: Sequence[ProbedValue]) -> dict[str, Any]:
     dtype = STORED_AS.get(values[0].dtype, values[0].dtype)
     if len({(each.dtype, len(each.shape), each.literal) for each in values}) > 1:
         raise UnfitTaskError("a tensor's dtype or rank changes with its size")
     if dtype not in get_args(Dtype):
         raise UnfitTaskError(f"it has a tensor of {dtype[:40]}, which the judge has no type for")
-    axes = [fit(sizes, lengths) for lengths in zip(*(each.shape for each in values), strict=True)]
+    axes = [fit_expression(sizes, lengths) for lengths in zip(*(each.shape for each in values), strict=True)]
     return {"dtype": dtype, "shape": axes or ["1"]}
 
 
-def _view(name: str, value: Value) -> str:
+def _view(name: str, value: ProbedValue) -> str:
     return f'_hpcbench_tensor({name}, "{value.dtype}")' + ".view(())" * (not value.shape)

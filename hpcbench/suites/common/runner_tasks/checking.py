@@ -11,7 +11,7 @@ from hpcbench.judge.backends.runner.backend import why_not_here
 from hpcbench.judge.backends.runner.spec import initial_source, read_spec
 from hpcbench.judge.local import LocalJudge, local_judge
 from hpcbench.kernels.manifest import Kernel
-from hpcbench.suites.common.interface import Checked, Checking
+from hpcbench.suites.common.interface import CheckRequest, KernelCheck
 from hpcbench.suites.common.runner_tasks.mutants import CHANGED, Mutation, native_mutants, python_mutant
 
 LACKING = re.compile(r"No module named '[\w.]+'|\S+: command not found")
@@ -20,7 +20,7 @@ NOT_BUILT = re.compile(r"\d\)?: (?:fatal )?error\b|\d errors? (?:generated|detec
 DETAIL_CHARACTERS = 600
 
 
-def check(kernels: Sequence[Kernel], checking: Checking) -> Iterator[Checked]:
+def check(kernels: Sequence[Kernel], checking: CheckRequest) -> Iterator[KernelCheck]:
     devices = {kernel.id: kernel.device(kernel.language or Language.C) for kernel in kernels}
     if checking.device and (other := next((id_ for id_ in devices if devices[id_] is not checking.device), None)):
         raise UserError(f"--device: the runner of {other} runs on a {devices[other]} only. Leave it out.")
@@ -30,8 +30,8 @@ def check(kernels: Sequence[Kernel], checking: Checking) -> Iterator[Checked]:
             yield from (_check(judge, kernel) for kernel in own)
 
 
-def _check(judge: LocalJudge, kernel: Kernel) -> Checked:
-    checked = partial(Checked, kernel=kernel.id, inputs="fixed")
+def _check(judge: LocalJudge, kernel: Kernel) -> KernelCheck:
+    checked = partial(KernelCheck, kernel=kernel.id, inputs="fixed")
     if why := why_not_here(kernel, judge.lane.gpu):
         return checked(status="unchecked", detail=f"{why}.")
     try:

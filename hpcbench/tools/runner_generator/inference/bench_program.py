@@ -15,7 +15,7 @@ RESULT_WORD = re.compile(r"\b(?:check_?sum|sum|result|out(?:put)?|norm|digest|ha
 
 
 @dataclass(frozen=True)
-class RunnerSession:
+class BenchProgram:
     words: tuple[str, ...]  # with {symbol} for a size
     time: str  # a pattern whose groups are a number and its unit
     result: str  # a pattern
@@ -25,7 +25,7 @@ class RunnerSession:
         return [name for name in dict.fromkeys(re.findall(r"\{(\w+)\}", " ".join(self.words))) if name != "iterations"]
 
 
-def read_bench(request: RunnerRequest, code: str) -> RunnerSession:
+def read_bench(request: RunnerRequest, code: str) -> BenchProgram:
     """`code` is all of the program's sources."""
     if "Synchronize" not in code:
         raise UserError(
@@ -33,7 +33,7 @@ def read_bench(request: RunnerRequest, code: str) -> RunnerSession:
             " cudaDeviceSynchronize before it reads a clock or a result."
         )
     lines = [line for text in _printed(code) for line in text.split(r"\n")]
-    return RunnerSession(_words(request, code), _time(request, lines), _result(request, lines))
+    return BenchProgram(_words(request, code), _time(request, lines), _result(request, lines))
 
 
 def _printed(code: str) -> list[str]:

@@ -20,7 +20,13 @@ from hpcbench.tools.runner_generator.inference.signatures import (
     python_functions,
 )
 from hpcbench.tools.runner_generator.project import BINDING, Project, name_within
-from hpcbench.tools.runner_generator.request import LOOSEST_TOLERANCE, Build, RecipeCase, RunnerRecipe, RunnerRequest
+from hpcbench.tools.runner_generator.request import (
+    LOOSEST_TOLERANCE,
+    BuildKind,
+    RecipeCase,
+    RunnerRecipe,
+    RunnerRequest,
+)
 
 TASK_FILES = ("task.md", "task.txt")
 EXPORT = re.compile(
@@ -32,9 +38,9 @@ FOR_CALLS = ("function", "args", "grid", "block", "shared", "outputs", "flags")
 
 def infer(request: RunnerRequest, project: Project) -> tuple[RunnerRecipe, ParsedFunction | None]:
     build, is_python = request.build or project.detect(), project.kernel.endswith(".py")
-    if build is not Build.EXTENSION and is_python != (build is Build.TRITON):
+    if build is not BuildKind.EXTENSION and is_python != (build is BuildKind.TRITON):
         raise UserError(f"--build {build} does not fit {project.kernel}. Leave the flag out.")
-    if unused := [name for name in (FOR_CALLS if build is Build.MAKE else FOR_MAKE) if getattr(request, name)]:
+    if unused := [name for name in (FOR_CALLS if build is BuildKind.MAKE else FOR_MAKE) if getattr(request, name)]:
         flag = unused[0].replace("_", "-") if unused[0] == "bench_args" else unused[0].replace("_", "-").rstrip("s")
         raise UserError(f"--{flag} does not apply to the build `{build}`. Drop it, or pass another --build.")
     for path in (each for each in (request.task, request.benchmark_file, request.test_file) if each):
@@ -51,11 +57,11 @@ def infer(request: RunnerRequest, project: Project) -> tuple[RunnerRecipe, Parse
         flags=request.flags,
         sources=tuple(project.frozen(build)),
     )
-    if build is Build.MAKE:
+    if build is BuildKind.MAKE:
         return _for_make(request, project, recipe), None
     code, where = project.code(project.kernel), shown(project.folder / project.kernel)
     defined = python_functions(parse_python(code, where)) if is_python else native_functions(code)
-    if build is Build.EXTENSION and not is_python:
+    if build is BuildKind.EXTENSION and not is_python:
         function, recipe = _exported(request, project, recipe, defined)
     else:
         function = choose(defined, request.function, where)
@@ -122,7 +128,7 @@ def _for_calls(
     parameters = {each.name: each for each in function.parameters}
     arrays = [key for key, each in settled.items() if each.shape is not None]
     addresses = tuple(key for key in arrays if parameters[key].kind is ParameterKind.INTEGER)
-    if addresses and recipe.build is not Build.EXTENSION:
+    if addresses and recipe.build is not BuildKind.EXTENSION:
         raise UserError(f"{addresses[0]} is an integer, not an array. Pass --arg {addresses[0]}=VALUE.")
     geometry = find_geometry(request, function, project.code(project.kernel), native)
     used = [text for each in settled.values() for text in each.expressions]
@@ -183,7 +189,7 @@ def _find_shapes(
         named = {name.lower() for each in request.shapes for name in re.findall(r"(\w+)\s*=", each)}
         if odd := named - {name.lower() for name in symbols}:
             raise unknown("size", min(odd), symbols, "--shape")
-        found = [case for each in request.shapes for case in shapes.from_words(each, symbols, f"--shape {each}")]
+        found = [case for each in request.shapes for case in shapes.sizes_from_text(each, symbols, f"--shape {each}")]
         return shapes.FROM_USER, shapes.product([found], "--shape")
     for task in (
         [request.task] if request.task else [project.folder / n for n in project.files if n.lower() in TASK_FILES]
@@ -197,12 +203,12 @@ def _find_shapes(
                 raise UserError(
                     f"{shown(task)} gives the shapes, and the kernel takes no size. Use them in --arg or --bench-args."
                 )
-            return shapes.FROM_USER, shapes.from_words(block, symbols, f"{shown(task)}: {shapes.HEADING}")
+            return shapes.FROM_USER, shapes.sizes_from_text(block, symbols, f"{shown(task)}: {shapes.HEADING}")
         if request.task:
             raise UserError(f"{shown(task)} has no {shapes.HEADING} block. Add one between lines of =, or drop --task.")
     tried = list(dict.fromkeys((*files, project.folder / project.kernel)))
     for path in tried:
-        if cases := shapes.from_file(path, symbols):
+        if cases := shapes.sizes_from_file(path, symbols):
             absolute = path.resolve()
             return str(
                 absolute.relative_to(project.folder) if absolute.is_relative_to(project.folder) else absolute

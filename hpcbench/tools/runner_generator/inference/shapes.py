@@ -40,7 +40,7 @@ def task_block(text: str) -> str | None:
     return re.split(rf"^[ \t]*={{3,}}|{end}", rest, maxsplit=1, flags=re.MULTILINE)[0]
 
 
-def from_words(text: str, symbols: Sequence[str], where: str) -> list[Sizes]:
+def sizes_from_text(text: str, symbols: Sequence[str], where: str) -> list[Sizes]:
     """`M=1, N=2` for each case, with lists such as `M=[1, 2]`; or `(M, N)` and then tuples."""
     spelled = _speller(symbols)
     try:
@@ -72,7 +72,7 @@ def from_words(text: str, symbols: Sequence[str], where: str) -> list[Sizes]:
     return product([[case for group in groups for case in product(list(group.values()), where)]], where)
 
 
-def from_file(path: Path, symbols: Sequence[str]) -> list[Sizes]:
+def sizes_from_file(path: Path, symbols: Sequence[str]) -> list[Sizes]:
     """Empty unless it gives every symbol. In Python, each function adds its own cases."""
     if path.suffix == ".py":
         tree = parse_python(read_text(path), shown(path))
