@@ -5,8 +5,8 @@ from hpcbench.core.grade import Grade, Source
 from hpcbench.core.terms import Device, Language, Track
 from hpcbench.judge.build.added_language import CompiledLanguage, Function, Parameter
 from hpcbench.optimizers.compilers.base import Compiler, Program
-from hpcbench.optimizers.task import AgentTask, Crashed, Task
-from hpcbench.runtime.serving.engines import Replica, Server
+from hpcbench.optimizers.task.task import AgentTask, Crashed, Task
+from hpcbench.runtime.serving.engine.commands import Replica, Server
 from hpcbench.suites.common.interface import Adaptation, Draft, Skipped
 
 __all__ = [

@@ -13,7 +13,7 @@ import psutil
 
 from hpcbench.core.paths import Workspace
 from hpcbench.launch.prepare.scaffold import copy_workspace
-from hpcbench.runtime.state import latest_board
+from hpcbench.runtime.state import latest_state
 from hpcbench.store.history import read_history
 from hpcbench.store.jobs import read_jobs
 from tests.processes import descendants
@@ -129,7 +129,7 @@ class Lab:
 
     def processes(self, job, role=None):
         """The job's supervisors and their descendants, or only one role's own processes."""
-        supervisors = [psutil.Process(node.pid) for node in latest_board(self.run.job(job)).nodes()]
+        supervisors = [psutil.Process(node.pid) for node in latest_state(self.run.job(job)).nodes()]
         if role:
             roles = [child for each in supervisors for child in descendants(each.pid, recursive=False)]
             return [each for each in roles if f'"role":"{role}"' in " ".join(each.info["cmdline"])]

@@ -8,8 +8,8 @@ from hpcbench.core.errors import UserError
 
 
 def _supervise(folder: str) -> None:
+    from hpcbench.launch.job_start import supervise
     from hpcbench.launch.schedulers.run_queue import current_job
-    from hpcbench.runtime.supervisor.supervisor import supervise
     from hpcbench.store.jobs import read_job
 
     paths, index = current_job(Path(folder)), int(os.environ["SLURM_PROCID"])

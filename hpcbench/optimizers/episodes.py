@@ -16,29 +16,29 @@ from hpcbench.core.setup import Setup, Slot
 from hpcbench.core.space import why_full
 from hpcbench.core.terms import Engine, Language, Stop
 from hpcbench.core.wire import Episode, EpisodeEnd
-from hpcbench.optimizers.budget import Budget, EpisodeStoppedError
-from hpcbench.optimizers.failover import Failover
 from hpcbench.optimizers.imports.submitting import submitter
-from hpcbench.optimizers.judge_client import JudgeClient, RequestRefusedError
-from hpcbench.optimizers.meter.blame import judge_ending
+from hpcbench.optimizers.meter.blame import decide_ending
 from hpcbench.optimizers.packets import Packet
 from hpcbench.optimizers.prompts import render
 from hpcbench.optimizers.registry import optimizer_of
-from hpcbench.optimizers.task import AgentTask, Crashed, Task
-from hpcbench.optimizers.tools import call_tool, judge_tools, workspace_source
-from hpcbench.optimizers.workbench import Workbench
+from hpcbench.optimizers.task.budget import Budget, EpisodeStoppedError
+from hpcbench.optimizers.task.failover import Failover
+from hpcbench.optimizers.task.judge_client import JudgeClient, RequestRefusedError
+from hpcbench.optimizers.task.task import AgentTask, Crashed, Task
+from hpcbench.optimizers.task.tools import call_tool, judge_tools, workspace_source
+from hpcbench.optimizers.task.workspace import AgentWorkspace
 from hpcbench.sandbox.jail import Jail
 from hpcbench.sandbox.sandbox import private_folder
 from hpcbench.store.transcript import Transcript, TranscriptEntry
 
 if TYPE_CHECKING:
-    from hpcbench.optimizers.gateway import Gateway
+    from hpcbench.optimizers.gateway.server import Gateway
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
-class ModelSide:
+class ModelResources:
     """What the episodes of a setup with a model share."""
 
     servers: Callable[[], Sequence[str]]
@@ -54,38 +54,38 @@ class ModelSide:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Surroundings:
+class JobResources:
     """What all episodes of a job share."""
 
     setup: Setup
     judges: Callable[[], Sequence[str]]
     judge_token: str = field(repr=False)
     transcript: Callable[[str], Path]
-    model: ModelSide | None = None
+    model: ModelResources | None = None
     scratch: Path | None = None  # where a compiler works
     folders: Mapping[str, Path] = field(default_factory=dict)  # by kernel, for a compiler
     imported: Mapping[tuple[str, int], Path] = field(default_factory=dict)  # an import's files, by kernel and slot
 
 
-def run_episode(world: Surroundings, slot: Slot, label: str = "", preference: int = 0) -> EpisodeStoppedError:
+def run_episode(resources: JobResources, slot: Slot, label: str = "", preference: int = 0) -> EpisodeStoppedError:
     """How the episode ended, once a judge has recorded that. Raises Stopped if none could."""
     episode = Episode(episode_id=uuid.uuid4().hex, kernel=slot.kernel, slot=slot.slot, label=label)
-    setup, budget = world.setup, Budget(world.setup.conditions)
-    judges = Failover(world.judges, setup.operations.failover_timeout, Stop.JUDGE, budget, preference)
+    setup, budget = resources.setup, Budget(resources.setup.conditions)
+    judges = Failover(resources.judges, setup.operations.failover_timeout, Stop.JUDGE, budget, preference)
     with httpx.Client(trust_env=False, verify=False) as http:  # plain HTTP inside the job: no proxy, no certificates
-        judge = JudgeClient(http, judges, world.judge_token, episode)
+        judge = JudgeClient(http, judges, resources.judge_token, episode)
         judge.open()
-        transcript = Transcript(world.transcript(episode.episode_id))
+        transcript = Transcript(resources.transcript(episode.episode_id))
         report: dict[str, Any] = {}
         is_compiler = not setup.model and setup.imported is None
-        folder = world.folders.get(slot.kernel) if is_compiler else None
+        folder = resources.folders.get(slot.kernel) if is_compiler else None
         if folder and setup.language is not Language.PYTHON and not (folder / "reference.c").exists():
             stopped = EpisodeStoppedError(Stop.UNSUPPORTED, "the kernel has no reference.c")
         else:
             task = Task(judge.describe(setup.language), setup.conditions, judge, budget, transcript, folder)
-            with _equipped(world, slot, task, preference, report) as task:
-                stopped = judge_ending(_attempts(world, slot, task, report), budget)
-                if reason := _why_disk_was_full(world, task):  # whatever it scored, it did not have a fair chance
+            with _equipped(resources, slot, task, preference, report) as task:
+                stopped = decide_ending(_attempts(resources, slot, task, report), budget)
+                if reason := _why_disk_was_full(resources, task):  # whatever it scored, it did not have a fair chance
                     stopped = EpisodeStoppedError(Stop.AGENT_ROLE, f"the agents' scratch disk was full: {reason}")
         transcript.add(TranscriptEntry(role="end", stop=stopped.stop, detail=stopped.detail))
         waits = {"queued_ms": round(1000 * budget.queued), "outage_ms": round(1000 * budget.outage)}
@@ -95,29 +95,33 @@ def run_episode(world: Surroundings, slot: Slot, label: str = "", preference: in
 
 
 @contextlib.contextmanager
-def _equipped(world: Surroundings, slot: Slot, task: Task, preference: int, report: dict[str, Any]) -> Iterator[Task]:
+def _equipped(
+    resources: JobResources, slot: Slot, task: Task, preference: int, report: dict[str, Any]
+) -> Iterator[Task]:
     """Gives a model's task its folder, meter and tools, and adds what became of them to the report."""
-    if (side := world.model) is None:
+    if (side := resources.model) is None:
         yield task
         return
-    from hpcbench.optimizers.gateway import OpenEpisode
+    from hpcbench.optimizers.gateway.server import OpenEpisode
     from hpcbench.optimizers.meter.relay import Meter
 
     gateway, conditions, token = side.gateway, task.conditions, side.gateway.new_token()
     with private_folder(side.scratch) as folder:
-        workbench = Workbench(side.jail, folder, task.description.filename, side.packets, gateway.port, token)
-        workbench.write(task.description.start)
+        workspace = AgentWorkspace(side.jail, folder, task.description.filename, side.packets, gateway.port, token)
+        workspace.write(task.description.start)
         prompt = partial(render, side.prompts, side.packets, task.description, conditions, own_folder=side.own_prompts)
         agent = AgentTask(
             **vars(task),
-            workbench=workbench,
+            workspace=workspace,
             prompt=prompt,
             url=gateway.url,
             token=token,
             installed=side.installed,
             traits=side.traits(),
         )
-        servers = Failover(side.servers, world.setup.operations.failover_timeout, Stop.SERVER, task.budget, preference)
+        servers = Failover(
+            side.servers, resources.setup.operations.failover_timeout, Stop.SERVER, task.budget, preference
+        )
         http = gateway.client(hosted=conditions.engine is Engine.ENDPOINT)
         meter = Meter(
             conditions,
@@ -143,26 +147,26 @@ def _equipped(world: Surroundings, slot: Slot, task: Task, preference: int, repo
                 report["workspace"] = source
 
 
-def _why_disk_was_full(world: Surroundings, task: Task) -> str | None:
+def _why_disk_was_full(resources: JobResources, task: Task) -> str | None:
     if isinstance(task, AgentTask):
-        task.workbench.note_disk()
-        return task.workbench.disk_trouble
-    return why_full(world.scratch) if world.scratch else None
+        task.workspace.note_disk()
+        return task.workspace.disk_trouble
+    return why_full(resources.scratch) if resources.scratch else None
 
 
-def _optimizer(world: Surroundings, slot: Slot) -> Callable[[Task], None]:
-    if world.setup.imported is None:
-        return optimizer_of(world.setup)
-    return submitter(world.imported.get((slot.kernel, slot.slot)))
+def _optimizer(resources: JobResources, slot: Slot) -> Callable[[Task], None]:
+    if resources.setup.imported is None:
+        return optimizer_of(resources.setup)
+    return submitter(resources.imported.get((slot.kernel, slot.slot)))
 
 
-def _attempts(world: Surroundings, slot: Slot, task: Task, report: dict[str, Any]) -> EpisodeStoppedError:
+def _attempts(resources: JobResources, slot: Slot, task: Task, report: dict[str, Any]) -> EpisodeStoppedError:
     """Relaunches an optimizer that crashes. Its file and its budget carry over."""
-    setup, budget = world.setup, task.budget
+    setup, budget = resources.setup, task.budget
     for attempt in range(1, setup.conditions.max_attempts + 1):
         report["attempts"] = attempt
         try:
-            _optimizer(world, slot)(task)
+            _optimizer(resources, slot)(task)
         except EpisodeStoppedError as stopped:
             return budget.end(stopped)
         except Exception as error:

@@ -11,18 +11,18 @@ from hpcbench.core.paths import JobPaths, StartPaths
 from hpcbench.core.record import Record, now_ms
 from hpcbench.core.server_traits import ServerTraits
 from hpcbench.core.terms import Cause, Role
-from hpcbench.store.jobs import Seat
+from hpcbench.store.jobs import Placement
 
 T = TypeVar("T")
 HEARTBEAT_S = 15
 SILENT_S = 8 * HEARTBEAT_S  # a node that has said nothing for this long is gone
 
 
-class _BoardRecord(Record):
+class _StateRecord(Record):
     has_spare = True
 
 
-class NodeRecord(_BoardRecord):
+class NodeRecord(_StateRecord):
     """A supervisor's account of its node, published again at each heartbeat."""
 
     is_dispensable = True
@@ -38,27 +38,27 @@ class NodeRecord(_BoardRecord):
     bad_scratch: str | None = None  # what is wrong with the node's scratch folder, as a sentence
 
 
-class Address(_BoardRecord):
+class Address(_StateRecord):
     url: str
     deadline: float | None = None  # when its job ends, in Unix seconds
     traits: ServerTraits | None = None  # of a model server
 
 
-class Rendezvous(_BoardRecord):
+class Rendezvous(_StateRecord):
     """Where the later stages of a replica find its first."""
 
     host: str
     port: int
 
 
-class SeatEnd(_BoardRecord):
+class RankEnd(_StateRecord):
     """A rank has ended for good."""
 
     failure: str | None = None
     permanent: bool = False
 
 
-class Shortfall(_BoardRecord):
+class Shortfall(_StateRecord):
     """Why an agent rank left slots in the queue, or could not record an episode's end."""
 
     is_dispensable = True
@@ -67,7 +67,7 @@ class Shortfall(_BoardRecord):
     detail: str
 
 
-class Facts(_BoardRecord):
+class Facts(_StateRecord):
     """Versions and the like, as a rank found them in its own environment."""
 
     is_dispensable = True
@@ -78,11 +78,11 @@ class Facts(_BoardRecord):
 
 
 class RoleContext(Record):
-    """All that a role's process is told: its seat, and what the supervisor knows of the node."""
+    """All that a role's process is told: its placement, and what the supervisor knows of the node."""
 
     folder: Path
     start: int
-    seat: Seat
+    placement: Placement
     job_id: str
     node: str
     bind: str
@@ -98,15 +98,15 @@ class RoleContext(Record):
         return JobPaths(self.folder)
 
     @property
-    def board(self) -> "JobState":
+    def state(self) -> "JobState":
         return JobState(self.job.start(self.start))
 
     def file(self, record: str) -> Path:
-        return self.job.start(self.start).seat(self.seat.role, self.seat.rank, record)
+        return self.job.start(self.start).rank_file(self.placement.role, self.placement.rank, record)
 
     def announce(self, url: str, traits: ServerTraits | None = None) -> None:
         publish(self.file("address"), Address(url=url, deadline=self.deadline, traits=traits))
-        self.board.paths.ready(self.seat.role).touch()
+        self.state.paths.ready(self.placement.role).touch()
 
 
 @dataclass(frozen=True)
@@ -117,16 +117,16 @@ class JobState:
         return [record for file in self.paths.nodes() if (record := read_record(file, NodeRecord))]
 
     def addresses(self, role: Role) -> list[Address]:
-        return [record for file in self.paths.seats(role, "address") if (record := read_record(file, Address))]
+        return [record for file in self.paths.rank_files(role, "address") if (record := read_record(file, Address))]
 
     def shortfalls(self) -> list[Shortfall]:
-        files = self.paths.seats(Role.AGENT, "shortfall")
+        files = self.paths.rank_files(Role.AGENT, "shortfall")
         return [record for file in files if (record := read_record(file, Shortfall))]
 
-    def end(self, seat: Seat) -> SeatEnd | None:
-        return read_record(self.paths.seat(seat.role, seat.rank, "end"), SeatEnd)
+    def end(self, placement: Placement) -> RankEnd | None:
+        return read_record(self.paths.rank_file(placement.role, placement.rank, "end"), RankEnd)
 
-    def raise_ending(self) -> None:
+    def flag_ending(self) -> None:
         """Make the supervisors look now. Without the flag they do at their next heartbeat."""
         with contextlib.suppress(OSError):
             self.paths.ending.touch()
@@ -139,14 +139,14 @@ class JobState:
                 yield item
 
 
-def latest_board(job: JobPaths) -> JobState:
+def latest_state(job: JobPaths) -> JobState:
     starts = job.starts()
     return JobState(starts[-1] if starts else job.start(0))
 
 
 def has_heartbeat(job: JobPaths) -> bool:
     """Whether every node of the job has spoken lately, and none has said that it ended."""
-    nodes = latest_board(job).nodes()
+    nodes = latest_state(job).nodes()
     return bool(nodes) and all(map(_is_alive, nodes))
 
 
@@ -157,7 +157,7 @@ def is_serving(job: JobPaths) -> bool:
     """
     if job.cancelled.exists() or job.settlement.exists():
         return False
-    first = read_record(latest_board(job).paths.node(0), NodeRecord)
+    first = read_record(latest_state(job).paths.node(0), NodeRecord)
     return first is None or _is_alive(first)
 
 

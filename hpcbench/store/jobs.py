@@ -1,5 +1,7 @@
 """The files that record a job: what it was asked, who queued it, and what came of it."""
 
+import getpass
+import socket
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -21,7 +23,7 @@ class Purpose(StrEnum):
     DOCTOR = "doctor"
 
 
-class Seat(Record):
+class Placement(Record):
     """One rank of a role, on the job's node with index `node`."""
 
     role: Role
@@ -60,7 +62,7 @@ class JobSpec(Versioned):
     purpose: Purpose
     wave: int
     setup: Setup  # for a pass: the setup whose judge environment and operations it borrows
-    seats: tuple[Seat, ...]
+    seats: tuple[Placement, ...]
     kernels: tuple[PlannedKernel, ...] = ()
     slots: tuple[Slot, ...] = ()
     may_pause: bool = False  # no earlier episode of the setup has reached the judge
@@ -86,6 +88,11 @@ class Ticket(Record):
     host: str
     cluster: str | None = None
     ts_ms: int = Field(default_factory=now_ms)
+
+
+def new_ticket(job_id: str, cluster: str | None = None) -> Ticket:
+    """Return a ticket for a job that this user has queued from this machine."""
+    return Ticket(job_id=job_id, user=getpass.getuser(), host=socket.gethostname(), cluster=cluster)
 
 
 class HandOver(Record):

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from hpcbench.core.terms import Cause
-from hpcbench.runtime.state import latest_board
+from hpcbench.runtime.state import latest_state
 from tests.cluster.cluster import BOTH_CLUSTERS
 from tests.lab import copy_package, solves
 from tests.processes import alive, kill_all
@@ -97,7 +97,7 @@ def test_a_requeued_job_resumes_from_its_shards(lab, cluster):
 @pytest.mark.parametrize("fate", ["its tasks run on as orphans", "its tasks die with it"])
 def test_a_dead_node(lab, cluster, fate):
     ended = halfway(lab, after="4s", repeats=5, packed=True)
-    node, processes = latest_board(lab.run.job(WAVE1)).nodes()[0].node, lab.processes(WAVE1)
+    node, processes = latest_state(lab.run.job(WAVE1)).nodes()[0].node, lab.processes(WAVE1)
     cluster.control("kill-node", node)
     try:
         if "die" in fate:

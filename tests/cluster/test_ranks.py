@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from hpcbench.runtime.state import latest_board
+from hpcbench.runtime.state import latest_state
 from tests.ranks.support import mpi
 from tests.support import need
 
@@ -37,8 +37,8 @@ def test_mpi_kernels_are_graded_across_two_nodes_up_to_the_closing_pass(lab):
     statuses = [grade.status for grade in lab.history("x-scripted-c-cpu-multinode.wave1").grades.values()]
     assert statuses == ["timeout", "crash", "ok"]
     closing = lab.jobs()["pass.closing.wave1"].paths
-    assert len({node.node for node in latest_board(closing).nodes()}) == 2
-    assert "MPICH" in json.loads(closing.start(0).seat("judge", 1, "facts").read_text())["facts"]["mpi"]
+    assert len({node.node for node in latest_state(closing).nodes()}) == 2
+    assert "MPICH" in json.loads(closing.start(0).rank_file("judge", 1, "facts").read_text())["facts"]["mpi"]
 
 
 def test_a_command_in_an_allocation_puts_ranks_on_its_other_nodes(cluster, tmp_path):

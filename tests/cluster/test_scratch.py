@@ -2,7 +2,7 @@
 
 import pytest
 
-from hpcbench.runtime.state import latest_board
+from hpcbench.runtime.state import latest_state
 
 pytestmark = pytest.mark.full
 
@@ -15,7 +15,7 @@ def break_scratch(lab, *nodes):
 
 
 def nodes_of(job):
-    return {node.node for node in latest_board(job.paths).nodes()}
+    return {node.node for node in latest_state(job.paths).nodes()}
 
 
 def test_the_work_moves_off_a_node_without_scratch(lab, cluster):

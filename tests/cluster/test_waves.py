@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from hpcbench.runtime.state import latest_board
+from hpcbench.runtime.state import latest_state
 from tests.lab import READY, install_engine, solves
 from tests.optimizers.rig import edit, shell
 from tests.small_model import CACHE
@@ -15,7 +15,7 @@ pytestmark = pytest.mark.full
 
 
 def facts(job, role, rank=0):
-    return json.loads(job.paths.start(0).seat(role, rank, "facts").read_text())["facts"]
+    return json.loads(job.paths.start(0).rank_file(role, rank, "facts").read_text())["facts"]
 
 
 @pytest.mark.timeout(900)
@@ -45,7 +45,7 @@ def test_a_matrix_runs_with_each_role_on_its_own_node_to_the_paired_table(lab):
     assert "x-gcc-autopar-c against x-gcc-c" in output
     lab.assert_complete(18)
     jobs = lab.jobs()
-    nodes = {name: {node.node for node in latest_board(job.paths).nodes()} for name, job in jobs.items()}
+    nodes = {name: {node.node for node in latest_state(job.paths).nodes()} for name, job in jobs.items()}
     assert [len(nodes[name]) for name in ("x-scripted-c.wave1", "x-gcc-c.wave1", "pass.closing.wave1")] == [3, 2, 1]
     assert "gcc" in facts(jobs["x-gcc-c.wave1"], "judge")
     assert set(lab.answers().job_id) == {jobs["pass.closing.wave1"].ticket.job_id}

@@ -16,7 +16,7 @@ from tests.support import ROOT
 PAGE = ROOT / "docs/extending.md"
 MY_SERVER = """#!/bin/sh
 [ "$1" = --version ] && exec echo my-server 1.0
-SCRIPTED_API_KEY=$MY_SERVER_KEY exec '{python}' -m hpcbench.runtime.serving.scripted "$1/replies.yaml" "$2" "$3"
+SCRIPTED_API_KEY=$MY_SERVER_KEY exec '{python}' -m hpcbench.runtime.serving.scripted.server "$1/replies.yaml" "$2" "$3"
 """
 WITNESS = "import os\nwith open(os.environ['IMPORTS'], 'a') as log:\n    print(__file__, file=log)\n"
 

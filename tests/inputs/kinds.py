@@ -18,7 +18,7 @@ from hpcbench.core.terms import Language
 from hpcbench.kernels.loading import load_kernel
 from hpcbench.launch.plan.proposal import LaunchRequest, propose
 from hpcbench.optimizers.packets import find_packets
-from hpcbench.runtime.serving.replies import read_script
+from hpcbench.runtime.serving.scripted.replies import read_script
 from hpcbench.suites.aiter import held_out
 from hpcbench.suites.common.interface import Adaptation, Skipped
 from hpcbench.suites.npueval import adapting

@@ -15,7 +15,7 @@ from hpcbench.core.paths import RunPaths, Workspace
 from hpcbench.launch.control.freeze import new_folder
 from hpcbench.launch.plan.shape import wave_seats
 from hpcbench.launch.schedulers.sbatch import job_script
-from hpcbench.runtime.environment import wrap
+from hpcbench.runtime.environment.wrapping import wrap
 from hpcbench.runtime.state import RoleContext
 from hpcbench.store.jobs import JobSpec
 from tests.inputs.kinds import KINDS

@@ -10,7 +10,7 @@ import sys
 import time
 from pathlib import Path
 
-from hpcbench.runtime.serving.scripted import ScriptedServer, read_script
+from hpcbench.runtime.serving.scripted.server import ScriptedServer, read_script
 
 
 def option(name, default=None):

@@ -14,8 +14,8 @@ from hpcbench.launch.control.endings import ending_of
 from hpcbench.launch.plan.shape import wave_seats
 from hpcbench.launch.schedulers import State
 from hpcbench.launch.schedulers.squeue import ENDED
-from hpcbench.runtime.environment import gpu_variables
-from hpcbench.runtime.supervisor.cpus import cpus_of_seats
+from hpcbench.runtime.environment.wrapping import gpu_variables
+from hpcbench.runtime.supervisor.cpus import divide_cpus
 from hpcbench.store.history import GradeRow, History
 from hpcbench.store.jobs import Job, JobSpec, Purpose, Retiming
 from hpcbench.store.outcomes import Ending, settle
@@ -59,7 +59,7 @@ def test_seats(settings, slots, expected):
 
 def test_packed_roles_get_disjoint_cores_and_the_judge_whole_numa_domains():
     cpus = [Cpu(id=n, core=n % 64, domain=n % 64 // 16, socket=n % 64 // 32) for n in range(128)]
-    shares, apart = cpus_of_seats(wave_seats(setup(packed=True), 9), cpus, 8, may_split=True)
+    shares, apart = divide_cpus(wave_seats(setup(packed=True), 9), cpus, 8, may_split=True)
 
     assert apart
     assert sorted(cpu for share in shares.values() for cpu in share) == list(range(128))
@@ -68,7 +68,7 @@ def test_packed_roles_get_disjoint_cores_and_the_judge_whole_numa_domains():
 
 
 def test_too_few_cores_are_shared_and_the_judge_is_not_called_exclusive():
-    shares, apart = cpus_of_seats(wave_seats(setup(packed=True), 9), [Cpu(n, n, 0, 0) for n in (0, 1)], 1, True)
+    shares, apart = divide_cpus(wave_seats(setup(packed=True), 9), [Cpu(n, n, 0, 0) for n in (0, 1)], 1, True)
     assert (list(shares.values()), apart) == ([[0, 1]] * 3, False)
 
 
@@ -82,7 +82,7 @@ def test_gpus_are_chosen_at_one_layer_among_those_granted(vendor, name):
 
 def test_a_choice_of_gpus_in_the_shell_is_kept_to(monkeypatch, tmp_path):
     two = Operations(gpus_per_node=2)
-    monkeypatch.setattr("hpcbench.runtime.environment.NVIDIA_DRIVER", tmp_path / "driver")
+    monkeypatch.setattr("hpcbench.runtime.environment.wrapping.NVIDIA_DRIVER", tmp_path / "driver")
     assert gpu_variables([1], two, {"HIP_VISIBLE_DEVICES": "6,7"})["ROCR_VISIBLE_DEVICES"] == "7"
     stacked = {"ROCR_VISIBLE_DEVICES": "4,5,6,7", "HIP_VISIBLE_DEVICES": "2,3"}
     assert gpu_variables([0, 1], two, stacked)["ROCR_VISIBLE_DEVICES"] == "6,7"

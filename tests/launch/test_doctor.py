@@ -63,7 +63,7 @@ def test_cudas_torch_on_an_amd_node_fails_doctor(lab, monkeypatch):
     monkeypatch.setattr(
         "hpcbench.judge.checks.machine.find_gpus", lambda: (replace(NO_GPU, vendor=AMD, name="MI350X"),)
     )
-    monkeypatch.setattr("hpcbench.launch.prepare.checks.judging", lambda grading: {})
+    monkeypatch.setattr("hpcbench.runtime.roles.checks.judging", lambda grading: {})
 
     found = diagnose(lab.workspace, lambda: Site(lab.workspace, "local", {}), None, in_job=False, say=print)
 

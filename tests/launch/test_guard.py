@@ -30,9 +30,9 @@ from starlette.routing import Mount
 
 from hpcbench.core.files import publish
 from hpcbench.core.settings import Serving
-from hpcbench.runtime.serving.engines import Replica, sglang, vllm
-from hpcbench.runtime.serving.guard import Guard
-from hpcbench.runtime.serving.running import _free_ports, _private_socket
+from hpcbench.runtime.serving.engine.commands import Replica, sglang, vllm
+from hpcbench.runtime.serving.engine.guard import Guard
+from hpcbench.runtime.serving.engine.running import _free_ports, _private_socket
 from hpcbench.runtime.serving.watchdog import Watchdog
 from tests.small_model import CACHE
 

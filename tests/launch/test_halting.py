@@ -9,12 +9,13 @@ import pytest
 
 from hpcbench.core.files import publish, read_record
 from hpcbench.core.terms import Cause, Role
-from hpcbench.launch.schedulers import Allocation
-from hpcbench.runtime.state import HEARTBEAT_S, JobState, NodeRecord, SeatEnd
-from hpcbench.runtime.supervisor import halting, polling
+from hpcbench.runtime import polling
+from hpcbench.runtime.allocation import Allocation
+from hpcbench.runtime.state import HEARTBEAT_S, JobState, NodeRecord, RankEnd
+from hpcbench.runtime.supervisor import halting
 from hpcbench.runtime.supervisor.halting import FLAG_S, Halt, HaltWatch
 from hpcbench.runtime.supervisor.supervisor import TICK_S
-from hpcbench.store.jobs import JobSpec, Seat
+from hpcbench.store.jobs import JobSpec, Placement
 from tests.store.runs import make_run, make_setup, start_job
 
 
@@ -26,16 +27,16 @@ class Node:
         for module in (halting, polling):  # not `time` itself, which other tests' servers are still using
             monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: self.now, time=time.time))
         self.job = start_job(make_run(folder, setup), setup, "job", **fields)
-        seats = tuple(Seat(role=role, rank=node, node=node) for node in range(nodes) for role in Role)
+        seats = tuple(Placement(role=role, rank=node, node=node) for node in range(nodes) for role in Role)
         spec = read_record(self.job.spec, JobSpec).model_copy(update={"seats": seats})
-        self.board, self.ended = JobState(self.job.start(0)), 0
-        publish(self.board.paths.node(0), NodeRecord(node="n0", pid=1, started_ms=1, seen_ms=1))
+        self.state, self.ended = JobState(self.job.start(0)), 0
+        publish(self.state.paths.node(0), NodeRecord(node="n0", pid=1, started_ms=1, seen_ms=1))
         allocation = Allocation(job_id="7", index=0, start=0, node="n0", deadline=None, exclusive=True)
         self.watch = HaltWatch(self.job, spec, allocation, [])
         assert self.watch.why_halt(0) is None
 
     def end(self, role, rank, failure=None):
-        publish(self.board.paths.seat(role, rank, "end"), SeatEnd(failure=failure))
+        publish(self.state.paths.rank_file(role, rank, "end"), RankEnd(failure=failure))
         self.ended += rank == 0
 
     def after(self, seconds):
@@ -80,7 +81,7 @@ def test_a_job_goes_on_until_its_last_judge_is_lost(tmp_path, monkeypatch):
     node.end(Role.JUDGE, 0, "its scratch is full")
     assert node.after(2 * HEARTBEAT_S) is None
     node.end(Role.JUDGE, 1, "it died")
-    node.board.raise_ending()
+    node.state.flag_ending()
     assert node.after(FLAG_S) == Halt(Cause.JUDGE, "the judge role failed: its scratch is full")
 
 
@@ -90,21 +91,21 @@ def test_a_job_that_was_ended_from_outside_halts(tmp_path, monkeypatch, file, ca
     node = Node(tmp_path, monkeypatch, 2)
     publish(getattr(node.job, file), "")
     if flagged:
-        node.board.raise_ending()
+        node.state.flag_ending()
     assert node.after(within_s).cause is cause
 
 
 def test_a_node_follows_one_that_has_stopped_though_its_record_is_damaged(tmp_path, monkeypatch):
     node, peer = Node(tmp_path, monkeypatch, 2), {"node": "n1", "pid": 1, "started_ms": 1, "seen_ms": 1}
-    publish(node.board.paths.node(1), NodeRecord(**peer, ended=True, cause=Cause.NODE, detail="n1 got SIGTERM"))
-    node.board.paths.node(1).write_text("{")
-    node.board.raise_ending()
+    publish(node.state.paths.node(1), NodeRecord(**peer, ended=True, cause=Cause.NODE, detail="n1 got SIGTERM"))
+    node.state.paths.node(1).write_text("{")
+    node.state.flag_ending()
     assert node.after(FLAG_S) == Halt(Cause.NODE, "n1 got SIGTERM")
 
 
 def test_a_shared_server_ends_once_its_last_wave_has_been_over_for_serve_idle(tmp_path, monkeypatch):
     node = Node(tmp_path, monkeypatch, 1, purpose="serve")
-    publish(node.board.paths.seat(Role.INFERENCE, 0, "address"), "{}")
+    publish(node.state.paths.rank_file(Role.INFERENCE, 0, "address"), "{}")
     wave = start_job(node.job.run, make_setup("s"), "wave")
     publish(node.job.clients / "wave", str(wave.root))
     (node.job.clients / "damaged").write_bytes(b"\xff\0" * 200)

@@ -10,9 +10,9 @@ import time
 import pytest
 from flufl.lock import Lock, TimeOutError
 
+from hpcbench.core import locking
 from hpcbench.core.errors import UserError
-from hpcbench.launch.control import locking
-from hpcbench.launch.control.locking import locked
+from hpcbench.core.locking import locked
 
 WAITERS, ROUNDS = 12, 3
 FORK = multiprocessing.get_context("fork")

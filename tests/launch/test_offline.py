@@ -19,12 +19,13 @@ from hpcbench.core.terms import Role
 from hpcbench.launch.control.freeze import new_folder
 from hpcbench.launch.plan.proposal import LaunchRequest, propose
 from hpcbench.launch.prepare import downloads, vocabulary
-from hpcbench.runtime.containers import remove_containers
-from hpcbench.runtime.environment import wrap
-from hpcbench.runtime.serving import stages
-from hpcbench.runtime.serving.running import start_server
+from hpcbench.runtime.environment.cache import VOCABULARY_VARIABLE
+from hpcbench.runtime.environment.containers import remove_containers
+from hpcbench.runtime.environment.wrapping import wrap
+from hpcbench.runtime.serving.engine import stages
+from hpcbench.runtime.serving.engine.running import start_server
 from hpcbench.runtime.state import RoleContext
-from hpcbench.store.jobs import Seat
+from hpcbench.store.jobs import Placement
 
 # As Pyxis does: a step without a name unpacks, a name that is being made cannot be made again, and one that is not
 # there needs an image.
@@ -67,7 +68,7 @@ def setup_with(lab, monkeypatch):
 def post_of(job, scratch, rank=0, host="127.0.0.1"):
     (own := scratch / f"inference-{rank}").mkdir(parents=True)
     place = {"node": "n", "bind": "127.0.0.1", "host": host, "cpus": tuple(os.sched_getaffinity(0)), "scratch": own}
-    seat = Seat(role=Role.INFERENCE, rank=rank, node=0)
+    seat = Placement(role=Role.INFERENCE, rank=rank, node=0)
     return RoleContext(
         folder=job, start=0, seat=seat, job_id="1", deadline=None, exclusive=False, gpu_variables={}, **place
     )
@@ -92,14 +93,14 @@ def test_an_engine_has_its_home_and_caches_in_scratch_and_keeps_aiters_modules(l
     assert [name for name, value in seen.items() if str(tmp_path / "home") in value] == ["PYTHONUSERBASE"]
     assert Path(seen["HOME"]).is_dir() and Path(seen["HOME"]).is_relative_to(tmp_path / "node")
     assert Path(seen["AITER_JIT_DIR"], "module_norm.so").read_text() == "prebuilt"
-    assert seen["VLLM_HOST_IP"] == "127.0.0.1" and vocabulary.VARIABLE not in seen
+    assert seen["VLLM_HOST_IP"] == "127.0.0.1" and VOCABULARY_VARIABLE not in seen
 
 
 def test_gpt_oss_is_refused_until_prepare_has_fetched_its_vocabulary(lab, setup_with, tmp_path, monkeypatch):
     lab.write("weights/config.json", json.dumps({"model_type": "gpt_oss"}))
     setup, served = setup_with(), tmp_path / "o200k_base.tiktoken"
     assert "vocabulary" in next(downloads.missing_downloads(setup))
-    assert not [*downloads.missing_downloads(setup_with(inference={"env": {vocabulary.VARIABLE: "/theirs"}}))]
+    assert not [*downloads.missing_downloads(setup_with(inference={"env": {VOCABULARY_VARIABLE: "/theirs"}}))]
 
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
@@ -117,7 +118,7 @@ def test_gpt_oss_is_refused_until_prepare_has_fetched_its_vocabulary(lab, setup_
 
     assert not [*downloads.missing_downloads(setup)]
     seen = engines_variables(lab, setup, tmp_path / "node")
-    assert Path(seen[vocabulary.VARIABLE], served.name) == fetched and fetched.read_text() == "IQ== 0\n"
+    assert Path(seen[VOCABULARY_VARIABLE], served.name) == fetched and fetched.read_text() == "IQ== 0\n"
 
 
 def test_pyxis_unpacks_an_image_once_for_all_steps_of_a_node_and_it_is_removed(lab, setup_with, tmp_path):

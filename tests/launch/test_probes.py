@@ -8,13 +8,13 @@ import pytest
 from hpcbench.core.errors import UserError
 from hpcbench.core.settings import Conditions, Operations
 from hpcbench.optimizers.meter.apis import APIS
-from hpcbench.optimizers.meter.shaping import equalize
-from hpcbench.runtime.serving import probes
+from hpcbench.optimizers.meter.request.shaping import with_conditions
 from hpcbench.runtime.serving.contact import reach_started
-from hpcbench.runtime.serving.engines import Server
-from hpcbench.runtime.serving.limits import first_reply
-from hpcbench.runtime.serving.probes import NotAnsweringError, prober_of
-from hpcbench.runtime.serving.readiness import NonsenseError, check_ready
+from hpcbench.runtime.serving.engine.commands import Server
+from hpcbench.runtime.serving.probing import probes
+from hpcbench.runtime.serving.probing.limits import first_reply
+from hpcbench.runtime.serving.probing.probes import NotAnsweringError, prober_of
+from hpcbench.runtime.serving.probing.readiness import NonsenseError, check_ready
 from tests.launch.model_server import ModelServer, listing, llamacpp, lm_studio, ollama, vllm
 
 KEY = "a-secret-key"
@@ -224,7 +224,7 @@ def test_a_probe_is_what_the_meter_will_send_and_a_query_is_kept(api):
     server, settings = ModelServer(), ALL | {"api": api, "max_reply_tokens": 700}
     traits = learn(server, "http://example.com/openai/v1?api-version=1", **settings)
     probe = server.completions[-1]
-    assert probe == equalize(APIS[api], probe, Conditions(model_id="m", **settings), traits)
+    assert probe == with_conditions(APIS[api], probe, Conditions(model_id="m", **settings), traits)
     assert probe["tools"]
     assert {request.url.query for request in server.requests} == {b"api-version=1"}
 

@@ -8,7 +8,7 @@ import httpx
 import pytest
 
 from hpcbench.core.terms import Role
-from hpcbench.runtime.state import latest_board
+from hpcbench.runtime.state import latest_state
 from tests.small_model import MODEL_ID, small_gguf
 from tests.support import need, wait_for
 
@@ -25,7 +25,7 @@ TEMPLATE = """{% for each in tools or [] %}Tool: {{ each.function.name }}
 
 
 def facts(lab, job, role):
-    return json.loads(lab.run.job(job).start(0).seat(role, 0, "facts").read_text())["facts"]
+    return json.loads(lab.run.job(job).start(0).rank_file(role, 0, "facts").read_text())["facts"]
 
 
 @pytest.mark.timeout(600)
@@ -64,8 +64,8 @@ def test_eight_agents_get_the_outcomes_of_one_and_no_route_is_open(lab, request)
 
     command = lab.start("KERNELS=times2", "FAILOVER_TIMEOUT=1m", "MAX_RERUNS=0")
     request.addfinalizer(command.terminate)
-    wait_for(lambda: lab.run and latest_board(lab.run.job(job)).addresses(Role.INFERENCE), 300)
-    (address,) = latest_board(lab.run.job(job)).addresses(Role.INFERENCE)
+    wait_for(lambda: lab.run and latest_state(lab.run.job(job)).addresses(Role.INFERENCE), 300)
+    (address,) = latest_state(lab.run.job(job)).addresses(Role.INFERENCE)
     (engine,) = [each for each in lab.processes(job) if each.name() == "llama-server"]
     assert engine.net_connections("inet") == []
     with httpx.Client(base_url=address.url.removesuffix("/v1"), trust_env=False) as http:

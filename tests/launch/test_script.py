@@ -7,7 +7,7 @@ import pytest
 from hpcbench.core.errors import UserError
 from hpcbench.core.paths import Workspace
 from hpcbench.kernels.selectors import Catalog
-from hpcbench.runtime.serving.replies import find_implementations, read_script
+from hpcbench.runtime.serving.scripted.replies import find_implementations, read_script
 from tests.lab import Lab, source
 from tests.support import ROOT
 

@@ -11,7 +11,7 @@ import pytest
 from hpcbench.core.files import read_record
 from hpcbench.core.terms import Role
 from hpcbench.runtime.frozen import role_token
-from hpcbench.runtime.state import Facts, latest_board
+from hpcbench.runtime.state import Facts, latest_state
 from tests.lab import READY, install_engine, solves
 
 pytestmark = pytest.mark.full
@@ -25,7 +25,7 @@ def test_a_hung_server_is_replaced_and_its_key_is_needed_and_written_nowhere(lab
     lab.experiment(models="m", gpus_per_node=1, agents=1, watchdog_timeout="2s", closing=False)
     command = lab.start()
     lab.await_halfway(WAVE1)
-    (address,) = latest_board(lab.run.job(WAVE1)).addresses(Role.INFERENCE)
+    (address,) = latest_state(lab.run.job(WAVE1)).addresses(Role.INFERENCE)
     assert httpx.post(f"{address.url}/chat/completions", json={}, trust_env=False).status_code == 401
     lab.processes(WAVE1, "inference")[0].children()[0].suspend()
 
@@ -80,6 +80,6 @@ def test_a_wave_checks_a_shared_server_under_its_own_conditions(lab):
     assert "ignore extra_body's min_p" in " ".join(output.split())
     assert sorted(lab.answers().outcome) == ["owed", "solved"]
     (plain,) = [job for name, job in lab.jobs().items() if "plain" in name]
-    facts = read_record(plain.paths.start(0).seat(Role.AGENT, 0, "facts"), Facts)
+    facts = read_record(plain.paths.start(0).rank_file(Role.AGENT, 0, "facts"), Facts)
     assert plain.spec.server
     assert facts.traits.reasoning_fields == {"chat_template_kwargs": {"enable_thinking": False}}

@@ -15,7 +15,7 @@ from hpcbench.core.setup import Setup
 from hpcbench.core.terms import Role
 from hpcbench.runtime.serving.records import record_traits
 from hpcbench.runtime.state import Facts, RoleContext
-from hpcbench.store.jobs import JobSpec, Seat, Settlement, Void
+from hpcbench.store.jobs import JobSpec, Placement, Settlement, Void
 from tests.launch.model_server import ModelServer, ollama
 
 
@@ -58,7 +58,7 @@ def test_ollamas_default_window_costs_no_slot_and_a_wider_one_is_recorded(lab, m
     found = lab.json("doctor", "--model", "m")["m"]
     assert (found["facts"]["window"], found["facts"]["truncates"], found["problems"]) == ("32768", "yes", [])
     lab.submit("KERNELS=times2")
-    recorded = read_record(lab.run.job("x-m-c.wave2").start(0).seat(Role.INFERENCE, 0, "facts"), Facts)
+    recorded = read_record(lab.run.job("x-m-c.wave2").start(0).rank_file(Role.INFERENCE, 0, "facts"), Facts)
     assert recorded.traits.model_dump() == found["traits"]
     assert [body.get("max_tokens") for body in model.completions if "Kernel:" in str(body)] == [50]
 
@@ -68,7 +68,7 @@ def start(run, job, window, rank=0, revision=1, **conditions):
     identity = {"model": "m", "language": "c", "packet": "none", "harness": None, "optimizer": "o", "device": "cpu"}
     settings = {"conditions": Conditions(**conditions), "operations": Operations(), "revision": revision}
     setup = Setup(setup=job.partition(".")[0], variant="default", kernels=(), repeats=0, **identity, **settings)
-    seat, paths = Seat(role=Role.INFERENCE, rank=rank, node=0), run.job(job)
+    seat, paths = Placement(role=Role.INFERENCE, rank=rank, node=0), run.job(job)
     publish(paths.spec, JobSpec(job=job, purpose="episodes", wave=1, setup=setup, seats=(seat,)))
     post = RoleContext.model_construct(folder=paths.root, start=0, seat=seat)
     record_traits(post, setup, ServerTraits(window=window))

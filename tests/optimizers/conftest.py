@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from hpcbench.optimizers.gateway import Gateway
+from hpcbench.optimizers.gateway.server import Gateway
 from tests.lab import Lab
 from tests.optimizers.rig import KEY, Rig, Tally
 

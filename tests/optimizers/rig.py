@@ -10,12 +10,12 @@ from hpcbench.core.server_traits import ServerTraits
 from hpcbench.core.setup import Slot
 from hpcbench.launch.plan.proposal import LaunchRequest, propose
 from hpcbench.launch.prepare.downloads import fetch
-from hpcbench.launch.prepare.installs import environment_of
-from hpcbench.optimizers.episodes import ModelSide, Surroundings, run_episode
+from hpcbench.optimizers.episodes import JobResources, ModelResources, run_episode
 from hpcbench.optimizers.packets import packets_of
 from hpcbench.optimizers.prompts import OWN_PROMPTS, PROMPTS
-from hpcbench.runtime.serving.replies import Script
-from hpcbench.runtime.serving.scripted import ScriptedServer
+from hpcbench.runtime.environment.cache import harness_environment
+from hpcbench.runtime.serving.scripted.replies import Script
+from hpcbench.runtime.serving.scripted.server import ScriptedServer
 from hpcbench.sandbox.jail import Jail
 from hpcbench.store.history import read_history
 from hpcbench.store.transcript import read_transcript
@@ -132,7 +132,7 @@ class Rig:
                 Jail(scratch, confinement[0], network=confinement[1], memory_gb=confinement[2]),
             )
         scratch, jail = self.jails[confinement]
-        side = ModelSide(
+        side = ModelResources(
             servers=lambda: servers or [self.server.url],
             key=key,
             gateway=self.gateway,
@@ -141,13 +141,13 @@ class Rig:
             prompts=PROMPTS,
             own_prompts=proposal.inputs.get(setup.inputs.get(OWN_PROMPTS)),
             packets=packets_of(setup, proposal.inputs.get),
-            installed=environment_of(setup),
+            installed=harness_environment(setup),
             traits=lambda: traits or ServerTraits(),
         )
-        world = Surroundings(
+        resources = JobResources(
             setup=setup, judges=lambda: [url], judge_token="job", transcript=job.transcript, model=side
         )
-        run_episode(world, Slot(kernel="times2", slot=slot))
+        run_episode(resources, Slot(kernel="times2", slot=slot))
         history = read_history(job.shards())
         end = list(history.ends.values())[-1]
         grades = [grade for grade in history.grades.values() if grade.episode_id == end.episode_id]

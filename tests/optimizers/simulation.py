@@ -12,13 +12,15 @@ import httpx
 from hpcbench.core.server_traits import ServerTraits
 from hpcbench.core.settings import Conditions
 from hpcbench.core.terms import Stop
-from hpcbench.optimizers import budget, failover
-from hpcbench.optimizers.budget import Budget, EpisodeStoppedError
-from hpcbench.optimizers.failover import Failover
-from hpcbench.optimizers.meter import admission, relay, upstream
+from hpcbench.optimizers.meter import relay
 from hpcbench.optimizers.meter.apis import APIS, ReplyBuilder
 from hpcbench.optimizers.meter.apis.reply import text_of
-from hpcbench.optimizers.meter.blame import judge_ending
+from hpcbench.optimizers.meter.blame import decide_ending
+from hpcbench.optimizers.meter.upstream import admission
+from hpcbench.optimizers.meter.upstream import exchange as upstream
+from hpcbench.optimizers.task import budget, failover
+from hpcbench.optimizers.task.budget import Budget, EpisodeStoppedError
+from hpcbench.optimizers.task.failover import Failover
 from tests.optimizers.wire_formats import Answer, Raw, events_of, whole_of
 
 KEY = "sk-real/key-0123456789abcdef"
@@ -146,7 +148,7 @@ class Episode:
             await self._converse(
                 relay.Meter(conditions, self.budget, servers, self.entries, http, KEY, traits, self.admission)
             )
-        self.stopped = judge_ending(self.budget.end(EpisodeStoppedError(Stop.FINISHED)), self.budget)
+        self.stopped = decide_ending(self.budget.end(EpisodeStoppedError(Stop.FINISHED)), self.budget)
         return self
 
     @property

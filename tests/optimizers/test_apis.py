@@ -11,10 +11,10 @@ from hpcbench.core.server_traits import ServerTraits
 from hpcbench.core.settings import Conditions
 from hpcbench.core.wire import Usage
 from hpcbench.optimizers.meter.apis import APIS, CUT_OFF_REASONS, STOP_REASONS, ReplyBuilder, join_url
-from hpcbench.optimizers.meter.shaper import Shaper
-from hpcbench.optimizers.meter.shaping import equalize, limit_of, small_request
-from hpcbench.runtime.serving import replies
-from hpcbench.runtime.serving.scripted import ROUTES
+from hpcbench.optimizers.meter.request.shaper import Shaper
+from hpcbench.optimizers.meter.request.shaping import limit_of, small_request, with_conditions
+from hpcbench.runtime.serving.scripted import replies
+from hpcbench.runtime.serving.scripted.server import ROUTES
 
 CHAT, MESSAGES, RESPONSES = APIS["chat"], APIS["messages"], APIS["responses"]
 UNKNOWN = ServerTraits()
@@ -111,8 +111,8 @@ def test_a_harness_chooses_no_sampling_reasoning_or_limit(api):
     own = {"temperature": 2, "top_p": 0.1, "top_k": 1, "seed": 3, "n": 4, "presence_penalty": 1, "truncation": "auto"}
     own |= {"max_tokens": 9, "max_completion_tokens": 9, "max_output_tokens": 9, **api.reasoning("high")}
     for conditions in (Conditions(), Conditions(top_p=0.9, max_reply_tokens=50, reasoning_effort="low")):
-        plain = equalize(api, api.question("Hi"), conditions, UNKNOWN)
-        assert equalize(api, api.question("Hi") | own, conditions, UNKNOWN) == plain
+        plain = with_conditions(api, api.question("Hi"), conditions, UNKNOWN)
+        assert with_conditions(api, api.question("Hi") | own, conditions, UNKNOWN) == plain
     assert (plain["top_p"], limit_of(api, plain)) == (0.9, 50)
     assert api.reasoning("low").items() <= plain.items()
 

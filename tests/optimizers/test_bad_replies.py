@@ -7,7 +7,7 @@ import zlib
 
 import pytest
 
-from hpcbench.optimizers.meter import reading
+from hpcbench.optimizers.meter.upstream import reading
 from tests.optimizers.simulation import EVERY_WAY, KEY, healthy, play
 from tests.optimizers.wire_formats import STREAM, Raw, error, event, events_of, whole_of
 

@@ -10,13 +10,13 @@ import pytest
 from hpcbench.core.settings import Conditions
 from hpcbench.core.terms import Stop
 from hpcbench.core.wire import Usage
-from hpcbench.optimizers.budget import Budget, EpisodeStoppedError
-from hpcbench.optimizers.meter.admission import Admission
 from hpcbench.optimizers.meter.apis import APIS
-from hpcbench.optimizers.meter.blame import judge_ending
+from hpcbench.optimizers.meter.blame import decide_ending
 from hpcbench.optimizers.meter.blame.evidence import ApiResponse, Control
-from hpcbench.optimizers.meter.controls import control_body
-from hpcbench.optimizers.meter.memory import RequestHistory, RequestPrompt
+from hpcbench.optimizers.meter.history import RequestHistory, RequestPrompt
+from hpcbench.optimizers.meter.request.controls import control_body
+from hpcbench.optimizers.meter.upstream.admission import Admission
+from hpcbench.optimizers.task.budget import Budget, EpisodeStoppedError
 from tests.optimizers.simulation import EVERY_WAY, STEPS, Episode, Transport, healthy, play, simulate
 from tests.optimizers.wire_formats import Raw, error
 
@@ -303,8 +303,8 @@ def test_an_owed_slot_has_the_servers_own_words(monkeypatch):
 def test_a_harness_that_crashes_while_it_waits_for_the_server_leaves_the_slot_owed():
     budget, crash = Budget(Conditions()), EpisodeStoppedError(Stop.CRASHED, "timed out")
     with budget.call(turn=True):
-        assert judge_ending(crash, budget).stop == "server"
-    assert judge_ending(crash, budget).stop == "crashed"
+        assert decide_ending(crash, budget).stop == "server"
+    assert decide_ending(crash, budget).stop == "crashed"
 
 
 def test_an_exhausted_quota_is_not_asked_again(monkeypatch):

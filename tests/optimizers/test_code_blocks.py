@@ -3,7 +3,7 @@
 import pytest
 
 from hpcbench.core.wire import Description
-from hpcbench.optimizers.harnesses.code_block import extract_code, source_in
+from hpcbench.optimizers.harnesses.parsing.code_block import extract_code, source_in
 
 CODE = "#include <stdint.h>\nvoid k(double *x) {\n    x[0] = 1;\n}\n"
 HOT = CODE.replace("void", "void __attribute__((hot))")

@@ -11,17 +11,17 @@ import pytest
 import yaml
 
 import hpcbench
+from hpcbench.contrib.polyhedral.scop import prepared, with_axes
 from hpcbench.core.errors import UserError
 from hpcbench.core.terms import Baseline, Language, Status, Stop
 from hpcbench.judge.backends.gpu.grading.baselines import baseline_source
 from hpcbench.kernels.compiled import under_torch_compile
 from hpcbench.kernels.loading import load_kernel
-from hpcbench.optimizers.budget import EpisodeStoppedError
 from hpcbench.optimizers.compilers.base import Package, Program
 from hpcbench.optimizers.compilers.running import translate
-from hpcbench.optimizers.compilers.scop import prepared, with_axes
 from hpcbench.optimizers.registry import compilers
-from hpcbench.optimizers.task import Crashed
+from hpcbench.optimizers.task.budget import EpisodeStoppedError
+from hpcbench.optimizers.task.task import Crashed
 from tests.processes import alive
 from tests.support import ROOT, need, wait_for
 

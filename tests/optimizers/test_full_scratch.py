@@ -12,7 +12,7 @@ def test_a_disk_that_was_full_after_one_command_interrupts_the_episode(rig, monk
     def why_full(scratch):
         return "No space left on device" if any(scratch.glob("*/work/filler")) else None
 
-    monkeypatch.setattr("hpcbench.optimizers.workbench.why_full", why_full)
+    monkeypatch.setattr("hpcbench.optimizers.task.workspace.why_full", why_full)
     submits = (write("times2", factor), {"call": "submit"}, {"say": "done"})
     rig.server.play(shell("touch filler"), shell("rm filler"), *submits)
     end = rig.episode().end

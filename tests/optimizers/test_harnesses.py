@@ -5,7 +5,7 @@ import sqlite3
 
 import pytest
 
-from hpcbench.runtime.serving.replies import ScriptedReply
+from hpcbench.runtime.serving.scripted.replies import ScriptedReply
 from hpcbench.store.snapshot import snapshot
 from tests.lab import write
 from tests.optimizers.rig import KEY, USAGE, edit, shell

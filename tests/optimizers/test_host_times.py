@@ -6,7 +6,7 @@ import typer
 from hpcbench.cli.judge import _report
 from hpcbench.core.grade import Grade
 from hpcbench.judge.service.routes import TIMES
-from hpcbench.optimizers.tools import verdict
+from hpcbench.optimizers.task.tools import verdict
 
 COMMON = {"id": "g", "kernel": "k", "language": "triton", "kind": "score", "protocol": "p", "preset": "M", "threads": 1}
 COMMON |= {"source_sha256": "0", "baseline": "torch", "isolation": "none", "exclusive": True}

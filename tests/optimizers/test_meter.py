@@ -11,13 +11,13 @@ import pytest
 from hpcbench.core.server_traits import ServerTraits
 from hpcbench.core.settings import Conditions
 from hpcbench.core.terms import Stop
-from hpcbench.optimizers.budget import Budget
-from hpcbench.optimizers.failover import Failover
-from hpcbench.optimizers.gateway import OpenEpisode
+from hpcbench.optimizers.gateway.server import OpenEpisode
 from hpcbench.optimizers.meter.apis import APIS
 from hpcbench.optimizers.meter.relay import Meter
-from hpcbench.optimizers.meter.shaping import equalize
-from hpcbench.runtime.serving.replies import ScriptedReply
+from hpcbench.optimizers.meter.request.shaping import with_conditions
+from hpcbench.optimizers.task.budget import Budget
+from hpcbench.optimizers.task.failover import Failover
+from hpcbench.runtime.serving.scripted.replies import ScriptedReply
 from hpcbench.store.transcript import Transcript, read_transcript
 from tests.lab import solves
 from tests.optimizers.rig import KEY, USAGE, shell
@@ -158,12 +158,12 @@ def test_a_harness_cannot_choose_its_own_reasoning(api):
         "output_config": {"effort": "high"},
         "reasoning_effort": "high",
     }
-    assert equalize(APIS[api], asked, Conditions(model_id="m"), ServerTraits()).keys() <= {
+    assert with_conditions(APIS[api], asked, Conditions(model_id="m"), ServerTraits()).keys() <= {
         "messages",
         "model",
         "max_tokens",
     }
-    assert "'low'" in str(equalize(APIS[api], asked, Conditions(reasoning_effort="low"), ServerTraits()))
+    assert "'low'" in str(with_conditions(APIS[api], asked, Conditions(reasoning_effort="low"), ServerTraits()))
 
 
 def test_reasoning_that_shows_only_in_the_total_is_counted():

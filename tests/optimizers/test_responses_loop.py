@@ -6,8 +6,8 @@ import httpx2
 import openai
 import pytest
 
-from hpcbench.optimizers.harnesses.cut_off import TokenLimits
-from hpcbench.optimizers.harnesses.responses_loop import ResponsesChat
+from hpcbench.optimizers.harnesses.built_in.cut_off import TokenLimits
+from hpcbench.optimizers.harnesses.built_in.responses_loop import ResponsesChat
 
 TEXT = {"type": "message", "id": "m", "role": "assistant", "content": [{"type": "output_text", "text": "Hi"}]}
 DONE = {"status": "completed", "output": [TEXT], "usage": {"input_tokens": 80, "output_tokens": 20}}

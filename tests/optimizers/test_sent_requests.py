@@ -15,7 +15,7 @@ from openai.types.chat import completion_create_params
 from openai.types.responses import response_create_params
 
 from hpcbench.core.server_traits import ServerTraits
-from hpcbench.optimizers.meter.shaper import COUNTED_FIELDS
+from hpcbench.optimizers.meter.request.shaper import COUNTED_FIELDS
 from tests.lab import write
 from tests.small_model import CACHE
 

@@ -5,10 +5,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from hpcbench.optimizers.harnesses.code_block import extract_code
-from hpcbench.optimizers.harnesses.optimas import instruction_in
-from hpcbench.optimizers.harnesses.text_calls import MAX_STARTS, TextCalls, find_calls
-from hpcbench.optimizers.tools import REFUSED, Submit, call_tool
+from hpcbench.optimizers.harnesses.built_in.optimas import instruction_in
+from hpcbench.optimizers.harnesses.parsing.code_block import extract_code
+from hpcbench.optimizers.harnesses.parsing.text_calls import MAX_STARTS, TextCalls, find_calls
+from hpcbench.optimizers.task.tools import REFUSED, Submit, call_tool
 
 OFFERED = ("write", "score", "submit")
 SOURCE = 'void k() {\n    puts("{\\"name\\": \\"submit\\"}");\n}'

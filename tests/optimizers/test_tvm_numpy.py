@@ -44,7 +44,7 @@ IN_PLACE = "z[:] = s; y += a"
 # One process lowers them all. TVM stays out of this one, where its LLVM would meet numba's and Triton's.
 LOWER_EACH = """import contextlib, os, pathlib, sys
 sys.modules["torch"] = None
-from hpcbench.optimizers.compilers.tvm_c import lower
+from hpcbench.contrib.tvm.lower import lower
 from hpcbench.core.terms import Language
 from hpcbench.judge.statement.signatures import signature
 from hpcbench.kernels.loading import load_kernel

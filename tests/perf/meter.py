@@ -68,7 +68,7 @@ def most_open(port):
 
 def guard(port):
     """Runs in a process of its own, as the inference role does, and lasts as long as that."""
-    from hpcbench.runtime.serving.guard import Guard
+    from hpcbench.runtime.serving.engine.guard import Guard
 
     return Guard("127.0.0.1", port, KEY).port
 
@@ -76,10 +76,10 @@ def guard(port):
 def main():
     from hpcbench.core.settings import Conditions
     from hpcbench.core.terms import Stop
-    from hpcbench.optimizers.budget import Budget
-    from hpcbench.optimizers.failover import Failover
-    from hpcbench.optimizers.gateway import Gateway, OpenEpisode
+    from hpcbench.optimizers.gateway.server import Gateway, OpenEpisode
     from hpcbench.optimizers.meter.relay import Meter
+    from hpcbench.optimizers.task.budget import Budget
+    from hpcbench.optimizers.task.failover import Failover
     from hpcbench.store.transcript import Transcript
 
     with ExitStack() as stack:
@@ -87,7 +87,14 @@ def main():
         (folder / "script").write_text(json.dumps(SCRIPT))
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
-        command = [sys.executable, "-m", "hpcbench.runtime.serving.scripted", folder / "script", "127.0.0.1", str(port)]
+        command = [
+            sys.executable,
+            "-m",
+            "hpcbench.runtime.serving.scripted.server",
+            folder / "script",
+            "127.0.0.1",
+            str(port),
+        ]
         server = stack.enter_context(subprocess.Popen(command, env=os.environ | {"SCRIPTED_API_KEY": KEY}))
         stack.callback(server.terminate)
         guard_port = stack.enter_context(ProcessPoolExecutor(1, get_context("spawn"))).submit(guard, port).result()

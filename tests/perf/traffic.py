@@ -24,8 +24,8 @@ from hpcbench.launch.control.owed import wave_spec
 from hpcbench.launch.control.steward import launch
 from hpcbench.launch.plan.proposal import LaunchRequest, propose
 from hpcbench.launch.schedulers import executor_for
-from hpcbench.runtime.state import NodeRecord, latest_board
-from hpcbench.store.jobs import Seat
+from hpcbench.runtime.state import NodeRecord, latest_state
+from hpcbench.store.jobs import Placement
 from hpcbench.store.rows import EndRow, EpisodeRow, Owner
 from hpcbench.store.shard import Shard
 from tests.judge.support import reference, running_judge, service_config
@@ -52,7 +52,7 @@ def start_node(folder, state, nodes):
     freeze(run, proposal)
     publish(run.plan, proposal.plan)
     (setup,) = proposal.plan.setups
-    seats = [Seat(role=role, rank=node, node=node, workers=8) for node in range(nodes) for role in Role]
+    seats = [Placement(role=role, rank=node, node=node, workers=8) for node in range(nodes) for role in Role]
     if state == LOADING:
         seats = [seat for seat in seats if (seat.role, seat.node) != (Role.INFERENCE, 0)]
     spec = wave_spec(proposal.plan, setup, setup.slots, [], None).model_copy(update={"seats": tuple(seats)})
@@ -60,7 +60,7 @@ def start_node(folder, state, nodes):
     for node in range(1, nodes):
         publish(job.start(0).node(node), NodeRecord(node=f"n{node}", pid=0, started_ms=now_ms(), seen_ms=now_ms()))
     launch(job, spec, executor_for(setup.operations))
-    wait_for(lambda: len(job.transcripts()) == 8 if state == REPLYING else latest_board(job).addresses(Role.JUDGE), 240)
+    wait_for(lambda: len(job.transcripts()) == 8 if state == REPLYING else latest_state(job).addresses(Role.JUDGE), 240)
 
 
 def trace_node(folder, state, nodes):
@@ -95,9 +95,9 @@ def idle_nodes(folder):
             wait_for(lambda here=here: (here / "trace").exists() and "/runs/" in (here / "trace").read_text())
             (job,) = Workspace(here, here).find_run("x").jobs()
             time.sleep(WINDOW_S)
-            assert not latest_board(job).nodes()[0].ended
+            assert not latest_state(job).nodes()[0].ended
             tracer.send_signal(signal.SIGINT)
-        wait_for(lambda job=job: latest_board(job).nodes()[0].ended)
+        wait_for(lambda job=job: latest_state(job).nodes()[0].ended)
         operations, calls = count_calls(here / "trace", here / "runs")
         note = f"{calls / WINDOW_S:.1f} system calls; {len(processes)} processes"
         show(f"file operations a second, {nodes} node(s), {state}", operations / WINDOW_S, 5, note)

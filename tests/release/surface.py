@@ -40,11 +40,11 @@ from hpcbench.launch.config.layers import ALIASES, KEYS, OTHER_VARIABLES
 from hpcbench.launch.control.conversations import EpisodeReport
 from hpcbench.launch.control.owed import Orders
 from hpcbench.launch.control.steward import tend
+from hpcbench.launch.job_start import supervise
 from hpcbench.launch.plan.knobs import LAUNCH_KNOBS
 from hpcbench.launch.schedulers.local import OWNER_VARIABLE
 from hpcbench.optimizers.registry import BUILT_IN
-from hpcbench.runtime.serving.replies import Script
-from hpcbench.runtime.supervisor.supervisor import supervise
+from hpcbench.runtime.serving.scripted.replies import Script
 from hpcbench.store.jobs import JobSpec, Settlement, Ticket, Void
 from hpcbench.store.plan import CostCard, Plan
 from hpcbench.suites.adding import SuiteIndex

@@ -20,7 +20,7 @@ import pytest
 
 from hpcbench.core.errors import UserError
 from hpcbench.core.terms import Guarantee, Isolation
-from hpcbench.optimizers.workbench import python_paths
+from hpcbench.optimizers.task.workspace import python_paths
 from hpcbench.sandbox import jail as jail_module
 from hpcbench.sandbox.jail import Jail, JailSpec
 from hpcbench.sandbox.kernel_features import KernelFeatures

@@ -8,7 +8,7 @@ from hpcbench.core.grade import Grade, Source
 from hpcbench.core.paths import RunPaths
 from hpcbench.core.settings import Conditions, Operations
 from hpcbench.core.setup import Setup
-from hpcbench.store.jobs import Debt, Fill, JobSpec, Seat, Settlement, Ticket, Void
+from hpcbench.store.jobs import Debt, Fill, JobSpec, Placement, Settlement, Ticket, Void
 from hpcbench.store.plan import CostCard, Pair, Plan, PlannedKernel
 from hpcbench.store.rows import EndRow, EpisodeRow, GradeLocation, Owner
 from hpcbench.store.shard import Shard
@@ -71,7 +71,7 @@ def add_grade(shard, kernel="k0", speedup=2.0, *, owner=None, job=None, source=S
 def start_job(run, setup, name, **fields):
     job = run.job(name)
     spec = {"job": name, "purpose": "episodes", "wave": 1, "setup": setup, "slots": setup.slots} | fields
-    publish(job.spec, JobSpec(**spec, seats=[Seat(role="judge", rank=0, node=0)]))
+    publish(job.spec, JobSpec(**spec, seats=[Placement(role="judge", rank=0, node=0)]))
     publish(job.ticket, Ticket(job_id="7", user="user", host="host"))
     return job
 

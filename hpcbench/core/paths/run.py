@@ -238,10 +238,10 @@ class StartPaths:
     def nodes(self) -> list[Path]:
         return sorted(self.root.glob("node-*.json"))
 
-    def seat(self, role: str, rank: int, record: str) -> Path:
+    def rank_file(self, role: str, rank: int, record: str) -> Path:
         return self.root / f"{role}-{rank}.{record}.json"
 
-    def seats(self, role: str, record: str) -> list[Path]:
+    def rank_files(self, role: str, record: str) -> list[Path]:
         return sorted(self.root.glob(f"{role}-*.{record}.json"))
 
     def claim(self, index: int) -> Path:

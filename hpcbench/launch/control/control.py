@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 from hpcbench.core.errors import UserError, mistake_at, unknown
 from hpcbench.core.files import publish, publish_once, read_record
+from hpcbench.core.locking import locked
 from hpcbench.core.paths import RunPaths, Workspace
 from hpcbench.core.terms import LIVE_PASS
 from hpcbench.core.units import check_name
 from hpcbench.launch.control.endings import settle_ended, states_of, stop_jobs
 from hpcbench.launch.control.freeze import check_extensions, freeze, new_folder
-from hpcbench.launch.control.locking import locked
 from hpcbench.launch.control.owed import (
     Order,
     Orders,
@@ -24,6 +24,7 @@ from hpcbench.launch.control.owed import (
     pass_line,
     read_orders,
 )
+from hpcbench.launch.control.shared_servers import Servers, serves
 from hpcbench.launch.control.steward import StewardStep, advance, retry_s
 from hpcbench.launch.control.succession import Succession, dismiss
 from hpcbench.launch.plan.preflight import check_one_judge, obstacles
@@ -34,7 +35,6 @@ from hpcbench.launch.plan.upgrades import as_launched, refuse_later_release
 from hpcbench.launch.schedulers import executor_for
 from hpcbench.launch.schedulers.commands import SchedulerError
 from hpcbench.runtime.frozen import run_secret
-from hpcbench.runtime.serving.sharing import Servers, serves
 from hpcbench.store.jobs import Job, Void, read_jobs
 from hpcbench.store.ledger import standings
 from hpcbench.store.plan import Plan, read_plan

@@ -11,7 +11,7 @@ from hpcbench.core.record import now_ms
 from hpcbench.core.terms import Cause
 from hpcbench.launch.control.bad_nodes import can_move
 from hpcbench.launch.schedulers import NEVER_QUEUED, Executor, State
-from hpcbench.runtime.state import JobState, latest_board
+from hpcbench.runtime.state import JobState, latest_state
 from hpcbench.store.jobs import Job
 from hpcbench.store.outcomes import MS_PER_HOUR, Ending
 from hpcbench.store.settling import settle_from_shards, settle_restored
@@ -42,7 +42,7 @@ def stop_jobs(jobs: Sequence[Job], executor: Executor) -> None:
     """Cancels them, and waits a while for them to end, so that their last rows count."""
     for job in jobs:
         publish(job.paths.cancelled, "")
-        latest_board(job.paths).raise_ending()
+        latest_state(job.paths).flag_ending()
     executor.cancel(jobs)
     deadline, pause = time.monotonic() + STOP_PATIENCE_S, 0.1
     while time.monotonic() < deadline and any(state.active for state in states_of(jobs, executor).values()):
@@ -70,12 +70,12 @@ def _keep(job: Job, settled: Job) -> Job:
     """Write a settlement that is new or has changed."""
     if settled.settlement and settled.settlement is not job.settlement:
         publish(job.paths.settlement, settled.settlement)
-        latest_board(job.paths).raise_ending()  # its tasks may run on, on a node that Slurm has lost
+        latest_state(job.paths).flag_ending()  # its tasks may run on, on a node that Slurm has lost
     return settled
 
 
 def ending_of(job: Job, state: State) -> Ending:
-    board = latest_board(job.paths)
+    board = latest_state(job.paths)
     nodes, ending = board.nodes(), Ending(state.word, spans=spans_of(job.paths))
     ending = replace(ending, bad_nodes=[node.node for node in nodes if node.bad_scratch])
     failures = sorted((node for node in nodes if node.cause), key=lambda node: node.cause is Cause.NODE)

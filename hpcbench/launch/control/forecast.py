@@ -15,9 +15,9 @@ from hpcbench.launch.control.owed import (
     read_orders,
     slots_to_retime,
 )
+from hpcbench.launch.control.shared_servers import Servers
 from hpcbench.launch.plan.passes import PassPart, divide_pass
 from hpcbench.launch.schedulers import NEVER_QUEUED, Executor, executor_for
-from hpcbench.runtime.serving.sharing import Servers
 from hpcbench.store.jobs import Job, JobSpec, Purpose, read_jobs
 from hpcbench.store.ledger import Standing, standings
 from hpcbench.store.plan import Plan

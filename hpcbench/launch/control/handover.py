@@ -4,9 +4,9 @@ import contextlib
 from pathlib import Path
 
 from hpcbench.core.files import publish, read_record
+from hpcbench.core.locking import locked
 from hpcbench.core.paths import JobPaths, RunPaths
 from hpcbench.core.settings import Operations
-from hpcbench.launch.control.locking import locked
 from hpcbench.launch.control.owed import Orders, read_orders
 from hpcbench.launch.control.steward import tend_as
 from hpcbench.launch.control.succession import Succession, wake

@@ -13,18 +13,18 @@ from pathlib import Path
 
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import publish, publish_once, read_record
+from hpcbench.core.locking import locked
 from hpcbench.core.paths import JobPaths, RunPaths
 from hpcbench.core.record import now_ms
 from hpcbench.launch.control.endings import node_hours_spent, settle_ended
-from hpcbench.launch.control.locking import locked
 from hpcbench.launch.control.owed import MAX_STRIKES, Trouble, next_jobs, read_orders
+from hpcbench.launch.control.shared_servers import Servers
 from hpcbench.launch.control.succession import LONGEST_WAIT_S, Succession, dismiss
 from hpcbench.launch.schedulers import NEVER_QUEUED, Executor, executor_for
 from hpcbench.launch.schedulers.commands import NoAnswerError, SchedulerError
 from hpcbench.launch.schedulers.options import STEWARD_MINUTES
 from hpcbench.launch.schedulers.own_job import RETRY_S, await_own_job
 from hpcbench.launch.schedulers.squeue import QueueRow
-from hpcbench.runtime.serving.sharing import Servers
 from hpcbench.store.jobs import Job, JobSpec, Ticket, read_jobs
 from hpcbench.store.plan import Plan, read_plan
 

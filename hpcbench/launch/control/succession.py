@@ -12,7 +12,7 @@ from hpcbench.core.paths import RunPaths
 from hpcbench.core.record import now_ms
 from hpcbench.core.settings import Operations
 from hpcbench.launch.control.owed import Trouble
-from hpcbench.launch.schedulers import new_ticket, spares
+from hpcbench.launch.schedulers import spares
 from hpcbench.launch.schedulers.commands import NoAnswerError, SchedulerError, chosen_cluster, slurm
 from hpcbench.launch.schedulers.options import Options, steward_options
 from hpcbench.launch.schedulers.own_job import requeue
@@ -20,7 +20,7 @@ from hpcbench.launch.schedulers.run_queue import RunQueue, current_job
 from hpcbench.launch.schedulers.sbatch import steward_script
 from hpcbench.launch.schedulers.slurm import Listing
 from hpcbench.launch.schedulers.squeue import QueueRow, cancel_rows
-from hpcbench.store.jobs import Job, JobSpec, Ticket, read_jobs
+from hpcbench.store.jobs import Job, JobSpec, Ticket, new_ticket, read_jobs
 
 LONGEST_WAIT_S = 600  # a steward that is told nothing else starts after this long
 REQUEUE_DELAY_S = 150  # Slurm holds a requeued job back for 121 s by default, until its nodes have forgotten it

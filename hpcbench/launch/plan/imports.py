@@ -7,12 +7,14 @@ from hpcbench.core.paths import Workspace
 from hpcbench.core.setup import Setup
 from hpcbench.core.terms import Language
 from hpcbench.core.text import printable, user_path
+from hpcbench.judge.build.languages import DIALECTS, LANGUAGES
 from hpcbench.kernels.manifest import Kernel
 from hpcbench.launch.config.experiments import Experiment
 from hpcbench.optimizers.imports.names import KernelNames
-from hpcbench.optimizers.imports.reading import Import, read_import
+from hpcbench.optimizers.imports.reading import Import, LanguageSigns, read_import
 
 LISTED_SLOTS = 5
+LANGUAGE_SIGNS = LanguageSigns(suffixes=lambda language: LANGUAGES[language].suffixes, dialects=DIALECTS)
 
 
 class ImportPlanner:
@@ -51,7 +53,7 @@ class ImportPlanner:
         if name not in self._read:
             path = self._workspace.home / user_path(self._experiment.matrix.imports[name])
             where = self._experiment.where("imports", name)
-            self._read[name] = read_import(path, self._names, self._languages, where)
+            self._read[name] = read_import(path, self._names, self._languages, LANGUAGE_SIGNS, where)
             self.notes += [f"import {name} leaves out {printable(each)}." for each in self._read[name].unused]
             answers = [answer for each in self._read[name].answers.values() for answer in each]
             claimed = any(each.claimed_correct is not None or each.claimed_speedup for each in answers)

@@ -10,8 +10,9 @@ from statistics import fmean
 
 from hpcbench.core.setup import Setup
 from hpcbench.core.terms import Device, Preset
-from hpcbench.launch.plan.shape import margin, pass_seats
-from hpcbench.store.jobs import Seat
+from hpcbench.launch.plan.shape import pass_seats
+from hpcbench.runtime.allocation import time_margin
+from hpcbench.store.jobs import Placement
 from hpcbench.store.ledger import Standing
 
 # Seconds for a final grade of a shipped kernel, until a run has measured its own. docs/experiments.md has the method.
@@ -27,7 +28,7 @@ class PassPart:
 
     setup: Setup  # lends its judge environment and operations
     kernels: tuple[str, ...]  # the longest first, so that the lanes end together
-    seats: tuple[Seat, ...]
+    seats: tuple[Placement, ...]
     seconds: float  # an estimate, as is the next
     longest_s: float  # of one kernel
 
@@ -87,7 +88,7 @@ def _planned_seconds(setup: Setup) -> float:
     limit = setup.operations.time_limit
     if not limit or setup.operations.executor == "local":
         return float("inf")
-    return PLANNED_SHARE * (limit - margin(limit))
+    return PLANNED_SHARE * (limit - time_margin(limit))
 
 
 def _fill_lanes(seconds: Mapping[str, float], capacity: float) -> list[list[str]]:
@@ -105,7 +106,7 @@ def _fill_lanes(seconds: Mapping[str, float], capacity: float) -> list[list[str]
     return lanes
 
 
-def _count_lanes(seats: Sequence[Seat], timed: Sequence[Setup]) -> int:
+def _count_lanes(seats: Sequence[Placement], timed: Sequence[Setup]) -> int:
     """A judge has a lane for each GPU. One of CPU kernels counts as one lane, since only its node knows its sockets."""
     judges = [seat for seat in seats if seat.lends_to is None]
     if all(setup.device is Device.GPU for setup in timed):

@@ -11,7 +11,7 @@ from hpcbench.launch.plan.shape import gpus_per_node, wave_seats
 from hpcbench.launch.prepare.downloads import missing_downloads
 from hpcbench.optimizers.registry import compiler_versions
 from hpcbench.runtime.frozen import endpoint_key
-from hpcbench.store.jobs import Seat
+from hpcbench.store.jobs import Placement
 from hpcbench.store.plan import Plan
 
 
@@ -48,7 +48,7 @@ def _obstacles(setup: Setup, system: str) -> Iterator[str]:
     yield from missing_downloads(setup)
 
 
-def seat_obstacles(setup: Setup, seats: Sequence[Seat], system: str) -> Iterator[str]:
+def seat_obstacles(setup: Setup, seats: Sequence[Placement], system: str) -> Iterator[str]:
     operations = setup.operations
     needed = gpus_per_node(seats)
     if needed > operations.gpus_per_node:

@@ -18,10 +18,11 @@ from hpcbench.launch.config.prompts import check_folder, check_rendering
 from hpcbench.launch.config.site import Site
 from hpcbench.launch.plan.shape import check_shape
 from hpcbench.launch.prepare import installs
+from hpcbench.optimizers.compatibility import why_not
 from hpcbench.optimizers.packets import find_packets
 from hpcbench.optimizers.prompts import OWN_PROMPTS, PROMPTS
-from hpcbench.optimizers.registry import why_not
-from hpcbench.runtime.serving.replies import find_implementations
+from hpcbench.runtime.environment.cache import REQUIREMENTS_INPUT
+from hpcbench.runtime.serving.scripted.replies import find_implementations
 
 
 class SetupBuilder:
@@ -83,7 +84,7 @@ class SetupBuilder:
             packets = find_packets(self.site.workspace, identity.packet, identity.language, where)
             self._files[key] = {"prompts": PROMPTS} | {f"packet {each.name}": each.folder for each in packets}
             if requirements := installs.find_requirements(self.site.workspace, harness):
-                self._files[key][installs.INPUT] = requirements
+                self._files[key][REQUIREMENTS_INPUT] = requirements
         return self._files[key]
 
     def cache(self, settings: Resolved) -> str:

@@ -9,20 +9,15 @@ from hpcbench.core.settings import Conditions, Operations
 from hpcbench.core.setup import Setup
 from hpcbench.core.terms import Device, Engine, Role
 from hpcbench.core.units import format_duration
-from hpcbench.store.jobs import Seat
+from hpcbench.runtime.allocation import time_margin
+from hpcbench.store.jobs import Placement
 
 if TYPE_CHECKING:  # `status` comes here, and reads no layers
     from hpcbench.launch.config.layers import Resolved
 
 GPU_ENGINES = (Engine.VLLM, Engine.SGLANG)
-MAX_MARGIN_S = 120
 MAX_SEATS = 1024  # of one job
 MAX_SEAT_GPUS = 1024
-
-
-def margin(time_limit: float) -> float:
-    """Seconds kept free after an episode's budget, for its last grade and the job's shutdown."""
-    return min(MAX_MARGIN_S, time_limit / 10)
 
 
 def one_node(operations: Operations) -> bool:
@@ -36,7 +31,7 @@ def replica_gpus(conditions: Conditions, operations: Operations) -> int:
     return 0 if conditions.engine is Engine.ENDPOINT else (operations.inference_gpus or 0)
 
 
-def wave_seats(setup: Setup, slots: int, *, shared_server: bool = False) -> tuple[Seat, ...]:
+def wave_seats(setup: Setup, slots: int, *, shared_server: bool = False) -> tuple[Placement, ...]:
     """The seats of a wave that owes this many slots. With fewer slots than `agents`, every role shrinks."""
     conditions, operations = setup.conditions, setup.operations
     workers = min(operations.agents, slots)
@@ -56,7 +51,7 @@ def wave_seats(setup: Setup, slots: int, *, shared_server: bool = False) -> tupl
     return tuple(seats.seats)
 
 
-def pass_seats(setup: Setup, kernels: int, timed: Sequence[Setup] = ()) -> tuple[Seat, ...]:
+def pass_seats(setup: Setup, kernels: int, timed: Sequence[Setup] = ()) -> tuple[Placement, ...]:
     """Each judge gets all that any of the `timed` setups needs."""
     seats = _Seats(setup.operations)
     for _ in range(min(kernels, seats.nodes_for(setup.operations.judge_nodes, 1))):
@@ -64,7 +59,7 @@ def pass_seats(setup: Setup, kernels: int, timed: Sequence[Setup] = ()) -> tuple
     return tuple(seats.seats)
 
 
-def server_seats(setup: Setup) -> tuple[Seat, ...]:
+def server_seats(setup: Setup) -> tuple[Placement, ...]:
     seats = _Seats(setup.operations)
     seats.add_replicas(setup.conditions, 1)
     return tuple(seats.seats)
@@ -73,7 +68,7 @@ def server_seats(setup: Setup) -> tuple[Seat, ...]:
 class _Seats:
     def __init__(self, operations: Operations) -> None:
         self.operations = operations
-        self.seats: list[Seat] = []
+        self.seats: list[Placement] = []
 
     def nodes_for(self, nodes: int, share: float) -> int:
         return 1 if one_node(self.operations) else math.ceil(nodes * share)
@@ -90,7 +85,7 @@ class _Seats:
         rank = sum(seat.role is role for seat in self.seats)
         taken = sum(len(seat.gpus) for seat in self.seats if seat.node == node)
         own = tuple(range(taken, taken + gpus))
-        self.seats.append(Seat(role=role, rank=rank, node=node, gpus=own, workers=workers, lends_to=lends_to))
+        self.seats.append(Placement(role=role, rank=rank, node=node, gpus=own, workers=workers, lends_to=lends_to))
 
     def judge_gpus(self, setups: Sequence[Setup]) -> int:
         """By default, a judge of GPU kernels takes all of its own node's, and one of a shared node's."""
@@ -127,17 +122,17 @@ class _Seats:
                 self.add(Role.INFERENCE, 0 if one_node(operations) else replica // per_group * stages + stage, gpus)
 
 
-def gpus_per_node(seats: Sequence[Seat]) -> int:
+def gpus_per_node(seats: Sequence[Placement]) -> int:
     return max((gpu + 1 for seat in seats for gpu in seat.gpus), default=0)
 
 
 def check_shape(model: str | None, settings: "Resolved") -> None:
     """Refuses settings that no job could meet, naming the one to change."""
     conditions, operations = settings.conditions, settings.operations
-    if (limit := operations.time_limit) and conditions.budget_time + 2 * margin(limit) > limit:
+    if (limit := operations.time_limit) and conditions.budget_time + 2 * time_margin(limit) > limit:
         raise UserError(
             f"{settings.origin('budget_time')}: a budget of {format_duration(conditions.budget_time)} and"
-            f" {format_duration(2 * margin(limit))} to start and stop do not fit the time limit of"
+            f" {format_duration(2 * time_margin(limit))} to start and stop do not fit the time limit of"
             f" {format_duration(limit)} ({settings.origin('time_limit')}). Lower budget.time or raise time_limit."
         )
     if conditions.threads and operations.cpus_per_node and conditions.threads > operations.cpus_per_node:

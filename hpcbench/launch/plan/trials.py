@@ -42,7 +42,7 @@ def _is_reached_from_here(setup: Setup) -> bool:
 
 
 def _try_endpoint(setup: Setup) -> None:
-    from hpcbench.runtime.serving.readiness import check_names
+    from hpcbench.runtime.serving.probing.readiness import check_names
 
     check_names(setup)
 

@@ -1,5 +1,6 @@
 """`doctor`: which checks run where, and what they found."""
 
+import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -7,14 +8,16 @@ from pathlib import Path
 
 from hpcbench.core.document import read_yaml
 from hpcbench.core.errors import UserError
+from hpcbench.core.grade import Grading
 from hpcbench.core.paths import Workspace
 from hpcbench.core.terms import Engine
 from hpcbench.launch.config.experiments import read_experiment
 from hpcbench.launch.config.site import Site
 from hpcbench.launch.control.probe import probe_steward
-from hpcbench.launch.prepare import checks, errands
+from hpcbench.launch.prepare import errands
 from hpcbench.launch.prepare.downloads import missing_downloads
 from hpcbench.launch.prepare.report import write_report
+from hpcbench.runtime.roles import checks
 from hpcbench.runtime.state import Facts
 from hpcbench.store.jobs import Job
 
@@ -37,16 +40,39 @@ def diagnose(
         findings, job = _check_system(workspace, site(), model, say)
         setup = job.spec.setup
     else:
-        findings = {"this machine": checks.this_machine(workspace, site)}
+        findings = {"this machine": _check_this_machine(workspace, site)}
         if model and setup:
-            from hpcbench.runtime.serving.examination import examine_endpoint  # the HTTP client is slow to import
+            from hpcbench.runtime.serving.model_check import check_endpoint  # the HTTP client is slow to import
 
-            findings[model] = examine_endpoint(setup)
+            findings[model] = check_endpoint(setup)
     try:
         return Diagnosis(findings, write_report(workspace, findings, setup, job))
     except (OSError, UserError) as error:
         findings["report"] = Facts(facts={}, problems=(f"it could not be written: {error}",))
         return Diagnosis(findings, None)
+
+
+def _check_this_machine(workspace: Workspace, site: Callable[[], Site]) -> Facts:
+    """Each check reads the site for itself, so that a mistake in the settings does not stop the others."""
+
+    def agents() -> dict[str, str]:
+        settings = site().settings(None)
+        return checks.agent_sandbox(settings.conditions, settings.operations)
+
+    def grading() -> Grading:
+        return site().settings(None).conditions.grading
+
+    return checks.run_checks(
+        [
+            ("workspace", lambda: {"workspace": str(workspace.root), "system": site().system}),
+            ("agents", agents),
+            ("judge", lambda: checks.judging(grading())),
+            ("gpus", lambda: checks.judging_on_gpus(grading(), granted=0)),
+            ("locks", lambda: checks.locks(workspace.runs, "doctor")),
+            ("scratch", lambda: checks.scratch_space(Path(tempfile.gettempdir()))),
+            ("ports", checks.loopback),
+        ]
+    )
 
 
 def _check_system(

@@ -11,48 +11,22 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.files import publish
 from hpcbench.core.setup import Setup
 from hpcbench.core.terms import Engine, Role
-from hpcbench.core.text import user_path
 from hpcbench.launch.prepare import installs
-from hpcbench.launch.prepare.vocabulary import fetch_vocabulary, vocabulary_of
-from hpcbench.runtime.environment import image_path, is_reference
+from hpcbench.launch.prepare.vocabulary import fetch_vocabulary
+from hpcbench.runtime.environment.cache import (
+    REQUIREMENTS_INPUT,
+    find_vocabulary,
+    find_weights,
+    harness_environment,
+    image_path,
+    is_reference,
+    vocabulary_of,
+    weights_receipt,
+)
 
 WEIGHTLESS = (None, Engine.ENDPOINT, Engine.SCRIPTED)
 # Hubs keep other formats and the authors' own checkpoints beside the safetensors, at several times the size.
 UNUSED_FILES = ["original/*", "metal/*", "onnx/*", "runs/*", "*.gguf", "*.pth", "*.h5", "*.msgpack"]
-
-
-def _receipt(setup: Setup) -> Path:
-    """Names a complete download. The hub's cache alone cannot tell one from an interrupted one."""
-    conditions = setup.conditions
-    parts = (conditions.model_id, conditions.model_revision or "main", conditions.model_file or "all")
-    return Path(str(setup.operations.cache), "weights", "@".join(map(str, parts)).replace("/", "--"))
-
-
-def find_weights(setup: Setup) -> Path:
-    model_id = str(setup.conditions.model_id)
-    if not is_reference(model_id):
-        if not (path := user_path(model_id)).exists():
-            raise UserError(f"MODEL_ID of {setup.model}: there is no {path}.")
-        return path
-    receipt = _receipt(setup)
-    if not receipt.exists() or not (path := Path(receipt.read_text())).exists():
-        raise UserError(f"the weights of {model_id} are not in {setup.operations.cache}. Run: hpcbench prepare")
-    return path
-
-
-def find_vocabulary(setup: Setup, weights: Path) -> Path | None:
-    """None for a model whose weights have all that it needs."""
-    path = vocabulary_of(setup, weights)
-    if path and not path.exists():
-        raise UserError(f"the vocabulary of {setup.model} is not in {setup.operations.cache}. Run: hpcbench prepare")
-    return path
-
-
-def revision_of(weights: Path) -> str:
-    """The hub's commit, or for weights from elsewhere the time at which they last changed."""
-    if "snapshots" in weights.parts[:-1]:
-        return weights.parts[weights.parts.index("snapshots") + 1]
-    return f"local, modified {weights.stat().st_mtime:.0f}"
 
 
 def images_of(setup: Setup) -> list[str]:
@@ -62,7 +36,7 @@ def images_of(setup: Setup) -> list[str]:
 
 
 def missing_downloads(setup: Setup) -> Iterator[str]:
-    if (folder := installs.environment_of(setup)) and not installs.is_installed(folder):
+    if (folder := harness_environment(setup)) and not installs.is_installed(folder):
         yield f"the harness {setup.harness} is not installed in {setup.operations.cache}. Run: hpcbench prepare"
     if setup.conditions.engine not in WEIGHTLESS:
         try:
@@ -77,8 +51,8 @@ def missing_downloads(setup: Setup) -> Iterator[str]:
 
 def fetch(setup: Setup, inputs: Mapping[str, Path]) -> Iterator[Path]:
     """Fetches what is missing, and yields the path of everything that the setup needs. `inputs` are a Proposal's."""
-    if folder := installs.environment_of(setup):
-        installs.install(folder, inputs[setup.inputs[installs.INPUT]])
+    if folder := harness_environment(setup):
+        installs.install(folder, inputs[setup.inputs[REQUIREMENTS_INPUT]])
         yield folder
     if setup.conditions.engine not in WEIGHTLESS:
         try:
@@ -118,7 +92,7 @@ def _fetch_weights(setup: Setup) -> Path:
     except Exception as error:  # the hub's client raises its own errors, its HTTP library's and the system's
         reason = str(error).strip().splitlines()[0]
         raise UserError(f"cannot fetch {model_id}: {reason}\nCheck MODEL_ID. A gated model needs HF_TOKEN.") from None
-    publish(_receipt(setup), str(path))
+    publish(weights_receipt(setup), str(path))
     return Path(path)
 
 

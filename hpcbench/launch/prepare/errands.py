@@ -5,6 +5,7 @@ from pathlib import Path
 
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import read_record
+from hpcbench.core.locking import locked
 from hpcbench.core.paths import Workspace
 from hpcbench.core.setup import Setup
 from hpcbench.core.terms import DEFAULT_VARIANT, NO_PACKET, Device, Engine, Language
@@ -13,17 +14,16 @@ from hpcbench.launch.config.layers import Resolved
 from hpcbench.launch.config.site import Site
 from hpcbench.launch.control.endings import ending_of, states_of, stop_jobs
 from hpcbench.launch.control.freeze import freeze_extensions, freeze_inputs, new_folder
-from hpcbench.launch.control.locking import locked
+from hpcbench.launch.control.shared_servers import Servers, serves
 from hpcbench.launch.control.steward import launch
 from hpcbench.launch.plan.preflight import seat_obstacles, site_obstacles
 from hpcbench.launch.plan.setups import SetupBuilder
 from hpcbench.launch.plan.shape import check_model_fits, server_seats, wave_seats
 from hpcbench.launch.prepare.downloads import missing_downloads
 from hpcbench.launch.schedulers import executor_for
-from hpcbench.optimizers.registry import api_of, why_not_on_api
-from hpcbench.runtime.serving.sharing import Servers, serves
-from hpcbench.runtime.state import Facts, latest_board
-from hpcbench.store.jobs import Job, JobSpec, Purpose, Seat
+from hpcbench.optimizers.compatibility import api_of, why_not_on_api
+from hpcbench.runtime.state import Facts, latest_state
+from hpcbench.store.jobs import Job, JobSpec, Placement, Purpose
 
 CHECKUP_LIMIT_S = 1500  # an image may take minutes to unpack
 
@@ -83,9 +83,9 @@ def await_job(job: Job) -> str:
 
 def checkup_findings(job: Job, failure: str) -> dict[str, Facts]:
     """By `<role>-<rank>`. A rank that could not even start has that as its problem."""
-    board, findings = latest_board(job.paths), {}
+    board, findings = latest_state(job.paths), {}
     for seat in job.spec.seats:
-        facts, end = read_record(board.paths.seat(seat.role, seat.rank, "facts"), Facts), board.end(seat)
+        facts, end = read_record(board.paths.rank_file(seat.role, seat.rank, "facts"), Facts), board.end(seat)
         problem = (end and end.failure) or failure or "it left no report"
         findings[f"{seat.role}-{seat.rank}"] = facts or Facts(facts={}, problems=(problem,))
     return findings
@@ -118,7 +118,7 @@ def _lone_setup(name: str, model: str | None, settings: Resolved, builder: Setup
     )
 
 
-def _launch(parent: Path, setup: Setup, purpose: Purpose, seats: tuple[Seat, ...], builder: SetupBuilder) -> Job:
+def _launch(parent: Path, setup: Setup, purpose: Purpose, seats: tuple[Placement, ...], builder: SetupBuilder) -> Job:
     system = builder.site.system
     found = [*site_obstacles(setup, system), *seat_obstacles(setup, seats, system)]
     if found := found + (list(missing_downloads(setup)) if purpose is Purpose.SERVE else []):

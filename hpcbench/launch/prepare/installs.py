@@ -8,11 +8,9 @@ from pathlib import Path
 
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import publish, read_text, shown
+from hpcbench.core.locking import locked
 from hpcbench.core.paths import Workspace, default_workspace
-from hpcbench.core.setup import Setup
-from hpcbench.launch.control.locking import locked
 
-INPUT = "harness's requirements"  # its name in Setup.inputs
 NEWEST_PYTHON = 14
 
 
@@ -20,12 +18,6 @@ def find_requirements(workspace: Workspace, harness: str) -> Path | None:
     """None for a harness that is part of hpcbench."""
     files = (each.requirements(harness) for each in (workspace, Workspace(default_workspace(), workspace.home)))
     return next((file for file in files if file.exists()), None)
-
-
-def environment_of(setup: Setup) -> Path | None:
-    if INPUT not in setup.inputs:
-        return None
-    return Path(str(setup.operations.cache), "harnesses", f"{setup.harness}-{setup.inputs[INPUT][:12]}")
 
 
 def is_installed(folder: Path) -> bool:

@@ -1,14 +1,13 @@
 """Starting, finding and cancelling jobs, on Slurm or on this machine."""
 
-import getpass
-import socket
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 from hpcbench.core.paths import JobPaths
 from hpcbench.core.settings import Operations
+from hpcbench.runtime.allocation import Allocation
 from hpcbench.store.jobs import Job, JobSpec, Label, Ticket
 
 
@@ -21,21 +20,6 @@ class State:
 
 
 NEVER_QUEUED = State(False, "NEVER_QUEUED")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Allocation:
-    """What a running job can learn about itself and this node."""
-
-    job_id: str
-    index: int  # of this node in the job
-    start: int  # 0, and one more after each requeue
-    node: str
-    bind: str = "127.0.0.1"
-    host: str = "127.0.0.1"
-    deadline: float | None
-    exclusive: bool
-    abandoned: Callable[[], bool] = lambda: False
 
 
 class Executor(Protocol):
@@ -56,10 +40,6 @@ class Executor(Protocol):
 
     def allocation(self, spec: JobSpec) -> Allocation:
         """Called inside the job."""
-
-
-def new_ticket(job_id: str, cluster: str | None = None) -> Ticket:
-    return Ticket(job_id=job_id, user=getpass.getuser(), host=socket.gethostname(), cluster=cluster)
 
 
 def executor_for(operations: Operations) -> Executor:

@@ -12,9 +12,10 @@ from pathlib import Path
 from hpcbench.core.paths import JobPaths
 from hpcbench.core.record import now_ms
 from hpcbench.core.settings import Operations
-from hpcbench.launch.schedulers import NEVER_QUEUED, Allocation, State, new_ticket
-from hpcbench.runtime.state import SILENT_S, has_heartbeat, latest_board
-from hpcbench.store.jobs import Job, JobSpec, Ticket
+from hpcbench.launch.schedulers import NEVER_QUEUED, State
+from hpcbench.runtime.allocation import Allocation
+from hpcbench.runtime.state import SILENT_S, has_heartbeat, latest_state
+from hpcbench.store.jobs import Job, JobSpec, Ticket, new_ticket
 
 OWNER_VARIABLE = "SUBMITTED_BY_PID"
 NO_TIMEOUT_MIN = 10**7  # the supervisor keeps the time limit itself
@@ -30,8 +31,8 @@ class Local:
     def submit(self, job: JobPaths, spec: JobSpec, dependency: str | None) -> Ticket:
         import submitit
 
+        from hpcbench.launch.job_start import supervise
         from hpcbench.runtime.frozen import frozen_python
-        from hpcbench.runtime.supervisor.supervisor import supervise
 
         variables = frozen_python(job.run) | {OWNER_VARIABLE: str(os.getpid())}
         gpus = os.environ.get("CUDA_VISIBLE_DEVICES")  # submitit blanks it
@@ -82,7 +83,7 @@ def _state(job: Job) -> State:
 
 
 def _is_running(job: JobPaths, ticket: Ticket) -> bool:
-    nodes = latest_board(job).nodes()
+    nodes = latest_state(job).nodes()
     if ticket.host != socket.gethostname():
         return has_heartbeat(job) if nodes else now_ms() - ticket.ts_ms < 1000 * SILENT_S
     return any(_belongs_to(job, pid) for pid in (int(ticket.job_id), *(node.pid for node in nodes)))

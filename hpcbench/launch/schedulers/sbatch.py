@@ -11,19 +11,18 @@ from pathlib import Path
 
 from hpcbench.core.files import publish
 from hpcbench.core.paths import JobPaths, RunPaths
-from hpcbench.launch.schedulers import new_ticket
 from hpcbench.launch.schedulers.commands import SchedulerError, slurm
 from hpcbench.launch.schedulers.options import Options, job_options, withheld_variables
 from hpcbench.launch.schedulers.squeue import find_cluster, queue_rows
-from hpcbench.runtime.environment import GPU_VARIABLES
+from hpcbench.runtime.environment.wrapping import GPU_VARIABLES
 from hpcbench.runtime.frozen import frozen_python
-from hpcbench.store.jobs import JobSpec, Purpose, Ticket
+from hpcbench.store.jobs import JobSpec, Purpose, Ticket, new_ticket
 
 SUBMITTED = re.compile(r"Submitted batch job (\d+)(?: on cluster (\S+))?")
 PARSABLE = re.compile(r"^\s*(\d+)(?:;(\S+))?\s*$", re.MULTILINE)
 ABOUT_MEMORY = re.compile(r"--mem\b|\bmemory\b", re.IGNORECASE)
 # Any release can be started through these two functions. 1.0.0 has no other way in.
-MODULES = {"supervise": "hpcbench.runtime.supervisor.supervisor", "tend": "hpcbench.launch.control.steward"}
+MODULES = {"supervise": "hpcbench.launch.job_start", "tend": "hpcbench.launch.control.steward"}
 
 
 @dataclass(frozen=True)

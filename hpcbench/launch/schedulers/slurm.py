@@ -13,9 +13,10 @@ from hpcbench.core.files import read_record
 from hpcbench.core.paths import JobPaths
 from hpcbench.core.settings import Operations
 from hpcbench.core.units import parse_duration
-from hpcbench.launch.schedulers import NEVER_QUEUED, Allocation, State
+from hpcbench.launch.schedulers import NEVER_QUEUED, State
 from hpcbench.launch.schedulers.commands import chosen_cluster, slurm
 from hpcbench.launch.schedulers.squeue import QueueRow, accounted_rows, cancel_rows, queue_rows
+from hpcbench.runtime.allocation import Allocation
 from hpcbench.runtime.state import has_heartbeat
 from hpcbench.store.jobs import HandOver, Job, JobSpec, Label, Purpose, Ticket
 

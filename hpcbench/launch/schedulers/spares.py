@@ -9,14 +9,13 @@ from collections.abc import Iterable
 from hpcbench.core.files import publish, read_record
 from hpcbench.core.paths import JobPaths, RunPaths
 from hpcbench.launch.plan.shape import gpus_per_node
-from hpcbench.launch.schedulers import new_ticket
 from hpcbench.launch.schedulers.commands import SchedulerError, slurm
 from hpcbench.launch.schedulers.options import Options, cpus_per_task, job_options, site_options
 from hpcbench.launch.schedulers.own_job import requeue
 from hpcbench.launch.schedulers.run_queue import current_job
 from hpcbench.launch.schedulers.sbatch import job_script
 from hpcbench.launch.schedulers.squeue import QueueRow
-from hpcbench.store.jobs import HandOver, Job, JobSpec, Label, Purpose, Reuse
+from hpcbench.store.jobs import HandOver, Job, JobSpec, Label, Purpose, Reuse, new_ticket
 
 
 def why_keep(job: JobPaths, own: QueueRow) -> SchedulerError | None:

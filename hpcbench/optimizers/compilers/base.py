@@ -14,7 +14,7 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.terms import Device, Language
 
 if TYPE_CHECKING:
-    from hpcbench.optimizers.task import Task
+    from hpcbench.optimizers.task.task import Task
 
 ANSWER_S = 60
 

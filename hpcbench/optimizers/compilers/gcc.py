@@ -9,7 +9,7 @@ from hpcbench.core.grade import Grade, Source
 from hpcbench.core.terms import Device
 from hpcbench.optimizers.compilers.base import Compiler
 from hpcbench.optimizers.compilers.running import unsupported
-from hpcbench.optimizers.task import Task
+from hpcbench.optimizers.task.task import Task
 
 Change = Callable[[Source, int], Source]  # from a source and the thread count to another source
 

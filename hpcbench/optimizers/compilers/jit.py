@@ -8,7 +8,7 @@ from hpcbench.core.terms import Device, Language, Status
 from hpcbench.kernels.compiled import under_torch_compile
 from hpcbench.optimizers.compilers.base import Compiler
 from hpcbench.optimizers.compilers.running import submit_text, unsupported
-from hpcbench.optimizers.task import Task
+from hpcbench.optimizers.task.task import Task
 
 REFUSAL = "SystemExit: unsupported: "  # as the templates raise it, and the worker prints it
 

@@ -23,7 +23,7 @@ from hpcbench.kernels.loading import load_kernel
 from hpcbench.kernels.manifest import Kernel
 from hpcbench.optimizers.compilers.base import Compiler, Package
 from hpcbench.optimizers.compilers.running import REASON_CHARACTERS, run, scratch, submit_text, unsupported
-from hpcbench.optimizers.task import Crashed, Task
+from hpcbench.optimizers.task.task import Crashed, Task
 
 RESULT, REASON = "result", "reason"
 OPERATORS: Mapping[type[ast.AST], Callable[[Any, Any], Any]] = {

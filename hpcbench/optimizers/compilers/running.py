@@ -12,8 +12,8 @@ import psutil
 
 from hpcbench.core.grade import Grade, Source
 from hpcbench.core.terms import Stop
-from hpcbench.optimizers.budget import EpisodeStoppedError
-from hpcbench.optimizers.task import Crashed, Task
+from hpcbench.optimizers.task.budget import EpisodeStoppedError
+from hpcbench.optimizers.task.task import Crashed, Task
 
 REASON_CHARACTERS = 500
 FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)

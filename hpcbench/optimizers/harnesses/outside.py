@@ -8,8 +8,8 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from hpcbench.optimizers.task import SHELL_S, AgentTask, Crashed
-from hpcbench.optimizers.workbench import python_paths
+from hpcbench.optimizers.task.task import SHELL_S, AgentTask, Crashed
+from hpcbench.optimizers.task.workspace import python_paths
 
 OFFLINE_LITELLM = {"LITELLM_LOCAL_MODEL_COST_MAP": "True"}
 MODEL = "model"  # the meter puts the real one in
@@ -48,8 +48,8 @@ def claude(task: AgentTask) -> None:
     variables = {
         "ANTHROPIC_BASE_URL": task.url,
         "ANTHROPIC_API_KEY": task.token,
-        "CLAUDE_CONFIG_DIR": str(task.workbench.home / "claude"),
-        "CLAUDE_CODE_TMPDIR": task.workbench.cell.environment["TMPDIR"],
+        "CLAUDE_CONFIG_DIR": str(task.workspace.home / "claude"),
+        "CLAUDE_CODE_TMPDIR": task.workspace.cell.environment["TMPDIR"],
         # Told the true window, it would summarize the conversation, and then give up, well before that is full.
         "CLAUDE_CODE_MAX_CONTEXT_TOKENS": str(BEYOND_ANY_WINDOW),
         "DISABLE_COMPACT": "1",
@@ -87,7 +87,7 @@ def _python(task: AgentTask) -> str:
 
 def _put(task: AgentTask, name: str, text: str) -> str:
     """A file in a new folder, since an earlier attempt may have left links anywhere else."""
-    file = Path(tempfile.mkdtemp(dir=task.workbench.cell.folder), f"hpcbench-{name}")
+    file = Path(tempfile.mkdtemp(dir=task.workspace.cell.folder), f"hpcbench-{name}")
     file.write_text(text, encoding="utf-8")
     return str(file)
 
@@ -96,7 +96,7 @@ def _run(
     task: AgentTask, program: list[str], variables: Mapping[str, str], *, stdin: str = "", terminals: bool = False
 ) -> None:
     readable = (_installed(task), *python_paths(Path(_python(task))))
-    done = task.workbench.run(
+    done = task.workspace.run(
         program, task.budget.is_over, stdin=stdin, variables=variables, readable=readable, terminals=terminals
     )
     if done.code or task.budget.server_error:  # some exit 0 after an API error

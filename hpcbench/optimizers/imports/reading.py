@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -13,7 +13,6 @@ from hpcbench.core.files import read_text, shown
 from hpcbench.core.grade import MAX_SOURCE_BYTES
 from hpcbench.core.setup import ImportedAnswer
 from hpcbench.core.terms import Language
-from hpcbench.judge.build.languages import DIALECTS, LANGUAGES
 from hpcbench.optimizers.imports.entries import ImportEntry
 from hpcbench.optimizers.imports.folder import read_folder
 from hpcbench.optimizers.imports.index import CSV_SUFFIXES, JSON_SUFFIXES, read_index
@@ -29,24 +28,32 @@ class Import:
     unused: list[str] = field(default_factory=list)  # each file or row that fills no slot, with the reason
 
 
-def read_import(path: Path, names: KernelNames, languages: Sequence[Language], where: str) -> Import:
-    """`languages` are the experiment's, and `where` is the place that names the path."""
+@dataclass(frozen=True)
+class LanguageSigns:
+    """What tells the language of a file."""
+
+    suffixes: Callable[[Language], Collection[str]]
+    dialects: Mapping[Language, str]  # for each language that shares another's suffix, a pattern that its sources match
+
+
+def read_import(
+    path: Path, names: KernelNames, languages: Sequence[Language], signs: LanguageSigns, where: str
+) -> Import:
+    """Read a folder or an index. `languages` are the experiment's, and `where` is the place that names the path."""
     found = Import()
     by_kernel: dict[tuple[Language, str], list[ImportEntry]] = {}
     for entry in _entries(path, names, where):
         if entry.kernel is None:
-            what = quoted(entry.name) if entry.name else "its name"
-            is_index = not entry.name and entry.file and entry.file.suffix.lower() in (*CSV_SUFFIXES, *JSON_SUFFIXES)
-            hint = " (to read it as an index, name it in the folder's place)" if is_index else ""
-            found.unused.append(f"{entry.place}: {what} matches no kernel of the study{hint}")
+            found.unused.append(_why_unmatched(entry))
             continue
-        possible = _possible_languages(entry, languages)
+        possible = _possible_languages(entry, languages, signs)
         if not possible:
             found.unused.append(f"{entry.place}: it is not in {' or '.join(languages)}")
             continue
         if entry.file and entry.source is None:
             entry = replace(entry, source=read_text(entry.file, MAX_SOURCE_BYTES))
-        by_kernel.setdefault((_language_of(entry, possible), str(entry.kernel)), []).append(entry)
+        language = _language_of(entry, possible, signs)
+        by_kernel.setdefault((language, str(entry.kernel)), []).append(entry)
     for (language, kernel), entries in by_kernel.items():
         for slot, entry in sorted(_by_slot(entries).items()):
             source = str(entry.source)
@@ -55,6 +62,15 @@ def read_import(path: Path, names: KernelNames, languages: Sequence[Language], w
             answer = ImportedAnswer(kernel=kernel, slot=slot, source_sha256=sha256, **dict(entry.claims))
             found.answers.setdefault(language, []).append(answer)
     return found
+
+
+def _why_unmatched(entry: ImportEntry) -> str:
+    if entry.name:
+        return f"{entry.place}: {quoted(entry.name)} matches no kernel of the study"
+    reason = f"{entry.place}: its name matches no kernel of the study"
+    if entry.file and entry.file.suffix.lower() in (*CSV_SUFFIXES, *JSON_SUFFIXES):
+        return f"{reason} (to read it as an index, name it in the folder's place)"
+    return reason
 
 
 def _entries(path: Path, names: KernelNames, where: str) -> Iterator[ImportEntry]:
@@ -67,26 +83,23 @@ def _entries(path: Path, names: KernelNames, where: str) -> Iterator[ImportEntry
     return read_index(path, names)
 
 
-def _possible_languages(entry: ImportEntry, languages: Sequence[Language]) -> list[Language]:
-    """An index names its files one by one, so there a suffix of no language, such as .txt, rules nothing out."""
+def _possible_languages(entry: ImportEntry, languages: Sequence[Language], signs: LanguageSigns) -> list[Language]:
+    """Return those of the experiment's languages that the entry's `language` or its suffix allows."""
     if entry.language:
         return [language for language in languages if language == entry.language]
     suffix = entry.file.suffix.lower() if entry.file else ""
-    if entry.name and not _with_suffix(suffix, {*Language, *languages}):
+    # An index names its files one by one, so there a suffix of no language, such as .txt, rules nothing out.
+    if entry.name and not any(suffix in signs.suffixes(language) for language in {*Language, *languages}):
         return list(languages)
-    return _with_suffix(suffix, languages)
+    return [language for language in languages if suffix in signs.suffixes(language)]
 
 
-def _with_suffix(suffix: str, languages: Iterable[Language]) -> list[Language]:
-    return [language for language in languages if suffix in LANGUAGES[language].suffixes]
-
-
-def _language_of(entry: ImportEntry, possible: Collection[Language]) -> Language:
+def _language_of(entry: ImportEntry, possible: Collection[Language], signs: LanguageSigns) -> Language:
     """Among languages that share a suffix, such as python and triton, the source's imports decide."""
-    for dialect, telltale in DIALECTS.items():
-        if dialect in possible and re.search(telltale, str(entry.source)):
+    for dialect, pattern in signs.dialects.items():
+        if dialect in possible and re.search(pattern, str(entry.source)):
             return dialect
-    plain = [language for language in possible if language not in DIALECTS] or list(possible)
+    plain = [language for language in possible if language not in signs.dialects] or list(possible)
     if len(plain) > 1:
         raise UserError(f"{entry.place}: it could be in {' or '.join(plain)}. Say which in an index's `language`.")
     return plain[0]

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from hpcbench.core.grade import Source
 from hpcbench.core.terms import Stop
-from hpcbench.optimizers.budget import EpisodeStoppedError
-from hpcbench.optimizers.task import Task
+from hpcbench.optimizers.task.budget import EpisodeStoppedError
+from hpcbench.optimizers.task.task import Task
 from hpcbench.store.transcript import TranscriptEntry
 
 NO_FILE = "The import has no file for this slot."

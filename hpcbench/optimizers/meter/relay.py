@@ -11,20 +11,20 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.server_traits import ServerTraits
 from hpcbench.core.settings import Conditions
 from hpcbench.core.terms import Stop
-from hpcbench.optimizers.budget import Budget, EpisodeStoppedError
-from hpcbench.optimizers.failover import Failover, UnavailableError
-from hpcbench.optimizers.meter.admission import Admission
 from hpcbench.optimizers.meter.apis import Api, Json
 from hpcbench.optimizers.meter.blame.delays import find_drip
 from hpcbench.optimizers.meter.blame.evidence import Action, BlameDecision
 from hpcbench.optimizers.meter.downstream import Downstream, Send
-from hpcbench.optimizers.meter.memory import RequestHistory, RequestPrompt
-from hpcbench.optimizers.meter.reasoning import ReasoningMemory
-from hpcbench.optimizers.meter.redaction import Redactor
+from hpcbench.optimizers.meter.history import RequestHistory, RequestPrompt
+from hpcbench.optimizers.meter.request.reasoning import ReasoningMemory
+from hpcbench.optimizers.meter.request.shaper import Shaper
+from hpcbench.optimizers.meter.request.shaping import with_limit
 from hpcbench.optimizers.meter.sampling import SampledReply, Sampler
-from hpcbench.optimizers.meter.shaper import Shaper
-from hpcbench.optimizers.meter.shaping import with_limit
 from hpcbench.optimizers.meter.sizes import estimate_tokens
+from hpcbench.optimizers.meter.upstream.admission import Admission
+from hpcbench.optimizers.meter.upstream.redaction import Redactor
+from hpcbench.optimizers.task.budget import Budget, EpisodeStoppedError
+from hpcbench.optimizers.task.failover import Failover, UnavailableError
 from hpcbench.store.transcript import Transcript, TranscriptEntry
 
 PASSED_ON = ("anthropic-beta", "anthropic-version")

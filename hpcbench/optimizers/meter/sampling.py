@@ -9,9 +9,8 @@ import httpx
 from hpcbench.core.server_traits import ServerTraits
 from hpcbench.core.settings import Conditions
 from hpcbench.core.wire import Usage
-from hpcbench.optimizers.budget import Budget
 from hpcbench.optimizers.meter.apis import Api, Json
-from hpcbench.optimizers.meter.blame import judge_answer
+from hpcbench.optimizers.meter.blame import decide_answer
 from hpcbench.optimizers.meter.blame.evidence import (
     CONTROL_LIMIT,
     ApiResponse,
@@ -20,12 +19,13 @@ from hpcbench.optimizers.meter.blame.evidence import (
     Control,
     ControlNeededError,
 )
-from hpcbench.optimizers.meter.controls import control_body
-from hpcbench.optimizers.meter.memory import RequestHistory, RequestPrompt
-from hpcbench.optimizers.meter.redaction import Redactor
-from hpcbench.optimizers.meter.shaping import limit_of, window_of, with_limit
+from hpcbench.optimizers.meter.history import RequestHistory, RequestPrompt
+from hpcbench.optimizers.meter.request.controls import control_body
+from hpcbench.optimizers.meter.request.shaping import limit_of, window_of, with_limit
 from hpcbench.optimizers.meter.sizes import TokenEstimate
-from hpcbench.optimizers.meter.upstream import Exchange
+from hpcbench.optimizers.meter.upstream.exchange import Exchange
+from hpcbench.optimizers.meter.upstream.redaction import Redactor
+from hpcbench.optimizers.task.budget import Budget
 
 HEADERS = {"Content-Type": "application/json", "Accept-Encoding": "identity"}
 LEAST_CONTROL_S = 2
@@ -78,7 +78,7 @@ class Sampler:
     async def _judge(self, url: str, body: Json, evidence: BlameEvidence) -> BlameDecision:
         while True:
             try:
-                return judge_answer(evidence)
+                return decide_answer(evidence)
             except ControlNeededError as needed:
                 answer = await self._control(needed.control, url, body, evidence.prompt)
                 evidence = replace(evidence, controls={**evidence.controls, needed.control: answer})

@@ -1,7 +1,9 @@
-"""The processes that a supervisor starts: `python -m hpcbench.runtime.roles POST`."""
+"""The processes that a supervisor starts, one for each rank: `python -m hpcbench.runtime.roles CONTEXT`.
 
-USER_ERROR_EXIT = 78  # EX_CONFIG. Bash and Python both use 2 for faults of their own.
+Start with __main__.py, which calls `run(context, spec)` of one of these:
 
-
-class RoleError(Exception):
-    """The role cannot go on, and a restart may help."""
+    agent.py      runs episodes, taking their slots from slot_queue.py
+    judge.py      serves grades, or grades its share of a pass; lent_nodes.py spreads one judge over nodes
+    inference.py  starts a model server, or checks an endpoint
+    doctor.py     runs checks.py in place of any role, in a job of `hpcbench doctor`
+"""

@@ -6,25 +6,27 @@ import sys
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import publish, read_record
 from hpcbench.core.space import out_of_space
+from hpcbench.runtime.errors import USER_ERROR_EXIT, RoleError
 from hpcbench.runtime.frozen import require_frozen
-from hpcbench.runtime.roles import USER_ERROR_EXIT, RoleError
-from hpcbench.runtime.state import RoleContext, SeatEnd
+from hpcbench.runtime.state import RankEnd, RoleContext
 from hpcbench.store.jobs import JobSpec, Purpose
 
 
-def main(post: RoleContext) -> int:
+def main(context: RoleContext) -> int:
     logging.basicConfig(format="%(asctime)s %(message)s", level=logging.WARNING)
     logging.getLogger("hpcbench").setLevel(logging.INFO)
-    spec = read_record(post.job.spec, JobSpec)
+    spec = read_record(context.job.spec, JobSpec)
     try:
         if spec is None:
-            raise UserError(f"{post.job.spec} cannot be seen from the {post.seat.role} role. Add it to `binds`.")
-        require_frozen(post.job.run)
-        module = "checkup" if spec.purpose is Purpose.DOCTOR else post.seat.role
-        importlib.import_module(f"hpcbench.runtime.roles.{module}").run(post, spec)
+            raise UserError(
+                f"{context.job.spec} cannot be seen from the {context.placement.role} role. Add it to `binds`."
+            )
+        require_frozen(context.job.run)
+        module = "checkup" if spec.purpose is Purpose.DOCTOR else context.placement.role
+        importlib.import_module(f"hpcbench.runtime.roles.{module}").run(context, spec)
     except (UserError, RoleError) as error:
         print(error, file=sys.stderr)
-        publish(post.file("failure"), SeatEnd(failure=str(error)))
+        publish(context.file("failure"), RankEnd(failure=str(error)))
         return USER_ERROR_EXIT if isinstance(error, UserError) else 1
     except OSError as error:
         if not out_of_space(error):

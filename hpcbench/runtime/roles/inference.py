@@ -7,32 +7,32 @@ import time
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import publish
 from hpcbench.core.terms import Engine
-from hpcbench.runtime.roles import RoleError
+from hpcbench.runtime.errors import RoleError
 from hpcbench.runtime.serving.contact import endpoint_facts, reach_endpoint, reach_started
-from hpcbench.runtime.serving.probes import NotAnsweringError, new_client
-from hpcbench.runtime.serving.readiness import NonsenseError, check_ready
+from hpcbench.runtime.serving.engine.running import start_server
+from hpcbench.runtime.serving.probing.probes import NotAnsweringError, new_client
+from hpcbench.runtime.serving.probing.readiness import NonsenseError, check_ready
 from hpcbench.runtime.serving.records import record_traits
-from hpcbench.runtime.serving.running import start_server
 from hpcbench.runtime.serving.watchdog import watch
 from hpcbench.runtime.state import Facts, RoleContext
 from hpcbench.store.jobs import JobSpec
 
 
-def run(post: RoleContext, spec: JobSpec) -> None:
+def run(context: RoleContext, spec: JobSpec) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that the server is ended on the way out
     try:
         if spec.setup.conditions.engine is Engine.ENDPOINT:
-            _check_endpoint(post, spec)
+            _check_endpoint(context, spec)
         else:
-            _serve(post, spec)
+            _serve(context, spec)
     except (NotAnsweringError, NonsenseError) as error:
         raise RoleError(str(error)) from None
 
 
-def _check_endpoint(post: RoleContext, spec: JobSpec) -> None:
+def _check_endpoint(context: RoleContext, spec: JobSpec) -> None:
     setup = spec.setup
     is_watched = spec.may_pause and setup.operations.executor == "local"
-    publish(post.file("facts"), Facts(facts=endpoint_facts(setup)))
+    publish(context.file("facts"), Facts(facts=endpoint_facts(setup)))
     with new_client(setup) as http:
         try:
             prober, first = reach_endpoint(http, setup, is_watched=is_watched)
@@ -41,22 +41,22 @@ def _check_endpoint(post: RoleContext, spec: JobSpec) -> None:
                 raise UserError(f"{error}. Start the server, or give another BASE_URL with --new.") from None
             raise
         traits = check_ready(prober, setup, first)
-    record_traits(post, setup, traits)
-    post.announce(prober.url, traits)
+    record_traits(context, setup, traits)
+    context.announce(prober.url, traits)
 
 
-def _serve(post: RoleContext, spec: JobSpec) -> None:
+def _serve(context: RoleContext, spec: JobSpec) -> None:
     setup = spec.setup
-    with start_server(post, setup) as server, new_client(setup) as http:
-        publish(post.file("facts"), Facts(facts=server.facts))
+    with start_server(context, setup) as server, new_client(setup) as http:
+        publish(context.file("facts"), Facts(facts=server.facts))
         while server.replica.stage:  # only a replica's first stage answers requests
             server.check_process()
             time.sleep(0.2)
         prober, first = reach_started(http, setup, server)
         traits = check_ready(prober, setup, first)
-        record_traits(post, setup, traits)
+        record_traits(context, setup, traits)
         try:
-            post.announce(prober.url, traits)
+            context.announce(prober.url, traits)
             watch(server, prober, first.request)
         finally:
-            post.file("address").unlink(missing_ok=True)
+            context.file("address").unlink(missing_ok=True)

@@ -13,11 +13,11 @@ from hpcbench.judge.checks.machine import check_gpus, check_machine
 from hpcbench.judge.config import ServiceConfig, Station
 from hpcbench.judge.host.gpus import check_device_files
 from hpcbench.judge.passes import PassEntry, run_pass
-from hpcbench.launch.plan.shape import margin
+from hpcbench.runtime.allocation import time_margin
+from hpcbench.runtime.environment.versions import role_facts
 from hpcbench.runtime.frozen import frozen_kernels, role_token, run_secret
-from hpcbench.runtime.roles.ranks import await_peers, lend_node, ranks_facts
+from hpcbench.runtime.roles.lent_nodes import await_peers, lend_node, ranks_facts
 from hpcbench.runtime.state import Facts, RoleContext
-from hpcbench.runtime.supervisor.versions import role_facts
 from hpcbench.store.history import read_history, read_sources
 from hpcbench.store.jobs import JobSpec, Purpose
 from hpcbench.store.outcomes import retimed
@@ -25,54 +25,54 @@ from hpcbench.store.plan import Plan, read_plan
 from hpcbench.store.rows import Owner
 
 
-def run(post: RoleContext, spec: JobSpec) -> None:
+def run(context: RoleContext, spec: JobSpec) -> None:
     setup, conditions = spec.setup, spec.setup.conditions
     facts = role_facts(setup, Role.JUDGE) | check_machine([setup.language], conditions.grading)
     if setup.device is Device.GPU:
-        facts |= check_gpus(setup.language, granted=len(post.seat.gpus))
+        facts |= check_gpus(setup.language, granted=len(context.placement.gpus))
     if setup.device.is_gpu:
         check_device_files(conditions.isolation)
     if setup.device.has_ranks:
-        facts |= ranks_facts(post, spec)
-    publish(post.file("facts"), Facts(facts=facts))
-    if post.seat.lends_to is not None:
-        lend_node(post)
+        facts |= ranks_facts(context, spec)
+    publish(context.file("facts"), Facts(facts=facts))
+    if context.placement.lends_to is not None:
+        lend_node(context)
         return
-    plan = read_plan(post.job.run)
+    plan = read_plan(context.job.run)
     station = Station(
-        secret=run_secret(post.job.run),
-        scratch=post.scratch,
-        exclusive=post.exclusive,
-        node=post.node,
+        secret=run_secret(context.job.run),
+        scratch=context.scratch,
+        exclusive=context.exclusive,
+        node=context.node,
         platform=conditions.platform,
         peaks=plan.peaks,
-        shard=post.job.shard(post.seat.rank, uuid.uuid4().hex[:12]),
-        job=post.job,
-        job_id=post.job_id,
-        peers=await_peers(post, spec),
+        shard=context.job.shard(context.placement.rank, uuid.uuid4().hex[:12]),
+        job=context.job,
+        job_id=context.job_id,
+        peers=await_peers(context, spec),
     )
     if spec.purpose is Purpose.PASS:
-        run_pass(station, str(spec.pass_), [each.identity for each in plan.setups], _batches(post, spec, plan))
+        run_pass(station, str(spec.pass_), [each.identity for each in plan.setups], _batches(context, spec, plan))
         return
     from hpcbench.judge.service.server import serve  # a pass does not pay for the web framework's import
 
     config = ServiceConfig(
         station=station,
-        kernels=tuple(frozen_kernels(post.job.run, spec.kernels).values()),
-        token=role_token(post.job, Role.JUDGE),
+        kernels=tuple(frozen_kernels(context.job.run, spec.kernels).values()),
+        token=role_token(context.job, Role.JUDGE),
         grading=conditions.grading,
         submission_mode=conditions.submission_mode,
         start_from=conditions.start_from,
         setup=setup.identity,
         device=setup.device,
-        host=post.bind,
+        host=context.bind,
     )
-    serve(config, lambda url: post.announce(f"http://{post.host}:{url.rstrip('/').rpartition(':')[2]}"))
+    serve(config, lambda url: context.announce(f"http://{context.host}:{url.rstrip('/').rpartition(':')[2]}"))
 
 
-def _batches(post: RoleContext, spec: JobSpec, plan: Plan) -> Iterator[list[PassEntry]]:
+def _batches(context: RoleContext, spec: JobSpec, plan: Plan) -> Iterator[list[PassEntry]]:
     """Each kernel's sources together, as this rank claims them."""
-    job = post.job
+    job = context.job
     kernels = frozen_kernels(job.run, spec.kernels)
     setups = {(each.setup, each.revision): each for each in (*plan.setups, *plan.superseded)}
     sources: dict[str, Source] = {}
@@ -81,8 +81,8 @@ def _batches(post: RoleContext, spec: JobSpec, plan: Plan) -> Iterator[list[Pass
     if lost := [each for each in spec.retimings if each.grade not in sources]:
         raise UserError(f"the shards of {lost[0].job} lack the source of grade {lost[0].grade}. Void that job.")
     complete = {fill.kernel for fill in retimed(spec, read_history(job.shards()))}
-    stop_at = post.deadline and post.deadline - margin(spec.setup.operations.time_limit or 0)
-    for kernel in post.board.claims(list(kernels), [kernel in complete for kernel in kernels]):
+    stop_at = context.deadline and context.deadline - time_margin(spec.setup.operations.time_limit or 0)
+    for kernel in context.state.claims(list(kernels), [kernel in complete for kernel in kernels]):
         if stop_at and time.time() > stop_at:
             return
         yield [

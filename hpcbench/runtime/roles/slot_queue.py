@@ -10,14 +10,14 @@ from hpcbench.core.paths import JobPaths
 from hpcbench.core.server_traits import ServerTraits
 from hpcbench.core.setup import Slot
 from hpcbench.core.terms import Cause, Role
-from hpcbench.launch.plan.shape import margin
-from hpcbench.optimizers.budget import EpisodeStoppedError
+from hpcbench.optimizers.task.budget import EpisodeStoppedError
+from hpcbench.runtime.allocation import time_margin
 from hpcbench.runtime.frozen import role_token
-from hpcbench.runtime.serving.probes import NotAnsweringError
-from hpcbench.runtime.serving.readiness import NonsenseError, check_shared
+from hpcbench.runtime.polling import Backoff
+from hpcbench.runtime.serving.probing.probes import NotAnsweringError
+from hpcbench.runtime.serving.probing.readiness import NonsenseError, check_shared
 from hpcbench.runtime.serving.records import record_traits
-from hpcbench.runtime.state import Address, RoleContext, Shortfall, is_serving, latest_board
-from hpcbench.runtime.supervisor.polling import Backoff
+from hpcbench.runtime.state import Address, RoleContext, Shortfall, is_serving, latest_state
 from hpcbench.store.history import read_history
 from hpcbench.store.jobs import JobSpec
 from hpcbench.store.lookup import read_last_ends
@@ -30,16 +30,18 @@ SEARCH_PAUSE_S = 10
 class SlotQueue:
     """This process's door to the queue. It hands out a slot only when an episode could run to its end."""
 
-    def __init__(self, post: RoleContext, spec: JobSpec) -> None:
-        self.post, self.spec = post, spec
-        self.server = JobPaths(Path(spec.server)) if spec.server else post.job
+    def __init__(self, context: RoleContext, spec: JobSpec) -> None:
+        self.context, self.spec = context, spec
+        self.server = JobPaths(Path(spec.server)) if spec.server else context.job
         self.shortfall: Shortfall | None = None
         self.fatal: str | None = None
         self.traits: ServerTraits | None = None  # known before the first slot is handed out
         self._server_failed = False
-        history = read_history(post.job.shards())  # not empty after a requeue or a restart
+        history = read_history(context.job.shards())  # not empty after a requeue or a restart
         done = {(fill.kernel, fill.slot) for fill in filled(spec, history)}
-        self._claims = post.board.claims(list(enumerate(spec.slots)), [(s.kernel, s.slot) in done for s in spec.slots])
+        self._claims = context.state.claims(
+            list(enumerate(spec.slots)), [(s.kernel, s.slot) in done for s in spec.slots]
+        )
         self._change = threading.Condition()
         self._running = 0
         self._may_pause = spec.may_pause and spec.setup.operations.pause_after > 0
@@ -47,8 +49,8 @@ class SlotQueue:
         self._was_interrupted = False  # the last episode to end
 
     def servers(self) -> list[Address]:
-        board = latest_board(self.server) if self.spec.server else self.post.board
-        return board.addresses(Role.INFERENCE)
+        state = latest_state(self.server) if self.spec.server else self.context.state
+        return state.addresses(Role.INFERENCE)
 
     def take(self) -> Iterator[tuple[int, Slot]]:
         while True:
@@ -76,7 +78,7 @@ class SlotQueue:
     def _not_paused(self) -> bool:
         """While the first episodes look futile, start no more. One that is still running may yet reach the judge."""
         while self._may_pause and self._ended:
-            history = read_history(self.post.job.shards())
+            history = read_history(self.context.job.shards())
             self._may_pause = not history.grades
             if not why_pause(self.spec, history):
                 break
@@ -88,7 +90,7 @@ class SlotQueue:
     def _not_failing(self) -> bool:
         """After a run of like failures, start no more episodes. One that is still running may yet end well."""
         count = self.spec.setup.operations.pause_after
-        while self._was_interrupted and why_failing(self.spec, read_last_ends(self.post.job.shards(), count)):
+        while self._was_interrupted and why_failing(self.spec, read_last_ends(self.context.job.shards(), count)):
             if not self._running:
                 return False
             self._change.wait()
@@ -105,12 +107,12 @@ class SlotQueue:
         backoff = Backoff()
         # A model takes minutes to load. Until then one flag is looked at, and no folder is listed.
         for role in (Role.JUDGE, Role.INFERENCE) if has_own_server else (Role.JUDGE,):
-            while not self.post.board.paths.ready(role).exists():
-                if not self._fits_before([self.post.deadline]):
+            while not self.context.state.paths.ready(role).exists():
+                if not self._fits_before([self.context.deadline]):
                     return False
                 backoff.sleep(FLAG_PAUSE_S)
-        while (self.spec.setup.model and not self.servers()) or not self.post.board.addresses(Role.JUDGE):
-            if not self._fits_before([self.post.deadline]):
+        while (self.spec.setup.model and not self.servers()) or not self.context.state.addresses(Role.JUDGE):
+            if not self._fits_before([self.context.deadline]):
                 return False
             if lost := self._lost_server():
                 self.shortfall = lost
@@ -129,7 +131,7 @@ class SlotQueue:
             return True
         try:
             traits = check_shared(self.spec.setup, servers[0].url, role_token(self.server, Role.INFERENCE))
-            record_traits(self.post, self.spec.setup, traits)
+            record_traits(self.context, self.spec.setup, traits)
             self.traits = traits
         except UserError as error:
             self.fatal = str(error)
@@ -139,11 +141,11 @@ class SlotQueue:
         return not self._server_failed
 
     def _budget_fits(self) -> bool:
-        return self._fits_before([self.post.deadline, *(address.deadline for address in self.servers())])
+        return self._fits_before([self.context.deadline, *(address.deadline for address in self.servers())])
 
     def _fits_before(self, deadlines: Iterable[float | None]) -> bool:
         setup = self.spec.setup
-        needed = setup.conditions.budget_time + margin(setup.operations.time_limit or 0)
+        needed = setup.conditions.budget_time + time_margin(setup.operations.time_limit or 0)
         if all(time.time() + needed <= deadline for deadline in deadlines if deadline):
             return True
         self.shortfall = Shortfall(cause=Cause.TIME_LIMIT, detail="too little time was left for another budget")

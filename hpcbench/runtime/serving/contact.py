@@ -9,10 +9,10 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.setup import Setup
 from hpcbench.optimizers.meter.apis import Api, Json
 from hpcbench.runtime.frozen import endpoint_key
-from hpcbench.runtime.serving.engines import Replica
-from hpcbench.runtime.serving.limits import FirstReply, first_reply
-from hpcbench.runtime.serving.probes import ServerProber, prober_of
-from hpcbench.runtime.serving.running import RunningServer
+from hpcbench.runtime.serving.engine.commands import Replica
+from hpcbench.runtime.serving.engine.running import RunningServer
+from hpcbench.runtime.serving.probing.limits import FirstReply, first_reply
+from hpcbench.runtime.serving.probing.probes import ServerProber, prober_of
 
 WRONG_ADDRESS_S = 3  # an endpoint that nobody answers at probably has the wrong URL
 BUSY_ENDPOINT_S = 90  # longer than the minute over which rate limits count

@@ -44,24 +44,24 @@ def traits_as_facts(traits: ServerTraits) -> dict[str, str]:
     return facts
 
 
-def record_traits(post: RoleContext, setup: Setup, traits: ServerTraits) -> None:
+def record_traits(context: RoleContext, setup: Setup, traits: ServerTraits) -> None:
     """Adds the traits to the rank's facts. Raises UserError if the run has used this server with another window."""
     if traits.window:
-        _claim_window(post, setup, traits.window)
-    known = read_record(post.file("facts"), Facts) or Facts(facts={})
-    publish(post.file("facts"), Facts(facts=known.facts, traits=traits))
+        _claim_window(context, setup, traits.window)
+    known = read_record(context.file("facts"), Facts) or Facts(facts={})
+    publish(context.file("facts"), Facts(facts=known.facts, traits=traits))
 
 
-def _claim_window(post: RoleContext, setup: Setup, own: int) -> None:
+def _claim_window(context: RoleContext, setup: Setup, own: int) -> None:
     """The claim comes before the look at others, so of two replicas that start together, one sees the other.
 
     A rank that is restarted finds its own earlier claim.
     """
-    is_new = publish_once(post.file("window"), _Window(tokens=own))
-    for job, window in _windows_in_use(post, setup):
+    is_new = publish_once(context.file("window"), _Window(tokens=own))
+    for job, window in _windows_in_use(context, setup):
         if window != own:
             if is_new:
-                post.file("window").unlink()
+                context.file("window").unlink()
             raise UserError(
                 f"the server's window is {own:,} tokens here, and {window:,} in {job}, so episodes would not"
                 f" be comparable. Give the server that window again, or set CONTEXT_LENGTH={min(window, own)}"
@@ -69,19 +69,19 @@ def _claim_window(post: RoleContext, setup: Setup, own: int) -> None:
             )
 
 
-def _windows_in_use(post: RoleContext, setup: Setup) -> Iterator[tuple[str, int]]:
+def _windows_in_use(context: RoleContext, setup: Setup) -> Iterator[tuple[str, int]]:
     """Of this job's ranks, and of every job whose episodes count and had the same server settings."""
-    jobs = read_jobs(post.job.run)
+    jobs = read_jobs(context.job.run)
     revisions = {job.spec.setup.setup: job.spec.setup.revision for job in sorted(jobs, key=lambda job: job.spec.ts_ms)}
     for job in jobs:
         other = job.spec.setup
         if job.void or other.conditions.serving != setup.conditions.serving or other.revision != revisions[other.setup]:
             continue
-        if job.paths == post.job:
-            starts = job.paths.starts() if job.paths.transcripts() else [post.board.paths]
+        if job.paths == context.job:
+            starts = job.paths.starts() if job.paths.transcripts() else [context.state.paths]
         else:
             starts = job.paths.starts() if job.paths.transcripts() or not job.settlement else []
         for start in starts:
-            for file in (*start.seats(Role.INFERENCE, "window"), *start.seats(Role.AGENT, "window")):
+            for file in (*start.rank_files(Role.INFERENCE, "window"), *start.rank_files(Role.AGENT, "window")):
                 if window := read_record(file, _Window):
                     yield job.spec.job, window.tokens

@@ -9,10 +9,10 @@ import httpx
 
 from hpcbench.core.errors import UserError
 from hpcbench.optimizers.meter.apis import Json
-from hpcbench.runtime.roles import RoleError
-from hpcbench.runtime.serving.descriptions import beside_v1
-from hpcbench.runtime.serving.probes import NotAnsweringError, RefusedError, ServerProber
-from hpcbench.runtime.serving.running import RunningServer
+from hpcbench.runtime.errors import RoleError
+from hpcbench.runtime.serving.engine.running import RunningServer
+from hpcbench.runtime.serving.probing.descriptions import beside_v1
+from hpcbench.runtime.serving.probing.probes import NotAnsweringError, ProbeRefusedError, ServerProber
 
 INTERVAL_S = 30
 # The counters of /metrics that rise while the engine works on a reply, and not only when it has finished one.
@@ -30,7 +30,7 @@ def watch(server: RunningServer, prober: ServerProber, request: Json) -> None:
     def why_no_reply() -> str | None:
         try:
             prober.send(request, prober.timeout)
-        except (NotAnsweringError, RefusedError, UserError) as error:
+        except (NotAnsweringError, ProbeRefusedError, UserError) as error:
             return str(error)
         return None
 

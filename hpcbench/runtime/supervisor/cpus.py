@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from hpcbench.core.terms import Role
 from hpcbench.judge.host.lanes import Cpu
-from hpcbench.store.jobs import Seat
+from hpcbench.store.jobs import Placement
 
 
-def cpus_of_seats(
-    seats: Sequence[Seat], cpus: Sequence[Cpu], threads: int | None, may_split: bool
-) -> tuple[dict[Seat, list[int]], bool]:
-    """Each seat's CPUs, and whether the judge has its own.
+def divide_cpus(
+    placements: Sequence[Placement], cpus: Sequence[Cpu], threads: int | None, may_split: bool
+) -> tuple[dict[Placement, list[int]], bool]:
+    """Each placement's CPUs, and whether the judge has its own.
 
     The judge takes the upper half of the NUMA domains, or of the cores if there is one domain. Agents mostly wait,
     so beside a server they take a quarter of the rest. With too few cores, all share all.
@@ -20,7 +20,7 @@ def cpus_of_seats(
         layout.setdefault(cpu.domain, {}).setdefault(cpu.core, []).append(cpu.id)
     domains = list(layout.values())
     cores = [core for domain in domains for core in domain.values()]
-    roles = {seat.role for seat in seats}
+    roles = {placement.role for placement in placements}
     shares = dict.fromkeys(roles, cores)
     judge = 0
     if Role.JUDGE in roles:
@@ -33,4 +33,4 @@ def cpus_of_seats(
         if {Role.AGENT, Role.INFERENCE} <= roles:
             agent = max(1, len(rest) // 4)
             shares |= {Role.AGENT: rest[:agent], Role.INFERENCE: rest[agent:]}
-    return {seat: [cpu for core in shares[seat.role] for cpu in core] for seat in seats}, apart
+    return {placement: [cpu for core in shares[placement.role] for cpu in core] for placement in placements}, apart

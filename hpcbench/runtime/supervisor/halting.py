@@ -14,10 +14,10 @@ from pathlib import Path
 
 from hpcbench.core.paths import JobPaths
 from hpcbench.core.terms import Cause, Role
-from hpcbench.launch.schedulers import Allocation
-from hpcbench.runtime.state import HEARTBEAT_S, JobState, SeatEnd
-from hpcbench.runtime.supervisor.polling import Interval
-from hpcbench.store.jobs import JobSpec, Purpose, Seat
+from hpcbench.runtime.allocation import Allocation
+from hpcbench.runtime.polling import Interval
+from hpcbench.runtime.state import HEARTBEAT_S, JobState, RankEnd
+from hpcbench.store.jobs import JobSpec, Placement, Purpose
 
 FLAG_S = 0.5
 CLIENTS_S = 30
@@ -37,13 +37,13 @@ class HaltWatch:
 
     def __init__(self, job: JobPaths, spec: JobSpec, allocation: Allocation, signals: Sequence[int]) -> None:
         self._job, self._spec, self._allocation, self._signals = job, spec, allocation, signals
-        self._board = JobState(job.start(allocation.start))
+        self._state = JobState(job.start(allocation.start))
         self._flag_looks, self._full_looks = Interval(FLAG_S), Interval(HEARTBEAT_S)
         self._is_ending = False
         self._ended_here: int | None = None
-        self._ends: dict[Seat, SeatEnd] = {}
+        self._ends: dict[Placement, RankEnd] = {}
         decides_idleness = spec.purpose is Purpose.SERVE and allocation.index == 0
-        self._demand = _Demand(job, self._board, spec.setup.operations.serve_idle) if decides_idleness else None
+        self._demand = _Demand(job, self._state, spec.setup.operations.serve_idle) if decides_idleness else None
 
     def why_halt(self, ended_here: int) -> Halt | None:
         """Say why to stop now, if at all. `ended_here` counts this node's ranks that have ended for good."""
@@ -52,7 +52,7 @@ class HaltWatch:
         if self._demand and self._demand.has_ceased():
             return Halt()
         if not self._is_ending and self._flag_looks.has_passed():
-            self._is_ending = self._board.paths.ending.exists()
+            self._is_ending = self._state.paths.ending.exists()
         if not (self._is_ending or ended_here != self._ended_here or self._full_looks.has_passed()):
             return None
         self._ended_here = ended_here
@@ -82,53 +82,57 @@ class HaltWatch:
         return None
 
     def _halt_by_peers(self) -> Halt | None:
-        if self._board.paths.out_of_space.exists():  # that node may have been unable to say that it ended
+        if self._state.paths.out_of_space.exists():  # that node may have been unable to say that it ended
             return Halt(Cause.NODE, "the run's folder is full")
-        gone = sorted((node for node in self._board.nodes() if node.ended), key=lambda node: node.cause is None)
+        gone = sorted((node for node in self._state.nodes() if node.ended), key=lambda node: node.cause is None)
         return Halt(gone[0].cause, gone[0].detail, gone[0].permanent) if gone else None
 
     def _halt_by_ends(self) -> Halt | None:
-        """Each question stops at the first seat that lives, so few files are read however many seats there are."""
+        """Each question stops at the first placement that lives, so few files are read however many placements there are."""
         spec = self._spec
-        drivers = [seat for seat in spec.seats if seat.role in DRIVERS[spec.purpose]]
+        drivers = [placement for placement in spec.seats if placement.role in DRIVERS[spec.purpose]]
         if spec.purpose is not Purpose.DOCTOR:
-            drivers = [seat for seat in drivers if seat.lends_to is None]  # a node is lent until the job ends
+            drivers = [
+                placement for placement in drivers if placement.lends_to is None
+            ]  # a node is lent until the job ends
             for role in Role:
                 if end := self._loss_of(role):
                     return Halt(CAUSES[role], f"the {role} role failed: {end.failure}", end.permanent)
         return Halt() if drivers and all(map(self._end, drivers)) else None
 
-    def _loss_of(self, role: Role) -> SeatEnd | None:
+    def _loss_of(self, role: Role) -> RankEnd | None:
         """Return the first failure, if all of the role's replicas or judges are lost.
 
         A replica is lost with any of its stages, and a judge with any node that is lent to it.
         """
         size = self._spec.setup.conditions.pipeline_parallel if role is Role.INFERENCE else 1
-        units: dict[int, list[Seat]] = {}
-        for seat in self._spec.seats:
-            if seat.role is role:
-                units.setdefault(seat.rank // size if seat.lends_to is None else seat.lends_to, []).append(seat)
+        units: dict[int, list[Placement]] = {}
+        for placement in self._spec.seats:
+            if placement.role is role:
+                units.setdefault(
+                    placement.rank // size if placement.lends_to is None else placement.lends_to, []
+                ).append(placement)
         first = None
-        for seats in units.values():
-            if (failure := self._failure_among(seats)) is None:
+        for placements in units.values():
+            if (failure := self._failure_among(placements)) is None:
                 return None
             first = first or failure
         return first
 
-    def _failure_among(self, seats: Iterable[Seat]) -> SeatEnd | None:
-        return next((end for end in map(self._end, seats) if end and end.failure), None)
+    def _failure_among(self, placements: Iterable[Placement]) -> RankEnd | None:
+        return next((end for end in map(self._end, placements) if end and end.failure), None)
 
-    def _end(self, seat: Seat) -> SeatEnd | None:
-        if seat not in self._ends and (end := self._board.end(seat)):
-            self._ends[seat] = end
-        return self._ends.get(seat)
+    def _end(self, placement: Placement) -> RankEnd | None:
+        if placement not in self._ends and (end := self._state.end(placement)):
+            self._ends[placement] = end
+        return self._ends.get(placement)
 
 
 class _Demand:
     """A shared server ends itself once no wave has needed it for `serve_idle`."""
 
-    def __init__(self, job: JobPaths, board: JobState, idle_s: float) -> None:
-        self._job, self._board, self._idle_s = job, board, idle_s
+    def __init__(self, job: JobPaths, state: JobState, idle_s: float) -> None:
+        self._job, self._state, self._idle_s = job, state, idle_s
         self._looks = Interval(min(idle_s / 10, CLIENTS_S))
         self._last_needed = time.monotonic()
         self._served: set[Path] = set()
@@ -136,7 +140,7 @@ class _Demand:
     def has_ceased(self) -> bool:
         if not self._looks.has_passed():
             return False
-        if self._had_a_client() or not self._board.paths.seats(Role.INFERENCE, "address"):
+        if self._had_a_client() or not self._state.paths.rank_files(Role.INFERENCE, "address"):
             self._last_needed = time.monotonic()
         return time.monotonic() - self._last_needed > self._idle_s
 

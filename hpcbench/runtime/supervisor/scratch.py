@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from hpcbench.core.space import why_full
-from hpcbench.runtime.containers import remove_containers
+from hpcbench.runtime.environment.containers import remove_containers
 
 
 class Scratch:

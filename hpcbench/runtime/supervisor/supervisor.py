@@ -17,36 +17,35 @@ from hpcbench.core.space import out_of_space, why_full
 from hpcbench.core.terms import Cause, Engine, Role
 from hpcbench.core.text import last_words
 from hpcbench.judge.host.lanes import available_cpus
-from hpcbench.launch.prepare.installs import environment_of
-from hpcbench.launch.schedulers import Allocation, executor_for, new_ticket
-from hpcbench.runtime.environment import gpu_variables, python_of, wrap
+from hpcbench.runtime.allocation import Allocation
+from hpcbench.runtime.environment.cache import harness_environment
+from hpcbench.runtime.environment.wrapping import gpu_variables, python_of, wrap
+from hpcbench.runtime.errors import USER_ERROR_EXIT
 from hpcbench.runtime.frozen import frozen_python, require_frozen
-from hpcbench.runtime.roles import USER_ERROR_EXIT
-from hpcbench.runtime.state import HEARTBEAT_S, JobState, NodeRecord, RoleContext, SeatEnd
-from hpcbench.runtime.supervisor.cpus import cpus_of_seats
+from hpcbench.runtime.polling import Interval
+from hpcbench.runtime.processes import describe_exit, end_groups, spawn, waking_on_signals
+from hpcbench.runtime.state import HEARTBEAT_S, JobState, NodeRecord, RankEnd, RoleContext
+from hpcbench.runtime.supervisor.cpus import divide_cpus
 from hpcbench.runtime.supervisor.halting import DRIVERS, Halt, HaltWatch
-from hpcbench.runtime.supervisor.polling import Interval
-from hpcbench.runtime.supervisor.processes import describe_exit, end_groups, spawn, waking_on_signals
 from hpcbench.runtime.supervisor.scratch import Scratch
-from hpcbench.store.jobs import JobSpec, Ticket
+from hpcbench.store.jobs import JobSpec, Ticket, new_ticket
 
 TICK_S = 0.25
 GRACE_S = 3
 SCRATCH_S = 2
 
 
-def supervise(folder: str) -> None:
-    """The function that submitit runs."""
+def supervise(job: JobPaths, allocate: Callable[[JobSpec], Allocation]) -> None:
+    """Run this node's part of the job to its end. `allocate` asks the job's scheduler what it has granted."""
     signals: list[int] = []
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR2):  # submitit would ignore SIGTERM
         signal.signal(number, lambda received, _: signals.append(received))
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
-    job = JobPaths(Path(folder))
     require_frozen(job.run)
     spec = read_record(job.spec, JobSpec)
     if spec is None or job.settlement.exists():
         return
-    allocation = executor_for(spec.setup.operations).allocation(spec)
+    allocation = allocate(spec)
     # Whoever queued this job may have died before recording its id, and another job may have taken its place.
     publish_once(job.ticket, new_ticket(allocation.job_id))
     if (ticket := read_record(job.ticket, Ticket)) and ticket.job_id == allocation.job_id:
@@ -56,7 +55,7 @@ def supervise(folder: str) -> None:
 class _Supervisor:
     def __init__(self, job: JobPaths, spec: JobSpec, allocation: Allocation, signals: list[int]) -> None:
         self.job, self.spec, self.allocation = job, spec, allocation
-        self.board = JobState(job.start(allocation.start))
+        self.state = JobState(job.start(allocation.start))
         self.watch = HaltWatch(job, spec, allocation, signals)
         self.record = NodeRecord(node=allocation.node, pid=os.getpid(), started_ms=now_ms(), seen_ms=0)
         self.scratch = Scratch(spec.setup.operations.scratch, allocation.node)
@@ -67,11 +66,11 @@ class _Supervisor:
         try:
             self._report()
             if self.allocation.start:  # the start before it may run on, on a node that Slurm has lost
-                JobState(self.job.start(self.allocation.start - 1)).raise_ending()
+                JobState(self.job.start(self.allocation.start - 1)).flag_ending()
             if mistake := self.scratch.why_misnamed():
                 halt = Halt(Cause.NODE, mistake, permanent=True)
                 return
-            self.ranks = [_Rank(self.spec, post, self._why_unfit) for post in self._posts(self.scratch.folder)]
+            self.ranks = [_Rank(self.spec, context, self._why_unfit) for context in self._contexts(self.scratch.folder)]
             self._give_up(self.scratch.create(), list(Role))
             halt = self._tend_ranks()
         except UserError as error:
@@ -113,7 +112,7 @@ class _Supervisor:
             self._report(bad_scratch=trouble)
         for role in roles:
             for rank in self.ranks:
-                if rank.post.seat.role is role:
+                if rank.context.placement.role is role:
                     rank.give_up(trouble)
 
     def _why_unfit(self, failed: bool) -> str | None:
@@ -124,9 +123,9 @@ class _Supervisor:
         return self.record.bad_scratch
 
     def _leave(self, halt: Halt) -> None:
-        self.board.raise_ending()
+        self.state.flag_ending()
         for roles in ([Role.AGENT], [Role.JUDGE, Role.INFERENCE]):  # agents first, or they would record an outage
-            end_groups((r.process for r in self.ranks if r.process and r.post.seat.role in roles), GRACE_S)
+            end_groups((r.process for r in self.ranks if r.process and r.context.placement.role in roles), GRACE_S)
         self.scratch.remove()
         try:
             self._report(ended=True, **vars(halt))
@@ -138,45 +137,45 @@ class _Supervisor:
     def _flag_out_of_space(self) -> None:
         """Another name for an existing file needs no block and no inode."""
         with contextlib.suppress(OSError):
-            os.link(self.job.spec, self.board.paths.out_of_space)
+            os.link(self.job.spec, self.state.paths.out_of_space)
 
     def _report(self, **changes: object) -> None:
         self.record = self.record.model_copy(update={"seen_ms": now_ms(), **changes})
-        publish(self.board.paths.node(self.allocation.index), self.record)
+        publish(self.state.paths.node(self.allocation.index), self.record)
 
-    def _posts(self, scratch: Path) -> list[RoleContext]:
+    def _contexts(self, scratch: Path) -> list[RoleContext]:
         allocation, setup = self.allocation, self.spec.setup
-        seats = [seat for seat in self.spec.seats if seat.node == allocation.index]
-        cpus, judge_apart = cpus_of_seats(seats, available_cpus(), setup.conditions.threads, allocation.exclusive)
+        placements = [placement for placement in self.spec.seats if placement.node == allocation.index]
+        cpus, judge_apart = divide_cpus(placements, available_cpus(), setup.conditions.threads, allocation.exclusive)
         return [
             RoleContext(
                 folder=self.job.root,
                 start=allocation.start,
-                seat=seat,
+                placement=placement,
                 job_id=allocation.job_id,
                 node=allocation.node,
                 bind=allocation.bind,
                 host=allocation.host,
                 deadline=allocation.deadline,
-                scratch=scratch / f"{seat.role}-{seat.rank}",
-                cpus=tuple(cpus[seat]),
+                scratch=scratch / f"{placement.role}-{placement.rank}",
+                cpus=tuple(cpus[placement]),
                 exclusive=allocation.exclusive and judge_apart,
-                gpu_variables=gpu_variables(seat.gpus, setup.operations, os.environ),
+                gpu_variables=gpu_variables(placement.gpus, setup.operations, os.environ),
             )
-            for seat in seats
+            for placement in placements
         ]
 
 
 class _Rank:
-    """One seat's process, over its restarts."""
+    """One placement's process, over its restarts."""
 
-    def __init__(self, spec: JobSpec, post: RoleContext, why_unfit: Callable[[bool], str | None]) -> None:
+    def __init__(self, spec: JobSpec, context: RoleContext, why_unfit: Callable[[bool], str | None]) -> None:
         """`why_unfit` is told whether the process failed, and says why the node may be the cause."""
-        self.spec, self.post, self.why_unfit = spec, post, why_unfit
+        self.spec, self.context, self.why_unfit = spec, context, why_unfit
         self.process: subprocess.Popen[bytes] | None = None
         self.restarts = 0
         self.ended = False
-        self.log = post.job.log(post.seat.role, post.seat.rank)
+        self.log = context.job.log(context.placement.role, context.placement.rank)
 
     def tend(self) -> None:
         if self.process is None and not self.ended:
@@ -194,51 +193,55 @@ class _Rank:
     def give_up(self, failure: str) -> None:
         if self.ended:
             return
-        self.post.file("address").unlink(missing_ok=True)
-        self.post.file("lent").unlink(missing_ok=True)
+        self.context.file("address").unlink(missing_ok=True)
+        self.context.file("lent").unlink(missing_ok=True)
         if self.process:
             end_groups([self.process], GRACE_S)
             self.process = None
-        self._end(SeatEnd(failure=failure))
+        self._end(RankEnd(failure=failure))
 
     def _start(self) -> None:
-        post, setup = self.post, self.spec.setup
-        post.scratch.mkdir(exist_ok=True)
-        post.file("failure").unlink(missing_ok=True)
+        context, setup = self.context, self.spec.setup
+        context.scratch.mkdir(exist_ok=True)
+        context.file("failure").unlink(missing_ok=True)
         # The inference role itself stays outside its environment, which is for the server and needs no hpcbench.
         environment = (
-            Environment() if post.seat.role is Role.INFERENCE else setup.conditions.environment(post.seat.role)
+            Environment()
+            if context.placement.role is Role.INFERENCE
+            else setup.conditions.environment(context.placement.role)
         )
-        command = [python_of(environment), "-m", "hpcbench.runtime.roles", post.model_dump_json()]
+        command = [python_of(environment), "-m", "hpcbench.runtime.roles", context.model_dump_json()]
         binds = [Path(self.spec.server).parent] if self.spec.server else []
-        binds += filter(None, [environment_of(setup)])
-        command = wrap(command, environment, setup.operations, post, frozen_python(post.job.run), binds)
+        binds += filter(None, [harness_environment(setup)])
+        command = wrap(command, environment, setup.operations, context, frozen_python(context.job.run), binds)
         with self.log.open("ab") as log:
-            self.process = spawn(command, post.cpus, stdout=log, cwd=post.scratch, start_new_session=True)
+            self.process = spawn(command, context.cpus, stdout=log, cwd=context.scratch, start_new_session=True)
 
     def _exited(self, code: int) -> None:
-        post = self.post
-        checks_endpoint = post.seat.role is Role.INFERENCE and self.spec.setup.conditions.engine is Engine.ENDPOINT
-        is_done = code == 0 and (post.seat.role in DRIVERS[self.spec.purpose] or checks_endpoint)
+        context = self.context
+        checks_endpoint = (
+            context.placement.role is Role.INFERENCE and self.spec.setup.conditions.engine is Engine.ENDPOINT
+        )
+        is_done = code == 0 and (context.placement.role in DRIVERS[self.spec.purpose] or checks_endpoint)
         if trouble := self.why_unfit(not is_done):  # whatever the role said, it was no mistake in the settings
             self.give_up(trouble)
             return
         if is_done:
-            self._end(SeatEnd())
+            self._end(RankEnd())
             return
-        post.file("address").unlink(missing_ok=True)
-        post.file("lent").unlink(missing_ok=True)
-        said = read_record(post.file("failure"), SeatEnd)
+        context.file("address").unlink(missing_ok=True)
+        context.file("lent").unlink(missing_ok=True)
+        said = read_record(context.file("failure"), RankEnd)
         failure = said.failure if said else f"it {describe_exit(code)}" + (f": {self._last_line()}" if code > 0 else "")
-        print(f"{post.seat.role} rank {post.seat.rank}: {failure}", flush=True)
+        print(f"{context.placement.role} rank {context.placement.rank}: {failure}", flush=True)
         if code != USER_ERROR_EXIT and self.restarts < self.spec.setup.operations.role_restarts:
             self.restarts += 1
         else:
-            self._end(SeatEnd(failure=failure, permanent=code == USER_ERROR_EXIT))
+            self._end(RankEnd(failure=failure, permanent=code == USER_ERROR_EXIT))
 
-    def _end(self, end: SeatEnd) -> None:
+    def _end(self, end: RankEnd) -> None:
         self.ended = True
-        publish(self.post.file("end"), end)
+        publish(self.context.file("end"), end)
 
     def _last_line(self) -> str:
         with self.log.open("rb") as log:

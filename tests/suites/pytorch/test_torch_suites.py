@@ -11,7 +11,7 @@ from hpcbench.judge.host.gpus import find_gpus
 from hpcbench.judge.local import local_judge
 from hpcbench.judge.statement.describe import outline
 from hpcbench.kernels.selectors import Catalog
-from hpcbench.optimizers.harnesses.code_block import entry_points, source_in
+from hpcbench.optimizers.harnesses.parsing.code_block import entry_points, source_in
 from tests.lab import Lab
 from tests.suites.pytorch import tasks
 

@@ -3,7 +3,15 @@
 from collections.abc import Iterator
 
 from hpcbench.core.wire import Usage
-from hpcbench.optimizers.meter.apis.reply import NOTHING, Json, ReplyBuilder, arguments_of, finish_of, sound, text_of
+from hpcbench.optimizers.meter.apis.reply import (
+    NOTHING,
+    Json,
+    ReplyBuilder,
+    arguments_of,
+    finish_of,
+    text_of,
+    valid_unicode,
+)
 from hpcbench.optimizers.meter.apis.urls import join_url, openai_headers
 from hpcbench.optimizers.meter.apis.usage import inclusive_usage
 from hpcbench.store.transcript import TranscriptEntry
@@ -45,7 +53,7 @@ class ChatApi:
     def entries(self, request: Json) -> Iterator[TranscriptEntry | None]:
         for message in request["messages"]:
             role = ROLES.get(message["role"], message["role"])
-            text, call = sound(text_of(message.get("content"))), message.get("tool_call_id")
+            text, call = valid_unicode(text_of(message.get("content"))), message.get("tool_call_id")
             yield None if role == "assistant" else TranscriptEntry(role=role, content=text, tool_call_id=call)
 
     def read(self, piece: Json, reply: ReplyBuilder) -> None:

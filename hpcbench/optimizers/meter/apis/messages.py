@@ -5,7 +5,15 @@ from urllib.parse import urlsplit
 
 from hpcbench.core.wire import Usage
 from hpcbench.optimizers.meter.apis.cache_marks import with_cache_marks
-from hpcbench.optimizers.meter.apis.reply import NOTHING, Json, ReplyBuilder, arguments_of, finish_of, sound, text_of
+from hpcbench.optimizers.meter.apis.reply import (
+    NOTHING,
+    Json,
+    ReplyBuilder,
+    arguments_of,
+    finish_of,
+    text_of,
+    valid_unicode,
+)
 from hpcbench.optimizers.meter.apis.urls import join_url
 from hpcbench.optimizers.meter.apis.usage import are_counts
 from hpcbench.store.transcript import TranscriptEntry
@@ -43,15 +51,17 @@ class MessagesApi:
 
     def entries(self, request: Json) -> Iterator[TranscriptEntry | None]:
         yield (
-            TranscriptEntry(role="system", content=sound(text_of(request["system"]))) if request.get("system") else None
+            TranscriptEntry(role="system", content=valid_unicode(text_of(request["system"])))
+            if request.get("system")
+            else None
         )
         for message in request["messages"]:
             content = message["content"]
             for block in content if isinstance(content, list) else ():
                 if block.get("type") == "tool_result":
-                    result = sound(text_of(block.get("content")))
+                    result = valid_unicode(text_of(block.get("content")))
                     yield TranscriptEntry(role="tool", content=result, tool_call_id=block.get("tool_use_id"))
-            text = "" if message["role"] == "assistant" else sound(text_of(content))
+            text = "" if message["role"] == "assistant" else valid_unicode(text_of(content))
             yield TranscriptEntry(role=message["role"], content=text) if text else None
 
     def read(self, piece: Json, reply: ReplyBuilder) -> None:

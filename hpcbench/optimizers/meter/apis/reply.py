@@ -44,23 +44,25 @@ class ReplyBuilder:
 
     @property
     def text(self) -> str:
-        return sound("".join(self.text_parts))
+        return valid_unicode("".join(self.text_parts))
 
     @property
     def reasoning(self) -> str:
-        return sound("".join(self.reasoning_parts))
+        return valid_unicode("".join(self.reasoning_parts))
 
     @property
     def refusal(self) -> str:
-        return sound("".join(self.refusal_parts))
+        return valid_unicode("".join(self.refusal_parts))
 
     @property
     def tool_calls(self) -> tuple[ToolCall, ...]:
         """A call that the server left without an id is given one."""
         return tuple(
             ToolCall(
-                id=sound(call.id) or f"call_{number}",
-                function=FunctionCall(name=sound(call.name), arguments=sound("".join(call.argument_parts))),
+                id=valid_unicode(call.id) or f"call_{number}",
+                function=FunctionCall(
+                    name=valid_unicode(call.name), arguments=valid_unicode("".join(call.argument_parts))
+                ),
             )
             for number, call in enumerate(self.calls.values())
         )
@@ -79,7 +81,7 @@ class ReplyBuilder:
         )
 
 
-def sound(text: str) -> str:
+def valid_unicode(text: str) -> str:
     """Replace any half of a surrogate pair. JSON can spell one, and nothing can encode it."""
     if text.isascii():
         return text

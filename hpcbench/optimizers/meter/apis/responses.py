@@ -9,8 +9,8 @@ from hpcbench.optimizers.meter.apis.reply import (
     ReplyBuilder,
     arguments_of,
     finish_of,
-    sound,
     text_of,
+    valid_unicode,
 )
 from hpcbench.optimizers.meter.apis.urls import join_url, openai_headers, without_deployment
 from hpcbench.optimizers.meter.apis.usage import inclusive_usage
@@ -53,15 +53,15 @@ class ResponsesApi:
 
     def entries(self, request: Json) -> Iterator[TranscriptEntry | None]:
         instructions, items = request.get("instructions"), request["input"]
-        yield TranscriptEntry(role="system", content=sound(text_of(instructions))) if instructions else None
+        yield TranscriptEntry(role="system", content=valid_unicode(text_of(instructions))) if instructions else None
         for item in self.question(items)["input"] if isinstance(items, str) else items:
             if item.get("type") == "function_call_output":
                 yield TranscriptEntry(
-                    role="tool", content=sound(text_of(item["output"])), tool_call_id=item.get("call_id")
+                    role="tool", content=valid_unicode(text_of(item["output"])), tool_call_id=item.get("call_id")
                 )
             elif item.get("type", "message") == "message" and item["role"] != "assistant":
                 yield TranscriptEntry(
-                    role=ROLES.get(item["role"], item["role"]), content=sound(text_of(item["content"]))
+                    role=ROLES.get(item["role"], item["role"]), content=valid_unicode(text_of(item["content"]))
                 )
             else:
                 yield None

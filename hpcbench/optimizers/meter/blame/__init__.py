@@ -5,26 +5,26 @@ against the window, or a control request. Whatever is not recognised is the serv
 """
 
 from hpcbench.core.terms import Stop
-from hpcbench.optimizers.budget import Budget, EpisodeStoppedError
-from hpcbench.optimizers.meter.blame.delays import judge_timeout
+from hpcbench.optimizers.meter.blame.delays import decide_timeout
 from hpcbench.optimizers.meter.blame.evidence import Action, BlameDecision, BlameEvidence
-from hpcbench.optimizers.meter.blame.refusals import judge_failure
-from hpcbench.optimizers.meter.blame.replies import judge_reply
+from hpcbench.optimizers.meter.blame.refusals import decide_failure
+from hpcbench.optimizers.meter.blame.replies import decide_reply
+from hpcbench.optimizers.task.budget import Budget, EpisodeStoppedError
 
 
-def judge_answer(evidence: BlameEvidence) -> BlameDecision:
+def decide_answer(evidence: BlameEvidence) -> BlameDecision:
     """Decide what to do about one answer. Raises ControlNeededError if the evidence lacks a control request."""
     answer = evidence.answer
     if answer.oversized:
         return BlameDecision(Action.END, "the server's answer is larger than any reply of a model, and was not read on")
     if answer.timed_out:
-        return judge_timeout(evidence)
+        return decide_timeout(evidence)
     if answer.failure:
-        return judge_failure(evidence, answer.failure)
-    return judge_reply(evidence)
+        return decide_failure(evidence, answer.failure)
+    return decide_reply(evidence)
 
 
-def judge_ending(stopped: EpisodeStoppedError, budget: Budget) -> EpisodeStoppedError:
+def decide_ending(stopped: EpisodeStoppedError, budget: Budget) -> EpisodeStoppedError:
     """Return how the episode really ended. A harness may have gone on, or given up, after the server failed it."""
     trouble = budget.server_error or (budget.server_delay if stopped.stop is Stop.TIME else None)
     if trouble and stopped.stop.cause is None:

@@ -24,7 +24,7 @@ PREFILL_SPEEDUP = 10  # a server reads at least this many times faster than it w
 OUT_OF_TIME = BlameDecision(Action.END, stop=Stop.TIME)
 
 
-def judge_timeout(evidence: BlameEvidence) -> BlameDecision:
+def decide_timeout(evidence: BlameEvidence) -> BlameDecision:
     """Time ran out during a request. That is the model's doing if the wait was a usual one, or it was writing."""
     answer = evidence.answer
     longest = max((each.seconds for each in evidence.earlier_answers), default=0)

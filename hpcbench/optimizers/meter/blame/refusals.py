@@ -17,7 +17,7 @@ PASSING_STATUSES = (408, 409, 429)
 REQUEST_STATUSES = (400, 422, 424, 500)  # with these, servers report what is wrong with one request or its reply
 
 
-def judge_failure(evidence: BlameEvidence, failure: ApiFailure) -> BlameDecision:
+def decide_failure(evidence: BlameEvidence, failure: ApiFailure) -> BlameDecision:
     status = failure.status
     if status in REQUEST_STATUSES and errors.has_unreadable_call_code(failure):
         return BlameDecision(Action.CHARGE_TURN, failure.text)
@@ -33,12 +33,12 @@ def judge_failure(evidence: BlameEvidence, failure: ApiFailure) -> BlameDecision
     if status not in REQUEST_STATUSES:
         return _unexplained(failure)
     if errors.speaks_of_unreadable_output(failure):
-        return _judge_unreadable_call(evidence, failure, Control.SHORT)
+        return _decide_unreadable_call(evidence, failure, Control.SHORT)
     if errors.speaks_of_unreadable_call(failure):
         # A 4xx may be about the request, which the harness wrote. It is not, if the model can start on that request.
-        return _judge_unreadable_call(evidence, failure, Control.SHORT if status == 500 else Control.SAME)
+        return _decide_unreadable_call(evidence, failure, Control.SHORT if status == 500 else Control.SAME)
     if _may_be_too_long(evidence, failure):
-        return _judge_length(evidence, failure)
+        return _decide_length(evidence, failure)
     return _unexplained(failure)
 
 
@@ -46,7 +46,7 @@ def _answers(evidence: BlameEvidence, control: Control) -> bool:
     return is_answered(evidence.control(control))
 
 
-def _judge_unreadable_call(evidence: BlameEvidence, failure: ApiFailure, control: Control) -> BlameDecision:
+def _decide_unreadable_call(evidence: BlameEvidence, failure: ApiFailure, control: Control) -> BlameDecision:
     return BlameDecision(Action.CHARGE_TURN, failure.text) if _answers(evidence, control) else _unexplained(failure)
 
 
@@ -64,11 +64,11 @@ def _may_be_too_long(evidence: BlameEvidence, failure: ApiFailure) -> bool:
     return tokens + (evidence.reply_limit or 0) >= evidence.window
 
 
-def _judge_length(evidence: BlameEvidence, failure: ApiFailure) -> BlameDecision:
+def _decide_length(evidence: BlameEvidence, failure: ApiFailure) -> BlameDecision:
     """The conversation is too long if it is refused before and after the server answers a shorter one."""
     same = evidence.control(Control.SAME)
     if is_answered(same):
-        return _judge_reply_limit(evidence, failure, prompt_tokens(same.usage))
+        return _decide_reply_limit(evidence, failure, prompt_tokens(same.usage))
     shorter = evidence.control(Control.EARLIER if failure.status == 500 else Control.SHORT)
     if _is_alike(shorter.failure, failure):  # so it is not about the length
         return _unexplained(failure)
@@ -86,7 +86,7 @@ def _is_alike(other: ApiFailure | None, failure: ApiFailure) -> bool:
     return other is not None and (other.status, other.codes) == (failure.status, failure.codes)
 
 
-def _judge_reply_limit(evidence: BlameEvidence, failure: ApiFailure, counted: int | None) -> BlameDecision:
+def _decide_reply_limit(evidence: BlameEvidence, failure: ApiFailure, counted: int | None) -> BlameDecision:
     """The prompt fits. Some servers refuse it all the same if the longest reply would not."""
     limit = evidence.reply_limit
     if limit is None:

@@ -4,7 +4,7 @@ from hpcbench.core.terms import Stop
 from hpcbench.optimizers.meter.blame.completion import is_answered, is_blank, is_complete
 from hpcbench.optimizers.meter.blame.errors import printable
 from hpcbench.optimizers.meter.blame.evidence import Action, BlameDecision, BlameEvidence, Control
-from hpcbench.optimizers.meter.blame.window import NEARLY_FULL, judge_counts, overflow
+from hpcbench.optimizers.meter.blame.window import NEARLY_FULL, decide_counts, overflow
 
 FULL_WINDOW_REASONS = frozenset({"model_context_window_exceeded", "model_length"})
 OUTAGE_REASONS = frozenset({"abort", "error", "failed", "network_error", "insufficient_system_resource"})
@@ -16,21 +16,21 @@ UNREADABLE_CALL_REASONS = (
 )
 
 
-def judge_reply(evidence: BlameEvidence) -> BlameDecision:
+def decide_reply(evidence: BlameEvidence) -> BlameDecision:
     answer = evidence.answer
     finish = answer.finish or ""
     reason = f'the server ended the reply with "{printable(finish)}"'
     if finish.endswith(UNREADABLE_CALL_REASONS):  # Gemini puts the name of a filter before it
         return BlameDecision(Action.CHARGE_TURN, reason)
     if finish in FULL_WINDOW_REASONS:
-        return _judge_full_window(evidence, reason)
+        return _decide_full_window(evidence, reason)
     if _lacks_its_usual_reason(evidence) or not (is_complete(answer) or _is_bare_as_usual(evidence)):
         if finish:
             return BlameDecision(Action.RETRY if finish in OUTAGE_REASONS else Action.RESAMPLE, reason)
         return BlameDecision(Action.RETRY, "the server's answer has no finish reason, and is empty or broke off")
     if is_blank(answer) and not _could_be_silence(evidence):
         return BlameDecision(Action.RETRY, "the server's answer is empty, and counts no tokens of the model's")
-    return judge_counts(evidence)
+    return decide_counts(evidence)
 
 
 def _lacks_its_usual_reason(evidence: BlameEvidence) -> bool:
@@ -58,7 +58,7 @@ def _could_be_silence(evidence: BlameEvidence) -> bool:
     return evidence.traits.counts_usage is False and is_answered(evidence.control(Control.SHORT))
 
 
-def _judge_full_window(evidence: BlameEvidence, reason: str) -> BlameDecision:
+def _decide_full_window(evidence: BlameEvidence, reason: str) -> BlameDecision:
     """The server says that the reply filled the window. That stands if the counts bear it out."""
     window, usage = evidence.window, evidence.answer.usage
     if window is None:

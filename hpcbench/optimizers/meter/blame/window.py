@@ -25,19 +25,19 @@ def overflow(evidence: BlameEvidence, detail: str) -> BlameDecision:
     return BlameDecision(Action.END, detail, Stop.CONTEXT)
 
 
-def judge_counts(evidence: BlameEvidence) -> BlameDecision:
+def decide_counts(evidence: BlameEvidence) -> BlameDecision:
     """Judge a whole reply by the server's count of its prompt."""
     usage, window = evidence.answer.usage, evidence.window
     counted = prompt_tokens(usage)
     if counted is None or usage.tokens is None:
-        return _judge_uncounted(evidence)
+        return _decide_uncounted(evidence)
     if window and counted >= window:  # the server's own window is larger than `context_length`
         return overflow(evidence, f"the prompt has {counted:,} tokens, and the window {window:,}")
     if window and usage.tokens > window + ROUNDING_TOKENS:
         detail = f"prompt and reply have {usage.tokens:,} tokens, and the window {window:,}"
         return BlameDecision(Action.END, detail, Stop.CONTEXT)
     if _may_be_truncated(evidence, counted):
-        return _judge_truncation(evidence, counted)
+        return _decide_truncation(evidence, counted)
     return BlameDecision(Action.ACCEPT)
 
 
@@ -53,7 +53,7 @@ def _may_be_truncated(evidence: BlameEvidence, counted: int) -> bool:
     return counted < expected - SLACK_TOKENS
 
 
-def _judge_uncounted(evidence: BlameEvidence) -> BlameDecision:
+def _decide_uncounted(evidence: BlameEvidence) -> BlameDecision:
     """Without the server's count, only a prompt that cannot have fitted is known to have been cut."""
     window, low = evidence.window, evidence.prompt.low
     if window and low >= window:
@@ -61,7 +61,7 @@ def _judge_uncounted(evidence: BlameEvidence) -> BlameDecision:
     return BlameDecision(Action.ACCEPT)
 
 
-def _judge_truncation(evidence: BlameEvidence, counted: int) -> BlameDecision:
+def _decide_truncation(evidence: BlameEvidence, counted: int) -> BlameDecision:
     """The server has truncated the prompt if words added at its start change nothing in its count."""
     detail = f"the server truncated the conversation: it read {counted:,} of about {evidence.prompt.likely:,} tokens"
     short = evidence.control(Control.BARE)

@@ -1,0 +1,61 @@
+"""Which API each harness speaks, and which conditions a harness or an API cannot work under. All pure."""
+
+from typing import NamedTuple
+
+from hpcbench.core.settings import Conditions
+from hpcbench.core.terms import SubmissionMode
+
+# What each built-in harness speaks, its usual API first. An extension may speak any.
+APIS_OF_HARNESS = {
+    "openai": ("chat", "responses"),
+    "anthropic": ("messages",),
+    "optimas": ("chat", "responses"),
+    "miniswe": ("chat",),
+    "openhands": ("chat",),
+    "claude": ("messages",),
+}
+
+
+class Conflict(NamedTuple):
+    """A setting that cannot be honoured, and why."""
+
+    setting: str
+    reason: str
+
+
+def api_of(harness: str | None, conditions: Conditions) -> str:
+    """Return the name of the API that a setup uses: its model's, or else its harness's usual one."""
+    if conditions.api:
+        return conditions.api
+    if harness in APIS_OF_HARNESS:
+        return APIS_OF_HARNESS[harness][0]
+    return "chat"
+
+
+def why_not(harness: str, conditions: Conditions) -> Conflict | None:
+    """Return a setting that this harness cannot work under, if there is one."""
+    if conditions.reply == "code_block" and harness not in ("openai", "anthropic"):
+        reason = f"code_block is a mode of the openai and anthropic harnesses, and {harness} needs tool calls"
+        return Conflict("reply", reason)
+    if conditions.submission_mode is SubmissionMode.BLIND and harness == "optimas":
+        return Conflict("submission_mode", "optimas takes its rewards from /score, which blind withholds")
+    if harness not in APIS_OF_HARNESS:
+        return why_not_on_api(conditions.api, conditions) if conditions.api else None
+    api = api_of(harness, conditions)
+    if api not in APIS_OF_HARNESS[harness]:
+        others = [name for name, apis in APIS_OF_HARNESS.items() if api in apis]
+        return Conflict("api", f"the harness {harness} does not speak {api}. These do: {', '.join(others)}")
+    return why_not_on_api(api, conditions)
+
+
+def why_not_on_api(api: str, conditions: Conditions) -> Conflict | None:
+    """Return a setting that this API cannot carry, if there is one."""
+    if conditions.api not in (None, api):
+        return Conflict("api", f"the model is reached over {conditions.api}, and the harness speaks {api}")
+    if conditions.stream and api != "responses":
+        return Conflict("stream", f"this is a choice only under `api: responses`, and the harness speaks {api}")
+    if api == "messages" and conditions.seed is not None:
+        return Conflict("seed", "the messages API has no seed")
+    if api == "messages" and conditions.reasoning_effort == "minimal":
+        return Conflict("reasoning_effort", "the messages API has no effort minimal. Its lowest are none and low")
+    return None

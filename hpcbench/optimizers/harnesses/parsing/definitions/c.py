@@ -1,0 +1,60 @@
+"""The definitions of C, and of the languages that look like it."""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+from hpcbench.optimizers.harnesses.parsing.definitions.common import NAME, SKETCH, Definition, quoted
+
+NOT_CODE = re.compile("|".join([r"//[^\n]*+", r"/\*.*?(?:\*/|\Z)", quoted('"'), r"'\\?.'"]), re.DOTALL)
+TOKEN = re.compile(r"^[ \t]*+#[ \t]*+(?P<directive>\w*+)(?:[^\n]*\\\n)*[^\n]*+|[{};]", re.MULTILINE)
+PRAGMA = re.compile(r"#[ \t]*+pragma[^\n]*+")
+DECLARATOR_FOLLOWS = re.compile(r"[\w \t*,]*+;")  # as in `} name;`
+_FLAT = r"[^(){};]*+"
+FUNCTION = re.compile(rf"\b(\w++)\s*+\({_FLAT}(?:\({_FLAT}(?:\({_FLAT}\){_FLAT})*\){_FLAT})*\)[\w\s:<>*&-]*+\{{")
+STATEMENTS = {"for", "if", "while", "switch", "catch", "constexpr"}
+MACRO_OR_TYPE = re.compile(r"#[ \t]*+define\s++(\w++)|\b(?:struct|class|union|enum|namespace)\s++(\w++)\s*+[{:]")
+DECLARATION = re.compile(r"\s*+(?:alignas|__attribute__|[\w:]++[\s*&<{]++\w)")
+PROTOTYPE = re.compile(r"(?!\s*+typedef)[^=({]*+(?<!__attribute__)(?<!alignas)\(")
+NOT_DECLARED = re.compile(r"=\s*+\{[^;]*+|=[^;,}]*+|\[[^\[\]]*+\]|__attribute__[^;=)]*+|\)\s*+\([^;]*+|\)")
+INCLUDE = re.compile(r"#[ \t]*+include\b|\busing\s++namespace\b")
+DECLARED = re.compile(r"\b([A-Za-z_]\w*+)\s*+[;,}]")
+LOCAL = re.compile(
+    r"\b(?:\w+_t|int|long|short|char|unsigned|float|double|bool|auto|_*+restrict_*+|__m\d\w*+)\b"
+    r"[\s*&]*+(?=(\w++)\s*+[,;=)\[])"
+)
+
+
+def split_c(source: str) -> list[Definition]:
+    code = NOT_CODE.sub(lambda found: " " * len(found[0]), source)
+    spans = pairwise([0, *_ends(code), len(code)])
+    return [_definition(source[start:end], code[start:end]) for start, end in spans]
+
+
+def _ends(code: str) -> Iterator[int]:
+    """An `#if` with all that it holds is one definition, and a `#pragma` belongs to what follows it."""
+    braces = conditions = 0
+    for token in TOKEN.finditer(code):
+        directive = token["directive"] or ""
+        if directive.startswith("if"):
+            conditions += 1
+        elif directive == "endif":
+            conditions = max(0, conditions - 1)
+        elif token[0] == "{":
+            braces += 1
+        elif token[0] == "}":
+            braces = max(0, braces - 1)
+        goes_on = directive == "pragma" or (token[0] == "}" and DECLARATOR_FOLLOWS.match(code, token.end()))
+        if not (braces or conditions or goes_on):
+            yield token.end()
+
+
+def _definition(text: str, code: str) -> Definition:
+    code = PRAGMA.sub("", code)
+    functions = set(FUNCTION.findall(code)) - STATEMENTS
+    names = functions | {macro or type_ for macro, type_ in MACRO_OR_TYPE.findall(code)}
+    if not functions and DECLARATION.match(code) and not PROTOTYPE.match(code):
+        names |= set(DECLARED.findall(NOT_DECLARED.sub("", code)))
+    needs = set(NAME.findall(code)) - set(LOCAL.findall(code)) - names if names else set()
+    is_include = not functions and bool(INCLUDE.search(code))
+    return Definition(text, functions, names, needs, bool(SKETCH.search(code)), is_include)

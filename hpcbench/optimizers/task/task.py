@@ -1,0 +1,85 @@
+"""What an optimizer is given for one episode: the kernel, the judge, a budget and, with a model, a place to work."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hpcbench.core.grade import Grade, Source
+from hpcbench.core.server_traits import ServerTraits
+from hpcbench.core.settings import Conditions
+from hpcbench.core.terms import Stop, SubmissionMode
+from hpcbench.core.wire import Description
+from hpcbench.kernels.loading import load_kernel
+from hpcbench.kernels.manifest import Kernel
+from hpcbench.optimizers.task.budget import Budget, EpisodeStoppedError
+from hpcbench.store.transcript import Transcript, TranscriptEntry
+
+if TYPE_CHECKING:
+    from hpcbench.optimizers.task.judge_client import JudgeClient
+    from hpcbench.optimizers.task.workspace import AgentWorkspace
+    from hpcbench.sandbox.jail import Finished
+
+SHELL_S = 600
+
+
+class Crashed(Exception):
+    """An attempt's process failed. The episode gets another."""
+
+
+@dataclass
+class Task:
+    description: Description
+    conditions: Conditions
+    judge: "JudgeClient"
+    budget: Budget
+    transcript: Transcript
+    folder: Path | None = None  # the kernel's, for a compiler. A harness is never given it.
+    submissions: int = 0
+    candidates: list[tuple[Source, Grade]] = field(default_factory=list)
+    _one_call: threading.Lock = field(default_factory=threading.Lock)
+
+    @property
+    def kernel(self) -> Kernel:
+        assert self.folder, "only a compiler is given its kernel"
+        return load_kernel(self.folder)
+
+    @property
+    def start(self) -> Source:
+        return Source(language=self.description.language, source=self.description.start)
+
+    def score(self, source: Source, route: str = "/score") -> Grade:
+        if (grade := self._grade(route, source)) is None:
+            raise EpisodeStoppedError(Stop.JUDGE, f"{route} answered without a grade")
+        self.candidates.append((source, grade))
+        return grade
+
+    def submit(self, source: Source) -> Grade | None:
+        """None for a blind submission. Where there is only one, it ends the episode."""
+        grade = self._grade("/submit", source)
+        self.submissions += 1
+        if self.description.submission_mode is not SubmissionMode.MULTI:
+            self.budget.end(EpisodeStoppedError(Stop.FINISHED))
+        return grade
+
+    def _grade(self, route: str, source: Source) -> Grade | None:
+        with self._one_call, self.budget.call(turn=False):
+            grade = self.judge.grade(route, source)
+        self.transcript.add(TranscriptEntry(role="judge", route=route, flags=source.flags, grade=grade))
+        return grade
+
+
+@dataclass(kw_only=True)
+class AgentTask(Task):
+    """A harness reaches its model and tools at `url` with `token`. It never sees the model's own address or key."""
+
+    workspace: "AgentWorkspace"
+    prompt: Callable[..., str]  # renders a template by name, with any further variables
+    url: str
+    token: str = field(repr=False)
+    installed: Path | None  # an outside harness's environment
+    traits: ServerTraits = field(default_factory=ServerTraits)
+
+    def shell(self, command: str) -> "Finished":
+        return self.workspace.shell(command, SHELL_S, self.budget.is_over)
