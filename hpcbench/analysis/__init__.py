@@ -1,1 +1,14 @@
-"""From shards to tables, statistics and figures."""
+"""From a run's shards to tables, statistics, figures and the report.
+
+Each package imports only those above it in this list:
+
+    tables/      shards -> observations, episodes and answers. Start with selection.py, then answers.py.
+    statistics/  answers -> comparisons, summaries and sample sizes. Start with paired.py.
+    sheets/      those results as tables for people: in a terminal, Markdown, LaTeX or CSV.
+    figures/     the same as PDF and PNG, each with the CSV behind it.
+    artifacts/   packing runs for publication, and fetching them.
+    report/      one HTML file with all of these, and the evidence for each slot.
+
+api.py offers this as Python functions. terms.py, study.py and redaction.py import no numerical library, because the
+launcher uses them too. For the same reason, no `__init__.py` here imports anything.
+"""

@@ -4,48 +4,48 @@ from collections.abc import Collection, Iterable, Sequence
 
 import pandas as pd
 
-from hpcbench.analysis.claims import slot_claims
-from hpcbench.analysis.export import to_frame
-from hpcbench.analysis.selection import Place, Selection, opened
+from hpcbench.analysis.statistics.claims import slot_claims
 from hpcbench.analysis.statistics.paired import compare
 from hpcbench.analysis.statistics.pairs import choose_pairs, parse_pairs, parse_policies, with_a_run
 from hpcbench.analysis.statistics.samples import Comparison
-from hpcbench.analysis.tables import TABLES
+from hpcbench.analysis.tables.export import to_frame
+from hpcbench.analysis.tables.records import TABLES
+from hpcbench.analysis.tables.selection import Location, Selection, open_results
 from hpcbench.core.errors import unknown
 
 NUMBERS = ("ratio", "difference", "ci_low", "ci_high", "p_value", "p_adjusted", "detectable")
 
 
 def load(
-    run: Place | None = None, *, table: str = "answers", study: str | None = None, workspace: Place | None = None
+    run: Location | None = None, *, table: str = "answers", study: str | None = None, workspace: Location | None = None
 ) -> pd.DataFrame:
     """The `answers`, `observations` or `episodes` of a run or a study. A damaged shard raises a UserError."""
     if table not in TABLES:
         raise unknown("table", table, TABLES)
-    with opened(Selection(run, study, workspace=workspace)) as results:
+    with open_results(Selection(run, study, workspace=workspace)) as results:
         return to_frame(results.tables.read(table))
 
 
 def claims(
-    run: Place | None = None,
+    run: Location | None = None,
     *,
     study: str | None = None,
     pass_: str | None = None,
     where: str | None = None,
-    workspace: Place | None = None,
+    workspace: Location | None = None,
 ) -> pd.DataFrame:
     """The `slots` of `hpcbench claims --json`: each imported answer's claim, its grade, and why they disagree."""
-    with opened(Selection(run, study, workspace=workspace, pass_=pass_, where=where)) as results:
+    with open_results(Selection(run, study, workspace=workspace, pass_=pass_, where=where)) as results:
         rows = pd.DataFrame([each.model_dump(mode="json") for each in slot_claims(results.answers)])
     types = dict.fromkeys(("claimed_correct", "correct", "agrees"), "boolean")
     return rows.astype(types | dict.fromkeys(("claimed_speedup", "speedup", "ci_low", "ci_high"), "float"))
 
 
 def paired(
-    run: Place | None = None,
+    run: Location | None = None,
     *,
     study: str | None = None,
-    observations: Place | None = None,
+    observations: Location | None = None,
     pairs: Iterable[str | Sequence[str]] | None = None,
     vary: str | None = None,
     policy: str = "served",
@@ -55,12 +55,12 @@ def paired(
     budget: int | None = None,
     cost_card: str | None = None,
     allow: Collection[str] = (),
-    workspace: Place | None = None,
+    workspace: Location | None = None,
 ) -> pd.DataFrame:
     """The rows of `hpcbench paired --json`. A pair is `(treatment, control)` or `"treatment,control"`."""
     named, policies = parse_pairs(pairs), parse_policies(policy)
     selection = Selection(run, study, observations, workspace, None, pass_, where, budget, cost_card)
-    with opened(with_a_run(selection, named)) as results:
+    with open_results(with_a_run(selection, named)) as results:
         comparisons = compare(*choose_pairs(results, named, vary), policies, by=by, allow=allow)
     rows = [each.model_dump(mode="json") for each in comparisons]
     return pd.DataFrame(rows, columns=list(Comparison.model_fields)).astype(dict.fromkeys(NUMBERS, float))

@@ -30,11 +30,11 @@ def extract(
     as_json: JsonOption = False,
 ) -> None:
     """Write observations, episodes and answers as Parquet."""
-    from hpcbench.analysis.selection import opened
-    from hpcbench.analysis.tables import TABLES
+    from hpcbench.analysis.tables.records import TABLES
+    from hpcbench.analysis.tables.selection import open_results
     from hpcbench.core.files import shown
 
-    with opened(shared.selection(context)) as results:
+    with open_results(shared.selection(context)) as results:
         tables, folder, notes = results.tables, results.folder, results.answers.notes
         if csv:
             tables.write_csv()
@@ -63,11 +63,11 @@ def query(
     as_json: JsonOption = False,
 ) -> None:
     """Run SQL over the tables of a run or a study."""
-    from hpcbench.analysis.database import json_rows, queried
-    from hpcbench.analysis.selection import opened
-    from hpcbench.analysis.tables import TABLES
+    from hpcbench.analysis.tables.database import json_rows, queried
+    from hpcbench.analysis.tables.records import TABLES
+    from hpcbench.analysis.tables.selection import open_results
 
-    with opened(shared.selection(context)) as results:
+    with open_results(shared.selection(context)) as results:
         with queried({name: results.tables.open(name) for name in TABLES}, sql) as result:
             if as_json:
                 print_json(json_rows(result))
@@ -99,13 +99,13 @@ def paired(
     as_json: JsonOption = False,
 ) -> None:
     """Compare setups in pairs, kernel by kernel: speed, solved rate and cost."""
-    from hpcbench.analysis.selection import opened
-    from hpcbench.analysis.sheets import paired_sheet
+    from hpcbench.analysis.sheets.results import paired_sheet
     from hpcbench.analysis.statistics.paired import compare
     from hpcbench.analysis.statistics.pairs import choose_pairs, parse_pairs, parse_policies
+    from hpcbench.analysis.tables.selection import open_results
 
     policies = parse_policies(policy or ("served" if as_json else "both"))
-    with opened(shared.selection(context)) as results:
+    with open_results(shared.selection(context)) as results:
         answers, pairs = choose_pairs(results, parse_pairs(pair), vary)
         comparisons = compare(answers, pairs, policies, by=by, allow=split(allow))
         shared.show(comparisons, [paired_sheet(comparisons, answers.pass_)], format_, as_json)
@@ -128,11 +128,11 @@ def summary(
     as_json: JsonOption = False,
 ) -> None:
     """Show each setup by itself: slots by outcome, mean speedup, fast_p, pass@k and tokens."""
-    from hpcbench.analysis.selection import opened
-    from hpcbench.analysis.sheets import rates_sheet, speed_sheet
+    from hpcbench.analysis.sheets.results import rates_sheet, speed_sheet
     from hpcbench.analysis.statistics.summary import summarize
+    from hpcbench.analysis.tables.selection import open_results
 
-    with opened(shared.selection(context)) as results:
+    with open_results(shared.selection(context)) as results:
         summaries = summarize(results.answers, by)
         shared.show(summaries, [speed_sheet(summaries), rates_sheet(summaries)], format_, as_json)
 
@@ -167,34 +167,34 @@ def power(
     as_json: JsonOption = False,
 ) -> None:
     """Work out the kernels and repeats that it takes to show an effect on speed."""
-    from hpcbench.analysis.selection import opened
-    from hpcbench.analysis.sheets import power_sheet
+    from hpcbench.analysis.sheets.results import power_sheet
     from hpcbench.analysis.statistics.pairs import choose_pairs, parse_pairs
-    from hpcbench.analysis.statistics.pilot import pilot_needs
-    from hpcbench.analysis.statistics.power import Goal, Variances, needs
+    from hpcbench.analysis.statistics.pilot import pilot_sample_sizes
+    from hpcbench.analysis.statistics.power import Goal, Variances, sample_sizes
+    from hpcbench.analysis.tables.selection import open_results
 
     if not 0 < effect < math.inf or effect == 1:
         raise UserError("--effect is a ratio other than 1, such as 1.2 for 20% faster.")
     goal = Goal(effect, target, kernels, pairs)
     if spread is None and noise is None:
-        with opened(shared.selection(context)) as results:
-            found = pilot_needs(*choose_pairs(results, parse_pairs(pair), vary), policy, goal, split(allow))
+        with open_results(shared.selection(context)) as results:
+            found = pilot_sample_sizes(*choose_pairs(results, parse_pairs(pair), vary), policy, goal, split(allow))
             shared.show(found, [power_sheet(found)], format_, as_json)
         return
     if any((run, study, observations, pair, vary, where, pass_)):
         raise UserError("give a pilot or --spread, not both.")
-    found = needs(Variances.assumed(spread, noise), goal)
+    found = sample_sizes(Variances.assumed(spread, noise), goal)
     shared.show(found, [power_sheet(found)], format_, as_json)
 
 
 def report_run(run: "RunPaths", as_json: bool = False) -> None:
     """What `submit` shows at the end of a run."""
     from hpcbench.analysis.report.page import first_report
-    from hpcbench.analysis.selection import Selection, opened
-    from hpcbench.analysis.sheets import paired_sheet, speed_sheet
+    from hpcbench.analysis.sheets.results import paired_sheet, speed_sheet
+    from hpcbench.analysis.tables.selection import Selection, open_results
     from hpcbench.core.files import shown
 
-    with opened(Selection(run.root)) as results:
+    with open_results(Selection(run.root)) as results:
         report, files = first_report(results)
         if as_json:
             rows = [each.model_dump(mode="json") for each in report.comparisons if each.policy is ScoringPolicy.SERVED]

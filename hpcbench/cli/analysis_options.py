@@ -13,8 +13,8 @@ from hpcbench.core.errors import UserError, mistake_at
 from hpcbench.core.text import user_path
 
 if TYPE_CHECKING:
-    from hpcbench.analysis.selection import Selection
-    from hpcbench.analysis.sheets import Sheet
+    from hpcbench.analysis.sheets.sheet import Sheet
+    from hpcbench.analysis.tables.selection import Selection
     from hpcbench.core.record import Record
 
 RUN_HELP = "An experiment (its newest run), a run or its folder. Default: the newest run."
@@ -40,8 +40,8 @@ AsFormat = Annotated[TableFormat, typer.Option("--format", help="How tables are 
 
 
 def selection(context: typer.Context) -> "Selection":
-    from hpcbench.analysis.selection import Selection
     from hpcbench.analysis.statistics.pairs import parse_pairs, with_a_run
+    from hpcbench.analysis.tables.selection import Selection
 
     given = {field.name: context.params.get(field.name) for field in fields(Selection)}
     given["out"] = given["out"] and user_path(given["out"])
@@ -60,7 +60,7 @@ def _tokens(text: str) -> int:
 
 
 def show(records: Sequence["Record"], sheets: Sequence["Sheet"], format_: TableFormat, as_json: bool) -> None:
-    from hpcbench.analysis.formats import as_csv, as_latex, as_markdown
+    from hpcbench.analysis.sheets.formats import as_csv, as_latex, as_markdown
 
     if as_json and format_ is not TableFormat.TABLE:
         raise UserError("give --json or --format, not both.")
@@ -83,7 +83,7 @@ def print_sheets(sheets: Sequence["Sheet"]) -> None:
 
 
 def _print_sheet(sheet: "Sheet") -> None:
-    from hpcbench.analysis.formats import one_line
+    from hpcbench.analysis.sheets.formats import one_line
 
     out = console()
     columns = zip(*(row for section in sheet.sections for row in section.rows), strict=True)
@@ -104,7 +104,7 @@ def _print_sheet(sheet: "Sheet") -> None:
 
 
 def print_notes(notes: Iterable[str], *, stderr: bool = False) -> None:
-    from hpcbench.analysis.formats import one_line
+    from hpcbench.analysis.sheets.formats import one_line
 
     if distinct := dict.fromkeys(notes):
         console(stderr=stderr).print("", *map(one_line, distinct), sep="\n", style="yellow")

@@ -24,13 +24,13 @@ def claims(
     as_json: JsonOption = False,
 ) -> None:
     """Set what imports claim beside what was measured, with a cause for each disagreement."""
-    from hpcbench.analysis.claim_sheets import claim_sheets
-    from hpcbench.analysis.claims import remarks, setup_claims, slot_claims
     from hpcbench.analysis.figures.claims import claims_picture
-    from hpcbench.analysis.selection import opened
+    from hpcbench.analysis.sheets.claims import claim_sheets
+    from hpcbench.analysis.statistics.claims import remarks, setup_claims, slot_claims
+    from hpcbench.analysis.tables.selection import open_results
     from hpcbench.core.files import shown
 
-    with opened(shared.selection(context)) as results:
+    with open_results(shared.selection(context)) as results:
         answers = results.answers
         slots = slot_claims(answers)
         setups = setup_claims(answers, slots)

@@ -42,15 +42,15 @@ def figures(
 ) -> None:
     """Draw figures as PDF and PNG, each with the CSV behind it."""
     from hpcbench.analysis.figures.choice import draw_figures
-    from hpcbench.analysis.figures.gallery import Gallery
-    from hpcbench.analysis.selection import opened
+    from hpcbench.analysis.figures.rendering import Renderer
     from hpcbench.analysis.statistics.pairs import choose_pairs, parse_pairs
+    from hpcbench.analysis.tables.selection import open_results
     from hpcbench.core.files import shown
 
-    with opened(shared.selection(context)) as results:
+    with open_results(shared.selection(context)) as results:
         folder, (answers, pairs) = results.folder, choose_pairs(results, parse_pairs(pair), vary)
-        gallery = Gallery(answers, results.steps, pairs, split(allow))
-        drawn = draw_figures(results, gallery, split(figure), {"width": width, "policy": policy, "by": by})
+        renderer = Renderer(answers, results.steps, pairs, split(allow))
+        drawn = draw_figures(results, renderer, split(figure), {"width": width, "policy": policy, "by": by})
         files = [picture.write(folder) for picture in drawn.pictures]
         for stale in (folder.figure(name, suffix) for name in drawn.skipped for suffix in ("png", "pdf", "csv")):
             stale.unlink(missing_ok=True)
@@ -86,16 +86,16 @@ def report(
     as_json: JsonOption = False,
 ) -> None:
     """Write one HTML file: the finding, figures, tables, and each slot's source, grades and transcript."""
-    from hpcbench.analysis.figures.gallery import Gallery
+    from hpcbench.analysis.figures.rendering import Renderer
     from hpcbench.analysis.report.page import full_report
-    from hpcbench.analysis.selection import opened
     from hpcbench.analysis.statistics.pairs import choose_pairs, parse_pairs
+    from hpcbench.analysis.tables.selection import open_results
     from hpcbench.core.files import shown
 
-    with opened(shared.selection(context)) as results:
+    with open_results(shared.selection(context)) as results:
         answers, pairs = choose_pairs(results, parse_pairs(pair), vary)
         written = full_report(
-            results, Gallery(answers, results.steps, pairs, split(allow)), by, with_eval_only=with_eval_only
+            results, Renderer(answers, results.steps, pairs, split(allow)), by, with_eval_only=with_eval_only
         )
         if as_json:
             path = str(results.folder.report.absolute())
@@ -119,8 +119,8 @@ def pack(
 ) -> None:
     """Archive a study or a run with a SHA-256 manifest. The same runs give the same bytes."""
     from hpcbench.analysis.artifacts import pack as packing
-    from hpcbench.analysis.selection import Selection
     from hpcbench.analysis.study import kept_figures
+    from hpcbench.analysis.tables.selection import Selection
     from hpcbench.core.files import shown
     from hpcbench.core.paths import Workspace
     from hpcbench.store.plan import read_plan

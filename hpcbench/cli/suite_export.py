@@ -27,11 +27,11 @@ def aiter(
     as_json: JsonOption = False,
 ) -> None:
     """Write a run's results as the AITER held-out set's receipts: a folder for each setup."""
-    from hpcbench.analysis.selection import Selection, opened
+    from hpcbench.analysis.tables.selection import Selection, open_results
     from hpcbench.core.files import shown
     from hpcbench.suites.aiter.receipts import write_receipts
 
-    with opened(Selection(run, workspace=workspace, pass_=pass_)) as results:
+    with open_results(Selection(run, workspace=workspace, pass_=pass_)) as results:
         written = write_receipts(results, user_path(out) if out else results.folder.receipts)
         if as_json:
             print_json([{"folder": str(at.absolute()), **each.model_dump(mode="json")} for at, each in written.items()])
@@ -51,11 +51,11 @@ def npueval(
     as_json: JsonOption = False,
 ) -> None:
     """Write each slot's source, and the canonical ones, as NPUEval's solution files."""
-    from hpcbench.analysis.selection import Selection, opened
+    from hpcbench.analysis.tables.selection import Selection, open_results
     from hpcbench.core.files import shown
     from hpcbench.suites.npueval import solutions
 
-    with opened(Selection(run, workspace=workspace, where=where)) as results:
+    with open_results(Selection(run, workspace=workspace, where=where)) as results:
         folders = solutions.export(solutions.read_solutions(results), user_path(out))
         if as_json:
             print_json([{"folder": str(folder.absolute()), "solutions": count} for folder, count in folders.items()])

@@ -25,8 +25,8 @@ def npueval(
     """Match NPUEval's result files to the slots' sources, and write a table of verdicts, cycles and vector scores."""
     import shlex
 
-    from hpcbench.analysis.export import write_csv
-    from hpcbench.analysis.selection import Selection, opened
+    from hpcbench.analysis.tables.export import write_csv
+    from hpcbench.analysis.tables.selection import Selection, open_results
     from hpcbench.core.errors import UserError
     from hpcbench.core.files import shown
     from hpcbench.core.terms import Outcome
@@ -35,7 +35,7 @@ def npueval(
 
     if out and out.suffix.lower() != ".csv":
         raise UserError(f"--out {shown(out)}: the table is CSV. Name a file that ends in .csv.")
-    with opened(Selection(run, workspace=workspace)) as results:
+    with open_results(Selection(run, workspace=workspace)) as results:
         imported = import_results(read_solutions(results), [user_path(folder) for folder in folders])
         write_csv([imported.table], file := user_path(out) if out else results.folder.table("npu", "csv"))
         if as_json:

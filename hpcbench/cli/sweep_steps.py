@@ -4,7 +4,7 @@ import json
 import sys
 from collections.abc import Sequence
 
-from hpcbench.analysis.formats import one_line
+from hpcbench.analysis.sheets.formats import one_line
 from hpcbench.cli.analysis_options import print_sheets
 from hpcbench.cli.options import print_json
 from hpcbench.core.errors import UserError

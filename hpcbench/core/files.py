@@ -140,7 +140,7 @@ def read_record(path: Path, model: type[M]) -> M | None:
         raise
 
 
-def sound_copy(path: Path, model: type[M]) -> Path:
+def readable_copy(path: Path, model: type[M]) -> Path:
     """Return a record's file, or its spare if that stands in for it."""
     try:
         parse_record(path.read_bytes(), model, path)

@@ -7,7 +7,7 @@ from hpcbench.core.grade import Grade
 AGREEMENT = 0.01  # a credited speedup this close to the ratio of the times needs no explanation
 
 
-def figure(value: float, decimals: int) -> str:
+def format_number(value: float, decimals: int) -> str:
     """Write a positive number with `decimals` decimals, or with more if three significant digits need them."""
     needed = 2 - math.floor(math.log10(value)) if value > 0 else 0
     whole, _, fraction = f"{value:.{max(decimals, needed)}f}".partition(".")
@@ -15,7 +15,7 @@ def figure(value: float, decimals: int) -> str:
 
 
 def milliseconds(nanoseconds: int) -> str:
-    return f"{figure(nanoseconds / 1e6, 3)} ms"
+    return f"{format_number(nanoseconds / 1e6, 3)} ms"
 
 
 def uncredited_ratio(grade: Grade) -> float | None:
@@ -28,7 +28,7 @@ def uncredited_ratio(grade: Grade) -> float | None:
 
 def speedup_text(grade: Grade, decimals: int) -> str:
     """Write a timed grade's speedup, and why its times give another if they do."""
-    text = figure(grade.speedup or 0, decimals)
+    text = format_number(grade.speedup or 0, decimals)
     if ratio := uncredited_ratio(grade):
-        text += f" (the times give {figure(ratio, decimals)}, but an input with no clear difference counts as 1)"
+        text += f" (the times give {format_number(ratio, decimals)}, but an input with no clear difference counts as 1)"
     return text

@@ -81,7 +81,7 @@ class Usage(Record):
         return self.fresh_tokens + (self.cached_tokens or 0) + self.output_tokens
 
 
-class Ended(Usage):
+class EpisodeStats(Usage):
     """How an episode went, apart from its grade."""
 
     stop: Stop
@@ -94,7 +94,7 @@ class Ended(Usage):
     agent_enforced: str | None = None  # what was closed to the agent: docs/agents.md#the-sandbox
 
 
-class EpisodeEnd(Ended):
+class EpisodeEnd(EpisodeStats):
     """POST /episodes/{id}/end."""
 
     workspace: Source | None = None  # the workspace file, if the optimizer changed it

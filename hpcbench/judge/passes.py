@@ -19,7 +19,7 @@ from hpcbench.judge.host.lanes import Lane, available_cpus, lanes_for
 from hpcbench.judge.protocol.backend import GradeOrder
 from hpcbench.judge.records import GradeRecorder
 from hpcbench.kernels.manifest import Kernel
-from hpcbench.store.rows import Owner
+from hpcbench.store.rows import GradeOwner
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class PassEntry:
     kernel: Kernel
     source: Source
     grading: Grading
-    owner: Owner
+    owner: GradeOwner
     device: Device | None = None  # None: the language's own
 
 
@@ -35,7 +35,7 @@ class PassEntry:
 class PassTask:
     order: GradeOrder
     lane: Lane
-    owner: Owner
+    owner: GradeOwner
     build: Future[Path] | None  # one that takes a minute, and has begun
 
 

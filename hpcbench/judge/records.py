@@ -16,7 +16,7 @@ from hpcbench.judge.host.lanes import Lane
 from hpcbench.judge.protocol.backend import GradeOrder
 from hpcbench.store.history import History, merge_history
 from hpcbench.store.lookup import read_episode, read_few_sources
-from hpcbench.store.rows import GradeLocation, Owner
+from hpcbench.store.rows import GradeLocation, GradeOwner
 from hpcbench.store.shard import Shard
 
 log = logging.getLogger(__name__)
@@ -29,9 +29,9 @@ class GradeRecorder:
         self._grader, self._job = grader, grader.station.job
         self.shard = Shard(grader.station.shard or grader.station.scratch / f"{uuid.uuid4().hex}.db", setups)
         self.health = LaneHealth()
-        self._unsaved: dict[str, tuple[Grade, Source, Owner, GradeLocation]] = {}
+        self._unsaved: dict[str, tuple[Grade, Source, GradeOwner, GradeLocation]] = {}
 
-    def grade(self, order: GradeOrder, lane: Lane, owner: Owner, *, retry: bool = False) -> Grade:
+    def grade(self, order: GradeOrder, lane: Lane, owner: GradeOwner, *, retry: bool = False) -> Grade:
         """Grades and saves. With `retry`, a judge_fault is logged, and only the second try is saved."""
         self.shard.add_source(order.source)
         result = self._attempt(order, lane)
@@ -40,7 +40,7 @@ class GradeRecorder:
         self.shard.add_grade(result.grade, order.source, result.timings, owner, self._grader.place(lane))
         return result.grade
 
-    def grade_or_fault(self, order: GradeOrder, lane: Lane, owner: Owner) -> Grade:
+    def grade_or_fault(self, order: GradeOrder, lane: Lane, owner: GradeOwner) -> Grade:
         """If the shard cannot be written, the grade is a judge_fault, which is saved as soon as it can be."""
         try:
             self.save_faults()

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from hpcbench.core.record import Record, now_ms
-from hpcbench.core.wire import Ended, Episode
+from hpcbench.core.wire import Episode, EpisodeStats
 
 
 class EpisodeRow(Episode):
@@ -12,13 +12,13 @@ class EpisodeRow(Episode):
     ts_ms: int = Field(default_factory=now_ms)
 
 
-class EndRow(Ended):
+class EndRow(EpisodeStats):
     episode_id: str
     grade: str | None = None
     ts_ms: int = Field(default_factory=now_ms)
 
 
-class Owner(Record):
+class GradeOwner(Record):
     """Whose a grade is. All None for one that was made outside any episode."""
 
     episode_id: str | None = None

@@ -12,7 +12,7 @@ from hpcbench.core.grade import Grade, Phases, Source, Timing
 from hpcbench.core.record import now_ms
 from hpcbench.core.setup import Identity
 from hpcbench.store.history import History, query_grades, query_history, query_sources
-from hpcbench.store.rows import EndRow, EpisodeRow, GradeLocation, Owner
+from hpcbench.store.rows import EndRow, EpisodeRow, GradeLocation, GradeOwner
 from hpcbench.store.snapshot import APPLICATION_ID
 
 
@@ -45,7 +45,7 @@ class Shard:
         self._add(("sources", {"source_sha256": source.source_sha256, "source": source.source}))
 
     def add_grade(
-        self, grade: Grade, source: Source, timings: Sequence[Timing], owner: Owner, place: GradeLocation
+        self, grade: Grade, source: Source, timings: Sequence[Timing], owner: GradeOwner, place: GradeLocation
     ) -> None:
         row = grade.model_dump(exclude={"phases_ns"}) | place.model_dump()
         row |= {key.rstrip("_"): value for key, value in owner}

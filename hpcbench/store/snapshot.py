@@ -88,7 +88,7 @@ def query_in_place(shard: Path, query: Callable[[sqlite3.Connection], T]) -> T:
     return query_copy(shard, query)
 
 
-def version(file: Path) -> str:
+def file_version(file: Path) -> str:
     """Changes whenever a shard or a published record does. Times alone would not: Lustre counts whole seconds."""
     try:
         with file.open("rb", buffering=0) as opened:  # opening makes NFS refresh the attributes

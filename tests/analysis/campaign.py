@@ -9,7 +9,7 @@ import numpy as np
 from hpcbench.core.files import publish
 from hpcbench.core.grade import Source
 from hpcbench.store.jobs import Fill, Settlement
-from hpcbench.store.rows import EndRow, EpisodeRow, Owner
+from hpcbench.store.rows import EndRow, EpisodeRow, GradeOwner
 from hpcbench.store.shard import Shard
 from tests.store.runs import add_grade, make_run, make_setup, start_job
 
@@ -64,7 +64,7 @@ def add_episodes(run, setup, episodes, *, transcript=None):
             shard.add_episode(EpisodeRow(**whose, **dict(slot)))
             grade, tokens = None, 50_000
             for kind, tokens, text, result in steps:
-                owner = Owner(**whose, slot=slot.slot, pass_=None if kind == "score" else "live", tokens=tokens)
+                owner = GradeOwner(**whose, slot=slot.slot, pass_=None if kind == "score" else "live", tokens=tokens)
                 fields = {"speedup": None, "status": result} if isinstance(result, str) else {"speedup": result}
                 source = Source(language="c", source=text)
                 grade = add_grade(shard, slot.kernel, owner=owner, job=job.name, kind=kind, source=source, **fields)

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from hpcbench.analysis.answers import Answers
 from hpcbench.analysis.statistics.paired import compare
 from hpcbench.analysis.statistics.significance import sign_flip
+from hpcbench.analysis.tables.answers import Answers
 from hpcbench.store.plan import Pair
 
 

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from hpcbench.analysis.api import paired
-from hpcbench.analysis.bare import read_bare
+from hpcbench.analysis.tables.bare import read_bare
 from hpcbench.core.errors import UserError
 from tests.store.runs import add_pass, add_wave, make_run, make_setup
 

@@ -8,7 +8,7 @@ import pytest
 
 import hpcbench
 from hpcbench.analysis.artifacts.withheld import withhold
-from hpcbench.analysis.claims import remarks
+from hpcbench.analysis.statistics.claims import remarks
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import publish, read_record
 from hpcbench.core.setup import ImportedAnswer

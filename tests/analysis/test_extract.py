@@ -10,9 +10,9 @@ from contextlib import closing
 import pandas as pd
 import pytest
 
-from hpcbench.analysis import shards
 from hpcbench.analysis.api import load
-from hpcbench.analysis.extract import extract
+from hpcbench.analysis.tables import shards
+from hpcbench.analysis.tables.extract import extract
 from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grade
 from hpcbench.store.shard import Shard

@@ -8,9 +8,9 @@ from matplotlib.collections import PathCollection
 from matplotlib.image import imread
 from matplotlib.text import Text
 
-from hpcbench.analysis.figures.gallery import DRAWERS, Gallery
-from hpcbench.analysis.selection import Results, Selection
+from hpcbench.analysis.figures.rendering import DRAWERS, Renderer
 from hpcbench.analysis.study import FigureSpec
+from hpcbench.analysis.tables.selection import Results, Selection
 from tests.analysis.campaign import add_episodes, campaign
 from tests.store.runs import add_wave, make_run, make_setup
 
@@ -27,7 +27,7 @@ def run(workspace):
 
 def draw(run, kind, **spec):
     results = Results(Selection(run.root))
-    (scene,) = Gallery(results.answers, results.steps).scenes(FigureSpec(kind=kind, **spec))
+    (scene,) = Renderer(results.answers, results.steps).scenes(FigureSpec(kind=kind, **spec))
     return scene, DRAWERS[kind](scene)
 
 
@@ -90,7 +90,7 @@ def test_every_kind_names_a_scripted_setup_and_draws_what_its_csv_holds(workspac
 def test_nothing_is_cut_off_at_column_width_with_12_setups_and_40_kernels(workspace):
     results = Results(Selection(campaign(workspace, 12, 40, 2).root))
     for kind in DRAWERS:
-        (picture,) = Gallery(results.answers, results.steps, suffixes=["png"], dpi=100).pictures(
+        (picture,) = Renderer(results.answers, results.steps, suffixes=["png"], dpi=100).pictures(
             FigureSpec(kind=kind, width="column")
         )
         (file := workspace / "figure.png").write_bytes(picture.images["png"])

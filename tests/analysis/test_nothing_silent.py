@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from hpcbench.analysis.api import load, paired
-from hpcbench.analysis.extract import extract
+from hpcbench.analysis.tables.extract import extract
 from hpcbench.core.errors import UserError
 from tests.store.runs import KERNELS, add_pass, add_wave, make_run, make_setup, void
 from tests.support import hpcbench, hpcbench_json

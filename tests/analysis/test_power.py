@@ -9,7 +9,7 @@ import pytest
 from statsmodels.stats.power import TTestPower
 
 from hpcbench.analysis.api import paired
-from hpcbench.analysis.statistics.power import Goal, Variances, needs, power
+from hpcbench.analysis.statistics.power import Goal, Variances, power, sample_sizes
 from hpcbench.analysis.statistics.reach import reach_warnings
 from hpcbench.store.plan import read_plan
 from tests.analysis.simulations import simulated_power
@@ -23,9 +23,9 @@ def test_many_kernels_have_the_power_of_statsmodels_t_test():
 @pytest.mark.parametrize(("effect", "pairs", "row"), [(2.5, 1, 0), (1.6, 1, 0), (1.35, 1, 2), (2, 5, 1)])
 def test_the_promised_power_is_within_five_points_of_the_simulated(effect, pairs, row):
     spread = Variances.assumed(1.4, 1.2)
-    need = needs(spread, Goal(effect, pairs=pairs))[row]
+    need = sample_sizes(spread, Goal(effect, pairs=pairs))[row]
     assert need.power == pytest.approx(simulated_power(need, 1000), abs=0.05)
-    assert needs(spread, Goal(effect, kernels=need.kernels - 1, pairs=pairs))[row].power < 0.8 <= need.power
+    assert sample_sizes(spread, Goal(effect, kernels=need.kernels - 1, pairs=pairs))[row].power < 0.8 <= need.power
 
 
 def test_a_pilot_with_repeats_tells_spread_from_noise(workspace, command):

@@ -7,7 +7,7 @@ import json
 import pytest
 from scipy.stats import gmean
 
-from hpcbench.analysis.selection import Results, Selection
+from hpcbench.analysis.tables.selection import Results, Selection
 from tests.analysis.campaign import add_episodes
 from tests.store.runs import add_pass, add_wave, make_run, make_setup
 

@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import pytest
 
-from hpcbench.analysis.answers import kernel_logs
-from hpcbench.analysis.bare import read_bare
-from hpcbench.analysis.figures.gallery import Gallery
+from hpcbench.analysis.figures.rendering import Renderer
 from hpcbench.analysis.report.page import full_report
-from hpcbench.analysis.selection import Results, Selection
 from hpcbench.analysis.statistics.paired import compare
-from hpcbench.analysis.statistics.pilot import pilot_needs
+from hpcbench.analysis.statistics.pilot import pilot_sample_sizes
 from hpcbench.analysis.statistics.power import Goal
 from hpcbench.analysis.statistics.summary import summarize
+from hpcbench.analysis.tables.answers import kernel_logs
+from hpcbench.analysis.tables.bare import read_bare
+from hpcbench.analysis.tables.selection import Results, Selection
 from hpcbench.analysis.terms import ScoringPolicy
 from hpcbench.core.errors import UserError
 from hpcbench.core.terms import Kind, Status, SubmissionMode
@@ -58,12 +58,12 @@ def test_they_have_a_solved_leg_and_a_cost_leg_and_no_speed(tmp_path, monkeypatc
     for summary in summarize(results.answers):
         assert [each.mean for each in summary.speedup.values()] == [None, None] and summary.fast_p == {}
     with pytest.raises(UserError, match="not timed"):
-        pilot_needs(results.answers, (), ScoringPolicy.SERVED, Goal(1.2, 0.8, 1))
+        pilot_sample_sizes(results.answers, (), ScoringPolicy.SERVED, Goal(1.2, 0.8, 1))
 
 
 def test_their_report_draws_no_speedup(tmp_path, monkeypatch):
     results = untimed_run(tmp_path, monkeypatch)
-    report = full_report(results, Gallery(results.answers, results.steps), None)
+    report = full_report(results, Renderer(results.answers, results.steps), None)
     assert [each.name for each in report.pictures] == ["forest", "failures"]
     assert report.finding.startswith("a solves more kernels than b: +0.88")
     assert "nothing was timed. a solved the most: 100%" in replace(report, comparisons=()).finding

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from hpcbench.analysis.bare import read_bare
-from hpcbench.analysis.export import to_csv
+from hpcbench.analysis.tables.bare import read_bare
+from hpcbench.analysis.tables.export import to_csv
 from hpcbench.cli.judge_options import read_source
 from hpcbench.core.errors import UserError
 from hpcbench.core.paths import Workspace

@@ -3,12 +3,12 @@ import json
 from hpcbench.core.grade import Grading, Source
 from hpcbench.judge.config import Station
 from hpcbench.judge.passes import PassEntry, run_pass
-from hpcbench.store.rows import Owner
+from hpcbench.store.rows import GradeOwner
 from tests.judge.support import IDENTITY, SECRET, changed_kernel, kernel, reference, rows, wrong
 
 
 def entry(name, source, number, **settings):
-    owner = Owner(episode_id=f"{name}{number}", setup=IDENTITY.setup, revision=1, slot=number)
+    owner = GradeOwner(episode_id=f"{name}{number}", setup=IDENTITY.setup, revision=1, slot=number)
     return PassEntry(kernel(name), source, Grading(**settings), owner)
 
 
@@ -49,7 +49,7 @@ def test_a_fault_is_retried_once(tmp_path):
         count = tmp_path / f"{folder}.count"
         code = f"with open({str(count)!r}, 'a') as file:\n    assert file.write('x') and file.tell() > {failures}\ndef"
         chosen = changed_kernel(tmp_path / folder, "axpy", reference_py=("def", code))
-        return [PassEntry(chosen, reference(), Grading(), Owner(episode_id=folder))]
+        return [PassEntry(chosen, reference(), Grading(), GradeOwner(episode_id=folder))]
 
     grades = run(tmp_path, [flaky("once", 1), flaky("twice", 2)])
     assert sorted((row["episode_id"], row["status"]) for row in grades) == [("once", "ok"), ("twice", "judge_fault")]

@@ -19,7 +19,7 @@ from hpcbench.store.history import read_history
 from hpcbench.store.jobs import Settlement, read_jobs
 from hpcbench.store.ledger import standings
 from hpcbench.store.plan import read_plan
-from hpcbench.store.rows import EndRow, EpisodeRow, Owner
+from hpcbench.store.rows import EndRow, EpisodeRow, GradeOwner
 from hpcbench.store.settling import current_jobs
 from hpcbench.store.shard import Shard
 from tests.lab import Lab
@@ -201,7 +201,7 @@ def test_status_credits_a_job_whose_settlement_is_lost_as_the_next_submit_does(t
     add_wave(run, SETUP, ["skip", None], wave=2)
     with closing(Shard(job.shard(1, "orphan"))) as shard:
         shard.add_episode(EpisodeRow(episode_id="late", kernel="k1", slot=1))
-        grade = add_grade(shard, "k1", 9.0, owner=Owner(episode_id="late"))
+        grade = add_grade(shard, "k1", 9.0, owner=GradeOwner(episode_id="late"))
         shard.add_end(EndRow(episode_id="late", stop="finished", grade=grade.id, ts_ms=now_ms() + 1000))
 
     assert counts(run) == (1, 1, 0)

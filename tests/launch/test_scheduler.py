@@ -482,7 +482,7 @@ def test_status_follows_a_pass_whose_last_job_ends_first(site, slurm, steward_ru
 
 @pytest.mark.parametrize("cap", [None, 3])
 def test_one_spare_job_serves_each_part_of_a_pass_in_turn(site, slurm, wave_ends, steward_runs, monkeypatch, cap):
-    monkeypatch.setattr("hpcbench.analysis.extract.extract", lambda run: None)
+    monkeypatch.setattr("hpcbench.analysis.tables.extract.extract", lambda run: None)
     site.submit(*([f"MAX_QUEUED_JOBS={cap}"] if cap else []))
     (wave,), slurm.rule = slurm.queued(), lambda job: NOT_HERE
     for _ in range(4):

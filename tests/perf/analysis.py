@@ -18,10 +18,10 @@ from statistics import median
 import numpy as np
 import pandas as pd
 
-from hpcbench.analysis.extract import extract
 from hpcbench.analysis.statistics.paired import compare
-from hpcbench.analysis.statistics.power import Goal, Variances, needs
+from hpcbench.analysis.statistics.power import Goal, Variances, sample_sizes
 from hpcbench.analysis.statistics.significance import bootstrap_interval, sign_flip
+from hpcbench.analysis.tables.extract import extract
 from hpcbench.analysis.terms import ScoringPolicy
 from hpcbench.core.files import publish
 from hpcbench.core.paths import AnalysisPaths
@@ -170,7 +170,7 @@ def errors(_):
             held = [low <= 0 <= high for low, high in map(bootstrap_interval, draws)]
             show(f"coverage of a setup's bootstrap interval, {kernels} kernels, {name} (%)", 100 * np.mean(held))
     goals = [Goal(2.5), Goal(1.6), Goal(1.35), Goal(1.2), Goal(2, pairs=5)]
-    found = [need for goal in goals[: sized(None, 1)] for need in needs(Variances.assumed(1.4, 1.2), goal)[:3:2]]
+    found = [need for goal in goals[: sized(None, 1)] for need in sample_sizes(Variances.assumed(1.4, 1.2), goal)[:3:2]]
     gap = max(abs(need.power - simulated_power(need, TRIALS)) for need in found)
     sizes = sorted(need.kernels for need in found)
     show(

@@ -26,7 +26,7 @@ from hpcbench.launch.plan.proposal import LaunchRequest, propose
 from hpcbench.launch.schedulers import executor_for
 from hpcbench.runtime.state import NodeRecord, latest_state
 from hpcbench.store.jobs import Placement
-from hpcbench.store.rows import EndRow, EpisodeRow, Owner
+from hpcbench.store.rows import EndRow, EpisodeRow, GradeOwner
 from hpcbench.store.shard import Shard
 from tests.judge.support import reference, running_judge, service_config
 from tests.lab import Lab
@@ -110,7 +110,7 @@ def fill_shard(job, grades):
         for number in range(grades // GRADES_OF_EPISODE):
             shard.add_episode(EpisodeRow(episode_id=f"other{number}", kernel="axpy", slot=1))
             for _ in range(GRADES_OF_EPISODE):
-                add_grade(shard, "axpy", owner=Owner(episode_id=f"other{number}"))
+                add_grade(shard, "axpy", owner=GradeOwner(episode_id=f"other{number}"))
             shard.add_end(EndRow(episode_id=f"other{number}", stop="finished"))
 
 

@@ -23,7 +23,7 @@ import hpcbench
 from hpcbench import extend
 from hpcbench.analysis import terms as analysis_terms
 from hpcbench.analysis.study import Study
-from hpcbench.analysis.tables import TABLES
+from hpcbench.analysis.tables.records import TABLES
 from hpcbench.cli.main import build_app
 from hpcbench.core import terms, wire
 from hpcbench.core.extensions import ExtensionPoint

@@ -10,7 +10,7 @@ from hpcbench.core.settings import Conditions, Operations
 from hpcbench.core.setup import Setup
 from hpcbench.store.jobs import Debt, Fill, JobSpec, Placement, Settlement, Ticket, Void
 from hpcbench.store.plan import CostCard, Pair, Plan, PlannedKernel
-from hpcbench.store.rows import EndRow, EpisodeRow, GradeLocation, Owner
+from hpcbench.store.rows import EndRow, EpisodeRow, GradeLocation, GradeOwner
 from hpcbench.store.shard import Shard
 
 SOURCE = Source(language="c", source="void kernel(void) {}", flags=("-O3",))
@@ -63,7 +63,7 @@ def add_grade(shard, kernel="k0", speedup=2.0, *, owner=None, job=None, source=S
     grade = Grade(**common | verdict | fields, source_sha256=source.source_sha256)
     shard.add_source(source)
     shard.add_grade(
-        grade, source, (), owner or Owner(), GradeLocation(job=job, job_id="7", node="node", platform=platform)
+        grade, source, (), owner or GradeOwner(), GradeLocation(job=job, job_id="7", node="node", platform=platform)
     )
     return grade
 
@@ -88,7 +88,7 @@ def add_wave(run, setup, speedups, *, wave=1, tokens=None, settle=True, **fields
                 continue
             episode = {"episode_id": f"e{next(_numbers)}", "setup": setup.setup, "revision": setup.revision}
             shard.add_episode(EpisodeRow(**episode, **dict(slot)))
-            owner = Owner(**episode, slot=slot.slot, pass_="live", tokens=tokens and 1)
+            owner = GradeOwner(**episode, slot=slot.slot, pass_="live", tokens=tokens and 1)
             if speedup == "lost":
                 add_grade(shard, slot.kernel, 99.0, owner=owner, job=job.name)
                 debts.append(Debt(**dict(slot), cause="node", counted=True, detail="the node went down"))
@@ -124,7 +124,7 @@ def add_pass(run, retimed, *, pass_="closing", wave=1):
             setup, live = specs[source].setup, Settlement.model_validate_json(source.settlement.read_text()).fills
             for fill, speedup in zip([each for each in live if each.outcome == "solved"], speedups, strict=True):
                 whose = {"episode_id": fill.episode_id, "setup": setup.setup, "revision": setup.revision}
-                owner = Owner(**whose, slot=fill.slot, pass_=pass_)
+                owner = GradeOwner(**whose, slot=fill.slot, pass_=pass_)
                 grade = add_grade(shard, fill.kernel, speedup, owner=owner, job=job.name, kind="final")
                 fills.append(Fill(**dict(fill) | {"grade": grade.id, "outcome": "solved" if speedup else "failed"}))
     publish(job.settlement, Settlement(state="COMPLETED", fills=fills))

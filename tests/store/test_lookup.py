@@ -10,7 +10,7 @@ import pytest
 from hpcbench.core.errors import UserError
 from hpcbench.store.history import query_history
 from hpcbench.store.lookup import read_episode, read_few_sources, read_last_ends
-from hpcbench.store.rows import EndRow, EpisodeRow, Owner
+from hpcbench.store.rows import EndRow, EpisodeRow, GradeOwner
 from hpcbench.store.shard import Shard
 from hpcbench.store.snapshot import query_in_place
 from tests.store.runs import SOURCE, add_grade
@@ -22,7 +22,7 @@ def shard_of(path, episodes, first=0):
     shard._connection.execute("PRAGMA synchronous = off")
     for number in range(first, first + episodes):
         shard.add_episode(EpisodeRow(episode_id=f"e{number}", kernel="k0", slot=1))
-        grades = [add_grade(shard, owner=Owner(episode_id=f"e{number}"), detail="x" * 2000) for _ in range(10)]
+        grades = [add_grade(shard, owner=GradeOwner(episode_id=f"e{number}"), detail="x" * 2000) for _ in range(10)]
         shard.add_end(EndRow(episode_id=f"e{number}", stop="finished", grade=grades[-1].id, ts_ms=number))
     return closing(shard)
 
@@ -51,7 +51,7 @@ def test_a_reading_during_which_the_writer_committed_is_made_again(tmp_path):
     def query(connection):
         found = len(query_history(connection, shard.path, "e0").grades)
         if found == 10:
-            add_grade(shard, owner=Owner(episode_id="e0"))
+            add_grade(shard, owner=GradeOwner(episode_id="e0"))
         return found
 
     with shard_of(tmp_path / "a.db", 1) as shard:

@@ -9,7 +9,7 @@ import pytest
 
 from hpcbench.core.grade import Timing
 from hpcbench.store.history import read_history, read_sources
-from hpcbench.store.rows import EndRow, EpisodeRow, GradeLocation, Owner
+from hpcbench.store.rows import EndRow, EpisodeRow, GradeLocation, GradeOwner
 from hpcbench.store.shard import Shard
 from tests.store.runs import SOURCE, add_grade
 
@@ -24,7 +24,7 @@ def test_rows_can_be_read_as_soon_as_they_are_added(shard):
     episode, end = EpisodeRow(episode_id="e", kernel="dot"), EndRow(episode_id="e", stop="tokens", detail="'); --")
     shard.add_episode(episode)
     shard.add_end(end)
-    grade = add_grade(shard, "dot", 2.5, owner=Owner(episode_id="e"))
+    grade = add_grade(shard, "dot", 2.5, owner=GradeOwner(episode_id="e"))
     history = read_history([shard.path])
     assert (history.episodes, history.ends) == ({"e": episode}, {"e": end})
     assert [(row.id, row.episode_id, row.speedup) for row in history.grades.values()] == [(grade.id, "e", 2.5)]
@@ -41,7 +41,7 @@ def test_a_grade_and_its_timings_are_saved_together_or_not_at_all(shard):
     grade = add_grade(shard).model_copy(update={"id": "second"})
     timing = Timing(input=0, round=0, sizes={"N": 1}, baseline_ns=2**70, candidate_ns=1, candidate_first=True)
     with pytest.raises(OverflowError):
-        shard.add_grade(grade, SOURCE, [timing], Owner(), GradeLocation(node="node", platform="epyc"))
+        shard.add_grade(grade, SOURCE, [timing], GradeOwner(), GradeLocation(node="node", platform="epyc"))
     add_grade(shard, id="third")
     assert {"second", "third"} & read_history([shard.path]).grades.keys() == {"third"}
 

@@ -12,12 +12,12 @@ from pathlib import Path
 from pydantic import Field
 
 from hpcbench.analysis.artifacts.withheld import eval_only_kernels, withhold
-from hpcbench.analysis.export import publishing
-from hpcbench.analysis.extract import extract
-from hpcbench.analysis.keys import Keys, keys_of
+from hpcbench.analysis.redaction import Redactor, redactor_for
 from hpcbench.analysis.study import Study
+from hpcbench.analysis.tables.export import publishing
+from hpcbench.analysis.tables.extract import extract
 from hpcbench.core.errors import UserError
-from hpcbench.core.files import sha256_of, shown, sound_copy
+from hpcbench.core.files import readable_copy, sha256_of, shown
 from hpcbench.core.format import Versioned
 from hpcbench.core.paths import RunPaths
 from hpcbench.core.record import Record
@@ -56,7 +56,7 @@ def pack(
     runs: Sequence[RunPaths], study: Study, artifact: Path, *, with_secret: bool = False, with_eval_only: bool = False
 ) -> Packed:
     """The same runs give the same bytes: members are sorted, and carry no time or owner."""
-    keys, withheld = keys_of(runs), frozenset() if with_eval_only else eval_only_kernels(runs)
+    keys, withheld = redactor_for(runs), frozenset() if with_eval_only else eval_only_kernels(runs)
     with tempfile.TemporaryDirectory(prefix="hpcbench-artifact-") as scratch:
         stage, redacted = Path(scratch, "runs"), []
         for run in runs:
@@ -88,7 +88,7 @@ def pack(
     )
 
 
-def _copy_run(run: RunPaths, copy: RunPaths, keys: Keys) -> list[str]:
+def _copy_run(run: RunPaths, copy: RunPaths, keys: Redactor) -> list[str]:
     """Files are chosen by name, so logs, pickles and addresses stay behind. Records go before the shards they name."""
     jobs, redacted = read_jobs(run), []
 
@@ -103,7 +103,7 @@ def _copy_run(run: RunPaths, copy: RunPaths, keys: Keys) -> list[str]:
         records |= {paths.spec: JobSpec, paths.ticket: Ticket, paths.settlement: Settlement, paths.void: Void}
     transcripts = [file for job in jobs for file in job.paths.transcripts()]
     for file in filter(Path.exists, [*records, *transcripts, *run.frozen_files()]):
-        path, original = target(file), sound_copy(file, records[file]) if file in records else file
+        path, original = target(file), readable_copy(file, records[file]) if file in records else file
         text = original.read_bytes().decode(errors="surrogateescape")
         path.write_bytes((clean := keys.redact(text)).encode(errors="surrogateescape"))
         if clean != text and file.is_relative_to(run.code):
@@ -129,7 +129,7 @@ def _copy_run(run: RunPaths, copy: RunPaths, keys: Keys) -> list[str]:
     return redacted
 
 
-def _holds_a_key(shard: Path, keys: Keys) -> bool:
+def _holds_a_key(shard: Path, keys: Redactor) -> bool:
     """By its rows, since a long text is split over pages."""
     with closing(sqlite3.connect(shard)) as connection:
         connection.text_factory = lambda data: data.decode(errors="replace")

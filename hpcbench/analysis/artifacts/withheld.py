@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from hpcbench.analysis.database import sql
+from hpcbench.analysis.tables.database import sql
 from hpcbench.core.files import publish
 from hpcbench.core.paths import RunPaths
 from hpcbench.store.history import read_history

@@ -17,9 +17,9 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
 
-from hpcbench.analysis.answers import Answers
 from hpcbench.analysis.statistics.samples import ACROSS_RUNS, Comparison
 from hpcbench.analysis.study import FigureSpec
+from hpcbench.analysis.tables.answers import Answers
 from hpcbench.core.errors import UserError
 from hpcbench.core.terms import DEFAULT_VARIANT, NO_PACKET
 
@@ -51,7 +51,7 @@ class NothingToDrawError(UserError):
 
 
 @dataclass(frozen=True)
-class Scene:
+class FigureData:
     answers: Answers
     spec: FigureSpec
     steps: Callable[[], pa.Table | None]
@@ -110,10 +110,10 @@ class Drawing:
     data: pd.DataFrame
     legend: Sequence[Artist] = ()
 
-    def heading(self, scene: Scene) -> str:
+    def heading(self, scene: FigureData) -> str:
         return (scene.spec.title or self.title) + (f", {scene.answers.slice}" if scene.answers.slice else "")
 
-    def finished(self, scene: Scene) -> Figure:
+    def finished(self, scene: FigureData) -> Figure:
         """The figure grows in height to hold its title, legend and notes."""
         figure, width, margin = self.figure, self.figure.get_figwidth(), 3 * POINT
         title = wrapped(self.heading(scene), width, TITLE * 1.15)
@@ -145,7 +145,7 @@ class Drawing:
         return figure
 
 
-def new_figure(scene: Scene, height: float) -> Figure:
+def new_figure(scene: FigureData, height: float) -> Figure:
     """`height` is that of the axes with their labels, in inches."""
     figure = Figure(figsize=(scene.spec.width, height))
     figure.set_layout_engine("none")

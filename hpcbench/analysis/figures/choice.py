@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from hpcbench.analysis.figures.canvas import NothingToDrawError
-from hpcbench.analysis.figures.gallery import Gallery, Picture
-from hpcbench.analysis.selection import Results
-from hpcbench.analysis.slices import NoSlotsError
+from hpcbench.analysis.figures.rendering import Picture, Renderer
 from hpcbench.analysis.study import FigureSpec, Study, kept_figures
+from hpcbench.analysis.tables.selection import Results
+from hpcbench.analysis.tables.slices import NoSlotsError
 from hpcbench.analysis.terms import FigureKind
 from hpcbench.core.document import validate
 from hpcbench.core.errors import UserError, unknown
@@ -22,7 +22,7 @@ class Drawn:
     origin: str  # the file that lists the figures, if one does
 
 
-def draw_figures(results: Results, gallery: Gallery, names: Sequence[str], options: Mapping[str, Any]) -> Drawn:
+def draw_figures(results: Results, gallery: Renderer, names: Sequence[str], options: Mapping[str, Any]) -> Drawn:
     """A figure with nothing to show is an error if it was asked for, or if a study is drawn that keeps it."""
     study, origin = Study(), ""
     if results.extraction:
@@ -49,7 +49,7 @@ def draw_figures(results: Results, gallery: Gallery, names: Sequence[str], optio
     return drawn
 
 
-def _check_names(spec: FigureSpec, gallery: Gallery) -> None:
+def _check_names(spec: FigureSpec, gallery: Renderer) -> None:
     names = {*gallery.answers.setups, *gallery.answers.rows["kernel"]}
     if stray := [name for name in (*spec.order, *spec.labels) if name not in names]:
         raise unknown("setup or kernel", stray[0], names)

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import matplotlib.style
 import pandas as pd
 
-from hpcbench.analysis.answers import Answers
-from hpcbench.analysis.claims import SlotClaim, speedup_pairs
 from hpcbench.analysis.figures import canvas
-from hpcbench.analysis.figures.canvas import Drawing, Scene
-from hpcbench.analysis.figures.gallery import DPI, Picture, picture_of
+from hpcbench.analysis.figures.canvas import Drawing, FigureData
+from hpcbench.analysis.figures.rendering import DPI, Picture, picture_of
+from hpcbench.analysis.statistics.claims import SlotClaim, speedup_pairs
 from hpcbench.analysis.study import FigureSpec
+from hpcbench.analysis.tables.answers import Answers
 from hpcbench.analysis.terms import FigureKind
 
 SPEC = FigureSpec(kind=FigureKind.SPEEDUPS, name="claims", width=4.5)
@@ -27,12 +27,12 @@ def claims_picture(answers: Answers, claims: Sequence[SlotClaim]) -> Picture | N
     drawn = [each for each in claims if each.claimed_speedup and (each.speedup or each.correct is False)]
     if not drawn:
         return None
-    scene = Scene(answers, SPEC, steps=lambda: None)
+    scene = FigureData(answers, SPEC, steps=lambda: None)
     with matplotlib.style.context(["default", canvas.STYLE]):
         return picture_of(scene, _draw(scene, drawn), ("png", "pdf"), DPI)
 
 
-def _draw(scene: Scene, claims: Sequence[SlotClaim]) -> Drawing:
+def _draw(scene: FigureData, claims: Sequence[SlotClaim]) -> Drawing:
     side = SPEC.width - 0.8
     figure = canvas.new_figure(scene, side + STRIP + 0.7)
     plot, strip = figure.subplots(2, 1, height_ratios=[side, STRIP])

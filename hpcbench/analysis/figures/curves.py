@@ -11,11 +11,11 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, FixedLocator, NullLocator, PercentFormatter
 
-from hpcbench.analysis.answers import Answers, kernel_logs, value
-from hpcbench.analysis.budget import at_budget
 from hpcbench.analysis.figures import canvas
-from hpcbench.analysis.figures.canvas import Drawing, NothingToDrawError, Scene
+from hpcbench.analysis.figures.canvas import Drawing, FigureData, NothingToDrawError
 from hpcbench.analysis.statistics.summary import fast_p
+from hpcbench.analysis.tables.answers import Answers, kernel_logs, speedup_column
+from hpcbench.analysis.tables.budget import at_budget
 from hpcbench.analysis.terms import ScoringPolicy
 
 MAX_TOGETHER = 4  # more curves get a panel each
@@ -23,13 +23,13 @@ LINES = ("-", "--", "-.", ":")
 BUDGETS = 10
 
 
-def fast_p_curves(scene: Scene) -> Drawing:
-    served = scene.answers.rows[value(ScoringPolicy.SERVED)]
+def fast_p_curves(scene: FigureData) -> Drawing:
+    served = scene.answers.rows[speedup_column(ScoringPolicy.SERVED)]
     if served.isna().all():
         raise NothingToDrawError("every slot is missing.")
     end, curves = max(served.max(), 2) * 1.1, {}
     for setup, rows in scene.setups.items():
-        thresholds = sorted({1.0, end, *rows[value(ScoringPolicy.SERVED)].dropna()})
+        thresholds = sorted({1.0, end, *rows[speedup_column(ScoringPolicy.SERVED)].dropna()})
         curves[setup] = pd.DataFrame({"p": thresholds, "fast_p": fast_p(rows, thresholds)})
     figure, panels, legend = _plot(scene, curves, "Speedup p over the baseline", "Slots faster than p", "steps-post")
     for axes in panels:
@@ -41,7 +41,7 @@ def fast_p_curves(scene: Scene) -> Drawing:
     return Drawing(figure, "How often, how fast (fast_p)", key + _others(panels), _table(curves), legend)
 
 
-def token_curves(scene: Scene) -> Drawing:
+def token_curves(scene: FigureData) -> Drawing:
     answers = scene.answers
     spent = {setup: rows.loc[~rows["missing"], "tokens"] for setup, rows in scene.setups.items()}
     most = {setup: int(tokens.max()) for setup, tokens in spent.items() if len(tokens) and (tokens > 0).all()}
@@ -83,7 +83,7 @@ def _mean(answers: Answers, setup: str, policy: ScoringPolicy) -> float:
 
 
 def _plot(
-    scene: Scene, curves: Mapping[str, pd.DataFrame], x: str, y: str, drawstyle: str
+    scene: FigureData, curves: Mapping[str, pd.DataFrame], x: str, y: str, drawstyle: str
 ) -> tuple[Figure, list[Axes], list[Line2D]]:
     """Few curves share a panel. Many get one each, with the others in grey behind."""
     width, legend = scene.spec.width, []
@@ -123,7 +123,7 @@ def _plot(
     return figure, panels[: len(curves)], legend
 
 
-def _inches(scene: Scene, panels: list[Axes]) -> float:
+def _inches(scene: FigureData, panels: list[Axes]) -> float:
     return panels[0].get_position().width * scene.spec.width * 1.2
 
 

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from hpcbench.analysis.figures import canvas
-from hpcbench.analysis.figures.canvas import Drawing, Scene
+from hpcbench.analysis.figures.canvas import Drawing, FigureData
 from hpcbench.analysis.statistics.paired import EQUIVALENT_RATIO
 from hpcbench.analysis.statistics.samples import Comparison
 from hpcbench.analysis.terms import Leg, Verdict
@@ -23,7 +23,7 @@ LEGS = {Leg.SPEED: "Speed ratio", Leg.SOLVED: "Solved (points)", Leg.COST: "Toke
 ALL_LEGS_WIDTH = 5  # inches; a narrower figure shows speed alone
 
 
-def forest(scene: Scene) -> Drawing:
+def forest(scene: FigureData) -> Drawing:
     width = scene.spec.width
     legs = [leg for leg in Leg if any(each.leg is leg for each in scene.comparisons)][
         : 3 if width >= ALL_LEGS_WIDTH else 1
@@ -55,7 +55,7 @@ def _key(each: Comparison) -> tuple[str, str, str | None, bool]:
     return each.treatment, each.control, each.slice, each.exploratory
 
 
-def _label(scene: Scene, each: Comparison, room: float) -> str:
+def _label(scene: FigureData, each: Comparison, room: float) -> str:
     if each.overall:
         text = f"All: {each.treatment.partition('=')[2]} vs {each.control.partition('=')[2]}"
     else:

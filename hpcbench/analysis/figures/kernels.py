@@ -10,9 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
 
-from hpcbench.analysis.answers import kernel_logs
 from hpcbench.analysis.figures import canvas
-from hpcbench.analysis.figures.canvas import POINT, SMALL, Drawing, Scene
+from hpcbench.analysis.figures.canvas import POINT, SMALL, Drawing, FigureData
+from hpcbench.analysis.tables.answers import kernel_logs
 from hpcbench.analysis.terms import ScoringPolicy
 
 TITLE = "Speedup by kernel"
@@ -24,12 +24,12 @@ CSV_COLUMNS = (
 )
 
 
-def speedups(scene: Scene) -> Drawing:
+def speedups(scene: FigureData) -> Drawing:
     setups, kernels = len(scene.setups), len(scene.kernels)
     return _dots(scene) if setups <= MAX_DOT_SETUPS and setups * kernels <= MAX_DOT_LINES else _heat_map(scene)
 
 
-def _dots(scene: Scene) -> Drawing:
+def _dots(scene: FigureData) -> Drawing:
     """A band for each kernel, with a line in it for each setup. Slots with no speedup stand in columns at the side."""
     rows, kernels, width = scene.answers.rows, scene.kernels, scene.spec.width
     labels = [scene.label(kernel, 0.3 * width) for kernel in kernels]
@@ -72,7 +72,7 @@ def _draw_solved(axes: Axes, slots: pd.DataFrame, colour: str, marker: str) -> N
     axes.scatter(suspects["speedup"], suspects["y"], s=55, c="none", edgecolors="black", linewidths=0.6, zorder=4)
 
 
-def _heat_map(scene: Scene) -> Drawing:
+def _heat_map(scene: FigureData) -> Drawing:
     policy, kernels, width = scene.spec.policy, scene.kernels, scene.spec.width
     cells = pd.concat([_cells(setup, rows, policy) for setup, rows in scene.setups.items()], ignore_index=True)
     cells = cells.assign(x=cells["setup"].map(list(scene.setups).index), y=cells["kernel"].map(kernels.index))

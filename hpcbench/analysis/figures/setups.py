@@ -7,9 +7,9 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
-from hpcbench.analysis.answers import MISSING, fates, value
 from hpcbench.analysis.figures import canvas
-from hpcbench.analysis.figures.canvas import Drawing, NothingToDrawError, Scene
+from hpcbench.analysis.figures.canvas import Drawing, FigureData, NothingToDrawError
+from hpcbench.analysis.tables.answers import MISSING, fates, speedup_column
 
 LOOKS = {  # colour and hatch, in the order of the bar
     "solved": (canvas.BLUE, ""),
@@ -25,7 +25,7 @@ LOOKS = {  # colour and hatch, in the order of the bar
 LIMITS = {"timeout": "timeout or memory", "memory": "timeout or memory", "budget": "no source"}
 
 
-def failures(scene: Scene) -> Drawing:
+def failures(scene: FigureData) -> Drawing:
     figure, axes = _rows(scene, list(scene.setups))
     counts = {setup: fates(rows).value_counts().sort_index() for setup, rows in scene.setups.items()}
     data = pd.concat(counts, names=["setup", "cause"]).rename("slots").reset_index()
@@ -56,10 +56,10 @@ def _group(fate: str) -> str:
     return name if name in LOOKS else "other"
 
 
-def repeats(scene: Scene) -> Drawing:
+def repeats(scene: FigureData) -> Drawing:
     found = {}
     for setup, rows in scene.setups.items():
-        kernels = rows.groupby("kernel")[value(scene.spec.policy)].agg(slots="count", worst="min", best="max")
+        kernels = rows.groupby("kernel")[speedup_column(scene.spec.policy)].agg(slots="count", worst="min", best="max")
         if len(kernels := kernels[kernels["slots"] > 1]):
             found[setup] = kernels.assign(ratio=kernels["best"] / kernels["worst"])
     if not found:
@@ -76,7 +76,7 @@ def repeats(scene: Scene) -> Drawing:
     return Drawing(figure, "Spread of repeats", key, data)
 
 
-def _rows(scene: Scene, setups: list[str], points: float = 12) -> tuple[Figure, Axes]:
+def _rows(scene: FigureData, setups: list[str], points: float = 12) -> tuple[Figure, Axes]:
     labels = [scene.label(setup, 0.46 * scene.spec.width) for setup in setups]
     figure = canvas.new_figure(scene, len(labels) * canvas.row_height(labels, points) + 0.35)
     canvas.bands(axes := figure.subplots(), labels)

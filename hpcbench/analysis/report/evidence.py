@@ -11,10 +11,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset as dataset
 
-from hpcbench.analysis.answers import fates
 from hpcbench.analysis.artifacts.withheld import WITHHELD
-from hpcbench.analysis.extract import Extraction
-from hpcbench.analysis.keys import Keys
+from hpcbench.analysis.redaction import Redactor
+from hpcbench.analysis.tables.answers import fates
+from hpcbench.analysis.tables.extract import Extraction
 from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Source
 from hpcbench.core.paths import RunPaths
@@ -44,7 +44,7 @@ class SlotEvidence:
 
 
 def gather(
-    rows: pd.DataFrame, runs: Sequence[RunPaths], tables: Extraction, keys: Keys, withheld: Collection[str]
+    rows: pd.DataFrame, runs: Sequence[RunPaths], tables: Extraction, keys: Redactor, withheld: Collection[str]
 ) -> list[SlotEvidence]:
     """Of the `withheld` kernels, only the numbers."""
     transcripts = {file.stem: (run, file) for run in runs for job in run.jobs() for file in job.transcripts()}
@@ -79,7 +79,7 @@ def _sources(rows: pd.DataFrame, runs: Sequence[RunPaths]) -> dict[str, str]:
     return {grade: source.source for grade, source in found.items()}
 
 
-def _grades(rows: pd.DataFrame, tables: Extraction, keys: Keys) -> dict[str, list[dict[str, Any]]]:
+def _grades(rows: pd.DataFrame, tables: Extraction, keys: Redactor) -> dict[str, list[dict[str, Any]]]:
     episodes = pa.array(rows["episode_id"].dropna().tolist(), pa.string())
     table = tables.open("observations").to_table(GRADE_COLUMNS, filter=dataset.field("episode_id").isin(episodes))
     found: dict[str, list[dict[str, Any]]] = {}
@@ -89,7 +89,7 @@ def _grades(rows: pd.DataFrame, tables: Extraction, keys: Keys) -> dict[str, lis
     return found
 
 
-def _messages(file: Path, keys: Keys) -> Iterator[TranscriptMessage]:
+def _messages(file: Path, keys: Redactor) -> Iterator[TranscriptMessage]:
     with file.open(encoding="utf-8", errors="replace") as lines:
         for line in filter(str.strip, lines):
             try:

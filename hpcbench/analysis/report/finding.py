@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from hpcbench.analysis.sheets import interval, marked, ratio
+from hpcbench.analysis.sheets.results import interval
+from hpcbench.analysis.sheets.sheet import marked, ratio
 from hpcbench.analysis.statistics.samples import Comparison
 from hpcbench.analysis.statistics.summary import Summary
 from hpcbench.analysis.terms import Leg, ScoringPolicy, Verdict

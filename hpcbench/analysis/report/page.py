@@ -9,22 +9,23 @@ from pathlib import Path
 
 import jinja2
 
-from hpcbench.analysis.answers import Answers, kernel_logs
 from hpcbench.analysis.artifacts.withheld import eval_only_kernels
-from hpcbench.analysis.export import publishing
 from hpcbench.analysis.figures.choice import draw_figures
-from hpcbench.analysis.figures.gallery import Gallery, Picture
-from hpcbench.analysis.formats import footnotes
-from hpcbench.analysis.keys import keys_of
+from hpcbench.analysis.figures.rendering import Picture, Renderer
+from hpcbench.analysis.redaction import redactor_for
 from hpcbench.analysis.report.evidence import gather
 from hpcbench.analysis.report.finding import finding
-from hpcbench.analysis.selection import Results
-from hpcbench.analysis.sheets import Cell, marked, paired_sheet, rates_sheet, ratio, speed_sheet
+from hpcbench.analysis.sheets.formats import footnotes
+from hpcbench.analysis.sheets.results import paired_sheet, rates_sheet, speed_sheet
+from hpcbench.analysis.sheets.sheet import Cell, marked, ratio
 from hpcbench.analysis.statistics.paired import compare
 from hpcbench.analysis.statistics.samples import Comparison
 from hpcbench.analysis.statistics.sides import IncomparableError
 from hpcbench.analysis.statistics.summary import Summary, summarize
 from hpcbench.analysis.study import FigureSpec
+from hpcbench.analysis.tables.answers import Answers, kernel_logs
+from hpcbench.analysis.tables.export import publishing
+from hpcbench.analysis.tables.selection import Results
 from hpcbench.analysis.terms import FigureKind, ScoringPolicy
 
 TEMPLATES = Path(__file__).with_name("templates")
@@ -44,7 +45,7 @@ class Report:
         return finding(self.comparisons, self.summaries)
 
 
-def full_report(results: Results, gallery: Gallery, by: str | None, *, with_eval_only: bool = False) -> Report:
+def full_report(results: Results, gallery: Renderer, by: str | None, *, with_eval_only: bool = False) -> Report:
     answers, comparisons = gallery.answers, []
     if gallery.pairs or answers.declared:
         comparisons = compare(answers, gallery.pairs, list(ScoringPolicy), by=by, allow=gallery.allow)
@@ -59,7 +60,7 @@ def first_report(results: Results) -> tuple[Report, list[Path]]:
         comparisons = compare(answers, (), list(ScoringPolicy)) if answers.declared else []
     except IncomparableError as refusal:
         warnings.append(f"No pair is shown, since {refusal} (with hpcbench paired or report).")
-    gallery = Gallery(answers, results.steps)
+    gallery = Renderer(answers, results.steps)
     kind = FigureKind.SPEEDUPS if answers.rows["timed"].any() else FigureKind.FAILURES
     (main,) = gallery.pictures(FigureSpec(kind=kind))
     on_screen = replace(gallery, suffixes=["png"], dpi=SCREEN_DPI)
@@ -72,7 +73,7 @@ def _written(report: Report, results: Results, with_eval_only: bool = False) -> 
     answers, comparisons, summaries = report.answers, report.comparisons, report.summaries
     runs = list(results.parts)
     withheld = frozenset() if with_eval_only else eval_only_kernels(runs)
-    evidence = gather(results.answers.rows, runs, results.tables, keys_of(runs), withheld)
+    evidence = gather(results.answers.rows, runs, results.tables, redactor_for(runs), withheld)
     kernels: dict[str, list[object]] = {}
     for each in evidence:
         kernels.setdefault(each.answer["kernel"], []).append(each)

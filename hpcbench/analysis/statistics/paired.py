@@ -6,12 +6,12 @@ from functools import cache, partial
 
 import numpy as np
 
-from hpcbench.analysis.answers import Answers
-from hpcbench.analysis.slices import slices
 from hpcbench.analysis.statistics.power import detectable
 from hpcbench.analysis.statistics.samples import Comparison, Contrast, Sample, samples
 from hpcbench.analysis.statistics.sides import REFUSED, PairSide
 from hpcbench.analysis.statistics.significance import Estimate, benjamini_hochberg, rate_difference, sign_flip
+from hpcbench.analysis.tables.answers import Answers
+from hpcbench.analysis.tables.slices import slices
 from hpcbench.analysis.terms import ALPHA, MIN_DIFFERENCES, Leg, ScoringPolicy, Verdict
 from hpcbench.core.errors import UserError, unknown
 from hpcbench.store.plan import Pair

@@ -3,8 +3,8 @@
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from hpcbench.analysis.answers import AXES, Answers
-from hpcbench.analysis.selection import Results, Selection
+from hpcbench.analysis.tables.answers import AXES, Answers
+from hpcbench.analysis.tables.selection import Results, Selection
 from hpcbench.analysis.terms import ScoringPolicy
 from hpcbench.core.errors import UserError, unknown
 from hpcbench.store.plan import Pair

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from hpcbench.analysis.answers import Answers, kernel_logs, value
 from hpcbench.analysis.statistics.paired import compare
-from hpcbench.analysis.statistics.power import Goal, Need, Variances, needs
+from hpcbench.analysis.statistics.power import Goal, SampleSize, Variances, sample_sizes
 from hpcbench.analysis.statistics.significance import ROUNDING
+from hpcbench.analysis.tables.answers import Answers, kernel_logs, speedup_column
 from hpcbench.analysis.terms import Leg, ScoringPolicy
 from hpcbench.core.errors import UserError
 from hpcbench.store.plan import Pair
@@ -18,9 +18,9 @@ MAX_PAIRS = 100
 SMALL_PILOT = 20  # kernels, with which a standard deviation is still known only within about 30%
 
 
-def pilot_needs(
+def pilot_sample_sizes(
     answers: Answers, pairs: Sequence[Pair], policy: ScoringPolicy, goal: Goal, allow: Collection[str] = ()
-) -> list[Need]:
+) -> list[SampleSize]:
     legs = [
         each for each in compare(answers, pairs, [policy], allow=allow) if each.leg is Leg.SPEED and not each.overall
     ]
@@ -38,7 +38,7 @@ def pilot_needs(
             )
         about = {"treatment": each.treatment, "control": each.control, "notes": notes}
         spread = pilot_spread(answers, each.treatment, each.control, policy)
-        found += [need.model_copy(update=about) for need in needs(spread, goal)]
+        found += [need.model_copy(update=about) for need in sample_sizes(spread, goal)]
     return found
 
 
@@ -53,7 +53,7 @@ def pilot_spread(answers: Answers, treatment: str, control: str, policy: Scoring
         )
     slots, between = 0.0, total
     for side in sides:
-        logs = side[value(policy)].transform(np.log).groupby(side["kernel"])
+        logs = side[speedup_column(policy)].transform(np.log).groupby(side["kernel"])
         counts, variances = logs.count()[differences.index], logs.var()[differences.index]
         if counts.max() == 1:
             return Variances(total, None)

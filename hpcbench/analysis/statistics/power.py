@@ -49,7 +49,7 @@ class Goal:
     pairs: int | None = None
 
 
-class Need(Record):
+class SampleSize(Record):
     """What one number of repeats takes. `kernels` is None if no number of them will do."""
 
     treatment: str | None = None
@@ -65,14 +65,14 @@ class Need(Record):
     notes: tuple[str, ...] = ()
 
 
-def needs(spread: Variances, goal: Goal) -> list[Need]:
+def sample_sizes(spread: Variances, goal: Goal) -> list[SampleSize]:
     """A lone effect among several pairs must clear Benjamini-Hochberg's strictest step."""
     pairs, found = goal.pairs or 1, []
     for repeats in REPEATS if spread.slots is not None else (1,):
         size = abs(math.log(goal.effect)) / spread.deviation(repeats)
         kernels = goal.kernels or _fewest(size, goal.power, ALPHA / pairs)
         found.append(
-            Need(
+            SampleSize(
                 effect=goal.effect,
                 pairs=pairs,
                 spread=math.exp(math.sqrt(spread.kernels)),

@@ -6,9 +6,9 @@ from statistics import fmean
 
 import numpy as np
 
-from hpcbench.analysis.answers import Answers
 from hpcbench.analysis.statistics.sides import PairSide, differences
 from hpcbench.analysis.statistics.significance import ROUNDING, Floats
+from hpcbench.analysis.tables.answers import Answers
 from hpcbench.analysis.terms import Leg, ScoringPolicy, Verdict
 from hpcbench.core.record import Record
 

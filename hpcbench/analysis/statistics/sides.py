@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from hpcbench.analysis.answers import AXES, MEASURED, Answers, listed, protocols_of, value
+from hpcbench.analysis.tables.answers import AXES, MEASURED, Answers, listed, protocols_of, speedup_column
 from hpcbench.analysis.terms import Leg, ScoringPolicy
 from hpcbench.core.errors import UserError
 from hpcbench.core.protocols import may_pool
@@ -65,7 +65,7 @@ class PairSide:
         values = {}
         for policy in ScoringPolicy:
             logs, counts = (
-                np.log(rows[value(policy)].to_numpy()),
+                np.log(rows[speedup_column(policy)].to_numpy()),
                 solved if policy is ScoringPolicy.SOLVED else ~missing,
             )
             values[Leg.SPEED, policy] = _means(kernels, logs)

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from hpcbench.analysis.answers import Answers, fates, kernel_logs, value
-from hpcbench.analysis.slices import slices
 from hpcbench.analysis.statistics.significance import bootstrap_interval
+from hpcbench.analysis.tables.answers import Answers, fates, kernel_logs, speedup_column
+from hpcbench.analysis.tables.slices import slices
 from hpcbench.analysis.terms import ScoringPolicy
 from hpcbench.core.record import Record
 
@@ -88,7 +88,7 @@ def fast_p(rows: pd.DataFrame, thresholds: Iterable[float]) -> list[float]:
     """The share of slots that are confirmed and more than p times faster, for p from 1 up. Kernels weigh the same."""
     counted = rows[~rows["missing"] & rows["timed"]]
     weights = 1 / counted.groupby("kernel")["kernel"].transform("size").to_numpy() / counted["kernel"].nunique()
-    speedups = counted[value(ScoringPolicy.SERVED)].to_numpy()
+    speedups = counted[speedup_column(ScoringPolicy.SERVED)].to_numpy()
     return [math.fsum(weights[speedups > p]) if len(counted) else np.nan for p in thresholds]
 
 

@@ -28,7 +28,7 @@ from hpcbench.judge.service.ending import UngradedSource, slot_grade
 from hpcbench.judge.service.queue import FairQueue
 from hpcbench.judge.statement.describe import describe
 from hpcbench.kernels.manifest import Kernel
-from hpcbench.store.rows import EndRow, EpisodeRow, Owner
+from hpcbench.store.rows import EndRow, EpisodeRow, GradeOwner
 
 MOST_WAITING = 64  # requests of one episode
 MOST_WAITING_FOR_JOB = 4096
@@ -244,8 +244,8 @@ class JudgeService:
         setup = self.config.setup
         return {"setup": setup.setup, "revision": setup.revision} if setup else {}
 
-    def _owner(self, episode: Episode | None, order: GradeOrder, tokens: int | None) -> Owner:
+    def _owner(self, episode: Episode | None, order: GradeOrder, tokens: int | None) -> GradeOwner:
         pass_ = None if order.kind is Kind.SCORE else LIVE_PASS
         if episode is None:
-            return Owner(pass_=pass_, tokens=tokens)
-        return Owner(episode_id=episode.episode_id, slot=episode.slot, pass_=pass_, tokens=tokens, **self._setup())
+            return GradeOwner(pass_=pass_, tokens=tokens)
+        return GradeOwner(episode_id=episode.episode_id, slot=episode.slot, pass_=pass_, tokens=tokens, **self._setup())

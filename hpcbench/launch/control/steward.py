@@ -132,7 +132,7 @@ def tend_as(run: RunPaths, own: QueueRow, patience_s: int) -> None:
                 raise
         time.sleep(RETRY_S)
     if finished:
-        from hpcbench.analysis.extract import extract
+        from hpcbench.analysis.tables.extract import extract
 
         extract(run)
 

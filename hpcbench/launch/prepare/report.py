@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import hpcbench
-from hpcbench.analysis.keys import REDACTED, Keys, keys_in_setup, keys_in_text
+from hpcbench.analysis.redaction import REDACTED, Redactor, keys_in_setup, keys_in_text
 from hpcbench.core.files import publish
 from hpcbench.core.paths import STAMP_FORMAT, Workspace
 from hpcbench.core.setup import Setup
@@ -39,7 +39,7 @@ def write_report(workspace: Workspace, findings: Mapping[str, Facts], setup: Set
         parts += _section(f"The end of {log.name}", [_end_of(log)])
     text = "\n\n".join(parts) + "\n"
     file = workspace.checkups / f"{name}.md"
-    publish(file, Keys.of([], [*_secrets(setup, job), *keys_in_text(text)]).redact(text))
+    publish(file, Redactor.of([], [*_secrets(setup, job), *keys_in_text(text)]).redact(text))
     return file
 
 

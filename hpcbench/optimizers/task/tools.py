@@ -11,7 +11,7 @@ from hpcbench.core.grade import Grade, Source
 from hpcbench.core.record import Record
 from hpcbench.core.terms import Kind, Status, SubmissionMode
 from hpcbench.core.text import printable
-from hpcbench.core.timing_text import figure, milliseconds, uncredited_ratio
+from hpcbench.core.timing_text import format_number, milliseconds, uncredited_ratio
 from hpcbench.optimizers.task.judge_client import RequestRefusedError
 from hpcbench.optimizers.task.task import AgentTask
 
@@ -127,9 +127,11 @@ def verdict(grade: Grade) -> ToolResult:
     if grade.candidate_ns is None or grade.baseline_ns is None:
         return ToolResult(text=f"ok: {grade.detail}" if grade.kind is Kind.SCORE else "Accepted.", grade=grade)
     times = f"{milliseconds(grade.candidate_ns)} against the baseline's {milliseconds(grade.baseline_ns)}"
-    text = f"ok: speedup {figure(grade.baseline_ns / grade.candidate_ns, 2)} ({times})."
+    text = f"ok: speedup {format_number(grade.baseline_ns / grade.candidate_ns, 2)} ({times})."
     if grade.speedup and uncredited_ratio(grade):
-        text += f" The rounds varied too much to be sure of that, so it is credited as {figure(grade.speedup, 2)}."
+        text += (
+            f" The rounds varied too much to be sure of that, so it is credited as {format_number(grade.speedup, 2)}."
+        )
     if grade.candidate_host_ns is not None and grade.baseline_host_ns is not None:
         yours, theirs = milliseconds(grade.candidate_host_ns), milliseconds(grade.baseline_host_ns)
         text += f" The host takes {yours} to make a call, against the baseline's {theirs}."

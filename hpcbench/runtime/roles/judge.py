@@ -22,7 +22,7 @@ from hpcbench.store.history import read_history, read_sources
 from hpcbench.store.jobs import JobSpec, Purpose
 from hpcbench.store.outcomes import retimed
 from hpcbench.store.plan import Plan, read_plan
-from hpcbench.store.rows import Owner
+from hpcbench.store.rows import GradeOwner
 
 
 def run(context: RoleContext, spec: JobSpec) -> None:
@@ -91,7 +91,7 @@ def _batches(context: RoleContext, spec: JobSpec, plan: Plan) -> Iterator[list[P
                 source=sources[each.grade],
                 grading=setups[each.setup, each.revision].conditions.grading,
                 device=setups[each.setup, each.revision].device,
-                owner=Owner(
+                owner=GradeOwner(
                     episode_id=each.episode_id,
                     setup=each.setup,
                     revision=each.revision,

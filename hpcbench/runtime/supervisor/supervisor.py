@@ -15,7 +15,7 @@ from hpcbench.core.record import now_ms
 from hpcbench.core.settings import Environment
 from hpcbench.core.space import out_of_space, why_full
 from hpcbench.core.terms import Cause, Engine, Role
-from hpcbench.core.text import last_words
+from hpcbench.core.text import last_line
 from hpcbench.judge.host.lanes import available_cpus
 from hpcbench.runtime.allocation import Allocation
 from hpcbench.runtime.environment.cache import harness_environment
@@ -246,4 +246,4 @@ class _Rank:
     def _last_line(self) -> str:
         with self.log.open("rb") as log:
             log.seek(max(0, self.log.stat().st_size - 400))
-            return last_words(log.read())
+            return last_line(log.read())

@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from hpcbench.analysis.selection import Results
+from hpcbench.analysis.tables.selection import Results
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import publish
 from hpcbench.core.paths import RunPaths

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 import pandas as pd
 from pydantic import BeforeValidator, Field, model_validator
 
-from hpcbench.analysis.answers import PLANNED
+from hpcbench.analysis.tables.answers import PLANNED
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import read_text, shown
 from hpcbench.core.terms import Outcome, SuiteProtocol

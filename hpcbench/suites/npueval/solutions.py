@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from hpcbench.analysis.selection import Results
+from hpcbench.analysis.tables.selection import Results
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import publish, shown
 from hpcbench.core.terms import Language

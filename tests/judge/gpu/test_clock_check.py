@@ -22,7 +22,7 @@ from hpcbench.judge.host.lanes import lanes_for
 from hpcbench.judge.protocol.backend import GradeOrder, Measurement
 from hpcbench.judge.service import server
 from hpcbench.store.history import read_history
-from hpcbench.store.rows import Owner
+from hpcbench.store.rows import GradeOwner
 from tests.judge.gpu.support import HERE
 
 US = 1000
@@ -108,7 +108,7 @@ def test_a_service_starts_with_only_its_sound_gpus_and_not_at_all_without_one(st
 
 
 def test_a_pass_uses_only_sound_gpus_and_stops_without_one(station, gpus, tmp_path):
-    batches = [[passes.PassEntry(check_kernel(), SOURCE, Grading(), Owner(), Device.GPU)] for _ in range(3)]
+    batches = [[passes.PassEntry(check_kernel(), SOURCE, Grading(), GradeOwner(), Device.GPU)] for _ in range(3)]
     gpus(wrong := MadeUpProctor(repeat(100)), MadeUpProctor())
     passes.run_pass(station, "closing", [], batches)
     assert [grade.status for grade in read_history([station.shard]).grades.values()] == [Status.OK] * 3

@@ -20,7 +20,7 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.files import publish, read_record
 from hpcbench.core.setup import Setup
 from hpcbench.core.terms import Engine, Role
-from hpcbench.core.text import last_words
+from hpcbench.core.text import last_line
 from hpcbench.runtime.environment.cache import VOCABULARY_VARIABLE, find_vocabulary, find_weights, revision_of
 from hpcbench.runtime.environment.versions import ROCM_VERSION, role_facts
 from hpcbench.runtime.environment.wrapping import python_of, wrap
@@ -181,7 +181,7 @@ class _Output:
 
     def last_line(self) -> str:
         self._thread.join(1)
-        return last_words(self._last)
+        return last_line(self._last)
 
 
 def _ask(command: list[str], variables: dict[str, str]) -> str:

@@ -10,9 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullLocator
 
-from hpcbench.analysis.export import publishing
 from hpcbench.analysis.figures import canvas
-from hpcbench.analysis.figures.gallery import DPI
+from hpcbench.analysis.figures.rendering import DPI
+from hpcbench.analysis.tables.export import publishing
 from hpcbench.core.paths import ResultPaths
 from hpcbench.core.sweep import SweepRow
 from hpcbench.core.terms import Framework, SweepMode

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from hpcbench.analysis.export import FORMULA_STARTS, to_csv
+from hpcbench.analysis.tables.export import FORMULA_STARTS, to_csv
 from hpcbench.core.document import validate
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import read_text, shown

@@ -5,8 +5,8 @@ from pathlib import Path
 from statistics import geometric_mean, median
 from typing import TypeVar
 
-from hpcbench.analysis.formats import as_markdown
-from hpcbench.analysis.sheets import NOTHING, Cell, Section, Sheet, ratio
+from hpcbench.analysis.sheets.formats import as_markdown
+from hpcbench.analysis.sheets.sheet import NOTHING, Cell, Section, Sheet, ratio
 from hpcbench.core.files import publish
 from hpcbench.core.paths import ResultPaths
 from hpcbench.core.sweep import SweepRow

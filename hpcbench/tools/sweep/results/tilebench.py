@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from hpcbench.analysis.export import write_csv
+from hpcbench.analysis.tables.export import write_csv
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import read_text, shown
 from hpcbench.core.paths import ResultPaths

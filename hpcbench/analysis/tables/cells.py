@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow.parquet as parquet
 
-from hpcbench.analysis.tables import reading_parquet
+from hpcbench.analysis.tables.records import reading_parquet
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import shown
 from hpcbench.core.spreadsheets import CsvFile, column_names

@@ -16,12 +16,12 @@ import adbc_driver_manager as adbc
 import adbc_driver_sqlite as adbc_sqlite
 import pyarrow as pa
 
-from hpcbench.analysis.database import threads
-from hpcbench.analysis.export import publishing
+from hpcbench.analysis.tables.database import threads
+from hpcbench.analysis.tables.export import publishing
 from hpcbench.core.errors import UserError
 from hpcbench.core.paths import AnalysisPaths
 from hpcbench.store.jobs import Job
-from hpcbench.store.snapshot import damaged, snapshot, version
+from hpcbench.store.snapshot import damaged, file_version, snapshot
 
 Tables = dict[str, pa.Table]
 
@@ -85,7 +85,7 @@ class ShardCache:
         self.schemas = _schemas()
 
     def read(self, shard: Path) -> Tables:
-        label = {b"version": version(shard).encode()}  # before the rows, which may then be newer but never older
+        label = {b"version": file_version(shard).encode()}
         with suppress(OSError, pa.ArrowException):
             tables = dict(zip(self.schemas, self._cached(shard), strict=True))
             if all(rows.schema.metadata == label and rows.schema == self.schemas[n] for n, rows in tables.items()):

@@ -9,14 +9,14 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.dataset as dataset
 
-from hpcbench.analysis.contents import Contents, RunFacts
-from hpcbench.analysis.database import connect
-from hpcbench.analysis.export import publishing, to_frame, write_csv
-from hpcbench.analysis.tables import TABLES, RunRecords, open_table, reading_parquet, table_version, write_table
+from hpcbench.analysis.tables.contents import Contents, RunFacts
+from hpcbench.analysis.tables.database import connect
+from hpcbench.analysis.tables.export import publishing, to_frame, write_csv
+from hpcbench.analysis.tables.records import TABLES, RunRecords, open_table, reading_parquet, table_version, write_table
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import digest, read_record, shown
 from hpcbench.core.paths import PACKAGE, AnalysisPaths, RunPaths
-from hpcbench.store.snapshot import version as file_version
+from hpcbench.store.snapshot import file_version
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from hpcbench.analysis.answers import Answers
+from hpcbench.analysis.tables.answers import Answers
 from hpcbench.core.errors import UserError
 from hpcbench.core.record import Record
 from hpcbench.core.terms import Flaw, Outcome, Status

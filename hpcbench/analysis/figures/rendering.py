@@ -11,18 +11,18 @@ import matplotlib.style
 import pandas as pd
 import pyarrow as pa
 
-from hpcbench.analysis.answers import Answers
-from hpcbench.analysis.export import publishing, write_csv
 from hpcbench.analysis.figures import curves, forest, kernels, setups
-from hpcbench.analysis.figures.canvas import STYLE, Drawing, NothingToDrawError, Scene
-from hpcbench.analysis.slices import slices, where
+from hpcbench.analysis.figures.canvas import STYLE, Drawing, FigureData, NothingToDrawError
 from hpcbench.analysis.statistics.paired import NoPairsError, compare
 from hpcbench.analysis.study import FigureSpec
+from hpcbench.analysis.tables.answers import Answers
+from hpcbench.analysis.tables.export import publishing, write_csv
+from hpcbench.analysis.tables.slices import slices, where
 from hpcbench.analysis.terms import FigureKind
 from hpcbench.core.paths import AnalysisPaths
 from hpcbench.store.plan import Pair
 
-DRAWERS: dict[FigureKind, Callable[[Scene], Drawing]] = {
+DRAWERS: dict[FigureKind, Callable[[FigureData], Drawing]] = {
     FigureKind.FOREST: forest.forest,
     FigureKind.SPEEDUPS: kernels.speedups,
     FigureKind.FAST_P: curves.fast_p_curves,
@@ -51,7 +51,7 @@ class Picture:
 
 
 @dataclass(frozen=True)
-class Gallery:
+class Renderer:
     """What figures are drawn from."""
 
     answers: Answers
@@ -61,17 +61,17 @@ class Gallery:
     suffixes: Sequence[str] = ("png", "pdf")
     dpi: int = DPI
 
-    def scenes(self, spec: FigureSpec) -> list[Scene]:
+    def scenes(self, spec: FigureSpec) -> list[FigureData]:
         answers = where(self.answers, spec.where)
         if spec.kind not in (FigureKind.FOREST, FigureKind.FAILURES):
             answers = _timed(answers)
         if spec.kind is not FigureKind.FOREST:
-            return [Scene(part, spec, self.steps) for part in slices(answers, spec.by)]
+            return [FigureData(part, spec, self.steps) for part in slices(answers, spec.by)]
         try:
             comparisons = compare(answers, self.pairs, [spec.policy], by=spec.by, allow=self.allow)
         except NoPairsError as error:
             raise NothingToDrawError(str(error)) from None
-        return [Scene(answers, spec, self.steps, comparisons)]
+        return [FigureData(answers, spec, self.steps, comparisons)]
 
     def pictures(self, spec: FigureSpec) -> list[Picture]:
         """One for each slice that has something to draw. The user's matplotlibrc is ignored."""
@@ -87,7 +87,7 @@ def _timed(answers: Answers) -> Answers:
     return replace(answers, rows=rows, remarks=(*answers.remarks, f"Left out: {answers.untimed} untimed slot(s)."))
 
 
-def _drawings(scenes: Sequence[Scene]) -> Iterator[tuple[Scene, Drawing]]:
+def _drawings(scenes: Sequence[FigureData]) -> Iterator[tuple[FigureData, Drawing]]:
     reasons = []
     for scene in scenes:
         try:
@@ -98,7 +98,7 @@ def _drawings(scenes: Sequence[Scene]) -> Iterator[tuple[Scene, Drawing]]:
         raise reasons[0]
 
 
-def picture_of(scene: Scene, drawing: Drawing, suffixes: Sequence[str], dpi: int) -> Picture:
+def picture_of(scene: FigureData, drawing: Drawing, suffixes: Sequence[str], dpi: int) -> Picture:
     figure, images = drawing.finished(scene), {}
     for suffix in suffixes:
         buffer, metadata = io.BytesIO(), {"CreationDate": None} if suffix == "pdf" else {}
@@ -108,7 +108,7 @@ def picture_of(scene: Scene, drawing: Drawing, suffixes: Sequence[str], dpi: int
     return Picture(_name(scene), drawing.heading(scene), scene.spec.width, images, data)
 
 
-def _name(scene: Scene) -> str:
+def _name(scene: FigureData) -> str:
     if (part := scene.answers.slice) is None:
         return scene.spec.stem
     if not re.fullmatch(r"[\w=.+-]{1,100}", part):

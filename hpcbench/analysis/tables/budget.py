@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from hpcbench.analysis.answers import Answers
-from hpcbench.analysis.database import connect, sql
-from hpcbench.analysis.export import to_frame
-from hpcbench.analysis.extract import Extraction
-from hpcbench.analysis.tables import open_table
+from hpcbench.analysis.tables.answers import Answers
+from hpcbench.analysis.tables.database import connect, sql
+from hpcbench.analysis.tables.export import to_frame
+from hpcbench.analysis.tables.extract import Extraction
+from hpcbench.analysis.tables.records import open_table
 from hpcbench.core.terms import LIVE_PASS, Outcome
 
 GRADE = ["id", "status", "correct", "speedup", "confirmed", "suspect"]

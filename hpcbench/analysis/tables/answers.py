@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from hpcbench.analysis.contents import RunFacts
+from hpcbench.analysis.tables.contents import RunFacts
 from hpcbench.analysis.terms import ScoringPolicy
 from hpcbench.core.errors import UserError, unknown
 from hpcbench.core.protocols import OWN_SIZE, may_pool
@@ -57,8 +57,10 @@ class Answers:
         rows["timed"] = rows["timed"].astype("boolean").fillna(~rows["language"].isin(UNTIMED)).astype(bool)
         rows["provisional"] &= rows["timed"]
         credited = rows["solved"] & rows["confirmed"] & (rows["speedup"] > 1)
-        rows[value(ScoringPolicy.SERVED)] = rows["speedup"].where(credited, 1.0).mask(rows["missing"] | ~rows["timed"])
-        rows[value(ScoringPolicy.SOLVED)] = rows["speedup"].where(rows["solved"])
+        rows[speedup_column(ScoringPolicy.SERVED)] = (
+            rows["speedup"].where(credited, 1.0).mask(rows["missing"] | ~rows["timed"])
+        )
+        rows[speedup_column(ScoringPolicy.SOLVED)] = rows["speedup"].where(rows["solved"])
         return cls(rows.assign(cost=rows["tokens"]), pass_, **fields)
 
     @cached_property
@@ -157,14 +159,14 @@ class Answers:
         return cards.pop()
 
 
-def value(policy: ScoringPolicy) -> str:
+def speedup_column(policy: ScoringPolicy) -> str:
     """The column of a slot's speedup under a policy."""
     return f"{policy}_speedup"
 
 
 def kernel_logs(rows: pd.DataFrame, policy: ScoringPolicy) -> "pd.Series[float]":
     """One setup's value of each kernel that has one: the mean log speedup of its slots."""
-    return rows[value(policy)].transform(np.log).groupby(rows["kernel"]).mean().dropna()
+    return rows[speedup_column(policy)].transform(np.log).groupby(rows["kernel"]).mean().dropna()
 
 
 def fates(rows: pd.DataFrame) -> "pd.Series[str]":

@@ -10,13 +10,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset as dataset
 
-from hpcbench.analysis import slices
-from hpcbench.analysis.answers import Answers
-from hpcbench.analysis.bare import read_bare
-from hpcbench.analysis.budget import at_budget, read_steps
-from hpcbench.analysis.export import to_frame
-from hpcbench.analysis.extract import Extraction, combine, extract_run, lost_grades, refuse_damage, reopen
-from hpcbench.analysis.tables import RunRecords
+from hpcbench.analysis.tables import slices
+from hpcbench.analysis.tables.answers import Answers
+from hpcbench.analysis.tables.bare import read_bare
+from hpcbench.analysis.tables.budget import at_budget, read_steps
+from hpcbench.analysis.tables.export import to_frame
+from hpcbench.analysis.tables.extract import Extraction, combine, extract_run, lost_grades, refuse_damage, reopen
+from hpcbench.analysis.tables.records import RunRecords
 from hpcbench.core.errors import UserError, unknown
 from hpcbench.core.files import shown
 from hpcbench.core.paths import AnalysisPaths, RunPaths, Workspace
@@ -24,17 +24,17 @@ from hpcbench.core.terms import CLOSING_PASS
 from hpcbench.core.text import user_path
 from hpcbench.store.plan import read_plan
 
-Place = str | Path
+Location = str | Path
 
 
 @dataclass(frozen=True)
 class Selection:
     """The options that the analysis commands share. With no run, study or table, the newest run is meant."""
 
-    run: Place | None = None
+    run: Location | None = None
     study: str | None = None
-    observations: Place | None = None
-    workspace: Place | None = None
+    observations: Location | None = None
+    workspace: Location | None = None
     out: Path | None = None
     pass_: str | None = None
     where: str | None = None
@@ -157,7 +157,7 @@ class Results:
 
 
 @contextmanager
-def opened(selection: Selection) -> Iterator[Results]:
+def open_results(selection: Selection) -> Iterator[Results]:
     """Damage is raised when the block ends, so that what could be read is shown first."""
     results = Results(selection)
     try:

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Self
 import pandas as pd
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from hpcbench.analysis.answers import UNTIMED, Answers
-from hpcbench.analysis.cells import Cells, read_cells
+from hpcbench.analysis.tables.answers import UNTIMED, Answers
+from hpcbench.analysis.tables.cells import Cells, read_cells
 from hpcbench.core.errors import UserError, unknown
 from hpcbench.core.files import shown
 from hpcbench.core.record import Record

@@ -3,8 +3,8 @@
 import textwrap
 from collections.abc import Sequence
 
-from hpcbench.analysis.claims import CAUSES, SetupClaims, SlotClaim
-from hpcbench.analysis.sheets import Cell, Section, Sheet, ratio
+from hpcbench.analysis.sheets.sheet import Cell, Section, Sheet, ratio
+from hpcbench.analysis.statistics.claims import CAUSES, SetupClaims, SlotClaim
 
 DETAIL_CHARACTERS = 300
 

@@ -21,7 +21,7 @@ WELL_KNOWN = r"\b(?:sk-[\w-]{32,}|hf_[A-Za-z0-9]{30,}|gh[pousr]_[A-Za-z0-9]{36,}
 
 
 @dataclass(frozen=True)
-class Keys:
+class Redactor:
     values: tuple[str, ...]  # the longest first, since one may hold another
 
     @classmethod
@@ -38,12 +38,12 @@ class Keys:
         return re.sub(WELL_KNOWN, REDACTED, text)
 
 
-def keys_of(runs: Sequence[RunPaths]) -> Keys:
+def redactor_for(runs: Sequence[RunPaths]) -> Redactor:
     secrets = []
     for run in runs:
         with suppress(OSError):  # a fetched run has none, and someone else's is not ours to read
             secrets.append(run.secret.read_text().strip())
-    return Keys.of(map(read_plan, runs), secrets)
+    return Redactor.of(map(read_plan, runs), secrets)
 
 
 def keys_in_setup(setup: Setup) -> Iterator[str]:

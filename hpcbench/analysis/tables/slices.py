@@ -6,8 +6,8 @@ import duckdb
 import numpy as np
 import pandas as pd
 
-from hpcbench.analysis.answers import MEASURED, PLANNED, Answers
-from hpcbench.analysis.database import connect
+from hpcbench.analysis.tables.answers import MEASURED, PLANNED, Answers
+from hpcbench.analysis.tables.database import connect
 from hpcbench.core.errors import UserError, unknown
 
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from hpcbench.analysis.export import to_csv
-from hpcbench.analysis.sheets import Sheet
+from hpcbench.analysis.sheets.sheet import Sheet
+from hpcbench.analysis.tables.export import to_csv
 from hpcbench.core.record import Record
 
 LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any, Self
 
-from hpcbench.analysis.keys import Keys
+from hpcbench.analysis.redaction import Redactor
 from hpcbench.core.format import Versioned
 from hpcbench.core.record import Record
 from hpcbench.core.setup import Setup
@@ -19,7 +19,7 @@ class RunFacts(Record):
 
     @classmethod
     def of(cls, plan: Plan) -> Self:
-        keys = Keys.of([plan])
+        keys = Redactor.of([plan])
         return cls(
             pairs=plan.pairs,
             cost_cards=plan.cost_cards,
@@ -37,7 +37,7 @@ class Contents(Versioned):
     damage: tuple[str, ...]
 
 
-def _conditions(setup: Setup, keys: Keys) -> dict[str, str]:
+def _conditions(setup: Setup, keys: Redactor) -> dict[str, str]:
     frozen = {f"frozen {name}": sha256[:12] for name, sha256 in setup.inputs.items()}
     return {key: keys.redact(text) for key, text in _flattened(setup.conditions.model_dump(mode="json"))} | frozen
 

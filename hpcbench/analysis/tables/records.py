@@ -13,9 +13,9 @@ import pyarrow.compute as compute
 import pyarrow.dataset as dataset
 import pyarrow.parquet as parquet
 
-from hpcbench.analysis.database import connect, sql
-from hpcbench.analysis.export import publishing
-from hpcbench.analysis.shards import read_shards
+from hpcbench.analysis.tables.database import connect, sql
+from hpcbench.analysis.tables.export import publishing
+from hpcbench.analysis.tables.shards import read_shards
 from hpcbench.core.errors import UserError, unknown
 from hpcbench.core.files import read_record, shown
 from hpcbench.core.paths import AnalysisPaths, RunPaths

@@ -1,0 +1,10 @@
+"""From shards, or from a user's own table, to the answers that statistics and figures work on.
+
+Start with selection.py, which turns what the user named into `Answers` (answers.py). On the way:
+
+- shards.py reads the shards, records.py joins them with the plan by the queries in sql/, and extract.py keeps the
+  result as an analysis folder, which contents.py describes.
+- bare.py and cells.py read a CSV or Parquet file that comes with no run.
+- slices.py and budget.py apply `--where`, `--by` and `--budget`.
+- database.py, parquet.py and export.py are the plumbing: DuckDB, Parquet files, and writing files whole.
+"""
