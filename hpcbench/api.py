@@ -15,7 +15,7 @@ from hpcbench.kernels.manifest import Kernel
 from hpcbench.kernels.selectors import Catalog
 
 if TYPE_CHECKING:
-    from hpcbench.launch.control.conversations import EpisodeReport
+    from hpcbench.launch.control.views.conversations import EpisodeReport
 
 
 def find_kernels(*selectors: str | Path, workspace: str | Path | None = None) -> list[Kernel]:

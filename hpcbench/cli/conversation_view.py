@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from hpcbench.core.grade import Grade
 from hpcbench.core.text import printable
 from hpcbench.core.timing_text import speedup_text
-from hpcbench.launch.control.conversations import EpisodeReport
+from hpcbench.launch.control.views.conversations import EpisodeReport
 from hpcbench.store.transcript import ToolCall, TranscriptEntry
 
 

@@ -30,7 +30,7 @@ from hpcbench.cli.options import JsonOption, WorkspaceOption, console, print_jso
 from hpcbench.core.errors import UserError
 
 if TYPE_CHECKING:
-    from hpcbench.launch.control.control import Submitted
+    from hpcbench.launch.control.commands import Submitted
     from hpcbench.launch.plan.knobs import Knobs
 
 app = typer.Typer()
@@ -68,11 +68,11 @@ def submit(
         return
     from hpcbench.cli.analysis import report_run
     from hpcbench.cli.progress import check_step, follow
-    from hpcbench.launch.control import control
+    from hpcbench.launch.control import commands
 
     proposal = knobs.proposal()
     _show_notes(proposal.notes)
-    submitted = control.submit(knobs.workspace, proposal, redo=knobs.items("redo"), new=knobs.switch("new"))
+    submitted = commands.submit(knobs.workspace, proposal, redo=knobs.items("redo"), new=knobs.switch("new"))
     waits = knobs.switch("wait") or submitted.plan.operations.executor == "local"
     _show_submitted(submitted, waits=waits, as_json=as_json)
     check_step(submitted.step)

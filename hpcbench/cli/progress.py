@@ -11,14 +11,14 @@ import typer
 from hpcbench.cli.options import console
 from hpcbench.core.errors import UserError
 from hpcbench.core.paths import RunPaths
-from hpcbench.launch.control.status import RunStatus, run_status
+from hpcbench.launch.control.views.status import RunStatus, run_status
 from hpcbench.store.jobs import NodeHours
 from hpcbench.store.plan import read_plan
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from hpcbench.launch.control.steward import StewardStep
+    from hpcbench.launch.control.steward.turn import StewardStep
 
 INTERRUPTED_EXIT = 130
 SHORT_REASON = 32
@@ -103,17 +103,17 @@ def follow(
     run: RunPaths, *, to_stderr: bool, stands_in: bool = False, report: Callable[[], None] = lambda: None
 ) -> bool:
     """Shows progress until the run has no more jobs, and returns whether it is complete. If not, why is said last."""
-    from hpcbench.launch.control import control
+    from hpcbench.launch.control import commands
 
     out, local = console(stderr=to_stderr), read_plan(run).operations.executor == "local"
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with live_status(run, out, hours=False) as tick:
-            control.wait(run, tick, stands_in=stands_in)
+            commands.wait(run, tick, stands_in=stands_in)
     except KeyboardInterrupt:
         if local:
             signal.signal(signal.SIGINT, signal.SIG_IGN)
-            control.cancel(run)
+            commands.cancel(run)
         then = "Finished episodes are kept, and the same command (without --new) goes on from there."
         print(
             f"\nStopped. {then}" if local else f"\nThe jobs go on. To stop them: hpcbench cancel {run.name}",

@@ -22,7 +22,7 @@ WATCH_S = 5
 def runs(workspace: WorkspaceOption = None, as_json: JsonOption = False) -> None:
     """List the workspace's runs, oldest first."""
     from hpcbench.core.paths import Workspace
-    from hpcbench.launch.control.status import run_status
+    from hpcbench.launch.control.views.status import run_status
 
     rows: list[dict[str, object]] = []
     for run in Workspace.find(workspace).all_runs():
@@ -53,7 +53,7 @@ def status(
     """Show each setup's slots, why any are owed, and its node-hours."""
     from hpcbench.cli.progress import live_status, status_view, way_on
     from hpcbench.core.paths import Workspace
-    from hpcbench.launch.control.status import run_status
+    from hpcbench.launch.control.views.status import run_status
 
     paths = Workspace.find(workspace).find_run(run)
     if watch:
@@ -89,7 +89,7 @@ def logs(
     """Show the ends of a run's log files, or its episodes as conversations with their grades."""
     from hpcbench.core.files import shown
     from hpcbench.core.paths import Workspace
-    from hpcbench.launch.control.logs import log_files, tail
+    from hpcbench.launch.control.views.logs import log_files, tail
 
     paths = Workspace.find(workspace).find_run(run)
     files = log_files(paths, job, setup, role)
@@ -111,10 +111,10 @@ def logs(
 def cancel(run: RunArgument, workspace: WorkspaceOption = None, as_json: JsonOption = False) -> None:
     """Stop a run's jobs and its later waves. Submitting again goes on from there."""
     from hpcbench.core.paths import Workspace
-    from hpcbench.launch.control import control
+    from hpcbench.launch.control import commands
 
     paths = Workspace.find(workspace).find_run(run)
-    names = [job.spec.job for job in control.cancel(paths)]
+    names = [job.spec.job for job in commands.cancel(paths)]
     if as_json:
         print_json({"run": paths.name, "cancelled": names})
     else:
@@ -131,9 +131,9 @@ def void(
 ) -> None:
     """Make a bad job's slots owed again. Deletes nothing."""
     from hpcbench.core.paths import Workspace
-    from hpcbench.launch.control import control
+    from hpcbench.launch.control import commands
 
-    spec = control.void(Workspace.find(workspace).find_run(run), job, reason).spec
+    spec = commands.void(Workspace.find(workspace).find_run(run), job, reason).spec
     slots = len(spec.slots or spec.retimings)
     if as_json:
         print_json({"job": spec.job, "slots": slots})
@@ -156,13 +156,13 @@ def grade_under_run(
     """Give every solved slot's source a new final grade, in a job on the run's system."""
     from hpcbench.cli.progress import check_step, follow
     from hpcbench.launch.config.layers import command_layer
-    from hpcbench.launch.control import control
-    from hpcbench.launch.control.status import run_status
+    from hpcbench.launch.control import commands
+    from hpcbench.launch.control.views.status import run_status
     from hpcbench.store.plan import read_plan
 
     knobs = read_knobs(context)
     paths = knobs.workspace.find_run(run)
-    check_step(control.order_pass(paths, pass_, {each.key: each.value for each in command_layer(knobs.settings)}))
+    check_step(commands.order_pass(paths, pass_, {each.key: each.value for each in command_layer(knobs.settings)}))
     if waits := wait or read_plan(paths).operations.executor == "local":
         follow(paths, to_stderr=as_json, stands_in=True)
     state = next(each for each in run_status(paths).passes if each.name == pass_)
@@ -176,7 +176,7 @@ def grade_under_run(
 
 def _show_episodes(run: "RunPaths", as_json: bool, **chosen: Any) -> None:
     from hpcbench.cli.conversation_view import print_episode
-    from hpcbench.launch.control.conversations import episode_reports
+    from hpcbench.launch.control.views.conversations import episode_reports
 
     if not (reports := list(episode_reports(run, **chosen))):
         raise UserError(f"{run.name} has no such episode. Their ids and kernels are in its `episodes` table.")

@@ -35,14 +35,14 @@ def serve(
 ) -> None:
     """Start one inference job for every later wave of this model to share. On `local` it runs until Ctrl-C."""
     from hpcbench.core.units import format_duration
-    from hpcbench.launch.prepare import errands
+    from hpcbench.launch.prepare import lone_jobs
 
     knobs = read_knobs(context)
     if stop:
-        names = [job.paths.run.name for job in errands.stop_serving(knobs.workspace, knobs.site(), model)]
+        names = [job.paths.run.name for job in lone_jobs.stop_serving(knobs.workspace, knobs.site(), model)]
         print_json({"stopped": names}) if as_json else print(f"Stopped {len(names)} server(s) of {model}.")
         return
-    job, new = errands.serve(knobs.workspace, knobs.site(), model)
+    job, new = lone_jobs.serve(knobs.workspace, knobs.site(), model)
     operations, job_id = job.spec.setup.operations, job.ticket and job.ticket.job_id
     if as_json:
         print_json({"job_id": job_id, "folder": str(job.paths.root), "new": new})
@@ -52,7 +52,7 @@ def serve(
             f"It ends after {format_duration(operations.serve_idle)} idle, or on: hpcbench serve {model} --stop",
             flush=True,
         )
-    if new and operations.executor == "local" and (failure := errands.await_job(job)):
+    if new and operations.executor == "local" and (failure := lone_jobs.await_job(job)):
         console(stderr=True).print(failure)
         raise typer.Exit(1)
 

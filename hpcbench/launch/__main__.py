@@ -9,7 +9,7 @@ from hpcbench.core.errors import UserError
 
 def _supervise(folder: str) -> None:
     from hpcbench.launch.job_start import supervise
-    from hpcbench.launch.schedulers.run_queue import current_job
+    from hpcbench.launch.schedulers.slurm.run_queue import current_job
     from hpcbench.store.jobs import read_job
 
     paths, index = current_job(Path(folder)), int(os.environ["SLURM_PROCID"])
@@ -24,7 +24,7 @@ def _supervise(folder: str) -> None:
 
 
 def _hand_over(folder: str) -> None:
-    from hpcbench.launch.control.handover import hand_over
+    from hpcbench.launch.control.steward.handover import hand_over
     from hpcbench.runtime.supervisor.scratch import bypass_full_scratch
 
     bypass_full_scratch(Path(folder))
@@ -32,7 +32,7 @@ def _hand_over(folder: str) -> None:
 
 
 def _tend(folder: str) -> None:
-    from hpcbench.launch.control.steward import tend
+    from hpcbench.launch.control.steward.turn import tend
     from hpcbench.runtime.supervisor.scratch import bypass_full_scratch
 
     bypass_full_scratch(Path(folder))
@@ -40,7 +40,7 @@ def _tend(folder: str) -> None:
 
 
 def _probe(folder: str) -> None:
-    from hpcbench.launch.control.probe import probe
+    from hpcbench.launch.control.steward.probe import probe
 
     probe(folder)
 

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from hpcbench.core.paths import JobPaths
-from hpcbench.launch.schedulers import executor_for
+from hpcbench.launch.schedulers import scheduler_for
 from hpcbench.runtime.supervisor import supervisor
 
 
 def supervise(folder: str) -> None:
-    supervisor.supervise(JobPaths(Path(folder)), lambda spec: executor_for(spec.setup.operations).allocation(spec))
+    supervisor.supervise(JobPaths(Path(folder)), lambda spec: scheduler_for(spec.setup.operations).allocation(spec))

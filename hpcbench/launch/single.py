@@ -9,9 +9,9 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.paths import Workspace
 from hpcbench.kernels.selectors import Catalog
 from hpcbench.launch.config.site import LOCAL
-from hpcbench.launch.control import control
-from hpcbench.launch.control.conversations import EpisodeReport, episode_reports
-from hpcbench.launch.control.status import run_status
+from hpcbench.launch.control import commands
+from hpcbench.launch.control.views.conversations import EpisodeReport, episode_reports
+from hpcbench.launch.control.views.status import run_status
 from hpcbench.launch.plan.proposal import LaunchRequest, propose
 from hpcbench.launch.prepare.downloads import fetch
 
@@ -41,11 +41,11 @@ def run_single(
     )
     proposal = propose(workspace, request)
     list(fetch(proposal.plan.setups[0], proposal.inputs))
-    run = control.submit(workspace, proposal, new=True).run
+    run = commands.submit(workspace, proposal, new=True).run
     try:
-        control.wait(run, lambda: True)
+        commands.wait(run, lambda: True)
     except KeyboardInterrupt:
-        control.cancel(run)
+        commands.cancel(run)
         raise
     if (status := run_status(run)).state != "complete":
         raise UserError(f"the episode could not be finished: {status.setups[0].why}\nSee: hpcbench logs {run.name}")

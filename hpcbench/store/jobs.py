@@ -44,7 +44,7 @@ class Retiming(Slot):
     grade: str  # its live grade
 
 
-class Label(Record):
+class QueueLabel(Record):
     """What finds a job in Slurm's queue. It is known before sbatch is called, and holds after the run has moved."""
 
     folder: str  # its working folder, as Slurm was told it
@@ -69,7 +69,7 @@ class JobSpec(Versioned):
     server: str | None = None  # the folder of the `serve` job that stands in for the inference role
     pass_: str | None = None
     retimings: tuple[Retiming, ...] = ()
-    label: Label | None = None
+    label: QueueLabel | None = None
     avoid_nodes: tuple[str, ...] = ()  # those whose scratch an earlier job could not use
     ts_ms: int = Field(default_factory=now_ms)
 
@@ -104,7 +104,7 @@ class HandOver(Record):
     restarts: int
 
 
-class Reuse(Record):
+class JobReuse(Record):
     """Which job the Slurm job that was queued for this one serves now."""
 
     has_spare = True
@@ -112,7 +112,7 @@ class Reuse(Record):
     job: str
 
 
-class Fill(Slot):
+class FilledSlot(Slot):
     """The episode that fills a slot. In a pass, the grade that it got there."""
 
     episode_id: str
@@ -121,7 +121,7 @@ class Fill(Slot):
     grade_s: float | None = None  # how long the live grade took, which a pass is sized by
 
 
-class Debt(Slot):
+class OwedSlot(Slot):
     """A slot that the job left owed. Only counted debts use up `max_reruns`."""
 
     cause: Cause
@@ -149,8 +149,8 @@ class Settlement(Record):
     detail: str = ""
     paused: str | None = None  # why no wave follows by itself
     reached_judge: bool = False
-    fills: tuple[Fill, ...] = ()
-    debts: tuple[Debt, ...] = ()
+    fills: tuple[FilledSlot, ...] = ()
+    debts: tuple[OwedSlot, ...] = ()
     node_hours: NodeHours = NodeHours()
     spans: tuple[tuple[int, int], ...] = ()  # when each start began and ended
     bad_nodes: tuple[str, ...] = ()  # those whose scratch was full, or could not be used

@@ -8,7 +8,7 @@ import numpy as np
 
 from hpcbench.core.files import publish
 from hpcbench.core.grade import Source
-from hpcbench.store.jobs import Fill, Settlement
+from hpcbench.store.jobs import FilledSlot, Settlement
 from hpcbench.store.rows import EndRow, EpisodeRow, GradeOwner
 from hpcbench.store.shard import Shard
 from tests.store.runs import add_grade, make_run, make_setup, start_job
@@ -70,7 +70,7 @@ def add_episodes(run, setup, episodes, *, transcript=None):
                 grade = add_grade(shard, slot.kernel, owner=owner, job=job.name, kind=kind, source=source, **fields)
             ending = {"episode_id": whose["episode_id"], "grade": grade and grade.id}
             shard.add_end(EndRow(**ending, stop="finished", fresh_tokens=tokens, output_tokens=100))
-            fills.append(Fill(**dict(slot), **ending, outcome="solved" if grade and grade.correct else "failed"))
+            fills.append(FilledSlot(**dict(slot), **ending, outcome="solved" if grade and grade.correct else "failed"))
             if transcript:
                 lines = (line if isinstance(line, str) else json.dumps(line) for line in transcript)
                 publish(job.transcript(whose["episode_id"]), "\n".join(lines))

@@ -18,11 +18,11 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.terms import Kind, Status, SubmissionMode
 from hpcbench.core.wire import EpisodeEnd
 from hpcbench.judge.service.ending import UngradedSource, slot_grade
-from hpcbench.launch.control.owed import slots_to_retime
+from hpcbench.launch.control.waves.next_jobs import slots_to_retime
 from hpcbench.store.history import GradeRow
 from hpcbench.store.jobs import read_jobs
-from hpcbench.store.ledger import standings
 from hpcbench.store.plan import Pair
+from hpcbench.store.slots.ledger import slot_states
 from tests.store import runs
 
 
@@ -39,7 +39,7 @@ def untimed_run(folder, monkeypatch, language="aie"):
     run = runs.make_run(folder, a, b, pairs=[("a", "b")])
     runs.add_wave(run, a, [1] * 8, tokens=100)
     runs.add_wave(run, b, [1] + [None] * 7, tokens=200, platform="xeon")
-    assert bool(slots_to_retime("closing", standings([a, b], jobs := read_jobs(run)), jobs)) == (language != "aie")
+    assert bool(slots_to_retime("closing", slot_states([a, b], jobs := read_jobs(run)), jobs)) == (language != "aie")
     return Results(Selection(run.root, workspace=folder))
 
 

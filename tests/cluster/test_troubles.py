@@ -9,7 +9,7 @@ import pytest
 from hpcbench.core.settings import Operations
 from hpcbench.core.terms import Cause
 from hpcbench.launch.control.freeze import new_folder
-from hpcbench.launch.control.probe import probe_steward
+from hpcbench.launch.control.steward.probe import probe_steward
 from tests.cluster.cluster import SYSTEMS
 from tests.cluster.test_failures import WAVE1, WAVE2, finish, halfway
 from tests.lab import Lab

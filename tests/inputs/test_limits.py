@@ -87,7 +87,7 @@ def test_a_job_of_no_sane_shape_is_refused(root, settings):
     device = Device.CPU_MULTINODE if "ranks" in settings else Device.CPU
     setup = KINDS["setups"].read(root, experiment(**settings)).setups[0]
     with pytest.raises(UserError, match="over 1,024"):
-        shape.wave_seats(setup.model_copy(update={"device": device}), 8)
+        shape.place_wave(setup.model_copy(update={"device": device}), 8)
 
 
 @pytest.mark.parametrize("name", KINDS)

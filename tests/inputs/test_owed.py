@@ -8,14 +8,14 @@ from pathlib import Path
 
 from hpcbench.core.paths import Workspace
 from hpcbench.core.terms import Cause, Kind, Status, Stop
-from hpcbench.launch.control.owed import Order, Orders, next_jobs, slots_to_retime
+from hpcbench.launch.control.waves.next_jobs import Order, Orders, next_jobs, slots_to_retime
 from hpcbench.launch.plan.proposal import LaunchRequest, propose
 from hpcbench.launch.plan.reconcile import reconcile
 from hpcbench.store.history import GradeRow, History
 from hpcbench.store.jobs import Job, Void
-from hpcbench.store.ledger import standings
-from hpcbench.store.outcomes import Ending, settle
 from hpcbench.store.rows import EndRow, EpisodeRow
+from hpcbench.store.slots.ledger import slot_states
+from hpcbench.store.slots.outcomes import JobEnding, settle
 
 RERUNS = 1
 KERNELS, SETUPS = ("twice", "mes noyaux é/again"), ("x-m-c-no", "x-m-c-on")
@@ -79,7 +79,7 @@ def end(job, model, rng, *, clean=False):
     tried = last or dict.fromkeys(slots_of(job.spec))
     model.filled[name] = filled
     model.failed[name] = {slot for slot, stop in tried.items() if stop or cause is not Cause.CANCELLED}
-    return replace(job, settlement=settle(job.spec, history, Ending("", cause)))
+    return replace(job, settlement=settle(job.spec, history, JobEnding("", cause)))
 
 
 def play(seed, proposal):
@@ -89,7 +89,7 @@ def play(seed, proposal):
     def launch():
         """Exactly what the model owes, for each setup with no job under way."""
         expected = model.slots()
-        found = standings(plan.setups, list(jobs.values()))
+        found = slot_states(plan.setups, list(jobs.values()))
         assert len(found) == len(expected), seed
         assert expected == {
             (each.setup, each.revision, each.kernel, each.slot): (each.outcome, each.fill and each.fill.episode_id)
@@ -123,7 +123,7 @@ def play(seed, proposal):
         jobs |= {name: end(jobs[name], model, rng, clean=True) for name in launch()}
     assert launch() == [], seed
 
-    retimed = slots_to_retime("closing", standings(plan.setups, list(jobs.values())), list(jobs.values()))
+    retimed = slots_to_retime("closing", slot_states(plan.setups, list(jobs.values())), list(jobs.values()))
     solved = [episode for outcome, episode in model.slots().values() if outcome == "solved"]
     assert sorted(each.fill.episode_id for each in retimed) == sorted(solved), seed
     return [outcome for outcome, _ in model.slots().values()]

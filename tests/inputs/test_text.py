@@ -13,8 +13,8 @@ from hpcbench.cli.main import main
 from hpcbench.core.errors import UserError
 from hpcbench.core.paths import RunPaths, Workspace
 from hpcbench.launch.control.freeze import new_folder
-from hpcbench.launch.plan.shape import wave_seats
-from hpcbench.launch.schedulers.sbatch import job_script
+from hpcbench.launch.plan.shape import place_wave
+from hpcbench.launch.schedulers.slurm.sbatch import job_script
 from hpcbench.runtime.environment.wrapping import wrap
 from hpcbench.runtime.state import RoleContext
 from hpcbench.store.jobs import JobSpec
@@ -53,7 +53,7 @@ def test_bash_reads_a_job_script_and_its_sbatch_lines_as_they_were_meant(root, b
     keys = ("account", "partition", "qos", "reservation", "constraint")
     setup = setup_with(root, **dict.fromkeys(keys, text), sbatch_options=[f"--comment={text}"])
     job = RunPaths(root / AWKWARD_FOLDER).job("j")
-    spec = JobSpec(job="j", purpose="episodes", wave=1, setup=setup, seats=wave_seats(setup, 1))
+    spec = JobSpec(job="j", purpose="episodes", wave=1, setup=setup, seats=place_wave(setup, 1))
     script = job_script(job, spec, None).text
 
     flags = " ".join(line.removeprefix("#SBATCH ") for line in script.split("\n") if line.startswith("#SBATCH "))
@@ -70,7 +70,7 @@ def test_a_roles_variables_modules_and_binds_reach_it_whole(root, bash):
     setup = setup_with(root, judge={"env": variables, "modules": AWKWARD}, agent={"image": "/a b", "binds": binds})
     place = {"folder": root / AWKWARD_FOLDER / "j", "scratch": root, "node": "n", "bind": "", "host": "", "cpus": ()}
     post = RoleContext(
-        **place, start=0, seat=wave_seats(setup, 1)[0], job_id="1", deadline=None, exclusive=False, gpu_variables={}
+        **place, start=0, seat=place_wave(setup, 1)[0], job_id="1", deadline=None, exclusive=False, gpu_variables={}
     )
 
     words = bash(*wrap(["env", "-0"], setup.conditions.judge, setup.operations, post, {"PYTHONPATH": ""}))

@@ -3,11 +3,11 @@
 import pytest
 
 from hpcbench.core.errors import UserError
-from hpcbench.launch.control.conversations import episode_reports
 from hpcbench.launch.control.preview import preview
+from hpcbench.launch.control.views.conversations import episode_reports
 from hpcbench.launch.plan.knobs import Knobs
 from hpcbench.launch.plan.reconcile import reconcile
-from hpcbench.launch.prepare.errands import checkup_setup, start_checkup
+from hpcbench.launch.prepare.lone_jobs import checkup_setup, start_checkup
 from tests.lab import Lab, solves
 
 TASK = "mine/task.md.j2"

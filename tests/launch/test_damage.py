@@ -12,16 +12,16 @@ from hpcbench.core.files import publish, read_record, spare_of
 from hpcbench.core.paths import Workspace
 from hpcbench.core.record import now_ms
 from hpcbench.core.terms import Cause
-from hpcbench.launch.control import control
-from hpcbench.launch.control.status import run_status
+from hpcbench.launch.control import commands
+from hpcbench.launch.control.views.status import run_status
 from hpcbench.launch.plan.proposal import LaunchRequest, propose
 from hpcbench.store.history import read_history
 from hpcbench.store.jobs import Settlement, read_jobs
-from hpcbench.store.ledger import standings
 from hpcbench.store.plan import read_plan
 from hpcbench.store.rows import EndRow, EpisodeRow, GradeOwner
-from hpcbench.store.settling import current_jobs
 from hpcbench.store.shard import Shard
+from hpcbench.store.slots.ledger import slot_states
+from hpcbench.store.slots.settling import current_jobs
 from tests.lab import Lab
 from tests.release.stored import VIEWS, command
 from tests.store.runs import add_ended_wave, add_grade, add_wave, make_run, make_setup
@@ -43,7 +43,7 @@ def spoil(file, how):
 
 
 def fills(run):
-    return [each.fill for each in standings(read_plan(run).setups, current_jobs(run))]
+    return [each.fill for each in slot_states(read_plan(run).setups, current_jobs(run))]
 
 
 def counts(run):
@@ -56,8 +56,8 @@ def finished(tmp_path_factory):
     lab = Lab(tmp_path_factory.mktemp("damage") / "lab", {"HPCBENCH_SYSTEM": "local"})
     lab.experiment(compilers="gcc", closing=False)
     proposal = propose(lab.workspace, LaunchRequest("x", system="local"))
-    run = control.submit(lab.workspace, proposal).run
-    control.wait(run, lambda: True)
+    run = commands.submit(lab.workspace, proposal).run
+    commands.wait(run, lambda: True)
     assert counts(run) == (3, 0, 0)
     return run, proposal
 
@@ -65,7 +65,7 @@ def finished(tmp_path_factory):
 @pytest.fixture
 def copies(finished, tmp_path, monkeypatch):
     """Makes fresh copies of the finished run, each with its workspace."""
-    monkeypatch.setattr(control, "obstacles", lambda _: [])  # it would build a sandbox for each submission
+    monkeypatch.setattr(commands, "obstacles", lambda _: [])  # it would build a sandbox for each submission
 
     def make():
         root = tmp_path / str(len(list(tmp_path.iterdir())))
@@ -95,10 +95,10 @@ def test_a_run_is_the_same_with_any_one_record_damaged(finished, copies, how):
         spoil(run.root / name, how)
 
         assert (run_status(run).state, counts(run)) == ("complete", (3, 0, 0)), name
-        assert control.submit(workspace, proposal).step.launched == [], name
-        assert control.cancel(run) == [], name
+        assert commands.submit(workspace, proposal).step.launched == [], name
+        assert commands.cancel(run) == [], name
         assert fills(run) == fills(original), name
-        control.void(run, WAVE, "damage")
+        commands.void(run, WAVE, "damage")
         assert counts(run) == (0, 0, 3), name
 
 
@@ -113,11 +113,11 @@ def test_a_record_without_a_spare_is_made_again_or_named(finished, copies, how):
         restore = spoil(run.root / name, how)
         if name.name in ("plan.json", "job.json", "secret"):
             with pytest.raises(UserError, match=f"{name} is damaged.* Restore it from a copy. Without one, "):
-                control.submit(workspace, proposal)
+                commands.submit(workspace, proposal)
             restore()
 
         assert counts(run) == (3, 0, 0), name
-        assert control.submit(workspace, proposal).step.launched == [], name
+        assert commands.submit(workspace, proposal).step.launched == [], name
         assert set(read_record(run.job(WAVE).settlement, Settlement).fills) == set(fills(original)), name
 
 
@@ -132,7 +132,7 @@ def test_the_tables_name_a_lost_settlement_and_an_artifact_takes_a_spare(copies)
     spare_of(job.settlement).unlink()
     shutil.rmtree(run.analysis)
     assert "settlement.json is damaged. Submit again" in command(workspace.root, *VIEWS["answers"], code=2)
-    control.cancel(run)
+    commands.cancel(run)
     assert command(workspace.root, *VIEWS["answers"]) == before
 
 
@@ -155,7 +155,7 @@ def settled_without_its_shard(tmp_path, speedups, how):
     job = add_ended_wave(run, SETUP, speedups)
     restore = lose(job.shards()[0], how)
     assert counts(run) == (0, 0, 2)
-    control.cancel(run)
+    commands.cancel(run)
     assert (counts(run), read_jobs(run)[0].settlement.fills) == ((0, 0, 2), ())
     return run, job, restore
 
@@ -170,7 +170,7 @@ def test_a_restored_shard_brings_its_slots_back(tmp_path, how):
     assert counts(run) == (1, 1, 0)
     answers = command(tmp_path, "query", "--run", run.name, "SELECT outcome FROM answers ORDER BY kernel")
     assert [row["outcome"] for row in answers] == ["solved", "failed"]
-    control.cancel(run)
+    commands.cancel(run)
     spoil(job.shards()[0], "emptied")
     assert counts(run) == (1, 1, 0)
 
@@ -205,7 +205,7 @@ def test_status_credits_a_job_whose_settlement_is_lost_as_the_next_submit_does(t
         shard.add_end(EndRow(episode_id="late", stop="finished", grade=grade.id, ts_ms=now_ms() + 1000))
 
     assert counts(run) == (1, 1, 0)
-    control.cancel(run)
+    commands.cancel(run)
     assert counts(run) == (1, 1, 0)
 
 

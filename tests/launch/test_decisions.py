@@ -10,16 +10,16 @@ from hpcbench.core.settings import Conditions, Operations
 from hpcbench.core.setup import Setup
 from hpcbench.core.terms import Cause, Kind, Outcome, Role, Status, Stop
 from hpcbench.judge.host.lanes import Cpu
-from hpcbench.launch.control.endings import ending_of
-from hpcbench.launch.plan.shape import wave_seats
-from hpcbench.launch.schedulers import State
-from hpcbench.launch.schedulers.squeue import ENDED
+from hpcbench.launch.control.waves.endings import ending_of
+from hpcbench.launch.plan.shape import place_wave
+from hpcbench.launch.schedulers import SchedulerState
+from hpcbench.launch.schedulers.slurm.squeue import ENDED
 from hpcbench.runtime.environment.wrapping import gpu_variables
 from hpcbench.runtime.supervisor.cpus import divide_cpus
 from hpcbench.store.history import GradeRow, History
 from hpcbench.store.jobs import Job, JobSpec, Purpose, Retiming
-from hpcbench.store.outcomes import Ending, settle
 from hpcbench.store.rows import EndRow, EpisodeRow
+from hpcbench.store.slots.outcomes import JobEnding, settle
 
 HOUR = 3_600_000
 
@@ -52,14 +52,14 @@ def layout(seats):
     ],
 )
 def test_seats(settings, slots, expected):
-    seats = wave_seats(setup(**settings), slots)
+    seats = place_wave(setup(**settings), slots)
     assert layout(seats) == expected
     assert sum(seat.workers for seat in seats) == min(slots, 8)
 
 
 def test_packed_roles_get_disjoint_cores_and_the_judge_whole_numa_domains():
     cpus = [Cpu(id=n, core=n % 64, domain=n % 64 // 16, socket=n % 64 // 32) for n in range(128)]
-    shares, apart = divide_cpus(wave_seats(setup(packed=True), 9), cpus, 8, may_split=True)
+    shares, apart = divide_cpus(place_wave(setup(packed=True), 9), cpus, 8, may_split=True)
 
     assert apart
     assert sorted(cpu for share in shares.values() for cpu in share) == list(range(128))
@@ -68,7 +68,7 @@ def test_packed_roles_get_disjoint_cores_and_the_judge_whole_numa_domains():
 
 
 def test_too_few_cores_are_shared_and_the_judge_is_not_called_exclusive():
-    shares, apart = divide_cpus(wave_seats(setup(packed=True), 9), [Cpu(n, n, 0, 0) for n in (0, 1)], 1, True)
+    shares, apart = divide_cpus(place_wave(setup(packed=True), 9), [Cpu(n, n, 0, 0) for n in (0, 1)], 1, True)
     assert (list(shares.values()), apart) == ([[0, 1]] * 3, False)
 
 
@@ -100,7 +100,7 @@ def spec(**fields):
     one = setup()
     return JobSpec(
         **{"job": "j", "purpose": "episodes", "wave": 1, "setup": one} | fields,
-        seats=wave_seats(one, 3),
+        seats=place_wave(one, 3),
         slots=one.slots,
     )
 
@@ -136,7 +136,7 @@ def history(*episodes):
 )
 def test_what_is_owed_depends_on_cause_and_never_on_score(stop, status, expected):
     for speedup in (0.1, 50):
-        result = settle(spec(), history(("a", stop, status, speedup)), Ending("PREEMPTED", Cause.PREEMPTION))
+        result = settle(spec(), history(("a", stop, status, speedup)), JobEnding("PREEMPTED", Cause.PREEMPTION))
         decided = [fill.outcome for fill in result.fills] + [debt.cause for debt in result.debts if debt.kernel == "a"]
         assert decided == [expected]
         assert [debt.counted for debt in result.debts] == [True] * isinstance(expected, Cause) + [False, False]
@@ -144,24 +144,24 @@ def test_what_is_owed_depends_on_cause_and_never_on_score(stop, status, expected
 
 def test_of_two_episodes_for_one_slot_the_first_to_end_fills_it_whatever_they_scored():
     both = history(("a", Stop.FINISHED, Status.WRONG, None), ("a", Stop.FINISHED, Status.OK, 9))
-    assert [(fill.episode_id, fill.outcome) for fill in settle(spec(), both, Ending("")).fills] == [("e0", "failed")]
+    assert [(fill.episode_id, fill.outcome) for fill in settle(spec(), both, JobEnding("")).fills] == [("e0", "failed")]
 
 
 def test_a_wave_that_did_nothing_counts_against_all_its_slots_unless_it_was_cancelled():
-    assert [debt.counted for debt in settle(spec(), History(), Ending("", Cause.NODE)).debts] == [True] * 3
-    assert [debt.counted for debt in settle(spec(), History(), Ending("", Cause.CANCELLED)).debts] == [False] * 3
+    assert [debt.counted for debt in settle(spec(), History(), JobEnding("", Cause.NODE)).debts] == [True] * 3
+    assert [debt.counted for debt in settle(spec(), History(), JobEnding("", Cause.CANCELLED)).debts] == [False] * 3
 
 
 @pytest.mark.parametrize(
     ("stops", "ending", "pauses"),
     [
-        (["finished", "server", "server", "server"], Ending("", Cause.SERVER), True),
-        (["finished", "judge", "judge", "judge"], Ending("", Cause.JUDGE), True),
-        (["finished", "server", "judge", "server"], Ending("", Cause.SERVER), False),
-        (["server", "server", "server", "finished"], Ending("", Cause.SERVER), False),
-        (["finished", "server", "server"], Ending("", Cause.SERVER), False),
-        (["finished", "server", "server", "server"], Ending("", Cause.NODE), False),
-        (["finished", "server", "server", "server"], Ending("", Cause.SERVER, "the shared server ended"), False),
+        (["finished", "server", "server", "server"], JobEnding("", Cause.SERVER), True),
+        (["finished", "judge", "judge", "judge"], JobEnding("", Cause.JUDGE), True),
+        (["finished", "server", "judge", "server"], JobEnding("", Cause.SERVER), False),
+        (["server", "server", "server", "finished"], JobEnding("", Cause.SERVER), False),
+        (["finished", "server", "server"], JobEnding("", Cause.SERVER), False),
+        (["finished", "server", "server", "server"], JobEnding("", Cause.NODE), False),
+        (["finished", "server", "server", "server"], JobEnding("", Cause.SERVER, "the shared server ended"), False),
     ],
 )
 def test_a_run_of_like_failures_pauses_at_any_time_and_uses_up_no_reruns(stops, ending, pauses):
@@ -175,7 +175,7 @@ def test_a_run_of_like_failures_pauses_at_any_time_and_uses_up_no_reruns(stops, 
 
 def test_node_hours_are_split_into_loading_working_and_idle():
     done = history(("a", Stop.FINISHED, Status.OK, 1), ("b", Stop.FINISHED, Status.OK, 1))
-    hours = settle(spec(), done, Ending("", spans=[(0, int(3.5 * HOUR))])).node_hours
+    hours = settle(spec(), done, JobEnding("", spans=[(0, int(3.5 * HOUR))])).node_hours
     assert (hours.loading, hours.working, hours.idle) == pytest.approx((3, 6, 1.5))
 
 
@@ -189,7 +189,7 @@ def test_a_pass_keeps_a_kernel_only_if_one_judge_timed_all_its_sources():
             GradeRow(f"g{n}", f"e{n}", "a", Kind.FINAL, Status.OK, 1, 0, Path(s)) for n, s in enumerate(shards, 1)
         )
         job = spec(purpose=Purpose.PASS, retimings=retimings)
-        return len(settle(job, History(grades={grade.id: grade for grade in grades}), Ending("")).fills)
+        return len(settle(job, History(grades={grade.id: grade for grade in grades}), JobEnding("")).fills)
 
     assert (fills("x", "x"), fills("x", "y"), fills("x")) == (2, 0, 0)
 
@@ -199,6 +199,6 @@ def test_a_pass_keeps_a_kernel_only_if_one_judge_timed_all_its_sources():
     [("TIMEOUT", "time_limit"), ("PREEMPTED", "preemption"), ("NODE_FAIL", "node"), ("UNKNOWN", "node")],
 )
 def test_the_schedulers_word_gives_the_cause(tmp_path, word, cause):
-    ending = ending_of(Job(JobPaths(tmp_path), spec(), None, None, None), State(False, word))
+    ending = ending_of(Job(JobPaths(tmp_path), spec(), None, None, None), SchedulerState(False, word))
     assert (ending.cause, ending.paused) == (cause, None)
     assert ENDED.isdisjoint({"SUSPENDED", "CONFIGURING", "REQUEUE_HOLD", "REQUEUED", "COMPLETING"})

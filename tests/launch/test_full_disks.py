@@ -20,11 +20,11 @@ from hpcbench.core.grade import Grading
 from hpcbench.core.record import now_ms
 from hpcbench.core.terms import Cause, Kind
 from hpcbench.judge.local import local_judge
-from hpcbench.launch.control import control
-from hpcbench.launch.control.bad_nodes import AVOIDED_MS, MOST_AVOIDED, nodes_to_avoid
-from hpcbench.launch.control.endings import as_settled
-from hpcbench.launch.control.owed import Order, Orders, next_jobs
-from hpcbench.launch.schedulers import State
+from hpcbench.launch.control import commands
+from hpcbench.launch.control.waves.bad_nodes import AVOIDED_MS, MOST_AVOIDED, nodes_to_avoid
+from hpcbench.launch.control.waves.endings import as_settled
+from hpcbench.launch.control.waves.next_jobs import Order, Orders, next_jobs
+from hpcbench.launch.schedulers import SchedulerState
 from hpcbench.runtime.state import NodeRecord
 from hpcbench.runtime.supervisor.scratch import bypass_full_scratch
 from hpcbench.store.history import read_history
@@ -186,7 +186,7 @@ def test_each_write_of_a_command_may_meet_a_full_disk_or_quota(tmp_path, monkeyp
         assert line.startswith(str(run.root))
         assert line.endswith(f"{os.strerror(number)}. Free some space or raise the quota, then run this again.")
         assert not [path for path in run.root.rglob(".*") if path.suffix != ".spare"]
-        control.cancel(run)
+        commands.cancel(run)
         assert command(workspace, "status", run.name)["setups"][0]["solved"] == 2
     assert fitting >= 3
 
@@ -219,7 +219,7 @@ def after_a_full_node(tmp_path, executor="slurm", avoided=()):
     paths = start_job(run, setup, "s.wave1", avoid_nodes=avoided)
     said = {"cause": Cause.JUDGE, "detail": "the judge role failed", "bad_scratch": "the scratch on n7 is full"}
     publish(paths.start(0).node(0), NodeRecord(node="n7", pid=1, started_ms=1, seen_ms=2, ended=True, **said))
-    job = as_settled(read_job(paths), State(False, "COMPLETED"), [])
+    job = as_settled(read_job(paths), SchedulerState(False, "COMPLETED"), [])
     return job, next_jobs(read_plan(run), [job], Orders(setups={"s": Order()}), 0)
 
 

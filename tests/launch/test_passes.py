@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 
 from hpcbench.core.terms import Cause, Device, Outcome
-from hpcbench.launch.control.owed import Order, Orders, next_jobs
+from hpcbench.launch.control.waves.next_jobs import Order, Orders, next_jobs
 from hpcbench.launch.plan.proposal import LaunchRequest, propose
-from hpcbench.store.jobs import Fill, Job, Settlement
+from hpcbench.store.jobs import FilledSlot, Job, Settlement
 from hpcbench.store.plan import PlannedKernel
 
 HOUR = 3600
@@ -31,7 +31,9 @@ def finished(lab):
         for spec in next_jobs(plan, [], orders, 0).specs:
             ids = [f"{spec.job}-{slot.kernel}-{slot.slot}" for slot in spec.slots]
             fills = [
-                Fill(**dict(slot), episode_id=id_, grade=id_, outcome=Outcome.SOLVED, grade_s=seconds[slot.kernel])
+                FilledSlot(
+                    **dict(slot), episode_id=id_, grade=id_, outcome=Outcome.SOLVED, grade_s=seconds[slot.kernel]
+                )
                 for slot, id_ in zip(spec.slots, ids, strict=True)
             ]
             jobs.append(Job(None, spec, None, Settlement(state="COMPLETED", fills=fills), None))
@@ -46,7 +48,9 @@ def queued(specs):
 
 def completed(job):
     fills = [
-        Fill(kernel=each.kernel, slot=each.slot, episode_id=each.episode_id, grade="again", outcome=Outcome.SOLVED)
+        FilledSlot(
+            kernel=each.kernel, slot=each.slot, episode_id=each.episode_id, grade="again", outcome=Outcome.SOLVED
+        )
         for each in job.spec.retimings
     ]
     return replace(job, settlement=Settlement(state="COMPLETED", fills=fills))

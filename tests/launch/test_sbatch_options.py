@@ -4,9 +4,9 @@ import pytest
 
 from hpcbench.core.paths import RunPaths
 from hpcbench.core.settings import Operations
-from hpcbench.launch.plan.shape import pass_seats, wave_seats
-from hpcbench.launch.schedulers.options import job_options, steward_options
-from hpcbench.launch.schedulers.sbatch import job_script
+from hpcbench.launch.plan.shape import place_pass, place_wave
+from hpcbench.launch.schedulers.slurm.options import job_options, steward_options
+from hpcbench.launch.schedulers.slurm.sbatch import job_script
 from hpcbench.store.jobs import JobSpec
 from tests.launch.test_decisions import setup
 
@@ -16,7 +16,7 @@ SIZES = ("mem", "gpus", "gres", "cpus", "tres", "threads", "hint", "exclusive")
 def spec(**operations):
     """Of three nodes, one of which needs four GPUs."""
     one = setup(tensor_parallel=4, time_limit=3600, cpus_per_node=128, **operations)
-    return JobSpec(job="j", purpose="episodes", wave=1, setup=one, seats=wave_seats(one, 8))
+    return JobSpec(job="j", purpose="episodes", wave=1, setup=one, seats=place_wave(one, 8))
 
 
 def words(options, names=SIZES):
@@ -60,7 +60,7 @@ def test_a_sites_way_to_ask_for_something_replaces_ours(monkeypatch, site, dropp
 @pytest.mark.parametrize(("site", "gpus"), [("--cpus-per-gpu=16", "1"), ("--mem-per-gpu=9G", "1"), ("--mem=9G", None)])
 def test_a_pass_with_no_use_for_a_gpu_asks_for_one_if_its_share_goes_by_gpus(site, gpus):
     wave = spec(sbatch_options=site)
-    closing = wave.model_copy(update={"seats": pass_seats(wave.setup, 1)})
+    closing = wave.model_copy(update={"seats": place_pass(wave.setup, 1)})
     assert job_options(closing, None).get("gpus-per-node") == gpus
 
 

@@ -12,12 +12,12 @@ import pytest
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import publish, read_record
 from hpcbench.core.paths import PACKAGE, Workspace
-from hpcbench.launch.control import control
-from hpcbench.launch.control.handover import hand_over
-from hpcbench.launch.control.owed import MAX_STRIKES, Trouble
-from hpcbench.launch.control.steward import tend
-from hpcbench.launch.schedulers import commands
-from hpcbench.store.jobs import Fill, HandOver, Settlement, read_jobs
+from hpcbench.launch.control import commands as control
+from hpcbench.launch.control.steward.handover import hand_over
+from hpcbench.launch.control.steward.turn import tend
+from hpcbench.launch.control.waves.next_jobs import MAX_STRIKES, StewardTrouble
+from hpcbench.launch.schedulers.slurm import commands
+from hpcbench.store.jobs import FilledSlot, HandOver, Settlement, read_jobs
 from tests.lab import Lab
 from tests.launch.slurm_stand_in import CommandError, SlurmStandIn
 from tests.release.stored import command
@@ -33,7 +33,7 @@ def slurm(monkeypatch, tmp_path):
     (tmp_path / "bin/sbatch").symlink_to("/bin/false")  # `submit` looks for it
     monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=":")
     monkeypatch.setattr(commands, "subprocess", SimpleNamespace(**vars(subprocess) | {"run": slurm.run}))
-    for module in ("executors.own_job", "waves.steward"):
+    for module in ("schedulers.slurm.own_job", "control.steward.turn"):
         monkeypatch.setattr(f"hpcbench.launch.{module}.time", SimpleNamespace(sleep=lambda _: None))
     # No job runs, so a run needs no more of the code than this.
     monkeypatch.setattr("hpcbench.launch.control.freeze.code_folders", lambda: [PACKAGE / "launch/__main__.py"])
@@ -302,8 +302,8 @@ def test_after_two_days_of_refusals_the_run_waits_for_its_user(site, slurm, stew
     site.submit()
     slurm.rule = lambda job: None if job.is_steward else "error: invalid account"
     steward_runs()
-    later = read_record(site.run.steward_trouble, Trouble).since_ms + 49 * 3_600_000
-    monkeypatch.setattr("hpcbench.launch.control.steward.now_ms", lambda: later)
+    later = read_record(site.run.steward_trouble, StewardTrouble).since_ms + 49 * 3_600_000
+    monkeypatch.setattr("hpcbench.launch.control.steward.turn.now_ms", lambda: later)
     steward_runs()
 
     status = site.status()
@@ -317,7 +317,7 @@ def test_a_steward_that_keeps_failing_gives_up(site, slurm, steward_runs, monkey
 
     site.submit()
     slurm.rule = lambda job: NOT_HERE
-    monkeypatch.setattr("hpcbench.launch.control.steward.advance", fails)
+    monkeypatch.setattr("hpcbench.launch.control.steward.turn.advance", fails)
     for _ in range(MAX_STRIKES):
         with pytest.raises(UserError):
             steward_runs()
@@ -462,7 +462,7 @@ def test_a_plan_counts_the_jobs_that_submit_would_replace(site, slurm, tmp_path,
 def solve_all(job, grade_s):
     slots = job.spec.retimings or job.spec.slots
     fills = [
-        Fill(kernel=s.kernel, slot=s.slot, episode_id=s.kernel, grade="g", outcome="solved", grade_s=grade_s)
+        FilledSlot(kernel=s.kernel, slot=s.slot, episode_id=s.kernel, grade="g", outcome="solved", grade_s=grade_s)
         for s in slots
     ]
     publish(job.paths.settlement, Settlement(state="COMPLETED", fills=fills))
@@ -507,14 +507,14 @@ def test_where_compute_nodes_cannot_reach_the_queue_a_waiting_submit_moves_the_r
                 slurm.start(job, node)
                 node.setattr(commands.subprocess, "run", missing)
                 waits = []
-                node.setattr("hpcbench.launch.control.steward.time.sleep", waits.append)
+                node.setattr("hpcbench.launch.control.steward.turn.time.sleep", waits.append)
                 with pytest.raises(UserError, match="squeue is not on PATH in job"):
                     tend(str(site.run.root)) if job.is_steward else hand_over(job.options["chdir"])
             assert job.is_steward or sum(waits) <= 60  # a wave holds all of its nodes meanwhile
             job.state = "FAILED"
         assert "leave `submit --wait` running" in site.status()["note"]
 
-    monkeypatch.setattr("hpcbench.launch.control.steward.STEWARD_MINUTES", 2)
+    monkeypatch.setattr("hpcbench.launch.control.steward.turn.STEWARD_MINUTES", 2)
     monkeypatch.setattr(control, "time", SimpleNamespace(sleep=jobs_run))
     site.submit()
     control.wait(site.run, lambda: site.status()["state"] == "running")

@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from hpcbench.core.errors import UserError
-from hpcbench.launch.control import control
+from hpcbench.launch.control import commands
 from hpcbench.launch.plan.proposal import LaunchRequest, propose
 from hpcbench.launch.plan.trials import try_out
 from tests.lab import source
@@ -25,7 +25,7 @@ def test_a_kernel_whose_references_disagree_stops_the_launch_before_a_run_exists
     lab.write(f"{TIMES2}/reference.c", source("times2", factor=7))
 
     with pytest.raises(UserError, match=r"kernel times2 is refused:\n  references agree: no"):
-        control.submit(lab.workspace, proposed(lab))
+        commands.submit(lab.workspace, proposed(lab))
     assert lab.run is None
     try_out(proposed(lab, check_kernels="0"), None)
 

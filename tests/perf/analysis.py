@@ -25,7 +25,7 @@ from hpcbench.analysis.tables.extract import extract
 from hpcbench.analysis.terms import ScoringPolicy
 from hpcbench.core.files import publish
 from hpcbench.core.paths import AnalysisPaths
-from hpcbench.store.jobs import Fill, Settlement
+from hpcbench.store.jobs import FilledSlot, Settlement
 from hpcbench.store.shard import Shard
 from tests.analysis.simulations import NULLS, SMALL_GAINS, World, false_positives, simulated_power, table
 from tests.perf.report import TOKEN, exit_code, missed, sized
@@ -84,7 +84,7 @@ def campaign(folder, shards):
                     "INSERT INTO episode_ends (episode_id, stop, detail, grade, fresh_tokens, output_tokens, ts_ms)"
                     " SELECT episode_id, 'finished', '', episode_id, 400000, 60000, ts_ms FROM episodes"
                 )
-        fills = [Fill(kernel=k, slot=1, episode_id=id_, grade=id_, outcome="solved") for k, id_ in ids.items()]
+        fills = [FilledSlot(kernel=k, slot=1, episode_id=id_, grade=id_, outcome="solved") for k, id_ in ids.items()]
         publish(job.settlement, Settlement(state="COMPLETED", fills=fills))
     if not TOKEN:
         os.sync()

@@ -20,10 +20,10 @@ from hpcbench.core.paths import JobPaths, Workspace
 from hpcbench.core.record import now_ms
 from hpcbench.core.terms import Role
 from hpcbench.launch.control.freeze import freeze, new_folder
-from hpcbench.launch.control.owed import wave_spec
-from hpcbench.launch.control.steward import launch
+from hpcbench.launch.control.steward.turn import launch
+from hpcbench.launch.control.waves.next_jobs import wave_spec
 from hpcbench.launch.plan.proposal import LaunchRequest, propose
-from hpcbench.launch.schedulers import executor_for
+from hpcbench.launch.schedulers import scheduler_for
 from hpcbench.runtime.state import NodeRecord, latest_state
 from hpcbench.store.jobs import Placement
 from hpcbench.store.rows import EndRow, EpisodeRow, GradeOwner
@@ -59,7 +59,7 @@ def start_node(folder, state, nodes):
     job = run.job(spec.job)
     for node in range(1, nodes):
         publish(job.start(0).node(node), NodeRecord(node=f"n{node}", pid=0, started_ms=now_ms(), seen_ms=now_ms()))
-    launch(job, spec, executor_for(setup.operations))
+    launch(job, spec, scheduler_for(setup.operations))
     wait_for(lambda: len(job.transcripts()) == 8 if state == REPLYING else latest_state(job).addresses(Role.JUDGE), 240)
 
 

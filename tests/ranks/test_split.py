@@ -21,7 +21,7 @@ from hpcbench.judge.statement.describe import describe
 from hpcbench.kernels.loading import load_kernel
 from hpcbench.kernels.sizes import check_enough_to_split, edge_sizes, elements
 from hpcbench.kernels.split import GatheredReference, part, part_of
-from hpcbench.launch.plan.shape import pass_seats, wave_seats
+from hpcbench.launch.plan.shape import place_pass, place_wave
 from tests.ranks.support import kernel
 from tests.support import hpcbench
 
@@ -107,8 +107,8 @@ def test_each_judge_is_lent_its_own_nodes_and_a_pass_gets_the_most_that_any_setu
 
     plain, spread = setup("cpu", ranks=4, rank_nodes=2), setup("gpu-multinode", ranks=8, rank_nodes=2)
     expected = [(0, None, 4), (1, 0, 4), (2, None, 4), (3, 2, 4)]
-    assert judges(wave_seats(spread, 8)) == judges(pass_seats(plain, 2, [plain, spread])) == expected
-    assert judges(wave_seats(plain, 8)) == [(0, None, 0), (1, None, 0)]
+    assert judges(place_wave(spread, 8)) == judges(place_pass(plain, 2, [plain, spread])) == expected
+    assert judges(place_wave(plain, 8)) == [(0, None, 0), (1, None, 0)]
 
 
 def test_an_optimizer_is_told_the_ranks_and_the_split():

@@ -37,9 +37,9 @@ from hpcbench.judge.service.routes import Routes
 from hpcbench.kernels.manifest import Manifest
 from hpcbench.launch.config.experiments import Matrix
 from hpcbench.launch.config.layers import ALIASES, KEYS, OTHER_VARIABLES
-from hpcbench.launch.control.conversations import EpisodeReport
-from hpcbench.launch.control.owed import Orders
-from hpcbench.launch.control.steward import tend
+from hpcbench.launch.control.steward.turn import tend
+from hpcbench.launch.control.views.conversations import EpisodeReport
+from hpcbench.launch.control.waves.next_jobs import Orders
 from hpcbench.launch.job_start import supervise
 from hpcbench.launch.plan.knobs import LAUNCH_KNOBS
 from hpcbench.launch.schedulers.local import OWNER_VARIABLE

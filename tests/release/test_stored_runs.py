@@ -14,7 +14,7 @@ from hpcbench import api
 from hpcbench.core.files import digest
 from hpcbench.core.format import FORMAT_VERSION
 from hpcbench.core.paths import PACKAGE, Workspace
-from hpcbench.launch.control.conversations import episode_reports
+from hpcbench.launch.control.views.conversations import episode_reports
 from hpcbench.launch.plan.proposal import code_folders
 from hpcbench.store.jobs import read_jobs
 from hpcbench.store.plan import read_plan

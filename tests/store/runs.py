@@ -8,7 +8,7 @@ from hpcbench.core.grade import Grade, Source
 from hpcbench.core.paths import RunPaths
 from hpcbench.core.settings import Conditions, Operations
 from hpcbench.core.setup import Setup
-from hpcbench.store.jobs import Debt, Fill, JobSpec, Placement, Settlement, Ticket, Void
+from hpcbench.store.jobs import FilledSlot, JobSpec, OwedSlot, Placement, Settlement, Ticket, Void
 from hpcbench.store.plan import CostCard, Pair, Plan, PlannedKernel
 from hpcbench.store.rows import EndRow, EpisodeRow, GradeLocation, GradeOwner
 from hpcbench.store.shard import Shard
@@ -91,7 +91,7 @@ def add_wave(run, setup, speedups, *, wave=1, tokens=None, settle=True, **fields
             owner = GradeOwner(**episode, slot=slot.slot, pass_="live", tokens=tokens and 1)
             if speedup == "lost":
                 add_grade(shard, slot.kernel, 99.0, owner=owner, job=job.name)
-                debts.append(Debt(**dict(slot), cause="node", counted=True, detail="the node went down"))
+                debts.append(OwedSlot(**dict(slot), cause="node", counted=True, detail="the node went down"))
                 continue
             grade = None
             if speedup != "nothing":
@@ -99,7 +99,7 @@ def add_wave(run, setup, speedups, *, wave=1, tokens=None, settle=True, **fields
             usage = {"fresh_tokens": tokens - 30, "cached_tokens": 20, "output_tokens": 10} if tokens else {}
             shard.add_end(EndRow(episode_id=owner.episode_id, stop="finished", grade=grade, **usage))
             outcome = "failed" if speedup in (None, "nothing") else "solved"
-            fills.append(Fill(**dict(slot), episode_id=owner.episode_id, grade=grade, outcome=outcome))
+            fills.append(FilledSlot(**dict(slot), episode_id=owner.episode_id, grade=grade, outcome=outcome))
     if settle:
         publish(job.settlement, Settlement(state="COMPLETED", fills=fills, debts=debts))
     return job
@@ -126,7 +126,9 @@ def add_pass(run, retimed, *, pass_="closing", wave=1):
                 whose = {"episode_id": fill.episode_id, "setup": setup.setup, "revision": setup.revision}
                 owner = GradeOwner(**whose, slot=fill.slot, pass_=pass_)
                 grade = add_grade(shard, fill.kernel, speedup, owner=owner, job=job.name, kind="final")
-                fills.append(Fill(**dict(fill) | {"grade": grade.id, "outcome": "solved" if speedup else "failed"}))
+                fills.append(
+                    FilledSlot(**dict(fill) | {"grade": grade.id, "outcome": "solved" if speedup else "failed"})
+                )
     publish(job.settlement, Settlement(state="COMPLETED", fills=fills))
     return job
 

@@ -7,8 +7,8 @@ import pytest
 from hpcbench.core.errors import UserError
 from hpcbench.core.format import FORMAT_VERSION
 from hpcbench.store.jobs import read_jobs
-from hpcbench.store.ledger import pass_grades, standings
 from hpcbench.store.plan import read_plan
+from hpcbench.store.slots.ledger import pass_grades, slot_states
 from tests.store.runs import add_pass, add_wave, make_run, make_setup, void
 
 SETUP = make_setup("a", ("dot", "gemm"), max_reruns=1)
@@ -20,7 +20,7 @@ def run(tmp_path):
 
 
 def outcomes(run, setup=SETUP):
-    return [each.outcome for each in standings([setup], read_jobs(run))]
+    return [each.outcome for each in slot_states([setup], read_jobs(run))]
 
 
 def test_a_job_changes_nothing_until_it_is_settled(run):
@@ -31,7 +31,7 @@ def test_a_job_changes_nothing_until_it_is_settled(run):
 def test_the_first_fill_of_a_slot_stands_even_if_a_later_one_is_better(run):
     first = add_wave(run, SETUP, [None, "lost"])
     second = add_wave(run, SETUP, [5, 2], wave=2)
-    slots = standings([SETUP], read_jobs(run))
+    slots = slot_states([SETUP], read_jobs(run))
     assert [(each.outcome, each.job, each.debt) for each in slots] == [
         ("failed", first.name, None),
         ("solved", second.name, None),
@@ -47,7 +47,7 @@ def test_a_slot_is_abandoned_when_its_reruns_are_used_up(run):
 
 def test_voiding_a_job_makes_its_slots_owed_at_no_cost_in_reruns(run):
     void(add_wave(run, SETUP, [2, "lost"]))
-    slots = standings([SETUP], read_jobs(run))
+    slots = slot_states([SETUP], read_jobs(run))
     assert [(each.outcome, each.debt.cause, each.failures) for each in slots] == [("owed", "void", 0)] * 2
 
 
@@ -61,7 +61,7 @@ def test_a_pass_counts_for_a_kernel_only_if_one_job_timed_all_of_its_solved_slot
 
     def retimed(*setups):
         jobs = read_jobs(run)
-        return sorted(fill.kernel for fill in pass_grades("closing", standings(setups, jobs), jobs).values())
+        return sorted(fill.kernel for fill in pass_grades("closing", slot_states(setups, jobs), jobs).values())
 
     first = add_wave(run, SETUP, [2, 2])
     add_pass(run, {first: [3, 3]})

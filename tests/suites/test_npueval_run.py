@@ -10,7 +10,7 @@ from hpcbench.cli.main import main
 from hpcbench.core.errors import UserError
 from hpcbench.core.terms import SuiteFormat
 from hpcbench.judge.backends.aie.row import NpuEvalRow
-from hpcbench.launch.control.status import run_status
+from hpcbench.launch.control.views.status import run_status
 from hpcbench.suites.adding import add_suite
 from hpcbench.suites.common.interface import Adaptation
 from hpcbench.suites.npueval.results import KEPT, import_results

@@ -21,9 +21,9 @@ from hpcbench.core.files import read_record, shown
 from hpcbench.core.paths import AnalysisPaths, RunPaths
 from hpcbench.core.terms import CLOSING_PASS, LIVE_PASS, Outcome
 from hpcbench.store.jobs import Job, Settlement
-from hpcbench.store.ledger import pass_grades, standings
 from hpcbench.store.plan import Plan, read_plan
-from hpcbench.store.settling import current_jobs
+from hpcbench.store.slots.ledger import pass_grades, slot_states
+from hpcbench.store.slots.settling import current_jobs
 
 TABLES = ("observations", "episodes", "answers")
 ROW_GROUP = 50_000
@@ -145,7 +145,7 @@ def reading_parquet(path: Path) -> Iterator[None]:
 
 def _slots(plan: Plan, jobs: Sequence[Job], pass_: str) -> Iterator[Row]:
     """A slot counts its grade in the pass if it has one there, and its live grade if not."""
-    slots = standings(plan.setups, jobs)
+    slots = slot_states(plan.setups, jobs)
     retimed = pass_grades(pass_, slots, jobs)
     job_of_grade = {fill.grade: job.spec.job for job in jobs if job.settlement for fill in job.settlement.fills}
     for position, each in enumerate(slots):

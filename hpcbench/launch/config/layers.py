@@ -34,7 +34,7 @@ Layer = list[Assignment]
 
 
 @dataclass(frozen=True)
-class Resolved:
+class ResolvedSettings:
     conditions: Conditions
     operations: Operations
     assignments: dict[str, Assignment]  # the winners; any other key has its default
@@ -156,7 +156,7 @@ def command_layer(settings: Mapping[str, Any]) -> Layer:
     ]
 
 
-def resolve(*layers: Layer) -> Resolved:
+def resolve(*layers: Layer) -> ResolvedSettings:
     """Later layers win. A role's `env` merges by variable."""
     winners: dict[str, Assignment] = {}
     for each in (assignment for layer in layers for assignment in layer):
@@ -168,7 +168,7 @@ def resolve(*layers: Layer) -> Resolved:
         keys = {field: key for key, (owner, field) in ROLE_KEYS.items() if owner == role and key in values}
         values[role] = Environment(**{field: values.pop(key) for field, key in keys.items()})
     operations = Operations(**{key: values.pop(key) for key in Operations.model_fields if key in values})
-    return Resolved(Conditions(**values), operations, winners)
+    return ResolvedSettings(Conditions(**values), operations, winners)
 
 
 def flatten(conditions: Conditions) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from hpcbench.core.terms import Engine, StartFrom
 from hpcbench.launch.config.layers import (
     Assignment,
     Layer,
-    Resolved,
+    ResolvedSettings,
     command_layer,
     environment_layer,
     file_layer,
@@ -57,7 +57,7 @@ class Site:
         names = (file.stem.removeprefix("model-") for file in self.workspace.layers.glob("model-*.env"))
         return sorted(name for name in names if "@" not in name)
 
-    def settings(self, model: str | None, *own: Layer, where: str = "", imported: bool = False) -> Resolved:
+    def settings(self, model: str | None, *own: Layer, where: str = "", imported: bool = False) -> ResolvedSettings:
         """The settings of a model, or for None of a compiler or an import.
 
         `own` are the experiment's and the variant's layers.
@@ -84,7 +84,7 @@ class Site:
         kept = [each for each in stack if concerns_compilers(each.key) or each.key in Operations.model_fields]
         return resolve(defaults, kept)
 
-    def any_model_settings(self) -> Resolved:
+    def any_model_settings(self) -> ResolvedSettings:
         """What the site gives a model before its own layer: vLLM if there are GPUs, else no server."""
         stack = self._stack(None, ())
         has_gpus = resolve(stack).operations.gpus_per_node > 0
@@ -106,7 +106,7 @@ class Site:
             of_model += file_layer(layers / f"model-{model}@{hardware}.env") if model else []
         return [*self._common, *of_hardware, *of_model, *above]
 
-    def _of_model(self, model: str, stack: Layer) -> Resolved:
+    def _of_model(self, model: str, stack: Layer) -> ResolvedSettings:
         conditions = resolve(stack).conditions
         needs = {Engine.SCRIPTED: ["replies"], Engine.ENDPOINT: ["model_id", "base_url"], None: ["engine"]}
         for key in needs.get(conditions.engine, ["model_id"]):

@@ -12,9 +12,9 @@ from hpcbench.core.paths import RunPaths, Workspace
 from hpcbench.core.setup import Setup
 from hpcbench.core.terms import Outcome
 from hpcbench.core.units import format_duration
-from hpcbench.launch.config.layers import Resolved
+from hpcbench.launch.config.layers import ResolvedSettings
 from hpcbench.launch.config.prompts import opening_prompts
-from hpcbench.launch.control.control import applied_to
+from hpcbench.launch.control.commands import applied_to
 from hpcbench.launch.control.forecast import Forecast, forecast
 from hpcbench.launch.plan.knobs import Knobs
 from hpcbench.launch.plan.passes import PassPart
@@ -106,7 +106,7 @@ def _describe_wave(run: RunPaths, setup: Setup, spec: JobSpec | None) -> dict[st
         return {"to_launch": 0, "nodes": 0, "gpus_per_node": 0, "seats": [], "node_hours": 0.0, "script": None}
     script = None
     if setup.operations.executor == "slurm":
-        from hpcbench.launch.schedulers.sbatch import job_script
+        from hpcbench.launch.schedulers.slurm.sbatch import job_script
 
         script = job_script(run.job(spec.job), spec, setup.operations.dependency).text
     return {
@@ -154,7 +154,7 @@ def _too_long(parts: Sequence[PassPart]) -> Iterator[str]:
         )
 
 
-def _origins(settings: Resolved) -> dict[str, dict[str, Any]]:
+def _origins(settings: ResolvedSettings) -> dict[str, dict[str, Any]]:
     return {
         key: {"value": to_jsonable_python(each.value), "origin": each.origin}
         for key, each in sorted(settings.assignments.items())

@@ -10,10 +10,10 @@ from statistics import fmean
 
 from hpcbench.core.setup import Setup
 from hpcbench.core.terms import Device, Preset
-from hpcbench.launch.plan.shape import pass_seats
+from hpcbench.launch.plan.shape import place_pass
 from hpcbench.runtime.allocation import time_margin
 from hpcbench.store.jobs import Placement
-from hpcbench.store.ledger import Standing
+from hpcbench.store.slots.ledger import SlotState
 
 # Seconds for a final grade of a shipped kernel, until a run has measured its own. docs/experiments.md has the method.
 USUAL_CPU_GRADE_S = {Preset.S: 0.1, Preset.M: 0.4, Preset.L: 4.4, Preset.XL: 42.0}
@@ -37,7 +37,7 @@ class PassPart:
         return 1 + max(seat.node for seat in self.seats)
 
 
-def kernel_seconds(setups: Iterable[Setup], slots: Sequence[Standing]) -> dict[str, float]:
+def kernel_seconds(setups: Iterable[Setup], slots: Sequence[SlotState]) -> dict[str, float]:
     """Estimate how long one lane takes to grade each kernel's `slots`.
 
     A slot takes as long as its live grade did. One without such a time takes the mean of those like it, if any has one.
@@ -62,7 +62,7 @@ def kernel_seconds(setups: Iterable[Setup], slots: Sequence[Standing]) -> dict[s
     return seconds
 
 
-def divide_pass(setups: Sequence[Setup], slots: Sequence[Standing]) -> list[PassPart]:
+def divide_pass(setups: Sequence[Setup], slots: Sequence[SlotState]) -> list[PassPart]:
     """Divide the kernels of `slots` between jobs. All slots of a kernel stay together, since one lane times them."""
     if not slots:
         return []
@@ -71,12 +71,12 @@ def divide_pass(setups: Sequence[Setup], slots: Sequence[Standing]) -> list[Pass
     lender = max(timed, key=lambda setup: setup.conditions.threads or 0)
     seconds = kernel_seconds(timed, slots)
     lanes = _fill_lanes(seconds, _planned_seconds(lender))
-    lanes_per_job = _count_lanes(pass_seats(lender, len(seconds), timed), timed)
+    lanes_per_job = _count_lanes(place_pass(lender, len(seconds), timed), timed)
     parts = []
     for start in range(0, len(lanes), lanes_per_job):
         kernels = [kernel for lane in lanes[start : start + lanes_per_job] for kernel in lane]
         kernels.sort(key=seconds.__getitem__, reverse=True)
-        seats = pass_seats(lender, len(kernels), timed)
+        seats = place_pass(lender, len(kernels), timed)
         evenly = sum(seconds[kernel] for kernel in kernels) / _count_lanes(seats, timed)
         longest = seconds[kernels[0]]
         parts.append(PassPart(lender, tuple(kernels), seats, max(evenly, longest), longest))

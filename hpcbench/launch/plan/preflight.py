@@ -7,7 +7,7 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.settings import Environment
 from hpcbench.core.setup import Setup
 from hpcbench.core.terms import Device, Engine
-from hpcbench.launch.plan.shape import gpus_per_node, wave_seats
+from hpcbench.launch.plan.shape import gpus_per_node, place_wave
 from hpcbench.launch.prepare.downloads import missing_downloads
 from hpcbench.optimizers.registry import compiler_versions
 from hpcbench.runtime.frozen import endpoint_key
@@ -26,7 +26,7 @@ def obstacles(plan: Plan) -> list[str]:
 def _obstacles(setup: Setup, system: str) -> Iterator[str]:
     operations = setup.operations
     yield from site_obstacles(setup, system)
-    yield from seat_obstacles(setup, wave_seats(setup, operations.agents), system)
+    yield from seat_obstacles(setup, place_wave(setup, operations.agents), system)
     try:
         if setup.conditions.engine is Engine.ENDPOINT:
             endpoint_key(operations)

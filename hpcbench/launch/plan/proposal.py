@@ -20,7 +20,7 @@ from hpcbench.kernels.manifest import Kernel, check_own_size
 from hpcbench.kernels.selectors import Catalog
 from hpcbench.launch.config.experiments import Experiment, read_experiment, read_study
 from hpcbench.launch.config.extensions import extensions_of
-from hpcbench.launch.config.layers import Resolved, flatten
+from hpcbench.launch.config.layers import ResolvedSettings, flatten
 from hpcbench.launch.config.matrix import declared_pairs, expand
 from hpcbench.launch.config.site import Site
 from hpcbench.launch.plan.imports import ImportPlanner
@@ -47,7 +47,7 @@ class LaunchRequest:
 class Proposal:
     plan: Plan  # without a run's name yet
     experiment: Experiment
-    settings: dict[str, Resolved]  # by setup
+    settings: dict[str, ResolvedSettings]  # by setup
     kernels: dict[str, Kernel]
     inputs: dict[str, Path]  # what to freeze, by SHA-256
     extensions: tuple[Extension, ...] = ()

@@ -13,7 +13,7 @@ from hpcbench.kernels.manifest import Kernel
 from hpcbench.kernels.selectors import Catalog
 from hpcbench.kernels.sizes import check_enough_to_split
 from hpcbench.launch.config.experiments import Experiment
-from hpcbench.launch.config.layers import Resolved
+from hpcbench.launch.config.layers import ResolvedSettings
 from hpcbench.launch.config.prompts import check_folder, check_rendering
 from hpcbench.launch.config.site import Site
 from hpcbench.launch.plan.shape import check_shape
@@ -32,12 +32,12 @@ class SetupBuilder:
         self.site = site
         self.inputs: dict[str, Path] = {}
         self._digests: dict[Path, str] = {}
-        self._settings: dict[tuple[str | None, str, bool], Resolved] = {}
+        self._settings: dict[tuple[str | None, str, bool], ResolvedSettings] = {}
         self._kernels: dict[tuple[object, ...], tuple[str, ...]] = {}
         self._rendered: set[tuple[object, ...]] = set()
         self._files: dict[tuple[str, ...], dict[str, Path]] = {}
 
-    def settings(self, experiment: Experiment, identity: Identity) -> Resolved:
+    def settings(self, experiment: Experiment, identity: Identity) -> ResolvedSettings:
         imported = experiment.is_import(identity)
         key = identity.model, identity.variant, imported
         if key not in self._settings:
@@ -48,7 +48,9 @@ class SetupBuilder:
             check_shape(identity.model, self._settings[key])
         return self._settings[key]
 
-    def setup(self, experiment: Experiment, identity: Identity, settings: Resolved, kernels: list[Kernel]) -> Setup:
+    def setup(
+        self, experiment: Experiment, identity: Identity, settings: ResolvedSettings, kernels: list[Kernel]
+    ) -> Setup:
         key = identity.language, identity.device, identity.model, identity.variant, experiment.is_import(identity)
         if key not in self._kernels:
             self._kernels[key] = _kernels_for(experiment, identity, settings, kernels)
@@ -70,7 +72,7 @@ class SetupBuilder:
             self._rendered.add((*key, identity.packet))
         return setup
 
-    def _own_prompts(self, settings: Resolved) -> dict[str, Path]:
+    def _own_prompts(self, settings: ResolvedSettings) -> dict[str, Path]:
         if settings.conditions.prompts is None:
             return {}
         folder = self.site.workspace.root / user_path(settings.conditions.prompts)
@@ -87,11 +89,11 @@ class SetupBuilder:
                 self._files[key][REQUIREMENTS_INPUT] = requirements
         return self._files[key]
 
-    def cache(self, settings: Resolved) -> str:
+    def cache(self, settings: ResolvedSettings) -> str:
         workspace = self.site.workspace
         return str(workspace.home / user_path(settings.operations.cache or workspace.cache))
 
-    def replies(self, settings: Resolved) -> dict[str, Path]:
+    def replies(self, settings: ResolvedSettings) -> dict[str, Path]:
         if settings.conditions.engine is not Engine.SCRIPTED:
             return {}
         file = self.site.workspace.root / user_path(str(settings.conditions.replies))
@@ -127,7 +129,9 @@ def left_out_notes(setups: Sequence[Setup], kernels: Sequence[Kernel]) -> Iterat
         yield f"{len(missing)} kernel(s) {reason}, and are left out of {who}: {' '.join(missing)}"
 
 
-def _kernels_for(experiment: Experiment, setup: Identity, settings: Resolved, kernels: list[Kernel]) -> tuple[str, ...]:
+def _kernels_for(
+    experiment: Experiment, setup: Identity, settings: ResolvedSettings, kernels: list[Kernel]
+) -> tuple[str, ...]:
     if setup.language is Language.AIE and settings.conditions.start_from is StartFrom.REFERENCE:
         raise UserError(f"{settings.origin('start_from')}: aie starts from NPUEval's prompt. Exclude {setup.setup}.")
     if not setup.language.runs_on(setup.device):

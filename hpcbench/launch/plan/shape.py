@@ -13,7 +13,7 @@ from hpcbench.runtime.allocation import time_margin
 from hpcbench.store.jobs import Placement
 
 if TYPE_CHECKING:  # `status` comes here, and reads no layers
-    from hpcbench.launch.config.layers import Resolved
+    from hpcbench.launch.config.layers import ResolvedSettings
 
 GPU_ENGINES = (Engine.VLLM, Engine.SGLANG)
 MAX_SEATS = 1024  # of one job
@@ -31,7 +31,7 @@ def replica_gpus(conditions: Conditions, operations: Operations) -> int:
     return 0 if conditions.engine is Engine.ENDPOINT else (operations.inference_gpus or 0)
 
 
-def wave_seats(setup: Setup, slots: int, *, shared_server: bool = False) -> tuple[Placement, ...]:
+def place_wave(setup: Setup, slots: int, *, shared_server: bool = False) -> tuple[Placement, ...]:
     """The seats of a wave that owes this many slots. With fewer slots than `agents`, every role shrinks."""
     conditions, operations = setup.conditions, setup.operations
     workers = min(operations.agents, slots)
@@ -51,7 +51,7 @@ def wave_seats(setup: Setup, slots: int, *, shared_server: bool = False) -> tupl
     return tuple(seats.seats)
 
 
-def pass_seats(setup: Setup, kernels: int, timed: Sequence[Setup] = ()) -> tuple[Placement, ...]:
+def place_pass(setup: Setup, kernels: int, timed: Sequence[Setup] = ()) -> tuple[Placement, ...]:
     """Each judge gets all that any of the `timed` setups needs."""
     seats = _Seats(setup.operations)
     for _ in range(min(kernels, seats.nodes_for(setup.operations.judge_nodes, 1))):
@@ -59,7 +59,7 @@ def pass_seats(setup: Setup, kernels: int, timed: Sequence[Setup] = ()) -> tuple
     return tuple(seats.seats)
 
 
-def server_seats(setup: Setup) -> tuple[Placement, ...]:
+def place_server(setup: Setup) -> tuple[Placement, ...]:
     seats = _Seats(setup.operations)
     seats.add_replicas(setup.conditions, 1)
     return tuple(seats.seats)
@@ -126,7 +126,7 @@ def gpus_per_node(seats: Sequence[Placement]) -> int:
     return max((gpu + 1 for seat in seats for gpu in seat.gpus), default=0)
 
 
-def check_shape(model: str | None, settings: "Resolved") -> None:
+def check_shape(model: str | None, settings: "ResolvedSettings") -> None:
     """Refuses settings that no job could meet, naming the one to change."""
     conditions, operations = settings.conditions, settings.operations
     if (limit := operations.time_limit) and conditions.budget_time + 2 * time_margin(limit) > limit:
@@ -144,7 +144,7 @@ def check_shape(model: str | None, settings: "Resolved") -> None:
     check_model_fits(model, settings)
 
 
-def check_model_fits(model: str | None, settings: "Resolved") -> None:
+def check_model_fits(model: str | None, settings: "ResolvedSettings") -> None:
     conditions, operations = settings.conditions, settings.operations
     if (stages := conditions.pipeline_parallel) > 1:
         where = settings.origin("pipeline_parallel")

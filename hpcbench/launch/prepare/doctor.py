@@ -13,8 +13,8 @@ from hpcbench.core.paths import Workspace
 from hpcbench.core.terms import Engine
 from hpcbench.launch.config.experiments import read_experiment
 from hpcbench.launch.config.site import Site
-from hpcbench.launch.control.probe import probe_steward
-from hpcbench.launch.prepare import errands
+from hpcbench.launch.control.steward.probe import probe_steward
+from hpcbench.launch.prepare import lone_jobs
 from hpcbench.launch.prepare.downloads import missing_downloads
 from hpcbench.launch.prepare.report import write_report
 from hpcbench.runtime.roles import checks
@@ -34,7 +34,7 @@ def diagnose(
     workspace: Workspace, site: Callable[[], Site], model: str | None, *, in_job: bool, say: Callable[[str], None]
 ) -> Diagnosis:
     """Check this machine, or with `in_job` the system. A model that must be started needs a job too."""
-    setup = errands.checkup_setup(site(), model) if model else None
+    setup = lone_jobs.checkup_setup(site(), model) if model else None
     job = None
     if in_job or (setup and setup.conditions.engine is not Engine.ENDPOINT):
         findings, job = _check_system(workspace, site(), model, say)
@@ -79,9 +79,9 @@ def _check_system(
     workspace: Workspace, site: Site, model: str | None, say: Callable[[str], None]
 ) -> tuple[dict[str, Facts], Job]:
     model = model or _prepared_smoke_model(workspace, site)
-    job = errands.start_checkup(workspace, site, model)
+    job = lone_jobs.start_checkup(workspace, site, model)
     say(f"Waiting for job {job.ticket and job.ticket.job_id}, in {job.paths.root}")
-    findings = errands.checkup_findings(job, errands.await_job(job))
+    findings = lone_jobs.checkup_findings(job, lone_jobs.await_job(job))
     if model is None:
         advice = f"not tried. Give --model, or on a system with GPUs first run: hpcbench prepare {SMOKE}"
         findings["model"] = Facts(facts={"tool call": advice})
@@ -96,7 +96,7 @@ def _prepared_smoke_model(workspace: Workspace, site: Site) -> str | None:
     """Return the smoke test's model, if this system has GPUs and all that the model needs has been fetched."""
     with suppress(UserError):  # a workspace need not have that experiment
         for model in read_experiment(read_yaml(workspace.setups), SMOKE, {}).matrix.models:
-            setup = errands.checkup_setup(site, model)
+            setup = lone_jobs.checkup_setup(site, model)
             if setup.operations.gpus_per_node and not any(missing_downloads(setup)):
                 return model
     return None

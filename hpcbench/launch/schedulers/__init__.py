@@ -8,22 +8,22 @@ from typing import Protocol
 from hpcbench.core.paths import JobPaths
 from hpcbench.core.settings import Operations
 from hpcbench.runtime.allocation import Allocation
-from hpcbench.store.jobs import Job, JobSpec, Label, Ticket
+from hpcbench.store.jobs import Job, JobSpec, QueueLabel, Ticket
 
 
 @dataclass(frozen=True)
-class State:
+class SchedulerState:
     active: bool
     word: str  # as Slurm spells it
     reason: str = ""  # why it is pending
     moved: bool = False  # it was queued for a folder that the run has left
 
 
-NEVER_QUEUED = State(False, "NEVER_QUEUED")
+NEVER_QUEUED = SchedulerState(False, "NEVER_QUEUED")
 
 
-class Executor(Protocol):
-    def label(self, job: JobPaths, operations: Operations) -> Label | None:
+class Scheduler(Protocol):
+    def label(self, job: JobPaths, operations: Operations) -> QueueLabel | None:
         """Return what finds the job again if its ticket is never written."""
 
     def is_beside(self, job: Job) -> bool:
@@ -32,7 +32,7 @@ class Executor(Protocol):
     def submit(self, job: JobPaths, spec: JobSpec, dependency: str | None) -> Ticket:
         """Queue the job. A refusal is a UserError with the scheduler's reason."""
 
-    def states(self, jobs: Sequence[Job]) -> dict[Path, State]:
+    def states(self, jobs: Sequence[Job]) -> dict[Path, SchedulerState]:
         """By job folder. A scheduler that does not answer is a UserError, never a reason to call a job ended."""
 
     def cancel(self, jobs: Sequence[Job]) -> None:
@@ -42,7 +42,8 @@ class Executor(Protocol):
         """Called inside the job."""
 
 
-def executor_for(operations: Operations) -> Executor:
-    from hpcbench.launch.schedulers import local, slurm
+def scheduler_for(operations: Operations) -> Scheduler:
+    from hpcbench.launch.schedulers import local
+    from hpcbench.launch.schedulers.slurm import scheduler as slurm
 
     return local.Local() if operations.executor == "local" else slurm.Slurm(operations)

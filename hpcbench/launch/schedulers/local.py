@@ -12,7 +12,7 @@ from pathlib import Path
 from hpcbench.core.paths import JobPaths
 from hpcbench.core.record import now_ms
 from hpcbench.core.settings import Operations
-from hpcbench.launch.schedulers import NEVER_QUEUED, State
+from hpcbench.launch.schedulers import NEVER_QUEUED, SchedulerState
 from hpcbench.runtime.allocation import Allocation
 from hpcbench.runtime.state import SILENT_S, has_heartbeat, latest_state
 from hpcbench.store.jobs import Job, JobSpec, Ticket, new_ticket
@@ -47,7 +47,7 @@ class Local:
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
-    def states(self, jobs: Sequence[Job]) -> dict[Path, State]:
+    def states(self, jobs: Sequence[Job]) -> dict[Path, SchedulerState]:
         return {job.paths.root: _state(job) for job in jobs}
 
     def cancel(self, jobs: Sequence[Job]) -> None:
@@ -76,10 +76,10 @@ class Local:
         )
 
 
-def _state(job: Job) -> State:
+def _state(job: Job) -> SchedulerState:
     if job.ticket is None:
         return NEVER_QUEUED
-    return State(True, "RUNNING") if _is_running(job.paths, job.ticket) else State(False, "ENDED")
+    return SchedulerState(True, "RUNNING") if _is_running(job.paths, job.ticket) else SchedulerState(False, "ENDED")
 
 
 def _is_running(job: JobPaths, ticket: Ticket) -> bool:

@@ -20,9 +20,9 @@ from hpcbench.runtime.roles.lent_nodes import await_peers, lend_node, ranks_fact
 from hpcbench.runtime.state import Facts, RoleContext
 from hpcbench.store.history import read_history, read_sources
 from hpcbench.store.jobs import JobSpec, Purpose
-from hpcbench.store.outcomes import retimed
 from hpcbench.store.plan import Plan, read_plan
 from hpcbench.store.rows import GradeOwner
+from hpcbench.store.slots.outcomes import retimed
 
 
 def run(context: RoleContext, spec: JobSpec) -> None:

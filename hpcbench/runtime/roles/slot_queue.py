@@ -21,7 +21,7 @@ from hpcbench.runtime.state import Address, RoleContext, Shortfall, is_serving, 
 from hpcbench.store.history import read_history
 from hpcbench.store.jobs import JobSpec
 from hpcbench.store.lookup import read_last_ends
-from hpcbench.store.outcomes import filled, why_failing, why_pause
+from hpcbench.store.slots.outcomes import filled, why_failing, why_pause
 
 FLAG_PAUSE_S = 1
 SEARCH_PAUSE_S = 10

@@ -7,10 +7,10 @@ from pathlib import Path
 from hpcbench.core.files import read_record
 from hpcbench.core.paths import JobPaths, RunPaths
 from hpcbench.core.settings import Operations
-from hpcbench.launch.schedulers.commands import chosen_cluster
-from hpcbench.launch.schedulers.slurm import Listing, owner_of
-from hpcbench.launch.schedulers.squeue import QueueRow, accounted_rows, queue_rows
-from hpcbench.store.jobs import Job, Reuse, Ticket
+from hpcbench.launch.schedulers.slurm.commands import chosen_cluster
+from hpcbench.launch.schedulers.slurm.scheduler import Listing, owner_of
+from hpcbench.launch.schedulers.slurm.squeue import QueueRow, accounted_rows, queue_rows
+from hpcbench.store.jobs import Job, JobReuse, Ticket
 
 
 class RunQueue:
@@ -89,5 +89,5 @@ class RunQueue:
 def current_job(folder: Path) -> JobPaths:
     """Return the job that a Slurm job with this working folder is for. It is another once that has been reused."""
     first = JobPaths(folder)
-    reuse = read_record(first.reused_for, Reuse)
+    reuse = read_record(first.reused_for, JobReuse)
     return first.run.job(reuse.job) if reuse else first

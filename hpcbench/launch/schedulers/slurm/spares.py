@@ -9,13 +9,13 @@ from collections.abc import Iterable
 from hpcbench.core.files import publish, read_record
 from hpcbench.core.paths import JobPaths, RunPaths
 from hpcbench.launch.plan.shape import gpus_per_node
-from hpcbench.launch.schedulers.commands import SchedulerError, slurm
-from hpcbench.launch.schedulers.options import Options, cpus_per_task, job_options, site_options
-from hpcbench.launch.schedulers.own_job import requeue
-from hpcbench.launch.schedulers.run_queue import current_job
-from hpcbench.launch.schedulers.sbatch import job_script
-from hpcbench.launch.schedulers.squeue import QueueRow
-from hpcbench.store.jobs import HandOver, Job, JobSpec, Label, Purpose, Reuse, new_ticket
+from hpcbench.launch.schedulers.slurm.commands import SchedulerError, slurm
+from hpcbench.launch.schedulers.slurm.options import Options, cpus_per_task, job_options, site_options
+from hpcbench.launch.schedulers.slurm.own_job import requeue
+from hpcbench.launch.schedulers.slurm.run_queue import current_job
+from hpcbench.launch.schedulers.slurm.sbatch import job_script
+from hpcbench.launch.schedulers.slurm.squeue import QueueRow
+from hpcbench.store.jobs import HandOver, Job, JobReuse, JobSpec, Purpose, QueueLabel, new_ticket
 
 
 def why_keep(job: JobPaths, own: QueueRow) -> SchedulerError | None:
@@ -44,18 +44,18 @@ def reuse(run: RunPaths, spare: QueueRow, spec: JobSpec) -> Job:
         requeue(spare, hold=True)
     _resize(spare, job_options(asked, None), before.nodes, spec.nodes)
     _avoid_nodes(spare, spec)
-    label = Label(
+    label = QueueLabel(
         folder=str(spare.folder), user=getpass.getuser(), cluster=spare.cluster, restarts=handed_over.restarts + 1
     )
     spec, ticket = spec.model_copy(update={"label": label}), new_ticket(spare.job_id, spare.cluster)
     paths.logs.mkdir(parents=True, exist_ok=True)
     publish(paths.spec, spec)
     publish(paths.ticket, ticket)
-    publish(first.reused_for, Reuse(job=paths.name))
+    publish(first.reused_for, JobReuse(job=paths.name))
     try:
         slurm("scontrol", "release", spare.job_id, cluster=spare.cluster)
     except SchedulerError:
-        publish(first.reused_for, Reuse(job=last.name))
+        publish(first.reused_for, JobReuse(job=last.name))
         shutil.rmtree(paths.root)
         raise
     return Job(paths, spec, ticket, None, None)

@@ -14,12 +14,12 @@ from hpcbench.core.paths import RunPaths
 from hpcbench.core.record import Record, now_ms
 from hpcbench.core.setup import Setup, Slot
 from hpcbench.core.terms import CLOSING_PASS, Cause, Outcome
-from hpcbench.launch.control.bad_nodes import nodes_to_avoid
+from hpcbench.launch.control.waves.bad_nodes import nodes_to_avoid
 from hpcbench.launch.plan.passes import PassPart, divide_pass
-from hpcbench.launch.plan.shape import wave_seats
+from hpcbench.launch.plan.shape import place_wave
 from hpcbench.store.jobs import Job, JobSpec, Purpose, Retiming
-from hpcbench.store.ledger import Standing, pass_grades, standings
 from hpcbench.store.plan import Plan
+from hpcbench.store.slots.ledger import SlotState, pass_grades, slot_states
 
 MAX_STRIKES = 12  # stewards in a row that fail, ten minutes apart, before the run waits for its user
 
@@ -40,7 +40,7 @@ class Orders(Record):
     passes: dict[str, Order] = {}
 
 
-class Trouble(Record):
+class StewardTrouble(Record):
     """Why the last attempt to move the run on fell short."""
 
     is_dispensable = True
@@ -56,7 +56,7 @@ def read_orders(run: RunPaths) -> Orders:
 
 
 @dataclass(frozen=True)
-class Next:
+class NextJobs:
     specs: list[JobSpec] = field(default_factory=list)
     holds: dict[str, str] = field(default_factory=dict)  # why an ordered setup or pass gets no job
 
@@ -107,10 +107,10 @@ def next_jobs(
     orders: Orders,
     node_hours: float,
     server_for: Callable[[Setup, Sequence[Job]], str | None] = lambda *_: None,
-) -> Next:
+) -> NextJobs:
     """`node_hours` have been spent so far. A job without a settlement is taken to be queued or running."""
-    result, lines, slots = Next(), by_line(jobs), standings(plan.setups, jobs)
-    owed: dict[str, list[Standing]] = {}
+    result, lines, slots = NextJobs(), by_line(jobs), slot_states(plan.setups, jobs)
+    owed: dict[str, list[SlotState]] = {}
     for each in slots:
         if each.outcome is Outcome.OWED:
             owed.setdefault(each.setup, []).append(each)
@@ -131,13 +131,13 @@ def next_jobs(
         result.specs.extend(needed.specs)
         result.holds.update(needed.holds)
     if avoided := nodes_to_avoid(jobs):
-        return Next([spec.model_copy(update={"avoid_nodes": avoided}) for spec in result.specs], result.holds)
+        return NextJobs([spec.model_copy(update={"avoid_nodes": avoided}) for spec in result.specs], result.holds)
     return result
 
 
 def _next_of_pass(
-    plan: Plan, pass_: str, owed: Sequence[Standing], waves: Sequence[Job], order: Order, node_hours: float
-) -> Next:
+    plan: Plan, pass_: str, owed: Sequence[SlotState], waves: Sequence[Job], order: Order, node_hours: float
+) -> NextJobs:
     """The jobs for those kernels that no job has taken, and that have not failed too often."""
     line = pass_line(pass_)
     taken = {kernel.kernel for job in waves if not job.settlement for kernel in job.spec.kernels}
@@ -145,11 +145,11 @@ def _next_of_pass(
     stalled = _stalled_kernels(waves, order, plan.operations.max_reruns)
     parts = divide_pass(plan.setups, [each for each in waiting if each.kernel not in stalled])
     if parts and (hold := _why_not(parts[0].setup, waves, order, node_hours)):
-        return Next(holds={line: hold})
+        return NextJobs(holds={line: hold})
     first = 1 + max((job.spec.wave for job in waves), default=0)
     specs = [_pass_spec(plan, pass_, wave, part, waiting) for wave, part in enumerate(parts, first)]
     reasons = [stalled[each.kernel] for each in waiting if each.kernel in stalled]
-    return Next(specs, {line: reasons[0]} if reasons else {})
+    return NextJobs(specs, {line: reasons[0]} if reasons else {})
 
 
 def _why_not(setup: Setup, waves: Sequence[Job], order: Order, node_hours: float) -> str | None:
@@ -180,7 +180,7 @@ def _stalled_kernels(waves: Sequence[Job], order: Order, max_reruns: int) -> dic
 
 
 def wave_spec(
-    plan: Plan, setup: Setup, owed: Sequence[Standing | Slot], waves: Sequence[Job], server: str | None
+    plan: Plan, setup: Setup, owed: Sequence[SlotState | Slot], waves: Sequence[Job], server: str | None
 ) -> JobSpec:
     wave, kernels = 1 + last_settled_wave(waves), {each.kernel for each in owed}
     own = (job for job in waves if job.spec.setup.revision == setup.revision and not job.void)
@@ -189,7 +189,7 @@ def wave_spec(
         purpose=Purpose.EPISODES,
         wave=wave,
         setup=setup,
-        seats=wave_seats(setup, len(owed), shared_server=server is not None),
+        seats=place_wave(setup, len(owed), shared_server=server is not None),
         kernels=tuple(kernel for kernel in plan.kernels if kernel.kernel in kernels),
         slots=tuple(Slot(kernel=each.kernel, slot=each.slot) for each in owed),
         may_pause=not any(job.settlement and job.settlement.reached_judge for job in own),
@@ -197,13 +197,13 @@ def wave_spec(
     )
 
 
-def slots_to_retime(pass_: str, slots: Sequence[Standing], jobs: Sequence[Job]) -> list[Standing]:
+def slots_to_retime(pass_: str, slots: Sequence[SlotState], jobs: Sequence[Job]) -> list[SlotState]:
     """The solved slots of each kernel that the pass has not completed. An unsolved slot has no time to take again."""
     done = pass_grades(pass_, slots, jobs)
     return [each for each in slots if each.has_time and each.fill and each.fill.episode_id not in done]
 
 
-def _pass_spec(plan: Plan, pass_: str, wave: int, part: PassPart, slots: Sequence[Standing]) -> JobSpec:
+def _pass_spec(plan: Plan, pass_: str, wave: int, part: PassPart, slots: Sequence[SlotState]) -> JobSpec:
     planned = {kernel.kernel: kernel for kernel in plan.kernels}
     own = set(part.kernels)
     retimings = tuple(

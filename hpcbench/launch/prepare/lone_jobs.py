@@ -10,17 +10,17 @@ from hpcbench.core.paths import Workspace
 from hpcbench.core.setup import Setup
 from hpcbench.core.terms import DEFAULT_VARIANT, NO_PACKET, Device, Engine, Language
 from hpcbench.launch.config.extensions import extensions_of
-from hpcbench.launch.config.layers import Resolved
+from hpcbench.launch.config.layers import ResolvedSettings
 from hpcbench.launch.config.site import Site
-from hpcbench.launch.control.endings import ending_of, states_of, stop_jobs
 from hpcbench.launch.control.freeze import freeze_extensions, freeze_inputs, new_folder
-from hpcbench.launch.control.shared_servers import Servers, serves
-from hpcbench.launch.control.steward import launch
+from hpcbench.launch.control.steward.turn import launch
+from hpcbench.launch.control.waves.endings import ending_of, states_of, stop_jobs
+from hpcbench.launch.control.waves.shared_servers import SharedServers, serves
 from hpcbench.launch.plan.preflight import seat_obstacles, site_obstacles
 from hpcbench.launch.plan.setups import SetupBuilder
-from hpcbench.launch.plan.shape import check_model_fits, server_seats, wave_seats
+from hpcbench.launch.plan.shape import check_model_fits, place_server, place_wave
 from hpcbench.launch.prepare.downloads import missing_downloads
-from hpcbench.launch.schedulers import executor_for
+from hpcbench.launch.schedulers import scheduler_for
 from hpcbench.optimizers.compatibility import api_of, why_not_on_api
 from hpcbench.runtime.state import Facts, latest_state
 from hpcbench.store.jobs import Job, JobSpec, Placement, Purpose
@@ -36,15 +36,15 @@ def serve(workspace: Workspace, site: Site, model: str) -> tuple[Job, bool]:
     check_model_fits(model, settings)
     setup = _lone_setup(f"serve-{model}", model, settings, builder)
     with locked(workspace.experiment_lock(setup.setup)):
-        for job in Servers(workspace.servers, executor_for(setup.operations)).of_model(model):
+        for job in SharedServers(workspace.servers, scheduler_for(setup.operations)).of_model(model):
             if serves(job.spec.setup, setup):
                 return job, False
-        return _launch(workspace.servers, setup, Purpose.SERVE, server_seats(setup), builder), True
+        return _launch(workspace.servers, setup, Purpose.SERVE, place_server(setup), builder), True
 
 
 def stop_serving(workspace: Workspace, site: Site, model: str) -> list[Job]:
-    executor = executor_for(site.settings(model).operations)
-    jobs = Servers(workspace.servers, executor).of_model(model)
+    executor = scheduler_for(site.settings(model).operations)
+    jobs = SharedServers(workspace.servers, executor).of_model(model)
     stop_jobs(jobs, executor)
     return jobs
 
@@ -62,7 +62,7 @@ def start_checkup(workspace: Workspace, site: Site, model: str | None) -> Job:
     needed = CHECKUP_LIMIT_S + (setup.operations.ready_timeout if loads else 0)
     limit = min(setup.operations.time_limit or needed, needed)
     setup = setup.with_operations(time_limit=limit, role_restarts=0)
-    return _launch(workspace.checkups, setup, Purpose.DOCTOR, wave_seats(setup, setup.operations.agents), builder)
+    return _launch(workspace.checkups, setup, Purpose.DOCTOR, place_wave(setup, setup.operations.agents), builder)
 
 
 def checkup_setup(site: Site, model: str) -> Setup:
@@ -71,7 +71,7 @@ def checkup_setup(site: Site, model: str) -> Setup:
 
 def await_job(job: Job) -> str:
     """Waits for the job, and returns why it failed, or nothing. Ctrl-C cancels it."""
-    executor, pause = executor_for(job.spec.setup.operations), 0.3
+    executor, pause = scheduler_for(job.spec.setup.operations), 0.3
     try:
         while (state := states_of([job], executor)[job.paths.root]).active:
             time.sleep(pause := min(1.1 * pause, 10))
@@ -91,7 +91,7 @@ def checkup_findings(job: Job, failure: str) -> dict[str, Facts]:
     return findings
 
 
-def _checked_settings(site: Site, model: str) -> Resolved:
+def _checked_settings(site: Site, model: str) -> ResolvedSettings:
     """Raises UserError for a setting that the model's API cannot carry, as `plan` would."""
     settings = site.settings(model)
     if problem := why_not_on_api(api_of(None, settings.conditions), settings.conditions):
@@ -100,7 +100,7 @@ def _checked_settings(site: Site, model: str) -> Resolved:
     return settings
 
 
-def _lone_setup(name: str, model: str | None, settings: Resolved, builder: SetupBuilder) -> Setup:
+def _lone_setup(name: str, model: str | None, settings: ResolvedSettings, builder: SetupBuilder) -> Setup:
     return Setup(
         setup=name,
         model=model,
@@ -130,4 +130,4 @@ def _launch(parent: Path, setup: Setup, purpose: Purpose, seats: tuple[Placement
     freeze_inputs(folder, builder.inputs)
     freeze_extensions(folder, extensions)
     spec = JobSpec(job=f"{setup.setup}.wave1", purpose=purpose, wave=1, setup=setup, seats=seats)
-    return launch(folder.job(spec.job), spec, executor_for(setup.operations), setup.operations.dependency)
+    return launch(folder.job(spec.job), spec, scheduler_for(setup.operations), setup.operations.dependency)

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from hpcbench.core.files import publish
 from hpcbench.core.paths import JobPaths, RunPaths
-from hpcbench.launch.schedulers.commands import SchedulerError, slurm
-from hpcbench.launch.schedulers.options import Options, job_options, withheld_variables
-from hpcbench.launch.schedulers.squeue import find_cluster, queue_rows
+from hpcbench.launch.schedulers.slurm.commands import SchedulerError, slurm
+from hpcbench.launch.schedulers.slurm.options import Options, job_options, withheld_variables
+from hpcbench.launch.schedulers.slurm.squeue import find_cluster, queue_rows
 from hpcbench.runtime.environment.wrapping import GPU_VARIABLES
 from hpcbench.runtime.frozen import frozen_python
 from hpcbench.store.jobs import JobSpec, Purpose, Ticket, new_ticket
@@ -22,7 +22,7 @@ SUBMITTED = re.compile(r"Submitted batch job (\d+)(?: on cluster (\S+))?")
 PARSABLE = re.compile(r"^\s*(\d+)(?:;(\S+))?\s*$", re.MULTILINE)
 ABOUT_MEMORY = re.compile(r"--mem\b|\bmemory\b", re.IGNORECASE)
 # Any release can be started through these two functions. 1.0.0 has no other way in.
-MODULES = {"supervise": "hpcbench.launch.job_start", "tend": "hpcbench.launch.control.steward"}
+MODULES = {"supervise": "hpcbench.launch.job_start", "tend": "hpcbench.launch.control.steward.turn"}
 
 
 @dataclass(frozen=True)

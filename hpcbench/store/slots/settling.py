@@ -6,11 +6,11 @@ from hpcbench.core.paths import JobPaths, RunPaths
 from hpcbench.core.terms import Cause
 from hpcbench.store.history import History, read_history
 from hpcbench.store.jobs import Job, Settlement, read_jobs
-from hpcbench.store.outcomes import Ending, settle
+from hpcbench.store.slots.outcomes import JobEnding, settle
 from hpcbench.store.snapshot import DamagedShardError
 
 
-def settle_from_shards(job: Job, ending: Ending, until_ms: int | None = None) -> tuple[Settlement, History]:
+def settle_from_shards(job: Job, ending: JobEnding, until_ms: int | None = None) -> tuple[Settlement, History]:
     """Return the settlement and the rows that it rests on, which are none if a shard is damaged.
 
     A damaged shard must not stop the other setups. Nothing of its job is credited, since an episode's rows may lie
@@ -38,7 +38,7 @@ def settle_restored(job: Job) -> Job:
         return job
     if not _has_unread_shards(job.paths, old):
         return job
-    ending = Ending(old.state, old.cause, old.detail, old.paused, old.spans, old.bad_nodes)
+    ending = JobEnding(old.state, old.cause, old.detail, old.paused, old.spans, old.bad_nodes)
     if _met_damage(old):
         ending = replace(ending, cause=None if old.cause is Cause.JUDGE else old.cause, detail="")
     new, _ = settle_from_shards(job, ending, old.ts_ms)

@@ -7,15 +7,15 @@ from hpcbench.core.files import publish, read_record
 from hpcbench.core.locking import locked
 from hpcbench.core.paths import JobPaths, RunPaths
 from hpcbench.core.settings import Operations
-from hpcbench.launch.control.owed import Orders, read_orders
-from hpcbench.launch.control.steward import tend_as
-from hpcbench.launch.control.succession import Succession, wake
-from hpcbench.launch.schedulers.commands import SchedulerError
-from hpcbench.launch.schedulers.own_job import await_own_job, requeue, timed_out
-from hpcbench.launch.schedulers.run_queue import RunQueue, current_job
-from hpcbench.launch.schedulers.slurm import restart_count
-from hpcbench.launch.schedulers.spares import why_keep
-from hpcbench.launch.schedulers.squeue import QueueRow
+from hpcbench.launch.control.steward.successor import Successor, wake
+from hpcbench.launch.control.steward.turn import tend_as
+from hpcbench.launch.control.waves.next_jobs import Orders, read_orders
+from hpcbench.launch.schedulers.slurm.commands import SchedulerError
+from hpcbench.launch.schedulers.slurm.own_job import await_own_job, requeue, timed_out
+from hpcbench.launch.schedulers.slurm.run_queue import RunQueue, current_job
+from hpcbench.launch.schedulers.slurm.scheduler import restart_count
+from hpcbench.launch.schedulers.slurm.spares import why_keep
+from hpcbench.launch.schedulers.slurm.squeue import QueueRow
 from hpcbench.store.jobs import HandOver, Ticket
 from hpcbench.store.plan import read_plan
 
@@ -65,7 +65,7 @@ def _steward(run: RunPaths, operations: Operations) -> QueueRow | None:
     with locked(run.lock):
         if read_orders(run) == Orders():
             return None
-        succession = Succession(run, operations)
+        succession = Successor(run, operations)
         succession.queue_steward()
         # A steward that has requeued itself is listed as completing for a moment.
         return succession.steward or next(iter(RunQueue(run, operations).stewards), None)

@@ -7,11 +7,11 @@ from pathlib import Path
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import read_record
 from hpcbench.core.paths import RunPaths
-from hpcbench.launch.control.owed import MAX_STRIKES, Orders, Trouble, read_orders
-from hpcbench.launch.schedulers import State
-from hpcbench.launch.schedulers.commands import NoAnswerError
-from hpcbench.launch.schedulers.run_queue import RunQueue
-from hpcbench.launch.schedulers.squeue import STUCK
+from hpcbench.launch.control.waves.next_jobs import MAX_STRIKES, Orders, StewardTrouble, read_orders
+from hpcbench.launch.schedulers import SchedulerState
+from hpcbench.launch.schedulers.slurm.commands import NoAnswerError
+from hpcbench.launch.schedulers.slurm.run_queue import RunQueue
+from hpcbench.launch.schedulers.slurm.squeue import STUCK
 from hpcbench.store.jobs import Job
 
 ADVICE = "STEWARD_PARTITION and STEWARD_OPTIONS change what it asks for."
@@ -22,7 +22,7 @@ class Outlook:
     run: RunPaths
     queue: RunQueue
     jobs: Sequence[Job]
-    states: Mapping[Path, State]  # of the jobs that have not been settled
+    states: Mapping[Path, SchedulerState]  # of the jobs that have not been settled
 
     @property
     def _active(self) -> bool:
@@ -51,7 +51,7 @@ class Outlook:
             yield f"Compute nodes cannot queue jobs here, so job(s) {ids} are on hold for later waves to use."
 
     def _of_trouble(self) -> Iterator[str]:
-        if not (trouble := read_record(self.run.steward_trouble, Trouble)):
+        if not (trouble := read_record(self.run.steward_trouble, StewardTrouble)):
             return
         if trouble.strikes > MAX_STRIKES:
             then = "The steward has given up. Mend that, and submit again."
@@ -77,7 +77,7 @@ class Outlook:
             yield "No steward is left to use them. Submit again, or cancel the run."
 
     def _why_no_steward(self) -> str:
-        if refused := read_record(self.run.steward_refusal, Trouble):
+        if refused := read_record(self.run.steward_refusal, StewardTrouble):
             return f"The run has no steward: {refused.message}\n{ADVICE}"
         last = self.queue.last_steward()
         if last is None:

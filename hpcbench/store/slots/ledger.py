@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 from hpcbench.core.setup import Setup
 from hpcbench.core.terms import Cause, Outcome
-from hpcbench.store.jobs import Debt, Fill, Job, Purpose
+from hpcbench.store.jobs import FilledSlot, Job, OwedSlot, Purpose
 
 
 @dataclass(frozen=True)
-class Standing:
+class SlotState:
     """One planned slot. `job` holds the filling episode, or is the last job that left the slot owed."""
 
     setup: str
@@ -18,8 +18,8 @@ class Standing:
     slot: int
     outcome: Outcome = Outcome.OWED  # by the live grade
     job: str | None = None
-    fill: Fill | None = None
-    debt: Debt | None = None
+    fill: FilledSlot | None = None
+    debt: OwedSlot | None = None
     failures: int = 0  # counted debts
     timed: bool = True  # whether its language is
 
@@ -29,7 +29,7 @@ class Standing:
         return self.timed and self.outcome is Outcome.SOLVED
 
 
-def standings(setups: Iterable[Setup], jobs: Sequence[Job]) -> list[Standing]:
+def slot_states(setups: Iterable[Setup], jobs: Sequence[Job]) -> list[SlotState]:
     """`jobs` are in wave order. A job that has not been settled changes nothing."""
     waves: dict[tuple[str, int], list[Job]] = {}
     for job in jobs:
@@ -38,10 +38,10 @@ def standings(setups: Iterable[Setup], jobs: Sequence[Job]) -> list[Standing]:
     return [each for setup in setups for each in _of_setup(setup, waves.get((setup.setup, setup.revision), []))]
 
 
-def _of_setup(setup: Setup, waves: Iterable[Job]) -> Iterable[Standing]:
+def _of_setup(setup: Setup, waves: Iterable[Job]) -> Iterable[SlotState]:
     timed = setup.language.is_timed
     slots = {
-        (each.kernel, each.slot): Standing(setup.setup, setup.revision, each.kernel, each.slot, timed=timed)
+        (each.kernel, each.slot): SlotState(setup.setup, setup.revision, each.kernel, each.slot, timed=timed)
         for each in setup.slots
     }
     for job in waves:
@@ -50,7 +50,7 @@ def _of_setup(setup: Setup, waves: Iterable[Job]) -> Iterable[Standing]:
         fills, debts = job.settlement.fills, job.settlement.debts
         if job.void:
             void = {"cause": Cause.VOID, "counted": False, "detail": job.void.reason}
-            fills, debts = (), tuple(Debt.model_validate(dict(slot) | void) for slot in job.spec.slots)
+            fills, debts = (), tuple(OwedSlot.model_validate(dict(slot) | void) for slot in job.spec.slots)
         for fill in fills:
             if (before := slots.get((fill.kernel, fill.slot))) and before.fill is None:
                 slots[fill.kernel, fill.slot] = replace(
@@ -66,7 +66,7 @@ def _of_setup(setup: Setup, waves: Iterable[Job]) -> Iterable[Standing]:
     return slots.values()
 
 
-def pass_grades(pass_: str, slots: Iterable[Standing], jobs: Sequence[Job]) -> dict[str, Fill]:
+def pass_grades(pass_: str, slots: Iterable[SlotState], jobs: Sequence[Job]) -> dict[str, FilledSlot]:
     """A pass's grades by episode_id, for the kernels that it has completed.
 
     A kernel is complete when one job re-timed all of its solved slots together. So when a run grows, the kernel's
@@ -76,7 +76,7 @@ def pass_grades(pass_: str, slots: Iterable[Standing], jobs: Sequence[Job]) -> d
     for each in slots:
         if each.fill and each.has_time:
             solved.setdefault(each.kernel, set()).add(each.fill.episode_id)
-    grades: dict[str, Fill] = {}
+    grades: dict[str, FilledSlot] = {}
     for job in jobs:
         if job.spec.pass_ == pass_ and job.settlement and not job.void:
             fills = {fill.episode_id: fill for fill in job.settlement.fills}

@@ -16,15 +16,15 @@ from hpcbench.core.files import publish, publish_once, read_record
 from hpcbench.core.locking import locked
 from hpcbench.core.paths import JobPaths, RunPaths
 from hpcbench.core.record import now_ms
-from hpcbench.launch.control.endings import node_hours_spent, settle_ended
-from hpcbench.launch.control.owed import MAX_STRIKES, Trouble, next_jobs, read_orders
-from hpcbench.launch.control.shared_servers import Servers
-from hpcbench.launch.control.succession import LONGEST_WAIT_S, Succession, dismiss
-from hpcbench.launch.schedulers import NEVER_QUEUED, Executor, executor_for
-from hpcbench.launch.schedulers.commands import NoAnswerError, SchedulerError
-from hpcbench.launch.schedulers.options import STEWARD_MINUTES
-from hpcbench.launch.schedulers.own_job import RETRY_S, await_own_job
-from hpcbench.launch.schedulers.squeue import QueueRow
+from hpcbench.launch.control.steward.successor import LONGEST_WAIT_S, Successor, dismiss
+from hpcbench.launch.control.waves.endings import node_hours_spent, settle_ended
+from hpcbench.launch.control.waves.next_jobs import MAX_STRIKES, StewardTrouble, next_jobs, read_orders
+from hpcbench.launch.control.waves.shared_servers import SharedServers
+from hpcbench.launch.schedulers import NEVER_QUEUED, Scheduler, scheduler_for
+from hpcbench.launch.schedulers.slurm.commands import NoAnswerError, SchedulerError
+from hpcbench.launch.schedulers.slurm.options import STEWARD_MINUTES
+from hpcbench.launch.schedulers.slurm.own_job import RETRY_S, await_own_job
+from hpcbench.launch.schedulers.slurm.squeue import QueueRow
 from hpcbench.store.jobs import Job, JobSpec, Ticket, read_jobs
 from hpcbench.store.plan import Plan, read_plan
 
@@ -43,7 +43,7 @@ class StewardStep:
     tended: bool = False  # the deferred jobs will be tried again without the user
 
 
-def launch(paths: JobPaths, spec: JobSpec, executor: Executor, dependency: str | None = None) -> Job:
+def launch(paths: JobPaths, spec: JobSpec, executor: Scheduler, dependency: str | None = None) -> Job:
     """A job that is refused leaves no trace, so the next attempt takes its name."""
     spec = spec.model_copy(update={"label": executor.label(paths, spec.setup.operations)})
     paths.logs.mkdir(parents=True, exist_ok=True)
@@ -60,14 +60,14 @@ def launch(paths: JobPaths, spec: JobSpec, executor: Executor, dependency: str |
 
 
 def advance(
-    run: RunPaths, plan: Plan, succession: Succession | None = None, dependency: str | None = None
+    run: RunPaths, plan: Plan, succession: Successor | None = None, dependency: str | None = None
 ) -> StewardStep:
     """Call it under the run's lock, and on Slurm with a `succession`. `dependency` holds back only these jobs."""
-    executor = executor_for(plan.operations)
+    executor = scheduler_for(plan.operations)
     jobs = settle_ended(read_jobs(run), executor)
     if succession and jobs:
         jobs = succession.tidy(jobs)
-    servers = Servers(run.servers, executor)
+    servers = SharedServers(run.servers, executor)
     needed = next_jobs(plan, jobs, read_orders(run), node_hours_spent(jobs), servers.usable)
     step = StewardStep(active=[job for job in jobs if not job.settlement], holds=needed.holds)
     room = len(needed.specs)
@@ -107,7 +107,7 @@ def advance(
     return step
 
 
-def retry_s(trouble: Trouble) -> int:
+def retry_s(trouble: StewardTrouble) -> int:
     """Return how long to wait after a refusal: as long as refusals have lasted, within bounds."""
     return min(max(SHORTEST_WAIT_S, (now_ms() - trouble.since_ms) // 1000), LONGEST_WAIT_S)
 
@@ -139,7 +139,7 @@ def tend_as(run: RunPaths, own: QueueRow, patience_s: int) -> None:
 
 def _take_turn(run: RunPaths, own: QueueRow) -> bool:
     """Return whether the run has ended."""
-    succession = Succession(run, read_plan(run).operations, own)
+    succession = Successor(run, read_plan(run).operations, own)
     try:
         with locked(run.lock):
             try:
@@ -158,13 +158,13 @@ def _take_turn(run: RunPaths, own: QueueRow) -> bool:
 def _record_stranded(run: RunPaths, error: SchedulerError) -> None:
     """A controller that is away strands nothing, since the job waits for it."""
     if not isinstance(error, NoAnswerError):
-        trouble = read_record(run.steward_trouble, Trouble) or Trouble(message=str(error))
+        trouble = read_record(run.steward_trouble, StewardTrouble) or StewardTrouble(message=str(error))
         publish(run.steward_trouble, trouble.model_copy(update={"stranded": True}))
 
 
-def _move_on(run: RunPaths, succession: Succession) -> bool:
+def _move_on(run: RunPaths, succession: Successor) -> bool:
     plan = read_plan(run)
-    before = read_record(run.steward_trouble, Trouble) or Trouble(message="")
+    before = read_record(run.steward_trouble, StewardTrouble) or StewardTrouble(message="")
     if before.strikes >= MAX_STRIKES:
         publish(run.steward_trouble, before.model_copy(update={"strikes": MAX_STRIKES + 1}))
         dismiss(run, plan.operations)
@@ -191,8 +191,8 @@ def _move_on(run: RunPaths, succession: Succession) -> bool:
     return not step.active
 
 
-def _retry_later(run: RunPaths, plan: Plan, succession: Succession, step: StewardStep, before: Trouble) -> None:
-    trouble = Trouble(message=str(step.refusal), since_ms=now_ms() if step.launched else before.since_ms)
+def _retry_later(run: RunPaths, plan: Plan, succession: Successor, step: StewardStep, before: StewardTrouble) -> None:
+    trouble = StewardTrouble(message=str(step.refusal), since_ms=now_ms() if step.launched else before.since_ms)
     if not step.active and now_ms() - max(trouble.since_ms, _last_end_ms(read_jobs(run))) > REFUSED_HOURS * 3_600_000:
         publish(run.steward_trouble, trouble.model_copy(update={"strikes": MAX_STRIKES + 1}))
         dismiss(run, plan.operations)

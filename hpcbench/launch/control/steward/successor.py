@@ -11,15 +11,15 @@ from hpcbench.core.files import publish, publish_once, read_record
 from hpcbench.core.paths import RunPaths
 from hpcbench.core.record import now_ms
 from hpcbench.core.settings import Operations
-from hpcbench.launch.control.owed import Trouble
-from hpcbench.launch.schedulers import spares
-from hpcbench.launch.schedulers.commands import NoAnswerError, SchedulerError, chosen_cluster, slurm
-from hpcbench.launch.schedulers.options import Options, steward_options
-from hpcbench.launch.schedulers.own_job import requeue
-from hpcbench.launch.schedulers.run_queue import RunQueue, current_job
-from hpcbench.launch.schedulers.sbatch import steward_script
-from hpcbench.launch.schedulers.slurm import Listing
-from hpcbench.launch.schedulers.squeue import QueueRow, cancel_rows
+from hpcbench.launch.control.waves.next_jobs import StewardTrouble
+from hpcbench.launch.schedulers.slurm import spares
+from hpcbench.launch.schedulers.slurm.commands import NoAnswerError, SchedulerError, chosen_cluster, slurm
+from hpcbench.launch.schedulers.slurm.options import Options, steward_options
+from hpcbench.launch.schedulers.slurm.own_job import requeue
+from hpcbench.launch.schedulers.slurm.run_queue import RunQueue, current_job
+from hpcbench.launch.schedulers.slurm.sbatch import steward_script
+from hpcbench.launch.schedulers.slurm.scheduler import Listing
+from hpcbench.launch.schedulers.slurm.squeue import QueueRow, cancel_rows
 from hpcbench.store.jobs import Job, JobSpec, Ticket, new_ticket, read_jobs
 
 LONGEST_WAIT_S = 600  # a steward that is told nothing else starts after this long
@@ -28,7 +28,7 @@ TRIAL_MINUTES = 1
 MAX_WAITED_FOR = 200  # job ids in one dependency
 
 
-class Succession:
+class Successor:
     """One turn at tending a run, under its lock. `own` is the job that takes the turn, or None on the login node."""
 
     def __init__(self, run: RunPaths, operations: Operations, own: QueueRow | None = None) -> None:
@@ -53,7 +53,7 @@ class Succession:
             ticket, _ = queue_first_accepted(self._run, self._operations, {"begin": f"now+{LONGEST_WAIT_S}"})
         except SchedulerError as refusal:
             self.refusal = refusal
-            publish(self._run.steward_refusal, Trouble(message=str(refusal)))
+            publish(self._run.steward_refusal, StewardTrouble(message=str(refusal)))
             return
         publish(self._run.steward_ticket, ticket)
         self._run.steward_refusal.unlink(missing_ok=True)
@@ -166,7 +166,7 @@ def dismiss(run: RunPaths, operations: Operations) -> None:
 
 def _start_in(run: RunPaths, job: QueueRow, seconds: int, dependency: str) -> None:
     changes = [f"Dependency={dependency}"]
-    refused = read_record(run.steward_refusal, Trouble)
+    refused = read_record(run.steward_refusal, StewardTrouble)
     just_requeued = refused is not None and now_ms() - refused.since_ms < 1000 * REQUEUE_DELAY_S
     if seconds >= REQUEUE_DELAY_S or not just_requeued:
         changes.append(f"StartTime=now+{seconds}" if seconds else "StartTime=now")

@@ -10,17 +10,17 @@ from hpcbench.core.paths import RunPaths
 from hpcbench.core.record import Record
 from hpcbench.core.setup import Setup
 from hpcbench.core.terms import CLOSING_PASS, Engine, Outcome
-from hpcbench.launch.control.endings import as_settled, node_hours_spent, spans_of, states_of
-from hpcbench.launch.control.outlook import Outlook, unanswered
-from hpcbench.launch.control.owed import Orders, by_line, next_jobs, pass_line, read_orders, slots_to_retime
-from hpcbench.launch.schedulers import State, executor_for
-from hpcbench.launch.schedulers.commands import NoAnswerError
-from hpcbench.launch.schedulers.run_queue import RunQueue
+from hpcbench.launch.control.views.queue_notes import Outlook, unanswered
+from hpcbench.launch.control.waves.endings import as_settled, node_hours_spent, spans_of, states_of
+from hpcbench.launch.control.waves.next_jobs import Orders, by_line, next_jobs, pass_line, read_orders, slots_to_retime
+from hpcbench.launch.schedulers import SchedulerState, scheduler_for
+from hpcbench.launch.schedulers.slurm.commands import NoAnswerError
+from hpcbench.launch.schedulers.slurm.run_queue import RunQueue
 from hpcbench.store.jobs import Job, NodeHours, Ticket
-from hpcbench.store.ledger import Standing, standings
-from hpcbench.store.outcomes import Ending
 from hpcbench.store.plan import read_plan
-from hpcbench.store.settling import current_jobs, settle_from_shards
+from hpcbench.store.slots.ledger import SlotState, slot_states
+from hpcbench.store.slots.outcomes import JobEnding
+from hpcbench.store.slots.settling import current_jobs, settle_from_shards
 
 SHOWN_CAUSES = 5  # a server's errors may all differ, by the ids of their requests
 
@@ -72,7 +72,7 @@ class RunStatus(Record):
 
 def run_status(run: RunPaths) -> RunStatus:
     plan, orders = read_plan(run), read_orders(run)
-    executor = executor_for(plan.operations)
+    executor = scheduler_for(plan.operations)
     # A job that is queued after the folder has been read still shows in the queue, so the run is not called stopped.
     steward, jobs, unknown = read_record(run.steward_ticket, Ticket), current_jobs(run), False
     try:
@@ -84,22 +84,22 @@ def run_status(run: RunPaths) -> RunStatus:
     except UserError as error:
         tended, note = False, unanswered(error)
         unknown = isinstance(error, NoAnswerError) and orders != Orders()
-        states = {job.paths.root: State(True, "UNKNOWN") for job in jobs if not job.settlement}
+        states = {job.paths.root: SchedulerState(True, "UNKNOWN") for job in jobs if not job.settlement}
     active = {folder: state for folder, state in states.items() if state.active}
     previews = {job.paths.root: _preview(job, states[job.paths.root], jobs) for job in jobs if not job.settlement}
     shown = [previews[job.paths.root][0] if job.paths.root in previews else job for job in jobs]
     ended = [job if job.paths.root in active else preview for job, preview in zip(jobs, shown, strict=True)]
     holds = next_jobs(plan, ended, orders, node_hours_spent(jobs)).holds
-    slots, lines = standings(plan.setups, shown), by_line(shown)
+    slots, lines = slot_states(plan.setups, shown), by_line(shown)
 
-    def why(line: str, ordered: bool, debts: Sequence[Standing]) -> str:
+    def why(line: str, ordered: bool, debts: Sequence[SlotState]) -> str:
         if open_jobs := [job for job in lines.get(line, []) if job.paths.root in active]:
             return _describe_open(open_jobs, active[open_jobs[0].paths.root])
         causes = Counter(f"{each.debt.cause}: {each.debt.detail}".rstrip(": ") for each in debts if each.debt)
         commonest = "; ".join(cause for cause, _ in causes.most_common(SHOWN_CAUSES))
         return holds.get(line) or commonest or ("waiting" if ordered and (active or tended) else "not launched")
 
-    by_setup: dict[str, list[Standing]] = {}
+    by_setup: dict[str, list[SlotState]] = {}
     for each in slots:
         by_setup.setdefault(each.setup, []).append(each)
     setups = []
@@ -131,7 +131,7 @@ def run_status(run: RunPaths) -> RunStatus:
     )
 
 
-def _describe_open(jobs: Sequence[Job], state: State) -> str:
+def _describe_open(jobs: Sequence[Job], state: SchedulerState) -> str:
     """`state` is that of the first job. Only a pass has more than one at a time."""
     first = jobs[0].spec
     words = f"wave {first.wave} " + (f"queued ({state.reason})" if state.word == "PENDING" else state.word.lower())
@@ -147,12 +147,12 @@ def _may_be_queued(run: RunPaths) -> bool:
     return run.steward.exists()
 
 
-def _preview(job: Job, state: State, jobs: Sequence[Job]) -> tuple[Job, int]:
+def _preview(job: Job, state: SchedulerState, jobs: Sequence[Job]) -> tuple[Job, int]:
     """The job as it would be settled now, and its open episodes. One that still runs has no debts yet."""
     if not state.active:
         return as_settled(job, state, jobs), 0
     spans = spans_of(job.paths, running=state.word == "RUNNING")
-    settlement, history = settle_from_shards(job, Ending(state.word, spans=spans))
+    settlement, history = settle_from_shards(job, JobEnding(state.word, spans=spans))
     settlement = settlement.model_copy(update={"debts": ()})
     began = spans[-1][0] if spans and state.word == "RUNNING" else float("inf")
     still_open = {
@@ -161,7 +161,9 @@ def _preview(job: Job, state: State, jobs: Sequence[Job]) -> tuple[Job, int]:
     return replace(job, settlement=settlement), len(still_open - {(f.kernel, f.slot) for f in settlement.fills})
 
 
-def _setup_status(setup: Setup, slots: Sequence[Standing], waves: Sequence[Job], running: int, why: str) -> SetupStatus:
+def _setup_status(
+    setup: Setup, slots: Sequence[SlotState], waves: Sequence[Job], running: int, why: str
+) -> SetupStatus:
     counts = Counter(each.outcome for each in slots)
     running = min(running, counts[Outcome.OWED])
     return SetupStatus(
@@ -185,7 +187,7 @@ def _hours(jobs: Sequence[Job]) -> NodeHours:
     return NodeHours(**{key: sum(getattr(each, key) for each in spent) for key in NodeHours.model_fields})
 
 
-def _job_status(job: Job, state: State | None) -> JobStatus:
+def _job_status(job: Job, state: SchedulerState | None) -> JobStatus:
     settlement = job.settlement
     return JobStatus(
         job=job.spec.job,

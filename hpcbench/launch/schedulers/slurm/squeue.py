@@ -12,8 +12,8 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from hpcbench.core.paths import RunPaths
-from hpcbench.launch.schedulers.commands import SchedulerError, local_cluster, slurm
-from hpcbench.store.jobs import Label, Ticket
+from hpcbench.launch.schedulers.slurm.commands import SchedulerError, local_cluster, slurm
+from hpcbench.store.jobs import QueueLabel, Ticket
 
 # Any other state, known or not, may still run. REQUEUED and SUSPENDED are among those.
 ENDED = frozenset(
@@ -56,7 +56,7 @@ class QueueRow:
             return False
         return self.folder == folder or os.path.realpath(self.folder) == os.path.realpath(folder)
 
-    def was_in(self, folder: Path, label: Label | None, ticket: Ticket | None) -> bool:
+    def was_in(self, folder: Path, label: QueueLabel | None, ticket: Ticket | None) -> bool:
         """Whether the job was queued for this folder before its run was moved. A copy of a run has no jobs."""
         if label:
             named = str(self.folder) == label.folder

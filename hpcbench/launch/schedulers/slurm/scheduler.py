@@ -13,20 +13,20 @@ from hpcbench.core.files import read_record
 from hpcbench.core.paths import JobPaths
 from hpcbench.core.settings import Operations
 from hpcbench.core.units import parse_duration
-from hpcbench.launch.schedulers import NEVER_QUEUED, State
-from hpcbench.launch.schedulers.commands import chosen_cluster, slurm
-from hpcbench.launch.schedulers.squeue import QueueRow, accounted_rows, cancel_rows, queue_rows
+from hpcbench.launch.schedulers import NEVER_QUEUED, SchedulerState
+from hpcbench.launch.schedulers.slurm.commands import chosen_cluster, slurm
+from hpcbench.launch.schedulers.slurm.squeue import QueueRow, accounted_rows, cancel_rows, queue_rows
 from hpcbench.runtime.allocation import Allocation
 from hpcbench.runtime.state import has_heartbeat
-from hpcbench.store.jobs import HandOver, Job, JobSpec, Label, Purpose, Ticket
+from hpcbench.store.jobs import HandOver, Job, JobSpec, Purpose, QueueLabel, Ticket
 
 
 class Slurm:
     def __init__(self, operations: Operations) -> None:
         self._operations = operations
 
-    def label(self, job: JobPaths, operations: Operations) -> Label:
-        return Label(folder=str(job.root), user=getpass.getuser(), cluster=chosen_cluster(operations))
+    def label(self, job: JobPaths, operations: Operations) -> QueueLabel:
+        return QueueLabel(folder=str(job.root), user=getpass.getuser(), cluster=chosen_cluster(operations))
 
     def is_beside(self, job: Job) -> bool:
         if job.spec.setup.operations.executor != "slurm":
@@ -35,7 +35,7 @@ class Slurm:
         return cluster is None or cluster == chosen_cluster(self._operations)
 
     def submit(self, job: JobPaths, spec: JobSpec, dependency: str | None) -> Ticket:
-        from hpcbench.launch.schedulers.sbatch import job_script
+        from hpcbench.launch.schedulers.slurm.sbatch import job_script
 
         script, cluster = job_script(job, spec, dependency), spec.label.cluster if spec.label else None
         if spec.avoid_nodes and script.refusal(cluster):  # too few other nodes may be left
@@ -43,7 +43,7 @@ class Slurm:
             script = script if anywhere.refusal(cluster) else anywhere
         return script.queue(cluster)
 
-    def states(self, jobs: Sequence[Job]) -> dict[Path, State]:
+    def states(self, jobs: Sequence[Job]) -> dict[Path, SchedulerState]:
         queued = Listing(queue_rows(map(owner_of, jobs)))
         found = {job.paths.root: queued.row_of(job) for job in jobs}
         forgotten = [job for job in jobs if not found[job.paths.root]]
@@ -113,14 +113,14 @@ def _working_folder(job: Job) -> Path:
     return job.paths.root.with_name(Path(label.folder).name) if label else job.paths.root
 
 
-def _state(job: Job, row: QueueRow | None) -> State:
+def _state(job: Job, row: QueueRow | None) -> SchedulerState:
     if handed_over := read_record(job.paths.handed_over, HandOver):
-        return State(False, handed_over.state)
+        return SchedulerState(False, handed_over.state)
     if row:
-        return State(row.active, row.word, row.reason, moved=not row.is_in(_working_folder(job)))
+        return SchedulerState(row.active, row.word, row.reason, moved=not row.is_in(_working_folder(job)))
     # The controller has forgotten the job, unless it only hides it from this user.
     alive = has_heartbeat(job.paths)
-    return State(alive, "UNKNOWN") if job.ticket or alive else NEVER_QUEUED
+    return SchedulerState(alive, "UNKNOWN") if job.ticket or alive else NEVER_QUEUED
 
 
 def _node_address(node: str) -> str:

@@ -7,12 +7,12 @@ from pathlib import Path
 from hpcbench.core.files import publish, read_record, shown
 from hpcbench.core.paths import RunPaths
 from hpcbench.core.settings import Operations
-from hpcbench.launch.control.succession import LONGEST_WAIT_S, queue_first_accepted
-from hpcbench.launch.schedulers.commands import SchedulerError
-from hpcbench.launch.schedulers.options import Options
-from hpcbench.launch.schedulers.own_job import await_own_job, requeue
-from hpcbench.launch.schedulers.run_queue import RunQueue
-from hpcbench.launch.schedulers.squeue import QueueRow, cancel_rows
+from hpcbench.launch.control.steward.successor import LONGEST_WAIT_S, queue_first_accepted
+from hpcbench.launch.schedulers.slurm.commands import SchedulerError
+from hpcbench.launch.schedulers.slurm.options import Options
+from hpcbench.launch.schedulers.slurm.own_job import await_own_job, requeue
+from hpcbench.launch.schedulers.slurm.run_queue import RunQueue
+from hpcbench.launch.schedulers.slurm.squeue import QueueRow, cancel_rows
 from hpcbench.runtime.state import Facts
 
 SHOWN_OPTIONS = ("partition", "qos", "cpus-per-task", "mem", "gres", "gpus", "exclusive")

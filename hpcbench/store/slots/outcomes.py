@@ -8,14 +8,14 @@ from dataclasses import dataclass
 
 from hpcbench.core.terms import Cause, Outcome, Status, Stop
 from hpcbench.store.history import GradeRow, History
-from hpcbench.store.jobs import Debt, Fill, JobSpec, NodeHours, Purpose, Retiming, Settlement
+from hpcbench.store.jobs import FilledSlot, JobSpec, NodeHours, OwedSlot, Purpose, Retiming, Settlement
 from hpcbench.store.rows import EndRow
 
 MS_PER_HOUR = 3_600_000
 
 
 @dataclass(frozen=True)
-class Ending:
+class JobEnding:
     """How a job ended. `cause` is None if its roles ended by themselves."""
 
     state: str
@@ -36,9 +36,9 @@ def interruption(end: EndRow, history: History) -> tuple[Cause, str] | None:
     return None
 
 
-def filled(spec: JobSpec, history: History) -> list[Fill]:
+def filled(spec: JobSpec, history: History) -> list[FilledSlot]:
     """For each of the job's slots, the first episode that ended uninterrupted. A second one is only observed."""
-    fills: dict[tuple[str, int], Fill] = {}
+    fills: dict[tuple[str, int], FilledSlot] = {}
     planned = {(each.kernel, each.slot) for each in spec.slots}
     for end in history.ends.values():
         episode = history.episodes.get(end.episode_id)
@@ -47,7 +47,7 @@ def filled(spec: JobSpec, history: History) -> list[Fill]:
             outcome = Outcome.of(grade.status if grade else None, timed=spec.setup.language.is_timed)
             if outcome is Outcome.FAILED and end.stop is Stop.UNSUPPORTED:
                 outcome = Outcome.UNSUPPORTED
-            fill = Fill(
+            fill = FilledSlot(
                 kernel=episode.kernel,
                 slot=episode.slot,
                 episode_id=end.episode_id,
@@ -59,7 +59,7 @@ def filled(spec: JobSpec, history: History) -> list[Fill]:
     return list(fills.values())
 
 
-def retimed(spec: JobSpec, history: History) -> list[Fill]:
+def retimed(spec: JobSpec, history: History) -> list[FilledSlot]:
     """A pass's grades, for each kernel whose sources were all graded by one judge process."""
     by_shard: dict[object, dict[str | None, GradeRow]] = {}
     for grade in history.grades.values():
@@ -75,7 +75,7 @@ def retimed(spec: JobSpec, history: History) -> list[Fill]:
                 grade = grades[each.episode_id]
                 outcome = Outcome.of(grade.status, timed=True)  # a pass takes only timed slots
                 fills.append(
-                    Fill(
+                    FilledSlot(
                         kernel=each.kernel, slot=each.slot, episode_id=each.episode_id, grade=grade.id, outcome=outcome
                     )
                 )
@@ -113,14 +113,14 @@ def why_failing(spec: JobSpec, history: History) -> str | None:
     )
 
 
-def _gave_up(history: History, ending: Ending) -> bool:
+def _gave_up(history: History, ending: JobEnding) -> bool:
     """Whether the job ended over its episodes' failures. After a lost node or server, a new wave may do better."""
     return ending.cause is None or any(
         (end.stop.cause, end.detail) == (ending.cause, ending.detail) for end in history.ends.values()
     )
 
 
-def settle(spec: JobSpec, history: History, ending: Ending) -> Settlement:
+def settle(spec: JobSpec, history: History, ending: JobEnding) -> Settlement:
     # Episodes that failed on a bad node say nothing about the setup.
     paused = ending.paused or (None if ending.bad_nodes else why_pause(spec, history))
     if spec.purpose is Purpose.PASS:
@@ -144,7 +144,9 @@ def settle(spec: JobSpec, history: History, ending: Ending) -> Settlement:
     )
 
 
-def _debts(spec: JobSpec, history: History, fills: list[Fill], ending: Ending, paused: str | None) -> list[Debt]:
+def _debts(
+    spec: JobSpec, history: History, fills: list[FilledSlot], ending: JobEnding, paused: str | None
+) -> list[OwedSlot]:
     """A debt counts if the slot's episode was cut off, or if the wave did nothing at all, so that waves must end.
 
     A wave that found a bad node did something: the next one avoids it, and too many of them pause the setup.
@@ -161,7 +163,7 @@ def _debts(spec: JobSpec, history: History, fills: list[Fill], ending: Ending, p
         if (key := (slot.kernel, slot.slot)) not in done:
             cause, detail = (Cause.PAUSED, paused) if paused else begun.get(key) or of_job
             counted = cause not in (Cause.PAUSED, Cause.CANCELLED) and (key in begun or was_futile)
-            debts.append(Debt(kernel=slot.kernel, slot=slot.slot, cause=cause, counted=counted, detail=detail))
+            debts.append(OwedSlot(kernel=slot.kernel, slot=slot.slot, cause=cause, counted=counted, detail=detail))
     return debts
 
 

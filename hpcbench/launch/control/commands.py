@@ -11,12 +11,14 @@ from hpcbench.core.locking import locked
 from hpcbench.core.paths import RunPaths, Workspace
 from hpcbench.core.terms import LIVE_PASS
 from hpcbench.core.units import check_name
-from hpcbench.launch.control.endings import settle_ended, states_of, stop_jobs
 from hpcbench.launch.control.freeze import check_extensions, freeze, new_folder
-from hpcbench.launch.control.owed import (
+from hpcbench.launch.control.steward.successor import Successor, dismiss
+from hpcbench.launch.control.steward.turn import StewardStep, advance, retry_s
+from hpcbench.launch.control.waves.endings import settle_ended, states_of, stop_jobs
+from hpcbench.launch.control.waves.next_jobs import (
     Order,
     Orders,
-    Trouble,
+    StewardTrouble,
     by_line,
     is_superseded,
     last_settled_wave,
@@ -24,21 +26,19 @@ from hpcbench.launch.control.owed import (
     pass_line,
     read_orders,
 )
-from hpcbench.launch.control.shared_servers import Servers, serves
-from hpcbench.launch.control.steward import StewardStep, advance, retry_s
-from hpcbench.launch.control.succession import Succession, dismiss
+from hpcbench.launch.control.waves.shared_servers import SharedServers, serves
 from hpcbench.launch.plan.preflight import check_one_judge, obstacles
 from hpcbench.launch.plan.proposal import Proposal
 from hpcbench.launch.plan.reconcile import reconcile
 from hpcbench.launch.plan.trials import try_out
 from hpcbench.launch.plan.upgrades import as_launched, refuse_later_release
-from hpcbench.launch.schedulers import executor_for
-from hpcbench.launch.schedulers.commands import SchedulerError
+from hpcbench.launch.schedulers import scheduler_for
+from hpcbench.launch.schedulers.slurm.commands import SchedulerError
 from hpcbench.runtime.frozen import run_secret
 from hpcbench.store.jobs import Job, Void, read_jobs
-from hpcbench.store.ledger import standings
 from hpcbench.store.plan import Plan, read_plan
-from hpcbench.store.settling import current_jobs
+from hpcbench.store.slots.ledger import slot_states
+from hpcbench.store.slots.settling import current_jobs
 
 LOCAL_POLL_S = 0.5
 SLURM_POLL_S = (1.0, 30.0)  # from, and slowly up to
@@ -87,7 +87,7 @@ def _continued(run: RunPaths, proposal: Proposal, redo: Sequence[str]) -> tuple[
     old = _plan_to_go_on(run)
     check_extensions(run, proposal.extensions)
     proposal = as_launched(old, proposal)
-    unfinished = {each.setup for each in standings(old.setups, current_jobs(run)) if not each.fill} if redo else ()
+    unfinished = {each.setup for each in slot_states(old.setups, current_jobs(run)) if not each.fill} if redo else ()
     return proposal, reconcile(old, proposal, redo, unfinished)
 
 
@@ -170,7 +170,7 @@ def wait(run: RunPaths, on_tick: Callable[[], bool], *, stands_in: bool = False)
         on_tick()
         if not step.active:
             return
-        executor = executor_for(step.active[0].spec.setup.operations)
+        executor = scheduler_for(step.active[0].spec.setup.operations)
         while all(state.active for state in states_of(step.active, executor).values()):
             time.sleep(LOCAL_POLL_S)
             on_tick()
@@ -179,19 +179,19 @@ def wait(run: RunPaths, on_tick: Callable[[], bool], *, stands_in: bool = False)
 def _resume_stranded(run: RunPaths) -> bool:
     """Do the steward's work if no compute node could, and return whether the run then has jobs. No pause is lifted."""
     with locked(run.lock):
-        trouble = read_record(run.steward_trouble, Trouble)
+        trouble = read_record(run.steward_trouble, StewardTrouble)
         if not trouble or not trouble.stranded:
             return False
         return _advance_for_user(run, read_plan(run)).tended
 
 
 def _settled(run: RunPaths, plan: Plan) -> list[Job]:
-    return settle_ended(read_jobs(run), executor_for(plan.operations))
+    return settle_ended(read_jobs(run), scheduler_for(plan.operations))
 
 
 def _stop(run: RunPaths, plan: Plan, chosen: Callable[[Job], bool]) -> list[Job]:
     if jobs := [job for job in _settled(run, plan) if not job.settlement and chosen(job)]:
-        stop_jobs(jobs, executor_for(plan.operations))
+        stop_jobs(jobs, scheduler_for(plan.operations))
         _settled(run, plan)
     return jobs
 
@@ -199,19 +199,19 @@ def _stop(run: RunPaths, plan: Plan, chosen: Callable[[Job], bool]) -> list[Job]
 def _advance_for_user(run: RunPaths, plan: Plan, dependency: str | None = None) -> StewardStep:
     run.steward_trouble.unlink(missing_ok=True)
     run.steward_refusal.unlink(missing_ok=True)
-    states = states_of(read_jobs(run), executor_for(plan.operations))
+    states = states_of(read_jobs(run), scheduler_for(plan.operations))
     if moved := {folder for folder, state in states.items() if state.moved}:
         _stop(run, plan, lambda job: job.paths.root in moved)
     dismiss(run, plan.operations)  # its successor takes this submission's operations and environment
     if plan.operations.executor == "local":
         return advance(run, plan)
-    succession = Succession(run, plan.operations)
+    succession = Successor(run, plan.operations)
     step = advance(run, plan, succession, dependency)
     # A full queue empties by itself. Any other refusal of the run's only job is the user's to mend, now.
     if not step.active and not (isinstance(step.refusal, SchedulerError) and step.refusal.is_queue_limit):
         dismiss(run, plan.operations)
         return step
-    trouble = Trouble(message=str(step.refusal)) if step.refusal else None
+    trouble = StewardTrouble(message=str(step.refusal)) if step.refusal else None
     if trouble:
         publish(run.steward_trouble, trouble)
     succession.come_back(step.active, retry_s(trouble) if trouble else None)
@@ -227,11 +227,11 @@ def _notes(run: RunPaths, plan: Plan, proposal: Proposal) -> Iterator[str]:
         )
     elif plan.code_sha256 != proposal.plan.code_sha256:
         yield "hpcbench has changed since this run began. Its jobs keep using the run's own copy; --new takes this one."
-    refused = read_record(run.steward_refusal, Trouble)
+    refused = read_record(run.steward_refusal, StewardTrouble)
     if refused and any(not job.settlement for job in read_jobs(run)):
         then = "Each wave queues the next as it ends" if run.entry_point.exists() else "Submit again after each wave"
         yield f"{refused.message}\n{then}. STEWARD_PARTITION and STEWARD_OPTIONS change what the steward asks for."
-    servers = Servers(run.servers, executor_for(plan.operations))
+    servers = SharedServers(run.servers, scheduler_for(plan.operations))
     for setup in {setup.model: setup for setup in proposal.plan.setups if setup.model}.values():
         if (running := servers.of_model(setup.model)) and not any(serves(job.spec.setup, setup) for job in running):
             yield f"{running[0].paths.run.name} has other serving settings than {setup.setup}, which loads its own."

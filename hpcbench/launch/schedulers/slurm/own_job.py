@@ -7,8 +7,8 @@ import time
 from pathlib import Path
 from types import FrameType
 
-from hpcbench.launch.schedulers.commands import NoAnswerError, SchedulerError, slurm
-from hpcbench.launch.schedulers.squeue import QueueRow, queue_rows
+from hpcbench.launch.schedulers.slurm.commands import NoAnswerError, SchedulerError, slurm
+from hpcbench.launch.schedulers.slurm.squeue import QueueRow, queue_rows
 
 RETRY_S = 10  # well within the 30 s that Slurm leaves between a job's SIGTERM and its SIGKILL
 

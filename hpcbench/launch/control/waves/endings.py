@@ -9,12 +9,12 @@ from hpcbench.core.files import publish
 from hpcbench.core.paths import JobPaths
 from hpcbench.core.record import now_ms
 from hpcbench.core.terms import Cause
-from hpcbench.launch.control.bad_nodes import can_move
-from hpcbench.launch.schedulers import NEVER_QUEUED, Executor, State
+from hpcbench.launch.control.waves.bad_nodes import can_move
+from hpcbench.launch.schedulers import NEVER_QUEUED, Scheduler, SchedulerState
 from hpcbench.runtime.state import JobState, latest_state
 from hpcbench.store.jobs import Job
-from hpcbench.store.outcomes import MS_PER_HOUR, Ending
-from hpcbench.store.settling import settle_from_shards, settle_restored
+from hpcbench.store.slots.outcomes import MS_PER_HOUR, JobEnding
+from hpcbench.store.slots.settling import settle_from_shards, settle_restored
 
 CAUSES = {
     "TIMEOUT": Cause.TIME_LIMIT,
@@ -27,18 +27,18 @@ CAUSES = {
 STOP_PATIENCE_S = 60
 
 
-def states_of(jobs: Iterable[Job], executor: Executor) -> dict[Path, State]:
+def states_of(jobs: Iterable[Job], executor: Scheduler) -> dict[Path, SchedulerState]:
     """The state of each job that has not been settled."""
     return executor.states([job for job in jobs if not job.settlement])
 
 
-def settle_ended(jobs: Sequence[Job], executor: Executor) -> list[Job]:
+def settle_ended(jobs: Sequence[Job], executor: Scheduler) -> list[Job]:
     """The same jobs, with the ended ones settled. Call it under the run's lock."""
     states = states_of(jobs, executor)
     return [_keep(job, as_settled(job, states.get(job.paths.root), jobs)) for job in jobs]
 
 
-def stop_jobs(jobs: Sequence[Job], executor: Executor) -> None:
+def stop_jobs(jobs: Sequence[Job], executor: Scheduler) -> None:
     """Cancels them, and waits a while for them to end, so that their last rows count."""
     for job in jobs:
         publish(job.paths.cancelled, "")
@@ -49,7 +49,7 @@ def stop_jobs(jobs: Sequence[Job], executor: Executor) -> None:
         time.sleep(pause := min(1.3 * pause, 2))
 
 
-def as_settled(job: Job, state: State | None, jobs: Sequence[Job]) -> Job:
+def as_settled(job: Job, state: SchedulerState | None, jobs: Sequence[Job]) -> Job:
     """Return the job with the settlement that is due to it, and write nothing. A settled job needs no `state`."""
     if job.settlement:
         return settle_restored(job)
@@ -74,9 +74,9 @@ def _keep(job: Job, settled: Job) -> Job:
     return settled
 
 
-def ending_of(job: Job, state: State) -> Ending:
+def ending_of(job: Job, state: SchedulerState) -> JobEnding:
     board = latest_state(job.paths)
-    nodes, ending = board.nodes(), Ending(state.word, spans=spans_of(job.paths))
+    nodes, ending = board.nodes(), JobEnding(state.word, spans=spans_of(job.paths))
     ending = replace(ending, bad_nodes=[node.node for node in nodes if node.bad_scratch])
     failures = sorted((node for node in nodes if node.cause), key=lambda node: node.cause is Cause.NODE)
     if state is NEVER_QUEUED or job.paths.cancelled.exists():

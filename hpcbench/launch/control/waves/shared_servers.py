@@ -11,19 +11,19 @@ from hpcbench.core.format import NewerFormatError
 from hpcbench.core.paths import JobPaths, RunPaths
 from hpcbench.core.setup import Setup
 from hpcbench.core.terms import Cause, Role
-from hpcbench.launch.control.endings import states_of
-from hpcbench.launch.schedulers import Executor, State
+from hpcbench.launch.control.waves.endings import states_of
+from hpcbench.launch.schedulers import Scheduler, SchedulerState
 from hpcbench.runtime.allocation import time_margin
 from hpcbench.runtime.state import is_serving, latest_state
 from hpcbench.store.jobs import Job, JobSpec, read_jobs
 
 
-class Servers:
-    def __init__(self, folder: Path, executor: Executor) -> None:
+class SharedServers:
+    def __init__(self, folder: Path, executor: Scheduler) -> None:
         self._folder, self._executor = folder, executor
 
     @cached_property
-    def active(self) -> list[tuple[Job, State]]:
+    def active(self) -> list[tuple[Job, SchedulerState]]:
         jobs: list[Job] = []
         for root in sorted(self._folder.glob("*")):
             with suppress(NewerFormatError, DamagedRecordError):  # a server that cannot be read must not stop a run
