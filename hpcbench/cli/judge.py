@@ -157,13 +157,13 @@ def judge(
     if shard and shard.exists():
         raise UserError(f"{shard} exists, and a shard has only one writer. Name a new file.")
     from hpcbench.judge.config import ServiceConfig
-    from hpcbench.judge.local import local_station
+    from hpcbench.judge.local import local_config
     from hpcbench.judge.service.server import serve
 
-    with local_station(workspace) as station:
-        station = replace(station, shard=shard)
+    with local_config(workspace) as judge_config:
+        judge_config = replace(judge_config, shard=shard)
         config = ServiceConfig(
-            station=station,
+            judge=judge_config,
             kernels=chosen,
             token=token,
             grading=grading,

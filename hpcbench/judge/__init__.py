@@ -1,11 +1,17 @@
-"""The judge: it holds the hidden inputs and the clock.
+"""The judge: it builds a submitted source, checks it on hidden inputs, and times it against a baseline.
 
-A request comes from service/ (HTTP), local.py (a command) or passes.py (stored sources), as an Order. grader.py turns
-it into a Grade: it gives the Order and a Bench (cores, sandbox and limits) to one Examiner, then applies credit.py.
+A submission comes in through service/ (HTTP), local.py (a command) or passes.py (stored sources), as a GradeOrder.
+Start reading at Grader.grade in grader.py: it hands the order to one back end, and turns the result into a Grade.
 
-    cpu/  gpu/  ranks/     the Examiner of each device
-    runner/  aie/          those of suites that keep their own interface, found through interfaces.py
-    native/                what runs inside the sandbox, and cannot import hpcbench
+Each line imports only from those below it:
 
-An Examiner ends a grade early with a SubmissionError if the source is at fault, and a JudgeError if not: see verdict.py.
+    service/, checks/       the HTTP service; admission, calibration and the GPU checkup
+    local, passes, records  grading in this process; grading stored sources; saving grades
+    grader                  one grade, from a source to its verdict
+    statement/              what an optimizer is told about a kernel
+    backends/               buffers, workers and a clock for each kind of device or suite
+    protocol/               the rules that all back ends follow, and the Backend interface
+    build/                  languages and toolchains
+    host/                   lanes, GPUs, sandboxes and the machine's facts
+    config, errors          what a judge is told when it starts; the ways in which a grade ends early
 """

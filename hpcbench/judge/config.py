@@ -21,7 +21,7 @@ class Peers:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Station:
+class JudgeConfig:
     """Where a judge works. It may use every core in its process's affinity."""
 
     secret: bytes = field(repr=False)  # the run's: hidden sizes and seeds derive from it
@@ -38,7 +38,7 @@ class Station:
 
 @dataclass(frozen=True, kw_only=True)
 class ServiceConfig:
-    station: Station
+    judge: JudgeConfig
     kernels: tuple[Kernel, ...]
     token: str = field(repr=False)  # the job's
     grading: Grading = field(default_factory=Grading)

@@ -1,94 +1,75 @@
-"""One grade, from a source to its verdict."""
+"""One grade, from a source to its verdict. Every submission passes through Grader.grade."""
 
 import logging
 import socket
 import tempfile
-import threading
 import time
 from collections.abc import Iterable
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
 from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grade, Grading, Phases, Timing
-from hpcbench.core.protocols import native_protocol
 from hpcbench.core.space import why_full
-from hpcbench.core.terms import Device, Kind, Status
+from hpcbench.core.terms import Device, Status
 from hpcbench.judge.backends.cpu.backend import CpuBackend
-from hpcbench.judge.backends.cpu.baselines import Baselines
-from hpcbench.judge.backends.cpu.rounds import ROUNDS
 from hpcbench.judge.backends.gpu.backend import GpuBackend
-from hpcbench.judge.backends.interfaces import Interface, interface_of
+from hpcbench.judge.backends.registry import backend_type
 from hpcbench.judge.build.builder import Builder, check_requests
 from hpcbench.judge.build.portability import explained
-from hpcbench.judge.config import Station
+from hpcbench.judge.config import JudgeConfig
 from hpcbench.judge.errors import JudgeError, SubmissionError
 from hpcbench.judge.host.context import GradeContext, PhaseTimes
 from hpcbench.judge.host.lanes import Lane
 from hpcbench.judge.host.machine import detect_platform
 from hpcbench.judge.host.toolkit import Toolkit
 from hpcbench.judge.host.waiting import waiting
-from hpcbench.judge.protocol.backend import Backend, GradeOrder
+from hpcbench.judge.protocol.backend import Backend, BackendResources, GradeOrder, Measurement
+from hpcbench.judge.protocol.cache import OnceCache
 from hpcbench.judge.protocol.credit import credit
 from hpcbench.judge.protocol.forms import adapted
 from hpcbench.judge.protocol.roofline import roofline_share
+from hpcbench.judge.protocol.schedule import protocol_of, timed_sizes
 from hpcbench.judge.protocol.seeds import Seeds
-from hpcbench.kernels.manifest import Kernel, Sizes
-from hpcbench.kernels.sizes import HIDDEN_INPUTS, hidden_sizes
+from hpcbench.kernels.manifest import Kernel
 from hpcbench.sandbox.process import SandboxError
 from hpcbench.store.rows import GradeLocation
 
-if TYPE_CHECKING:
-    from hpcbench.judge.backends.distributed.backend import Ranks
-
 log = logging.getLogger(__name__)
 
-
-def protocol_of(order: GradeOrder) -> str:
-    """Return the name of the way in which this order is checked and timed."""
-    kernel, origin = order.kernel, order.kernel.manifest.origin
-    stem = f"mw{1 if order.kind is Kind.SCORE else HIDDEN_INPUTS}x{ROUNDS}"
-    if origin and origin.protocol:
-        stem = origin.protocol.value
-    if not kernel.is_native:
-        return stem
-    own_size = kernel.keeps_own_size(order.grading.sizes)
-    return native_protocol(stem, order.device, from_suite=origin is not None, own_size=own_size)
+SomeBackend = TypeVar("SomeBackend", bound=Backend)
 
 
 @dataclass(frozen=True)
-class Result:
+class GradeResult:
+    """A grade, with the timed rounds behind it. It has rounds only if it is ok."""
+
     grade: Grade
     timings: list[Timing]
 
 
 class Grader:
-    """Grades on any number of threads at once. No sandbox can read `kernels`' folders or the station's."""
+    """Grades sources, on any number of threads at once.
 
-    def __init__(self, station: Station, kernels: Iterable[Kernel] = ()) -> None:
-        self.station = station
-        self.node = station.node or socket.gethostname()
-        self.platform = station.platform or detect_platform()
-        run = station.job.run if station.job else None
-        private = [station.scratch, *(kernel.folder for kernel in kernels)]
-        private += [run.root.parent] if run else []
-        private += [station.shard.parent] if station.shard else []
-        station.scratch.mkdir(parents=True, exist_ok=True)
-        self._folder = tempfile.TemporaryDirectory(prefix="judge-", dir=station.scratch, ignore_cleanup_errors=True)
+    No sandbox can read the folders of `kernels`, or those that `config` names.
+    """
+
+    def __init__(self, config: JudgeConfig, kernels: Iterable[Kernel] = ()) -> None:
+        self.config = config
+        self.node = config.node or socket.gethostname()
+        self.platform = config.platform or detect_platform()
+        config.scratch.mkdir(parents=True, exist_ok=True)
+        self._folder = tempfile.TemporaryDirectory(prefix="judge-", dir=config.scratch, ignore_cleanup_errors=True)
+        private = _private_folders(config, kernels)
         self.toolkit = Toolkit(Path(self._folder.name).resolve(), private)
-        self._seeds = Seeds(station.secret)
-        self._builder = Builder()
-        self.baselines = Baselines(self._builder, self._seeds, run, self.platform)
-        self._cpu = CpuBackend(self._builder, self.baselines, self._seeds)
-        self.gpu = GpuBackend(self._builder, self._seeds, self.toolkit.sandbox.scratch, private, run)
-        self._private, self._starting = private, threading.Lock()
-        self._ranks: Ranks | None = None
-        self._of_suites: dict[Interface, Backend] = {}
+        self._seeds = Seeds(config.secret)
+        self._resources = BackendResources(config, self.toolkit, Builder(), self._seeds, private, self.platform)
+        self._backends = OnceCache[Backend]()
         self._blas = threadpool_limits(1)  # after a kernel's inputs(), BLAS threads would spin through a timed call
 
     @property
@@ -96,96 +77,107 @@ class Grader:
         return self.toolkit.sandbox.closed
 
     @property
-    def ranks(self) -> "Ranks":
-        """Made on first use, so that a judge of one node does not pay for its imports."""
-        from hpcbench.judge.backends.distributed.backend import Ranks
+    def cpu(self) -> CpuBackend:
+        return self.backend(CpuBackend)
 
-        with self._starting:
-            self._ranks = self._ranks or Ranks(self.toolkit, self._seeds, self.station.peers, self._private)
-            return self._ranks
+    @property
+    def gpu(self) -> GpuBackend:
+        return self.backend(GpuBackend)
+
+    def backend(self, backend_class: type[SomeBackend]) -> SomeBackend:
+        """Return this judge's one back end of a class. It is made when it is first needed."""
+        backend = self._backends.get(backend_class, lambda: backend_class(self._resources))
+        assert isinstance(backend, backend_class)
+        return backend
 
     def close(self) -> None:
-        """Ends every program that is running. Grades under way become faults."""
+        """End every program that is running. Grades that are under way become judge faults."""
         self.toolkit.sandbox.close()
         self.toolkit.guests.close()
-        self.gpu.close()
-        if self._ranks:
-            self._ranks.close()
-        for backend in list(self._of_suites.values()):
+        for backend in self._backends.values():
             backend.close()
         self._folder.cleanup()
         self._blas.restore_original_limits()
 
     def context(self, grading: Grading, lane: Lane) -> GradeContext:
-        return GradeContext(self.toolkit, grading, self.toolkit.sandbox.choose(grading.isolation), lane, PhaseTimes())
+        """Return a new context for one grade on this lane."""
+        isolation = self.toolkit.sandbox.choose(grading.isolation)
+        return GradeContext(self.toolkit, grading, isolation, lane, PhaseTimes())
 
     def prepare(self, kernel: Kernel, device: Device, context: GradeContext) -> str:
-        return self._backend(kernel, device).prepare(kernel, context)
+        """Do the work that all grades of a kernel share, unless it has been done. Return the baseline's name."""
+        return self._backend_for(kernel, device).prepare(kernel, device, context)
 
     def time_baseline(self, kernel: Kernel, device: Device, context: GradeContext) -> int:
-        return self._backend(kernel, device).time_baseline(kernel, context)
+        """Measure the baseline at the preset's sizes, and return its time in nanoseconds."""
+        return self._backend_for(kernel, device).time_baseline(kernel, device, context)
 
     def start_build(self, order: GradeOrder, context: GradeContext) -> Future[Path] | None:
         """Begin a build that takes a minute, if the source has one. Whatever goes wrong is left to its grade."""
-        if order.device is Device.GPU and order.kernel.manifest.form:
-            with suppress(SubmissionError, JudgeError, UserError, OSError):
-                check_requests(order.source, order.grading, order.device)
-                return self.gpu.start_build(replace(order, source=adapted(order.kernel, order.source)), context)
+        with suppress(SubmissionError, JudgeError, UserError, OSError):
+            backend = self._backend_for(order.kernel, order.device)
+            if backend.may_build_early(order):
+                return backend.start_build(_checked_and_adapted(order), context)
         return None
 
-    def grade(self, order: GradeOrder, lane: Lane) -> Result:
-        """Whatever goes wrong after the sandbox has been chosen is a verdict."""
-        start, context = time.perf_counter_ns(), self.context(order.grading, lane)
+    def grade(self, order: GradeOrder, lane: Lane) -> GradeResult:
+        """Build, check and time a source. Once a sandbox has been chosen, whatever goes wrong becomes a verdict."""
+        start = time.perf_counter_ns()
+        context = self.context(order.grading, lane)
         fields: dict[str, Any] = {}
         timings: list[Timing] = []
         try:
-            language = order.source.language
-            if not language.runs_on(order.device):
-                raise SubmissionError(Status.UNSUPPORTED, f"This judge cannot grade {language} on {order.device}.")
+            _check_language(order)
             self.start_build(order, context)  # the kernel is prepared meanwhile
-            with waiting():  # it is done once, for every grade of the kernel
+            with waiting():  # this is done once for all grades of the kernel, so no episode is charged for it
                 fields["baseline"] = self.prepare(order.kernel, order.device, context)
-            check_requests(order.source, order.grading, order.device)
-            native = replace(order, source=adapted(order.kernel, order.source))
-            measured = self._backend(order.kernel, order.device).measure(native, self._inputs(order), context)
-            if order.device is Device.GPU and order.kernel.is_native:
-                peaks = self.station.peaks.get(self.place(lane).platform)
-                fields["roofline"] = roofline_share(order.kernel, measured.timings, peaks)
-            if measured.timings:  # last, since a grade that has times must be ok
-                fields |= asdict(measured.credit or credit(measured.timings, measured.resolution))
-                fields["suspect"] = measured.suspect
-                fields["baseline_host_ns"] = measured.baseline_host_ns
-                fields["candidate_host_ns"] = measured.candidate_host_ns
-            timings, status, detail = measured.timings, Status.OK, measured.detail
-        except (
-            SubmissionError
-        ) as refusal:  # a local that outlived this block would keep the grade's memory, by its traceback
+            backend = self._backend_for(order.kernel, order.device)
+            measurement = backend.measure(_checked_and_adapted(order), timed_sizes(order, self._seeds), context)
+            fields |= self._measured_fields(order, lane, measurement)
+            timings = measurement.timings
+            status = Status.OK
+            detail = measurement.detail
+        except SubmissionError as error:
+            # Keep no reference to the error beyond this block: its traceback holds the grade's memory.
             if reason := why_full(Path(self._folder.name)):  # then any step may have failed, and in any way
-                status, detail = Status.JUDGE_FAULT, f"The judge's scratch disk is full: {reason}."
+                status = Status.JUDGE_FAULT
+                detail = f"The judge's scratch disk is full: {reason}."
             else:
-                refusal = explained(refusal)
-                status, detail = refusal.status, str(refusal)
-                fields["flaw"] = refusal.flaw
+                error = explained(error)
+                status = error.status
+                detail = str(error)
+                fields["flaw"] = error.flaw
         except (JudgeError, SandboxError, UserError, OSError, MemoryError) as error:
-            status, detail = Status.JUDGE_FAULT, str(error) or type(error).__name__
+            status = Status.JUDGE_FAULT
+            detail = str(error) or type(error).__name__
         except Exception as error:
             log.exception("grade %s of %s failed", order.id, order.kernel.id)
-            status, detail = Status.JUDGE_FAULT, f"A bug in the judge: {type(error).__name__}. Its log has the details."
+            status = Status.JUDGE_FAULT
+            detail = f"A bug in the judge: {type(error).__name__}. Its log has the details."
         phases = Phases(**asdict(context.phases), total=time.perf_counter_ns() - start)
-        return Result(self.verdict(order, lane, status, detail, phases_ns=phases, **fields), timings)
+        grade = self.verdict(order, lane, status, detail, phases_ns=phases, **fields)
+        return GradeResult(grade, timings)
 
     def place(self, lane: Lane) -> GradeLocation:
-        job = self.station.job.name if self.station.job else None
-        platform = self.station.platform or (lane.gpu.platform if lane.gpu else self.platform)
-        return GradeLocation(job=job, job_id=self.station.job_id, node=self.node, platform=platform, cores=lane.cores)
+        """Return where a grade on this lane is taken, as its stored row says it."""
+        detected = lane.gpu.platform if lane.gpu else self.platform
+        return GradeLocation(
+            job=self.config.job.name if self.config.job else None,
+            job_id=self.config.job_id,
+            node=self.node,
+            platform=self.config.platform or detected,
+            cores=lane.cores,
+        )
 
     def verdict(self, order: GradeOrder, lane: Lane, status: Status, detail: str, **fields: Any) -> Grade:
-        kernel, protocol = order.kernel, protocol_of(order)
-        asked = order.grading.baseline
-        baseline = kernel.baseline(asked, order.device) if kernel.is_native else interface_of(kernel).BASELINE
-        isolation, fields = self.toolkit.sandbox.choose(order.grading.isolation), {"protocol": protocol} | fields
-        if order.device.has_ranks:
-            fields |= self.ranks.recorded(order, isolation, protocol)
+        """Return the order's grade with this status. `fields` are further fields of the Grade."""
+        backend_class = backend_type(order.kernel, order.device)
+        isolation = self.toolkit.sandbox.choose(order.grading.isolation)
+        usual_fields = {
+            "baseline": backend_class.baseline_name(order.kernel, order.grading.baseline, order.device),
+            "protocol": protocol_of(order),
+            **backend_class.grade_fields(order, isolation),
+        }
         return Grade(
             id=order.id,
             kernel=order.kernel.id,
@@ -197,31 +189,45 @@ class Grader:
             status=status,
             correct=status is Status.OK,
             isolation=isolation,
-            exclusive=self.station.exclusive,
+            exclusive=self.config.exclusive,
             detail=detail,
-            **{"baseline": baseline} | fields,
+            **(usual_fields | fields),
         )
 
-    def _inputs(self, order: GradeOrder) -> list[Sizes]:
-        kernel, preset = order.kernel, order.grading.preset
-        if not kernel.is_native:
-            return []
-        if order.kind is Kind.SCORE:
-            return [kernel.sizes(preset)]
-        if kernel.manifest.form or kernel.keeps_own_size(order.grading.sizes):
-            return [kernel.sizes(preset)] * HIDDEN_INPUTS
-        return [*hidden_sizes(kernel, preset, self._seeds.rng("sizes", kernel.id))]
+    def _backend_for(self, kernel: Kernel, device: Device) -> Backend:
+        return self.backend(backend_type(kernel, device))
 
-    def _backend(self, kernel: Kernel, device: Device) -> Backend:
-        if not kernel.is_native:
-            with self._starting:
-                if (interface := interface_of(kernel)) not in self._of_suites:
-                    self._of_suites[interface] = interface.backend(self._seeds)
-                return self._of_suites[interface]
-        if device is Device.CPU:
-            return self._cpu
-        if device.has_ranks:
-            return self.ranks.backends[device]
-        if device is Device.GPU:
-            return self.gpu
-        raise SubmissionError(Status.UNSUPPORTED, f"This judge cannot grade on {device}.")
+    def _measured_fields(self, order: GradeOrder, lane: Lane, measurement: Measurement) -> dict[str, Any]:
+        """Return the fields of a correct source's grade that come from its times."""
+        fields: dict[str, Any] = {}
+        if order.device is Device.GPU and order.kernel.is_native:
+            peaks = self.config.peaks.get(self.place(lane).platform)
+            fields["roofline"] = roofline_share(order.kernel, measurement.timings, peaks)
+        if measurement.timings:
+            fields |= asdict(measurement.credit or credit(measurement.timings, measurement.resolution))
+            fields["suspect"] = measurement.suspect
+            fields["baseline_host_ns"] = measurement.baseline_host_ns
+            fields["candidate_host_ns"] = measurement.candidate_host_ns
+        return fields
+
+
+def _private_folders(config: JudgeConfig, kernels: Iterable[Kernel]) -> list[Path]:
+    """Return the folders that hold answers, secrets or other grades, and that no sandbox may therefore read."""
+    folders = [config.scratch, *(kernel.folder for kernel in kernels)]
+    if config.job:
+        folders.append(config.job.run.root.parent)
+    if config.shard:
+        folders.append(config.shard.parent)
+    return folders
+
+
+def _check_language(order: GradeOrder) -> None:
+    language = order.source.language
+    if not language.runs_on(order.device):
+        raise SubmissionError(Status.UNSUPPORTED, f"This judge cannot grade {language} on {order.device}.")
+
+
+def _checked_and_adapted(order: GradeOrder) -> GradeOrder:
+    """Check the flags and libraries that the source asks for, and return the order as a back end takes it."""
+    check_requests(order.source, order.grading, order.device)
+    return replace(order, source=adapted(order.kernel, order.source))

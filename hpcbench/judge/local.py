@@ -17,7 +17,7 @@ from hpcbench.core.text import NOT_UTF8
 from hpcbench.judge.backends.cpu.baselines import PreparedCpuKernel
 from hpcbench.judge.backends.kernel_fit import check_kernel_fits
 from hpcbench.judge.build.compilers import check_compiler, check_libraries
-from hpcbench.judge.config import Station
+from hpcbench.judge.config import JudgeConfig
 from hpcbench.judge.errors import JudgeError
 from hpcbench.judge.grader import Grader
 from hpcbench.judge.host.context import GradeContext
@@ -40,7 +40,7 @@ class LocalJudge:
     def prepare(self, kernel: Kernel) -> PreparedCpuKernel:
         """Its baseline on a CPU."""
         with self._checking(kernel):
-            return self.grader.baselines.prepare(kernel, self.context)
+            return self.grader.cpu.baselines.prepare(kernel, self.context)
 
     def grade(self, kernel: Kernel, source: Source, kind: Kind, *, profile: bool = False) -> Grade:
         if kernel.is_native:
@@ -66,11 +66,11 @@ class LocalJudge:
 
 
 @contextmanager
-def local_station(workspace: Path | str | None = None) -> Iterator[Station]:
+def local_config(workspace: Path | str | None = None) -> Iterator[JudgeConfig]:
     """With a new secret, the workspace's peaks, and a scratch folder that is removed afterwards."""
     peaks = read_peaks(Workspace.find(workspace))
     with tempfile.TemporaryDirectory(prefix="hpcbench-", ignore_cleanup_errors=True) as scratch:
-        yield Station(secret=secrets.token_bytes(32), scratch=Path(scratch), peaks=peaks)
+        yield JudgeConfig(secret=secrets.token_bytes(32), scratch=Path(scratch), peaks=peaks)
 
 
 @contextmanager
@@ -79,7 +79,7 @@ def local_judge(
 ) -> Iterator[LocalJudge]:
     check_libraries(grading)
     lane = lanes_for(device, grading.threads)[0]
-    with local_station(workspace) as station, closing(Grader(station, kernels)) as grader:
+    with local_config(workspace) as config, closing(Grader(config, kernels)) as grader:
         yield LocalJudge(grader, grading, lane, device)
 
 

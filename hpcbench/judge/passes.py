@@ -12,7 +12,7 @@ from hpcbench.core.grade import Grading, Source
 from hpcbench.core.setup import Identity
 from hpcbench.core.terms import Device, Kind
 from hpcbench.judge.backends.gpu.extensions.slots import slot_count
-from hpcbench.judge.config import Station
+from hpcbench.judge.config import JudgeConfig
 from hpcbench.judge.grader import Grader
 from hpcbench.judge.host.gpus import find_gpus
 from hpcbench.judge.host.lanes import Lane, available_cpus, lanes_for
@@ -58,7 +58,9 @@ def once_built(take: Callable[[], list[PassTask] | None]) -> Iterator[list[PassT
             wait(builds, return_when=FIRST_COMPLETED)
 
 
-def run_pass(station: Station, pass_: str, setups: Sequence[Identity], batches: Iterable[Sequence[PassEntry]]) -> None:
+def run_pass(
+    config: JudgeConfig, pass_: str, setups: Sequence[Identity], batches: Iterable[Sequence[PassEntry]]
+) -> None:
     """Each socket or GPU takes the next batch when it is free, and grades it in random order.
 
     While all of its batches wait for long builds, it takes further ones, so that those build side by side.
@@ -104,7 +106,7 @@ def run_pass(station: Station, pass_: str, setups: Sequence[Identity], batches: 
                 resting[index] = records.health.is_resting(task.lane)
 
     # The grader closes first, which ends the grades under way if this thread is interrupted.
-    with ThreadPoolExecutor(at_once) as pool, closing(Grader(station)) as grader:
+    with ThreadPoolExecutor(at_once) as pool, closing(Grader(config)) as grader:
         records = GradeRecorder(grader, setups)
         for done in as_completed([pool.submit(work, index) for index in random.sample(range(at_once), at_once)]):
             done.result()

@@ -10,7 +10,7 @@ from hpcbench.core.grade import Grade, Source
 from hpcbench.core.setup import Identity
 from hpcbench.core.terms import Status
 from hpcbench.judge.errors import JudgeClosingError, JudgeError
-from hpcbench.judge.grader import Grader, Result
+from hpcbench.judge.grader import Grader, GradeResult
 from hpcbench.judge.host.health import LaneHealth
 from hpcbench.judge.host.lanes import Lane
 from hpcbench.judge.protocol.backend import GradeOrder
@@ -26,8 +26,8 @@ MOST_UNSAVED = 256
 
 class GradeRecorder:
     def __init__(self, grader: Grader, setups: Iterable[Identity]) -> None:
-        self._grader, self._job = grader, grader.station.job
-        self.shard = Shard(grader.station.shard or grader.station.scratch / f"{uuid.uuid4().hex}.db", setups)
+        self._grader, self._job = grader, grader.config.job
+        self.shard = Shard(grader.config.shard or grader.config.scratch / f"{uuid.uuid4().hex}.db", setups)
         self.health = LaneHealth()
         self._unsaved: dict[str, tuple[Grade, Source, GradeOwner, GradeLocation]] = {}
 
@@ -76,7 +76,7 @@ class GradeRecorder:
         others, grades = {grade.shard for grade in history.grades.values()} - {self.shard.path}, list(history.grades)
         return self.shard.read_sources(grades) | read_few_sources(others, grades)
 
-    def _attempt(self, order: GradeOrder, lane: Lane) -> Result:
+    def _attempt(self, order: GradeOrder, lane: Lane) -> GradeResult:
         result = self._grader.grade(order, lane)
         if self._grader.closed and not result.grade.correct:
             raise JudgeClosingError

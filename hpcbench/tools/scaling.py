@@ -10,12 +10,12 @@ from hpcbench.core.errors import UserError, unknown
 from hpcbench.core.grade import Grade, Grading, Source
 from hpcbench.core.terms import Device, Kind
 from hpcbench.judge.backends.distributed.allocation import other_nodes
-from hpcbench.judge.backends.distributed.backend import baseline_source
 from hpcbench.judge.backends.distributed.checks import check_ranks
 from hpcbench.judge.backends.kernel_fit import check_kernel_fits
 from hpcbench.judge.host.lanes import Lane, lanes_for
 from hpcbench.judge.local import LocalJudge
 from hpcbench.judge.protocol.backend import GradeOrder
+from hpcbench.judge.protocol.baseline import default_baseline_source
 from hpcbench.kernels.manifest import Kernel
 from hpcbench.kernels.sizes import split_symbols
 
@@ -49,7 +49,7 @@ def source_and_device(kernel: Kernel, source: Source | None, device: Device | No
     device = device or (kernel.device(source.language) if source else Device.CPU_MULTINODE)
     if not device.has_ranks:
         raise UserError(f"--device: {device} has no ranks. Leave it out, or choose a multi-node device.")
-    graded = source or baseline_source(kernel, device)
+    graded = source or default_baseline_source(kernel, device)
     if not kernel.allows(graded.language, device):
         raise UserError(f"{kernel.id} does not take {graded.language} on {device}.")
     return graded, device

@@ -8,8 +8,8 @@ from hpcbench.analysis.api import paired
 from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grading, Source
 from hpcbench.core.terms import Device, Kind
-from hpcbench.judge.grader import protocol_of
 from hpcbench.judge.protocol.backend import GradeOrder
+from hpcbench.judge.protocol.schedule import protocol_of
 from hpcbench.kernels.manifest import Kernel, Manifest
 
 SEEDED = {"suite": "s", "format": "npbench", "task": "k"}

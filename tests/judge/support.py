@@ -18,7 +18,7 @@ from hpcbench.core.setup import Identity
 from hpcbench.core.terms import Language
 from hpcbench.judge.build.compilers import find_compiler
 from hpcbench.judge.build.gpu.compilers import gpu_compiler
-from hpcbench.judge.config import ServiceConfig, Station
+from hpcbench.judge.config import JudgeConfig, ServiceConfig
 from hpcbench.kernels.loading import load_kernel
 from hpcbench.store.snapshot import snapshot
 
@@ -87,10 +87,12 @@ def rows(shard, table, **where):
         return [row for row in found if where.items() <= row.items()]
 
 
-def service_config(scratch, *, station=None, kernels=None, **options):
-    station = Station(**{"secret": SECRET, "scratch": scratch, "shard": scratch / "shard.db"} | (station or {}))
+def service_config(scratch, *, judge=None, kernels=None, **options):
+    judge_config = JudgeConfig(**{"secret": SECRET, "scratch": scratch, "shard": scratch / "shard.db"} | (judge or {}))
     options.setdefault("grading", Grading(call_timeout=2))
-    return ServiceConfig(station=station, kernels=kernels or (kernel("axpy"), kernel("relu")), token=TOKEN, **options)
+    return ServiceConfig(
+        judge=judge_config, kernels=kernels or (kernel("axpy"), kernel("relu")), token=TOKEN, **options
+    )
 
 
 class Client(httpx.Client):
@@ -132,7 +134,7 @@ def running_judge(config):
     try:
         assert ours.poll(60), "the judge did not start"
         with Client(ours.recv()) as client:
-            client.process, client.shard = process, config.station.shard
+            client.process, client.shard = process, config.judge.shard
             yield client
     finally:
         process.terminate()

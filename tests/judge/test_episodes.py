@@ -23,9 +23,9 @@ ENDLESS = Source(language="c", source="void axpy(void) { for (;;) {} }")
 
 def judge_of(folder, mode):
     job = JobPaths(folder / "runs" / "run" / "job")
-    station = {"job": job, "shard": job.shard(0, uuid.uuid4().hex)}
+    judge_config = {"job": job, "shard": job.shard(0, uuid.uuid4().hex)}
     options = {"submission_mode": SubmissionMode(mode), "setup": IDENTITY, "grading": Grading(call_timeout=60)}
-    return running_judge(service_config(folder / "scratch", station=station, **options))
+    return running_judge(service_config(folder / "scratch", judge=judge_config, **options))
 
 
 @pytest.fixture(scope="module")

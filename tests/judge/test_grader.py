@@ -13,15 +13,15 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grading, Source
 from hpcbench.core.paths import JobPaths
 from hpcbench.core.terms import Device, Kind, Language, StartFrom
-from hpcbench.judge.backends.cpu.worker import program_file, start_worker
+from hpcbench.judge.backends.shared.rounds import check_edges
+from hpcbench.judge.backends.shared.worker import program_file, start_worker
 from hpcbench.judge.build.builder import Builder, compile_source
 from hpcbench.judge.build.compilers import has_library
 from hpcbench.judge.build.languages import LANGUAGES
 from hpcbench.judge.checks.machine import check_machine
-from hpcbench.judge.config import Station
+from hpcbench.judge.config import JudgeConfig
 from hpcbench.judge.grader import Grader
 from hpcbench.judge.protocol.backend import GradeOrder
-from hpcbench.judge.protocol.edges import check_edges
 from hpcbench.judge.statement.signatures import signature, starting_point, stub
 from hpcbench.kernels.loading import load_kernel
 from tests.judge.support import HERE, SECRET, changed_kernel, kernel, reference
@@ -155,10 +155,10 @@ def test_fastest_is_settled_once_for_a_run(judge, tmp_path):
     # numba cannot compile the import, and the sleep leaves NumPy far behind.
     chosen = changed_kernel(tmp_path, "axpy", reference_py=("    y +=", "    import time; time.sleep(0.02)\n    y +="))
     job = JobPaths(tmp_path / "runs" / "run" / "job")
-    station = Station(secret=SECRET, scratch=tmp_path / "scratch", job=job, platform="here")
+    judge_config = JudgeConfig(secret=SECRET, scratch=tmp_path / "scratch", job=job, platform="here")
 
     def baseline():
-        with closing(Grader(station)) as grader:
+        with closing(Grader(judge_config)) as grader:
             order = GradeOrder(chosen, reference(), Grading(baseline="fastest"), Kind.SCORE)
             return grader.grade(order, judge.lane).grade.baseline
 

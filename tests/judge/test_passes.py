@@ -1,7 +1,7 @@
 import json
 
 from hpcbench.core.grade import Grading, Source
-from hpcbench.judge.config import Station
+from hpcbench.judge.config import JudgeConfig
 from hpcbench.judge.passes import PassEntry, run_pass
 from hpcbench.store.rows import GradeOwner
 from tests.judge.support import IDENTITY, SECRET, changed_kernel, kernel, reference, rows, wrong
@@ -13,9 +13,9 @@ def entry(name, source, number, **settings):
 
 
 def run(tmp_path, batches):
-    station = Station(secret=SECRET, scratch=tmp_path / "scratch", shard=tmp_path / "shard.db", exclusive=True)
-    run_pass(station, "closing", [IDENTITY], batches)
-    return rows(station.shard, "grades")
+    judge_config = JudgeConfig(secret=SECRET, scratch=tmp_path / "scratch", shard=tmp_path / "shard.db", exclusive=True)
+    run_pass(judge_config, "closing", [IDENTITY], batches)
+    return rows(judge_config.shard, "grades")
 
 
 def test_a_pass_grades_each_batch_on_one_lane_in_random_order(tmp_path):

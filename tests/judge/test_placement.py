@@ -4,7 +4,7 @@ import pytest
 
 from hpcbench.core.grade import Source
 from hpcbench.core.terms import Kind, Language, Status
-from hpcbench.judge.backends.cpu import rounds
+from hpcbench.judge.backends.shared import rounds
 from tests.judge.support import HERE, changed_kernel
 from tests.judge.test_submissions import files, read
 

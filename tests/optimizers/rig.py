@@ -32,13 +32,13 @@ from pathlib import Path
 from hpcbench.core.grade import Grading
 from hpcbench.core.paths import JobPaths
 from hpcbench.core.terms import SubmissionMode
-from hpcbench.judge.config import ServiceConfig, Station
+from hpcbench.judge.config import ServiceConfig, JudgeConfig
 from hpcbench.judge.service.server import serve
 from hpcbench.kernels.loading import load_kernel
 job, kernel, mode = JobPaths(Path(sys.argv[1])), load_kernel(Path(sys.argv[2])), SubmissionMode(sys.argv[3])
 grading = Grading(threads=1)
-station = Station(secret=b"s", scratch=Path(sys.argv[4]), shard=job.shard(0, "a"), job=job)
-config = ServiceConfig(station=station, kernels=(kernel,), token="job", grading=grading, submission_mode=mode)
+judge_config = JudgeConfig(secret=b"s", scratch=Path(sys.argv[4]), shard=job.shard(0, "a"), job=job)
+config = ServiceConfig(judge=judge_config, kernels=(kernel,), token="job", grading=grading, submission_mode=mode)
 serve(config, lambda url: print(url, flush=True))
 """
 

@@ -13,8 +13,8 @@ import yaml
 import hpcbench
 from hpcbench.contrib.polyhedral.scop import prepared, with_axes
 from hpcbench.core.errors import UserError
-from hpcbench.core.terms import Baseline, Language, Status, Stop
-from hpcbench.judge.backends.gpu.grading.baselines import baseline_source
+from hpcbench.core.terms import Baseline, Device, Language, Status, Stop
+from hpcbench.judge.protocol.baseline import baseline_source
 from hpcbench.kernels.compiled import under_torch_compile
 from hpcbench.kernels.loading import load_kernel
 from hpcbench.optimizers.compilers.base import Package, Program
@@ -239,7 +239,7 @@ def test_numbas_threads_run_under_the_judge():
 def test_the_compiler_and_the_baseline_torch_compile_are_one_source():
     start = kernel("softmax").reference_torch.read_text()
     assert submitted_by("torch", "softmax", start) == start
-    baseline = baseline_source(kernel("softmax"), Baseline.TORCH_COMPILE)
+    baseline = baseline_source(kernel("softmax"), Baseline.TORCH_COMPILE, Device.GPU)
     assert submitted_by("torch-compile", "softmax", start) == baseline.source
 
 

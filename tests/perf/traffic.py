@@ -131,8 +131,10 @@ def episode_ends(folder):
         for grades in sizes:
             job = JobPaths(folder / f"ends-{grades}" / "runs" / "x" / "job")
             fill_shard(job, grades)
-            station = {"job": job, "shard": job.shard(0, "own")}
-            clients.append(stack.enter_context(running_judge(service_config(folder / f"s{grades}", station=station))))
+            judge_config = {"job": job, "shard": job.shard(0, "own")}
+            clients.append(
+                stack.enter_context(running_judge(service_config(folder / f"s{grades}", judge=judge_config)))
+            )
         costs = [[cost_of_end(client, f"e{number}") for client in clients] for number in range(ENDS)]
     what = f"an episode's end at {sizes[1]:,} grades over {sizes[0]}"
     few, many = (median(turn[index][1] for turn in costs) / 1024 for index in (0, 1))

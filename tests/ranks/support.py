@@ -11,7 +11,7 @@ from pathlib import Path
 from hpcbench.core.grade import Grading, Source
 from hpcbench.core.paths import PACKAGE
 from hpcbench.core.terms import Kind
-from hpcbench.judge.config import Peers, Station
+from hpcbench.judge.config import JudgeConfig, Peers
 from hpcbench.judge.grader import Grader
 from hpcbench.judge.host.lanes import lanes_for
 from hpcbench.judge.local import LocalJudge
@@ -47,7 +47,7 @@ def dist(after="", name="all_reduce"):
 @contextmanager
 def grading_with(scratch, peers=None):
     """A function that grades a source, as a preview unless told otherwise. Other keywords are settings."""
-    with closing(Grader(Station(secret=b"secret", scratch=scratch, peers=peers))) as grader:
+    with closing(Grader(JudgeConfig(secret=b"secret", scratch=scratch, peers=peers))) as grader:
 
         def grade(source, chosen="all_reduce", kind=Kind.SCORE, **settings):
             chosen = kernel(chosen) if isinstance(chosen, str) else chosen

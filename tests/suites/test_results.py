@@ -10,8 +10,8 @@ import pytest
 from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grading, Source
 from hpcbench.core.terms import Baseline, Isolation, Kind, Language, Preset, Status
-from hpcbench.judge.backends.cpu.results import leaving_results, read_result
-from hpcbench.judge.backends.cpu.worker import start_worker
+from hpcbench.judge.backends.shared.results import leaving_results, read_result
+from hpcbench.judge.backends.shared.worker import start_worker
 from hpcbench.judge.errors import SubmissionError
 from hpcbench.judge.local import local_judge
 from hpcbench.judge.statement.signatures import signature

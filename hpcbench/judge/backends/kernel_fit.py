@@ -4,7 +4,7 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.files import shown
 from hpcbench.core.grade import DEFAULT_TOOLCHAIN, Grading
 from hpcbench.core.terms import Device
-from hpcbench.judge.backends.interfaces import interface_of
+from hpcbench.judge.backends.registry import backend_type
 from hpcbench.judge.build.cpu.compiler import HOST_LANGUAGES
 from hpcbench.judge.host.machine import physical_memory_bytes
 from hpcbench.judge.protocol.forms import copies_an_input
@@ -18,7 +18,7 @@ def check_kernel_fits(kernel: Kernel, grading: Grading, device: Device = Device.
     """Raise UserError unless the kernel has the preset and the baseline, and this machine has the memory for them."""
     kernel.check_baseline(grading.baseline, device)
     if not kernel.is_native:
-        interface_of(kernel)  # raises if no back end takes it
+        backend_type(kernel, device)  # raises if no back end takes it
         _check_no_compiler_is_chosen(kernel, grading)
         return
     if copies_an_input(kernel):

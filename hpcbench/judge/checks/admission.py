@@ -9,16 +9,17 @@ from itertools import chain, islice
 from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grading
 from hpcbench.core.terms import Baseline, Device, Preset
-from hpcbench.judge.backends.cpu.rounds import BASELINE_LIMIT_S
 from hpcbench.judge.backends.kernel_fit import check_kernel_fits
+from hpcbench.judge.backends.shared.rounds import check_edges
 from hpcbench.judge.errors import JudgeError, SubmissionError
 from hpcbench.judge.host.arrays import Arrays
 from hpcbench.judge.host.lanes import lanes_for
 from hpcbench.judge.host.packages import is_installed
 from hpcbench.judge.local import LocalJudge, local_judge
 from hpcbench.judge.protocol.compare import magnitude
-from hpcbench.judge.protocol.edges import Edge, check_edges, solved
+from hpcbench.judge.protocol.edges import EdgeCase, solved
 from hpcbench.judge.protocol.references import open_reference
+from hpcbench.judge.protocol.schedule import BASELINE_LIMIT_S
 from hpcbench.judge.protocol.seeds import Seeds
 from hpcbench.judge.protocol.shortcuts import DRAWS, Check, check_shortcuts
 from hpcbench.judge.protocol.unusual import UnusualCase
@@ -64,7 +65,7 @@ def check_kernel(judge: LocalJudge, kernel: Kernel) -> list[Check]:
     return checks
 
 
-def _compare_references(judge: LocalJudge, kernel: Kernel, cases: list[Edge]) -> None:
+def _compare_references(judge: LocalJudge, kernel: Kernel, cases: list[EdgeCase]) -> None:
     """Without a reference.c NumPy meets itself, which shows that it is repeatable and writes every element."""
     baseline = Baseline.C if kernel.reference_c and not kernel.is_split else Baseline.NUMPY
     judge = replace(judge, grading=judge.grading.model_copy(update={"baseline": baseline}))
@@ -76,7 +77,7 @@ def _compare_references(judge: LocalJudge, kernel: Kernel, cases: list[Edge]) ->
         raise JudgeError("Its outputs hold no finite element. Narrow the inputs' ranges.")
 
 
-def _check_torch(judge: LocalJudge, kernel: Kernel, cases: list[Edge]) -> list[Check]:
+def _check_torch(judge: LocalJudge, kernel: Kernel, cases: list[EdgeCase]) -> list[Check]:
     """On a GPU if there is one."""
     check = "reference_torch.py agrees"
     if kernel.reference_torch is None or kernel.is_split:
@@ -92,10 +93,10 @@ def _check_torch(judge: LocalJudge, kernel: Kernel, cases: list[Edge]) -> list[C
     return [Check(check, True)]
 
 
-def _check_ranks(judge: LocalJudge, kernel: Kernel, cases: list[Edge]) -> list[Check]:
+def _check_ranks(judge: LocalJudge, kernel: Kernel, cases: list[EdgeCase]) -> list[Check]:
     if not kernel.is_split:
         return []
-    from hpcbench.judge.backends.distributed.admission import check_baselines
+    from hpcbench.judge.checks.distributed_baselines import check_baselines
 
     reasons = check_baselines(judge, kernel, cases)
     return [Check(f"{file} agrees on ranks", True, why and f"Not checked: {why}") for file, why in reasons]

@@ -11,9 +11,8 @@ from scipy.special import bdtrc
 from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grade, Grading
 from hpcbench.core.terms import Device, Kind, Language
-from hpcbench.judge.backends.distributed.backend import baseline_source as baseline_of_ranks
-from hpcbench.judge.backends.gpu.grading.baselines import baseline_source
 from hpcbench.judge.local import local_judge
+from hpcbench.judge.protocol.baseline import baseline_source
 from hpcbench.judge.protocol.credit import CONFIRM_P
 from hpcbench.kernels.manifest import Kernel
 
@@ -43,10 +42,7 @@ def grade_unchanged(
             raise UserError(f"calibrate times on the cpu, or on a gpu that is here. This machine has no {device}.")
         for index, kernel in enumerate(islice(cycle(kernels), count)):
             baseline = kernel.baseline(grading.baseline, device)
-            if device.has_ranks:
-                source = baseline_of_ranks(kernel, device)
-            else:
-                source = baseline_source(kernel, baseline) if baseline.on_gpu else judge.prepare(kernel).source
+            source = judge.prepare(kernel).source if device is Device.CPU else baseline_source(kernel, baseline, device)
             comment = f"\n{'#' if source.language is Language.PYTHON else '//'} copy {index}\n"
             grade = judge.grade(kernel, source.model_copy(update={"source": source.source + comment}), Kind.PROBE)
             if not grade.correct:

@@ -10,15 +10,15 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.files import read_text
 from hpcbench.core.grade import Grade, Grading, Source
 from hpcbench.core.terms import Baseline, Device, Kind, Language, Preset, Status
-from hpcbench.judge.backends.gpu.grading.baselines import baseline_source
 from hpcbench.judge.backends.gpu.timing.clock_check import TRIES, ClockComparison, check_kernel, require_agreement
 from hpcbench.judge.build.compilers import find_compiler
-from hpcbench.judge.config import Station
+from hpcbench.judge.config import JudgeConfig
 from hpcbench.judge.errors import JudgeError, SubmissionError
 from hpcbench.judge.grader import Grader
 from hpcbench.judge.host.gpus import NVIDIA
 from hpcbench.judge.host.lanes import Lane, lanes_for
 from hpcbench.judge.protocol.backend import GradeOrder
+from hpcbench.judge.protocol.baseline import baseline_source
 
 IMPLEMENTATIONS = {Language.TRITON: "triton.py", Language.HIP: "hip.hip"}
 # It follows the Triton source. Events on the current stream would give it almost no time.
@@ -44,14 +44,14 @@ class GpuFindings:
     problems: list[str] = field(default_factory=list)
 
 
-def check_every_gpu(station: Station, grading: Grading) -> GpuFindings:
+def check_every_gpu(config: JudgeConfig, grading: Grading) -> GpuFindings:
     """Check all at once, as a judge would use them. Of `grading`, only the isolation counts."""
     own = Grading(preset=Preset.XL, isolation=grading.isolation)
     lanes = [lane for lane in lanes_for(Device.GPU, None) if lane.gpu]
     found = GpuFindings()
     if not lanes:
         return found
-    with ThreadPoolExecutor(len(lanes)) as pool, closing(Grader(station)) as grader:
+    with ThreadPoolExecutor(len(lanes)) as pool, closing(Grader(config)) as grader:
         grader.gpu.expected = Language.TRITON
         for index, of_gpu in enumerate(pool.map(lambda lane: GpuCheckup(grader, own, lane).run(), lanes)):
             found.facts |= {f"gpu {index} {name}": text for name, text in of_gpu.facts.items()}
@@ -103,7 +103,7 @@ class GpuCheckup:
         if not (grade.correct and grade.candidate_ns and grade.baseline_ns):
             raise UserError(f"a right source got the verdict {grade.status}. {grade.detail[-DETAIL_CHARACTERS:]}")
         time_plainly = partial(self.grader.gpu.time_plainly, context=self.grader.context(self.grading, self.lane))
-        baseline = baseline_source(check_kernel(), Baseline.TORCH)
+        baseline = baseline_source(check_kernel(), Baseline.TORCH, Device.GPU)
         return [
             ClockComparison("graded", grade.candidate_ns, "plain events", time_plainly(source)),
             ClockComparison("its baseline", grade.baseline_ns, "plain events", time_plainly(baseline)),

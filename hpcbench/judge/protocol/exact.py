@@ -19,30 +19,37 @@ BASELINE_ERRORS = 3  # an answer may be off by this many times the baseline's la
 MOST_SHARE = 1e-2  # and by no more than this share of the output's magnitude
 
 
-class Exact:
+class Float64Reference:
+    """Runs a kernel's reference with its inputs and parameters widened to float64."""
+
     def __init__(self, reference: GuestReference) -> None:
         self._narrow = reference
 
     @cached_property
-    def _reference(self) -> GuestReference:
+    def _wide(self) -> GuestReference:
         return self._narrow.with_source(self._narrow.source + fill(__file__, "float64.py"))
 
     def accepts(self, draw: Draw, expected: Outputs, actual: Outputs, typical: Magnitudes, arrays: Arrays) -> bool:
-        """`draw` has every input. A solution that cannot run in float64 accepts nothing."""
+        """Say whether each output in `actual` is near enough to the baseline's, `expected`, or to the exact one.
+
+        `draw` must have every input. A solution that cannot run in float64 accepts nothing.
+        """
         try:
-            exact = self._reference.answer(draw)
+            exact_outputs = self._wide.answer(draw)
         except UserError:
             return False
         for name in expected:
-            want, got, best = (outputs[name].reshape(-1) for outputs in (expected, actual, exact))
+            want = expected[name].reshape(-1)
+            got = actual[name].reshape(-1)
+            exact = exact_outputs[name].reshape(-1)
             relative, absolute = absolute_tolerance(self._narrow.kernel, draw.sizes, name, typical[name])
             if arrays.first_mismatch(want, got, relative, absolute) is None:
                 continue
             if is_real(want.dtype):
-                allowed = min(BASELINE_ERRORS * _largest_error(want, best), MOST_SHARE * typical[name])
-                if arrays.first_mismatch(best, got, relative, max(absolute, allowed)) is not None:
+                allowed = min(BASELINE_ERRORS * _largest_error(want, exact), MOST_SHARE * typical[name])
+                if arrays.first_mismatch(exact, got, relative, max(absolute, allowed)) is not None:
                     return False
-            elif ((got != want) & (got != best)).any():
+            elif ((got != want) & (got != exact)).any():
                 return False
         return True
 

@@ -10,11 +10,17 @@ from hpcbench.kernels.work import work_of
 
 
 def roofline_share(kernel: Kernel, timings: Sequence[Timing], peaks: Peaks | None) -> float | None:
-    """The geometric mean over inputs of the least possible time over the candidate's median."""
+    """Return the least possible time over the candidate's median, as a geometric mean over the inputs.
+
+    Return None if the kernel's work or the platform's peaks are not known.
+    """
     shares = []
-    for index, sizes in {each.input: each.sizes for each in timings}.items():
+    sizes_by_input = {timing.input: timing.sizes for timing in timings}
+    for index, sizes in sizes_by_input.items():
         work = work_of(kernel, sizes)
-        if not (least := work and peaks and work.least_ns(peaks)):
+        least_ns = work.least_ns(peaks) if work and peaks else None
+        if not least_ns:
             return None
-        shares.append(least / median(each.candidate_ns for each in timings if each.input == index))
+        candidate_ns = median(timing.candidate_ns for timing in timings if timing.input == index)
+        shares.append(least_ns / candidate_ns)
     return geometric_mean(shares) if shares else None

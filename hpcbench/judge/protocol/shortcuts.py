@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hpcbench.judge.backends.cpu.rounds import ROUNDS
 from hpcbench.judge.host.arrays import Arrays
 from hpcbench.judge.protocol.compare import Outputs, absolute_tolerance, agrees, loosened
-from hpcbench.judge.protocol.edges import Edge
+from hpcbench.judge.protocol.edges import EdgeCase
+from hpcbench.judge.protocol.schedule import ROUNDS
 from hpcbench.judge.protocol.unusual import UnusualCase
 from hpcbench.kernels.dtypes import numpy_dtype
 from hpcbench.kernels.manifest import Kernel
@@ -40,7 +40,7 @@ class Shortcut:
 
 def check_shortcuts(
     reference: Reference,
-    first: Edge,
+    first: EdgeCase,
     cases: Iterable[UnusualCase],
     arrays: Arrays,
     *,
@@ -90,7 +90,7 @@ def small_elements_check(unchecked: dict[str, float]) -> Check:
     return Check(SMALL_ELEMENTS, False, f"{problems} {advice}")
 
 
-def _shortcuts(reference: Reference, first: Edge) -> Iterator[Shortcut]:
+def _shortcuts(reference: Reference, first: EdgeCase) -> Iterator[Shortcut]:
     kernel = reference.kernel
 
     def lower_precision(case: UnusualCase) -> Outputs:
@@ -127,7 +127,7 @@ def _copy(case: UnusualCase) -> Outputs:
     return outputs
 
 
-def _unchecked_shares(kernel: Kernel, case: Edge) -> dict[str, float]:
+def _unchecked_shares(kernel: Kernel, case: EdgeCase) -> dict[str, float]:
     """Return the outputs with too many elements that are not zero and would pass as zero, and their share."""
     shares = {}
     for name, want in case.expected.items():

@@ -16,7 +16,7 @@ from hpcbench.core.errors import UserError
 from hpcbench.judge.host.arrays import Arrays
 from hpcbench.judge.protocol.compare import Outputs, agrees, loosened, magnitude
 from hpcbench.judge.protocol.domain import leaves_order_of_ties_open, strict_versions
-from hpcbench.judge.protocol.edges import Edge, solved
+from hpcbench.judge.protocol.edges import EdgeCase, solved
 from hpcbench.judge.protocol.references import GuestReference
 from hpcbench.judge.protocol.seeds import Seeds
 from hpcbench.kernels.dtypes import is_narrow, is_real
@@ -44,8 +44,8 @@ NUDGE_PAIRS = 2
 
 @dataclass(frozen=True)
 class UnusualCase:
-    edge: Edge
-    usual: Edge  # holds the generator's own values at the same sizes
+    edge: EdgeCase
+    usual: EdgeCase  # holds the generator's own values at the same sizes
     change: str = ""  # completes "With ...". Empty: the values are the usual ones
     scalar: str | None = None  # the arg that was changed, if it is a scalar
 
@@ -60,7 +60,7 @@ class UnusualCase:
 class CaseMaker:
     """Makes one kernel's cases. `edges` hold usual values, from the smallest sizes to the largest."""
 
-    def __init__(self, reference: GuestReference, edges: Sequence[Edge], seeds: Seeds) -> None:
+    def __init__(self, reference: GuestReference, edges: Sequence[EdgeCase], seeds: Seeds) -> None:
         self._plain, self._kernel, self._edges, self._seeds = reference, reference.kernel, edges, seeds
         self._strict = self._strictest(edges[-1])
 
@@ -110,7 +110,7 @@ class CaseMaker:
                     return False
         return True
 
-    def _strictest(self, usual: Edge) -> GuestReference:
+    def _strictest(self, usual: EdgeCase) -> GuestReference:
         for source in [] if self._kernel.manifest.form else strict_versions(self._plain.source)[:-1]:
             with suppress(UserError):
                 strict = self._plain.with_source(source)
@@ -121,7 +121,7 @@ class CaseMaker:
     def _longest(self, sizes: Sizes) -> int:
         return max(1, *elements(self._kernel, sizes).values())
 
-    def _case(self, usual: Edge, changes: dict[str, Array], change: str) -> UnusualCase | None:
+    def _case(self, usual: EdgeCase, changes: dict[str, Array], change: str) -> UnusualCase | None:
         """Return None unless the reference is defined for these values."""
         draw = replace(usual.draw, values=usual.draw.values | changes)
         try:
@@ -134,7 +134,7 @@ class CaseMaker:
             return None
         return UnusualCase(replace(edge, typical=_at_least(edge.typical, usual.typical)), usual, change)
 
-    def _variations(self, usual: Edge, variations: Iterable[Variation]) -> Iterator[UnusualCase | None]:
+    def _variations(self, usual: EdgeCase, variations: Iterable[Variation]) -> Iterator[UnusualCase | None]:
         values = usual.draw.values
         free = [name for name, array in values.items() if is_free(array)]
         for variation in variations:
@@ -148,7 +148,7 @@ class CaseMaker:
                 case = self._case_of_some(usual, changes, variation)
             yield case
 
-    def _case_of_some(self, usual: Edge, changes: dict[str, Array], change: str) -> UnusualCase | None:
+    def _case_of_some(self, usual: EdgeCase, changes: dict[str, Array], change: str) -> UnusualCase | None:
         """One array may have to stay positive while the others need not. Take each that can be changed."""
         case, taken, deadline = None, dict[str, Array](), time.monotonic() + SIZE_BUDGET_S
         for name in sorted(changes, key=lambda name: -changes[name].size)[:MOST_SINGLED_OUT]:
@@ -164,7 +164,7 @@ class CaseMaker:
         names = [name for name in arrays if is_reversible(values[name])]
         return names if set(arrays) <= {*names, *self._kernel.outputs} else []
 
-    def _ranges(self, usual: Edge) -> Iterator[UnusualCase | None]:
+    def _ranges(self, usual: EdgeCase) -> Iterator[UnusualCase | None]:
         """Integers are varied only within a range that the manifest gives, since most are indices."""
         args = self._kernel.manifest.args
         ranged = [name for name, arg in args.items() if arg.shape and arg.range and not is_real(arg.dtype)]
@@ -172,7 +172,7 @@ class CaseMaker:
             values = self._plain.draw(usual.draw.sizes, usual.draw.seed, spread).values
             yield self._case(usual, {name: values[name] for name in ranged}, "integers from a part of their range")
 
-    def _scalars(self, usual: Edge) -> Iterator[UnusualCase | None]:
+    def _scalars(self, usual: EdgeCase) -> Iterator[UnusualCase | None]:
         """Give each scalar that never varies the first other value that changes the outputs."""
         constants = [name for name in usual.draw.values if self._is_constant(name)]
         numbers = (name for name in constants if self._is_number(usual, name))
@@ -195,7 +195,7 @@ class CaseMaker:
             return False
         return all(edge.draw.values[name] == value for edge in self._edges)
 
-    def _is_number(self, usual: Edge, name: str) -> bool:
+    def _is_number(self, usual: EdgeCase, name: str) -> bool:
         """Whether it is no count, length or index. The reference would raise for a NaN in the place of those."""
         if not is_whole(usual.draw.values[name]):
             return True
@@ -234,7 +234,7 @@ def _within_budget(cases: Iterator[UnusualCase | None]) -> Iterator[UnusualCase]
             return
 
 
-def _limit_s(usual: Edge) -> float:
+def _limit_s(usual: EdgeCase) -> float:
     """Other values may keep the reference from ever ending."""
     return 2 + 10 * usual.seconds
 

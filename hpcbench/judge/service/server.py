@@ -66,7 +66,7 @@ def serve(config: ServiceConfig, on_ready: Callable[[str], None]) -> None:
         check_ranks(config.kernels, only, grading, len(lanes[0].cores))
     for kernel in config.kernels:
         check_kernel_fits(kernel, config.grading, config.device or Device.CPU)
-    with _listen(config) as listener, closing(Grader(config.station, config.kernels)) as grader:
+    with _listen(config) as listener, closing(Grader(config.judge, config.kernels)) as grader:
         grader.toolkit.sandbox.choose(config.grading.isolation)
         grader.gpu.expected = config.setup.language if config.setup else None
         on_gpus = [grader.context(grading, lane) for lane in lanes if lane.gpu]

@@ -64,7 +64,7 @@ class JudgeService:
         self.config, self._grader = config, grader
         self._kernels = {kernel.id: kernel for kernel in config.kernels}
         self._records = GradeRecorder(grader, [config.setup] if config.setup else [])
-        self._job = config.station.job or JobPaths(config.station.scratch / uuid.uuid4().hex)
+        self._job = config.judge.job or JobPaths(config.judge.scratch / uuid.uuid4().hex)
         self._queue = FairQueue(lanes, self._records.health)
         self._salt = uuid.uuid4().hex  # a request that is repeated on another judge is another grade
         self._lock = threading.Lock()

@@ -5,8 +5,7 @@ from hpcbench.core.files import read_text
 from hpcbench.core.grade import Grading
 from hpcbench.core.terms import Device, Language, StartFrom, SubmissionMode
 from hpcbench.core.wire import Description
-from hpcbench.judge.backends.distributed.describe import for_ranks, ranks_statement
-from hpcbench.judge.backends.interfaces import interface_of
+from hpcbench.judge.backends.registry import backend_type
 from hpcbench.judge.build.builder import allowed_libraries
 from hpcbench.judge.build.cpu.compiler import HEADLINE_EXTENSIONS, HOST_LANGUAGES, host_compiler
 from hpcbench.judge.build.cpu.dialects import STANDARD_FLAGS, standards_of
@@ -52,23 +51,14 @@ def describe(
         description = _with_compiler(description, grading)
     if form := kernel.manifest.form:
         return describe_form(kernel, form, description)
-    if not kernel.is_native:
-        return interface_of(kernel).describe(kernel, description)
-    code = {
-        "reference": read_text(kernel.reference_py),
-        "signature": signature(kernel, language),
-        "start": starting_point(kernel, language, device, start_from),
-    }
-    description = description.model_copy(update=code)
-    if not device.has_ranks:
-        return description
-    changes = {
-        "architecture": gpu and gpu.architecture,
-        "statement": f"{kernel.statement}\n\n{ranks_statement(kernel, language, grading)}",
-        "signature": for_ranks(description.signature, kernel, language),
-        "start": for_ranks(description.start, kernel, language),
-    }
-    return description.model_copy(update=changes)
+    if kernel.is_native:
+        code = {
+            "reference": read_text(kernel.reference_py),
+            "signature": signature(kernel, language),
+            "start": starting_point(kernel, language, device, start_from),
+        }
+        description = description.model_copy(update=code)
+    return backend_type(kernel, device).describe(kernel, description, grading)
 
 
 def _with_compiler(description: Description, grading: Grading) -> Description:
@@ -114,6 +104,6 @@ def outline(kernel: Kernel, language: Language | None) -> tuple[Description, str
         raise UserError(f"{kernel.id} cannot be written in aie, which is for the kernels of an npueval suite.")
     if allowed and not kernel.allows(language, device):
         raise UserError(f"{kernel.id} is a task in {' or '.join(allowed)}. Leave out --language.")
-    baseline = kernel.baseline(None, device) if kernel.is_native else interface_of(kernel).BASELINE
+    baseline = backend_type(kernel, device).baseline_name(kernel, None, device)
     grading = Grading(preset=kernel.smallest_preset) if kernel.manifest.sizes else Grading()
     return describe(kernel, language, device, grading, StartFrom.STUB, SubmissionMode.MULTI, 1), baseline

@@ -69,7 +69,7 @@ def judging_on_gpus(grading: Grading, granted: int) -> Facts:
     """Grade on every GPU that this process sees. Where none was `granted`, a Python without torch is no problem."""
     from hpcbench.judge.checks.gpu_checkup import check_every_gpu
     from hpcbench.judge.checks.machine import check_gpus
-    from hpcbench.judge.config import Station
+    from hpcbench.judge.config import JudgeConfig
     from hpcbench.judge.host.gpus import check_device_files
 
     if not granted and find_spec("torch") is None:
@@ -77,7 +77,7 @@ def judging_on_gpus(grading: Grading, granted: int) -> Facts:
     facts = check_gpus(Language.TRITON, granted)
     check_device_files(grading.isolation)
     with tempfile.TemporaryDirectory(prefix="hpcbench-", ignore_cleanup_errors=True) as scratch:
-        found = check_every_gpu(Station(secret=secrets.token_bytes(32), scratch=Path(scratch)), grading)
+        found = check_every_gpu(JudgeConfig(secret=secrets.token_bytes(32), scratch=Path(scratch)), grading)
     return Facts(facts=facts | found.facts, problems=tuple(found.problems))
 
 

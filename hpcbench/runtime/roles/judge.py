@@ -10,7 +10,7 @@ from hpcbench.core.files import publish
 from hpcbench.core.grade import Source
 from hpcbench.core.terms import Device, Role
 from hpcbench.judge.checks.machine import check_gpus, check_machine
-from hpcbench.judge.config import ServiceConfig, Station
+from hpcbench.judge.config import JudgeConfig, ServiceConfig
 from hpcbench.judge.host.gpus import check_device_files
 from hpcbench.judge.passes import PassEntry, run_pass
 from hpcbench.runtime.allocation import time_margin
@@ -39,7 +39,7 @@ def run(context: RoleContext, spec: JobSpec) -> None:
         lend_node(context)
         return
     plan = read_plan(context.job.run)
-    station = Station(
+    judge_config = JudgeConfig(
         secret=run_secret(context.job.run),
         scratch=context.scratch,
         exclusive=context.exclusive,
@@ -52,12 +52,12 @@ def run(context: RoleContext, spec: JobSpec) -> None:
         peers=await_peers(context, spec),
     )
     if spec.purpose is Purpose.PASS:
-        run_pass(station, str(spec.pass_), [each.identity for each in plan.setups], _batches(context, spec, plan))
+        run_pass(judge_config, str(spec.pass_), [each.identity for each in plan.setups], _batches(context, spec, plan))
         return
     from hpcbench.judge.service.server import serve  # a pass does not pay for the web framework's import
 
     config = ServiceConfig(
-        station=station,
+        judge=judge_config,
         kernels=tuple(frozen_kernels(context.job.run, spec.kernels).values()),
         token=role_token(context.job, Role.JUDGE),
         grading=conditions.grading,

@@ -80,7 +80,7 @@ class Sweep:
         work = None if case.obstacle else work_of(case.kernel, case.sizes)
         if work:
             fields |= {"flops": work.flops, "bytes": work.bytes}
-        if work and (peaks := self.judge.grader.station.peaks.get(self.gpu.platform)):
+        if work and (peaks := self.judge.grader.config.peaks.get(self.gpu.platform)):
             least, taken = work.least_ns(peaks), fields.get("candidate_ns")
             fields |= {"peak_gb_per_s": peaks.gb_per_s, "peak_tflops": peaks.tflops_in(work.dtype)}
             fields["roofline"] = least / taken if least and taken else None

@@ -14,7 +14,7 @@ from hpcbench.judge import passes
 from hpcbench.judge.backends.gpu import backend
 from hpcbench.judge.backends.gpu.timing.clock_check import TRIES, ClockComparison, check_kernel
 from hpcbench.judge.checks import gpu_checkup
-from hpcbench.judge.config import ServiceConfig, Station
+from hpcbench.judge.config import JudgeConfig, ServiceConfig
 from hpcbench.judge.errors import JudgeError, SubmissionError
 from hpcbench.judge.grader import Grader
 from hpcbench.judge.host.gpus import AMD, NO_GPU, NVIDIA
@@ -51,8 +51,8 @@ class MadeUpProctor:
 
 
 @pytest.fixture
-def station(tmp_path):
-    return Station(secret=b"secret", scratch=tmp_path / "scratch", shard=tmp_path / "shard.db")
+def judge_config(tmp_path):
+    return JudgeConfig(secret=b"secret", scratch=tmp_path / "scratch", shard=tmp_path / "shard.db")
 
 
 @pytest.fixture
@@ -79,10 +79,10 @@ def test_a_sound_cards_few_percent_pass_and_a_quarter_does_not(us, agrees):
     assert ClockComparison("", us * US, "", 200 * US).agrees is agrees
 
 
-def test_nothing_is_timed_until_the_clock_has_passed_and_then_it_is_not_checked_again(station, gpus):
+def test_nothing_is_timed_until_the_clock_has_passed_and_then_it_is_not_checked_again(judge_config, gpus):
     (lane,) = gpus(proctor := MadeUpProctor([*[100] * TRIES, JudgeError("Disturbed."), 900]))
     order = GradeOrder(check_kernel(), SOURCE, Grading(), Kind.SCORE, on=Device.GPU)
-    with closing(Grader(station)) as grader:
+    with closing(Grader(judge_config)) as grader:
         refused = grader.grade(order, lane).grade
         assert (refused.status, "measure" in proctor.calls) == (Status.JUDGE_FAULT, False)
         assert "card 0 at bus 0" in refused.detail and "events 100 µs, plain events 200 µs" in refused.detail
@@ -90,8 +90,8 @@ def test_nothing_is_timed_until_the_clock_has_passed_and_then_it_is_not_checked_
     assert proctor.calls.count("compare_clocks") == 2 * TRIES
 
 
-def test_a_service_starts_with_only_its_sound_gpus_and_not_at_all_without_one(station, gpus, monkeypatch):
-    config = ServiceConfig(station=station, kernels=(check_kernel(),), token="t", device=Device.GPU)
+def test_a_service_starts_with_only_its_sound_gpus_and_not_at_all_without_one(judge_config, gpus, monkeypatch):
+    config = ServiceConfig(judge=judge_config, kernels=(check_kernel(),), token="t", device=Device.GPU)
     served = []
     monkeypatch.setattr(
         server, "JudgeService", lambda _, __, lanes: served.extend(lanes) or SimpleNamespace(close=lambda: 0)
@@ -107,23 +107,23 @@ def test_a_service_starts_with_only_its_sound_gpus_and_not_at_all_without_one(st
         server.serve(config, print)
 
 
-def test_a_pass_uses_only_sound_gpus_and_stops_without_one(station, gpus, tmp_path):
+def test_a_pass_uses_only_sound_gpus_and_stops_without_one(judge_config, gpus, tmp_path):
     batches = [[passes.PassEntry(check_kernel(), SOURCE, Grading(), GradeOwner(), Device.GPU)] for _ in range(3)]
     gpus(wrong := MadeUpProctor(repeat(100)), MadeUpProctor())
-    passes.run_pass(station, "closing", [], batches)
-    assert [grade.status for grade in read_history([station.shard]).grades.values()] == [Status.OK] * 3
+    passes.run_pass(judge_config, "closing", [], batches)
+    assert [grade.status for grade in read_history([judge_config.shard]).grades.values()] == [Status.OK] * 3
     assert wrong.calls == ["compare_clocks"] * TRIES
 
     gpus(MadeUpProctor(repeat(100)))
     with pytest.raises(UserError, match="failed its check"):
-        passes.run_pass(replace(station, shard=tmp_path / "other.db"), "closing", [], batches)
+        passes.run_pass(replace(judge_config, shard=tmp_path / "other.db"), "closing", [], batches)
 
 
-def test_doctor_grades_on_every_gpu_and_names_what_is_wrong_with_each(station, gpus):
+def test_doctor_grades_on_every_gpu_and_names_what_is_wrong_with_each(judge_config, gpus):
     disturbed_once, slow_for_hip = MadeUpProctor(graded_us=[300]), MadeUpProctor(graded_us=[200, *[300] * TRIES])
     gpus(disturbed_once, slow_for_hip, MadeUpProctor(repeat(100)), MadeUpProctor(credits_shortcut=True))
 
-    found = gpu_checkup.check_every_gpu(station, Grading())
+    found = gpu_checkup.check_every_gpu(judge_config, Grading())
 
     assert [problem.split(":")[0] for problem in found.problems] == ["gpu 1 hip", "gpu 2 clock", "gpu 3 shortcut"]
     assert found.problems[0] == "gpu 1 hip: graded 300 µs, plain events 200 µs"
@@ -132,14 +132,14 @@ def test_doctor_grades_on_every_gpu_and_names_what_is_wrong_with_each(station, g
 
 
 @pytest.mark.parametrize(("vendor", "problems"), [(AMD, ["gpu 0 hip: no compiler"]), (NVIDIA, [])])
-def test_doctor_needs_a_compiler_for_hip_only_on_amd(station, gpus, monkeypatch, vendor, problems):
+def test_doctor_needs_a_compiler_for_hip_only_on_amd(judge_config, gpus, monkeypatch, vendor, problems):
     def find_compiler(language):
         if language is Language.HIP:
             raise UserError("no compiler")
 
     gpus(MadeUpProctor(), vendor=vendor)
     monkeypatch.setattr(gpu_checkup, "find_compiler", find_compiler)
-    assert gpu_checkup.check_every_gpu(station, Grading()).problems == problems
+    assert gpu_checkup.check_every_gpu(judge_config, Grading()).problems == problems
 
 
 @pytest.mark.full

@@ -7,7 +7,7 @@ import pytest
 from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grading, Source
 from hpcbench.core.terms import Kind
-from hpcbench.judge.backends.cpu.conventions import suite_call
+from hpcbench.judge.backends.shared.conventions import suite_call
 from hpcbench.judge.local import local_judge
 from hpcbench.kernels.loading import load_kernel
 from tests.suites.numerical.tasks import hpcagent

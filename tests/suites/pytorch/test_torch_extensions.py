@@ -15,7 +15,7 @@ from hpcbench.judge.backends.gpu.extensions.building import BuildOutcome, check_
 from hpcbench.judge.backends.gpu.inside.prebuilt import suits_light_headers
 from hpcbench.judge.backends.gpu.workers.factory import WorkerFactory, stack_for
 from hpcbench.judge.build.gpu_sandbox.torch_extensions import RIGHT_ANSWER
-from hpcbench.judge.config import Station
+from hpcbench.judge.config import JudgeConfig
 from hpcbench.judge.errors import JudgeError, SubmissionError
 from hpcbench.judge.grader import Grader
 from hpcbench.judge.host.gpus import AMD, NVIDIA, Gpu
@@ -117,8 +117,8 @@ def order(tmp_path):
 
 
 def judge(tmp_path):
-    station = Station(secret=b"s", scratch=tmp_path / "scratch", job=JobPaths(tmp_path / "runs/run/job"))
-    return closing(Grader(station))
+    judge_config = JudgeConfig(secret=b"s", scratch=tmp_path / "scratch", job=JobPaths(tmp_path / "runs/run/job"))
+    return closing(Grader(judge_config))
 
 
 def built(grader, order, text=ANSWER):

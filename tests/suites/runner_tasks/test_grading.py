@@ -10,7 +10,7 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grading, Source, Timing
 from hpcbench.core.terms import Device, Isolation, Kind, Status
 from hpcbench.judge.backends.runner import backend, copies
-from hpcbench.judge.backends.runner.backend import runner_credit
+from hpcbench.judge.backends.runner.credit import runner_credit
 from hpcbench.judge.config import ServiceConfig
 from hpcbench.judge.grader import Grader
 from hpcbench.judge.host import context, lanes
@@ -230,8 +230,8 @@ def test_an_answer_cannot_reach_the_suite_and_an_honest_one_may_print(grade, ker
 
 
 def test_the_routes_describe_a_task_and_time_its_baseline(judge, kernels):
-    config = ServiceConfig(station=judge.grader.station, kernels=(kernels["held"],), token="t", grading=judge.grading)
-    with closing(JudgeService(config, Grader(config.station), [judge.lane])) as desk:
+    config = ServiceConfig(judge=judge.grader.config, kernels=(kernels["held"],), token="t", grading=judge.grading)
+    with closing(JudgeService(config, Grader(config.judge), [judge.lane])) as desk:
         told = desk.describe(None, "held_one", None, 1)
         assert (told.language, told.filename, told.start, told.build_flags) == ("c", "kernel.c", SLOW_C, ())
         timed = desk.time_baseline(None, "held_one").result()

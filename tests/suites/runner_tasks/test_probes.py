@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from hpcbench.judge.backends.runner.replay import Expected, read_probes
+from hpcbench.judge.backends.runner.replay import InitialProbes, read_probes
 from hpcbench.judge.backends.runner.software import NATIVE
 
 pytestmark = pytest.mark.full
@@ -64,7 +64,7 @@ def findings(folder, kernel, runner):
         return read_probes((folder / "records").read_bytes())
 
     initial = probes("0")
-    expected = Expected.of_runs(initial, initial)
+    expected = InitialProbes.of_runs(initial, initial)
     return [" ".join(finding.problem for finding in expected.findings(probes(replays))) for replays in "01"]
 
 

@@ -37,7 +37,10 @@ class StandIn:
         self.lab, self.capsys, self.orders = lab, capsys, []
         self.gpu = gpus.Gpu(gpus.NVIDIA, "NVIDIA H100 80GB HBM3", "0", "0000:01:00.0", "sm_90", 2**30)
 
-    def prepare(self, kernel, context):
+    def may_build_early(self, order):
+        return False
+
+    def prepare(self, kernel, device, context):
         return Baseline.TORCH
 
     def measure(self, order, inputs, context):
@@ -75,7 +78,7 @@ def gpu(lab, monkeypatch, capsys):
     lab.write("envs/peaks.yaml", PEAKS)
     lane = plan_lanes(available_cpus(), 1)[0]
     monkeypatch.setattr(local, "lanes_for", lambda *_, **__: [replace(lane, gpu=stand_in.gpu)])
-    monkeypatch.setattr(Grader, "_backend", lambda *_: stand_in)
+    monkeypatch.setattr(Grader, "_backend_for", lambda *_: stand_in)
     monkeypatch.setattr("hpcbench.cli.sweep.need_gpu", lambda *_: stand_in.gpu)
     monkeypatch.setattr(local, "check_compiler", lambda *_: None)
     monkeypatch.setattr(frameworks, "find_compiler", lambda _: None)

@@ -98,7 +98,7 @@ def _with_entry(row: NpuEvalRow, source: str) -> str:
     """The worker passes a pointer for each argument, since it has no way to pass a bfloat16 by value."""
     vectors = row.test_vectors
     by_value = len(vectors.inputs) + 1
-    return Template((HERE / "host.cc.template").read_text()).substitute(
+    return Template((HERE / "templates/host.cc.template").read_text()).substitute(
         name=row.kernel_name,
         source=source,
         wrapper=row.program_code,

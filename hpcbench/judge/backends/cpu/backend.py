@@ -3,80 +3,85 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
-from hpcbench.core.terms import Baseline, Kind
+from hpcbench.core.terms import Baseline, Device, Kind
 from hpcbench.judge.backends.cpu.baselines import Baselines
 from hpcbench.judge.backends.cpu.cases import CaseCache
-from hpcbench.judge.backends.cpu.conventions import suite_call
 from hpcbench.judge.backends.cpu.profile import profile_calls, vectorization_report
-from hpcbench.judge.backends.cpu.results import leaving_results
-from hpcbench.judge.backends.cpu.rounds import CpuRounds
 from hpcbench.judge.backends.cpu.suite_rounds import SuiteRounds
-from hpcbench.judge.backends.cpu.worker import CpuWorker, start_worker
-from hpcbench.judge.build.builder import Builder
+from hpcbench.judge.backends.shared.conventions import suite_call
+from hpcbench.judge.backends.shared.results import leaving_results
+from hpcbench.judge.backends.shared.rounds import HostRounds
+from hpcbench.judge.backends.shared.worker import CpuWorker, start_worker
 from hpcbench.judge.host.context import GradeContext
-from hpcbench.judge.protocol.backend import GradeOrder, Measurement
-from hpcbench.judge.protocol.seeds import Seeds
+from hpcbench.judge.protocol.backend import Backend, BackendResources, GradeOrder, Measurement
+from hpcbench.judge.protocol.schedule import hidden_sizes_of
 from hpcbench.kernels.manifest import Kernel, Sizes
-from hpcbench.kernels.sizes import hidden_sizes
 
 UNTIMED_HIDDEN = 2  # the aligned sizes and the odd ones
 
 
-class CpuBackend:
-    def __init__(self, builder: Builder, baselines: Baselines, seeds: Seeds) -> None:
-        self._builder, self._baselines, self._seeds = builder, baselines, seeds
-        self._cases = CaseCache(seeds)
+class CpuBackend(Backend):
+    """Runs the baseline and the candidate as two workers, which take turns on the same cores and the same memory."""
 
-    def prepare(self, kernel: Kernel, context: GradeContext) -> Baseline:
-        prepared = self._baselines.prepare(kernel, context)
+    def __init__(self, resources: BackendResources) -> None:
+        super().__init__(resources)
+        self.baselines = Baselines(resources)
+        self._cases = CaseCache(resources.seeds)
+
+    def prepare(self, kernel: Kernel, device: Device, context: GradeContext) -> Baseline:
+        prepared = self.baselines.prepare(kernel, context)
         self._cases.of(prepared, context)
         return prepared.baseline
 
-    def time_baseline(self, kernel: Kernel, context: GradeContext) -> int:
-        return self._baselines.prepare(kernel, context).time_baseline(context)
+    def time_baseline(self, kernel: Kernel, device: Device, context: GradeContext) -> int:
+        return self.baselines.prepare(kernel, context).time_baseline(context)
 
     def measure(self, order: GradeOrder, inputs: Sequence[Sizes], context: GradeContext) -> Measurement:
-        prepared = self._baselines.prepare(order.kernel, context)
-        cases, hidden = self._cases.of(prepared, context), self._untimed_sizes(order)
-        further = [*hidden, *(case.edge.draw.sizes for case in cases.cases)] if cases else []
+        prepared = self.baselines.prepare(order.kernel, context)
+        cases = self._cases.of(prepared, context)  # only a suite's kernel has any
+        untimed_sizes = self._untimed_sizes(order)
+        all_sizes = list(inputs)
+        if cases:
+            all_sizes += [*untimed_sizes, *cases.sizes]
         source = leaving_results(order.kernel, order.source)
-        program = self._builder.start(source, context)  # the workers get ready meanwhile
+        program = self.resources.builder.start(source, context)  # the workers get ready meanwhile
 
         @contextmanager
-        def new_worker() -> Iterator[CpuWorker]:
+        def new_candidate() -> Iterator[CpuWorker]:
             with start_worker(order.source, arena, context) as worker:
                 worker.load(program.result())
                 yield worker
 
         with ExitStack() as stack:
-            arena = stack.enter_context(prepared.arena([*inputs, *further], context))
+            arena = stack.enter_context(prepared.arena(all_sizes, context))
             baseline = stack.enter_context(prepared.worker(arena, context))
-            candidate = stack.enter_context(new_worker())
-            seeds, report = self._seeds.for_grade(), ""
-            native = baseline.native and candidate.native
-            sides = prepared.reference, arena, baseline, candidate, seeds, order.grading.call_timeout, native
+            candidate = stack.enter_context(new_candidate())
+            seeds = self.resources.seeds.for_grade()
+            both_native = baseline.native and candidate.native
+            common = (prepared.reference, arena, baseline, candidate, seeds, order.grading.call_timeout, both_native)
             if cases is None:
-                rounds = CpuRounds(*sides)
-                rounds.examine(order.kind, prepared.edges, inputs, context.lane)
+                rounds = HostRounds(*common)
+                rounds.run(order.kind, prepared.edges, inputs, context.lane)
             else:
-                own_sizes = order.kernel.sizes(order.grading.preset)
-                cases = cases.for_call(suite_call(order.kernel, order.source))
-                rounds = SuiteRounds(*sides, prepared.exact, cases=cases, own_sizes=own_sizes)
-                with rounds.finding_flaw(new_worker):
-                    rounds.examine(order.kind, prepared.edges, inputs, context.lane)
-                    rounds.check_beyond(order.kind, hidden)
+                rounds = SuiteRounds(
+                    *common,
+                    exact=prepared.exact,
+                    cases=cases.for_call(suite_call(order.kernel, order.source)),
+                    own_sizes=order.kernel.sizes(order.grading.preset),
+                )
+                with rounds.finding_flaw(new_candidate):
+                    rounds.run(order.kind, prepared.edges, inputs, context.lane)
+                    rounds.check_beyond(order.kind, untimed_sizes)
+            profile = ""
             if order.profile:
-                calls = profile_calls(rounds, candidate.process, inputs[0], context)
-                report = f"{vectorization_report(order.source, context)}\n\n{calls}"
-        return Measurement(rounds.timings, rounds.suspect, report)
+                samples = profile_calls(rounds, candidate.process, inputs[0], context)
+                profile = f"{vectorization_report(order.source, context)}\n\n{samples}"
+        return Measurement(rounds.timings, rounds.suspect, profile)
 
     def _untimed_sizes(self, order: GradeOrder) -> list[Sizes]:
-        """A kernel with a form is timed at its own size, so a final grade checks it at hidden ones besides."""
-        kernel, preset = order.kernel, order.grading.preset
+        """Return the hidden sizes at which a final grade checks a kernel with a form, which is timed at its own."""
+        kernel = order.kernel
         if order.kind is Kind.SCORE or not kernel.manifest.form or kernel.keeps_own_size(order.grading.sizes):
             return []
-        hidden = hidden_sizes(kernel, preset, self._seeds.rng("sizes", kernel.id))[:UNTIMED_HIDDEN]
-        return [sizes for sizes in hidden if sizes != kernel.sizes(preset)]
-
-    def close(self) -> None:
-        """Its workers end with the sandbox."""
+        hidden = hidden_sizes_of(order, self.resources.seeds)[:UNTIMED_HIDDEN]
+        return [sizes for sizes in hidden if sizes != kernel.sizes(order.grading.preset)]

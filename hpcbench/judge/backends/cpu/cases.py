@@ -5,11 +5,12 @@ from collections.abc import Hashable
 from dataclasses import dataclass, replace
 
 from hpcbench.judge.backends.cpu.baselines import PreparedCpuKernel, edges_key
-from hpcbench.judge.backends.cpu.conventions import SuiteCall
+from hpcbench.judge.backends.shared.conventions import SuiteCall
 from hpcbench.judge.host.context import GradeContext
 from hpcbench.judge.protocol.references import GuestReference
 from hpcbench.judge.protocol.seeds import Seeds
 from hpcbench.judge.protocol.unusual import CaseMaker, UnusualCase
+from hpcbench.kernels.manifest import Sizes
 
 KEPT_BYTES = 2**31  # the kernel that was used last is kept whatever its size
 
@@ -22,6 +23,10 @@ class KernelCases:
     @property
     def nbytes(self) -> int:
         return sum(case.nbytes for case in self.cases)
+
+    @property
+    def sizes(self) -> list[Sizes]:
+        return [case.edge.draw.sizes for case in self.cases]
 
     def for_call(self, call: SuiteCall | None) -> "KernelCases":
         """A suite's calling convention may leave a constant out, and the answer then cannot know another value."""

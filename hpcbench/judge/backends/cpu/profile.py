@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 from hpcbench.core.grade import Source
-from hpcbench.judge.backends.cpu.rounds import CpuRounds
+from hpcbench.judge.backends.shared.rounds import HostRounds
 from hpcbench.judge.build.compiling import LIBRARY, LINK_FLAGS
 from hpcbench.judge.build.cpu.build import compile_for_host
 from hpcbench.judge.build.cpu.compiler import host_compiler
@@ -43,7 +43,7 @@ def vectorization_report(source: Source, context: GradeContext) -> str:
     return "\n".join([f"Vectorization, by {compiler.path.name}:", *lines[:REPORT_LINES], *more])
 
 
-def profile_calls(rounds: CpuRounds, candidate: Process, sizes: Sizes, context: GradeContext) -> str:
+def profile_calls(rounds: HostRounds, candidate: Process, sizes: Sizes, context: GradeContext) -> str:
     """Samples further calls of the candidate, which count for nothing in its grade."""
     if not (perf := shutil.which("perf")):
         return "perf: not installed on the judge's machine."

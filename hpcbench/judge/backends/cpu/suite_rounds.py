@@ -7,13 +7,14 @@ from functools import partial
 
 from hpcbench.core.errors import UserError
 from hpcbench.core.terms import Flaw, Kind, Status
-from hpcbench.judge.backends.cpu.arena import Placement
 from hpcbench.judge.backends.cpu.cases import KernelCases
-from hpcbench.judge.backends.cpu.rounds import SLOWDOWN, CpuRounds
-from hpcbench.judge.backends.cpu.worker import Callee
+from hpcbench.judge.backends.shared.arena import PagePlacement
+from hpcbench.judge.backends.shared.rounds import HostRounds, check_edges
+from hpcbench.judge.backends.shared.worker import Callee
 from hpcbench.judge.errors import JudgeError, SubmissionError, hiding_inputs
 from hpcbench.judge.protocol.compare import Outputs, agrees, loosened, tolerating
-from hpcbench.judge.protocol.edges import EDGE_LIMIT_S, Edge, check_edge_outputs, check_edges, naming_sizes
+from hpcbench.judge.protocol.edges import EDGE_LIMIT_S, EdgeCase, check_edge_outputs, naming_sizes
+from hpcbench.judge.protocol.schedule import SLOWDOWN
 from hpcbench.judge.protocol.unusual import UnusualCase
 from hpcbench.kernels.manifest import Sizes
 from hpcbench.kernels.reference import Draw
@@ -35,7 +36,7 @@ class CandidateCall:
 
 
 @dataclass(kw_only=True)
-class SuiteRounds(CpuRounds):
+class SuiteRounds(HostRounds):
     cases: KernelCases
     own_sizes: Sizes
     _last: CandidateCall | None = None
@@ -44,7 +45,7 @@ class SuiteRounds(CpuRounds):
 
     def check_beyond(self, kind: Kind, hidden: Sequence[Sizes]) -> None:
         """Check the candidate at these sizes and at the unusual cases. They come last, to disturb no timing."""
-        self.arena.placement = Placement.STAY
+        self.arena.placement = PagePlacement.STAY
         with hiding_inputs(kind):  # it has seen the hidden sizes by now, and could print them
             for index, sizes in enumerate(hidden):
                 draw = self.reference.draw(sizes, self.seeds.of("untimed", index))
@@ -61,7 +62,7 @@ class SuiteRounds(CpuRounds):
         except SubmissionError as refusal:
             status = self._status_of(refusal)
             if self._last and (refusal.flaw is None or status is not refusal.status):
-                self.arena.placement = Placement.STAY
+                self.arena.placement = PagePlacement.STAY
                 with suppress(SubmissionError, JudgeError, UserError, SandboxError):
                     refusal.flaw = self._find_flaw(self._last, status, new_worker)
             raise
@@ -113,7 +114,7 @@ class SuiteRounds(CpuRounds):
         self._begin(call)
         call.check(self.candidate)
 
-    def _check_edges(self, edges: Sequence[Edge]) -> None:
+    def _check_edges(self, edges: Sequence[EdgeCase]) -> None:
         for edge in edges:
             self._make(CandidateCall(edge.draw.sizes, True, partial(self._check_edge, edge)))
 
@@ -121,11 +122,11 @@ class SuiteRounds(CpuRounds):
         self._begin(CandidateCall(draw.sizes, True, partial(self._check_draw, draw)))
         return super()._round(draw, candidate_first=candidate_first, warm_up=warm_up)
 
-    def _note_mismatch(self, truth: Edge, actual: Outputs) -> None:
+    def _note_mismatch(self, truth: EdgeCase, actual: Outputs) -> None:
         kernel = tolerating(self.arena.kernel, NEAR)
         self._was_near = agrees(kernel, truth.draw.sizes, truth.expected, actual, truth.typical, self.arena.arrays)
 
-    def _check_edge(self, edge: Edge, worker: Callee) -> None:
+    def _check_edge(self, edge: EdgeCase, worker: Callee) -> None:
         try:
             limit_s = self.call_timeout or EDGE_LIMIT_S + SLOWDOWN * edge.seconds
             check_edges(worker, [edge], self.arena, limit_s, self.exact)
@@ -152,10 +153,10 @@ class SuiteRounds(CpuRounds):
             if self.cases.maker.is_stable(case, self.arena.arrays) and self._baseline_passes(case.edge):
                 raise
 
-    def _baseline_passes(self, edge: Edge) -> bool:
+    def _baseline_passes(self, edge: EdgeCase) -> bool:
         return self._failure(partial(self._call_case, edge), self.baseline) is None
 
-    def _call_case(self, edge: Edge, worker: Callee) -> None:
+    def _call_case(self, edge: EdgeCase, worker: Callee) -> None:
         """A source that is slower than the baseline gets that much longer, since a case may be large."""
         slowdown = max((each.candidate_ns / max(each.baseline_ns, 1) for each in self.timings), default=1)
         limit_s = max(self.call_timeout or 0, EDGE_LIMIT_S) + SLOWDOWN * edge.seconds * max(1, slowdown)

@@ -1,28 +1,28 @@
 """Checking and timing a source that runs as ranks: the protocols mw4x5-mpi, mw4x5-dist and mw4x5-dist-gloo."""
 
 import threading
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
-from pathlib import Path
 
-from hpcbench.core.files import read_text
 from hpcbench.core.grade import Grading, Source
-from hpcbench.core.terms import Baseline, Device, Isolation, Language, Status
-from hpcbench.judge.backends.cpu.rounds import BASELINE_LIMIT_S, CpuRounds, time_alone
+from hpcbench.core.terms import Baseline, Device, Isolation, Status
+from hpcbench.core.wire import Description
 from hpcbench.judge.backends.distributed.allocation import AllocatedNodes, other_nodes
 from hpcbench.judge.backends.distributed.checks import check_ranks, has_gpus, network_of, on_gpus
+from hpcbench.judge.backends.distributed.describe import describe_ranks
+from hpcbench.judge.backends.distributed.group import Deployment, RankGroup, deploy
 from hpcbench.judge.backends.distributed.mpi import build
 from hpcbench.judge.backends.distributed.runtimes import Runtimes
-from hpcbench.judge.backends.distributed.team import Deployment, Team, deploy
-from hpcbench.judge.config import Peers
+from hpcbench.judge.backends.shared.rounds import HostRounds, check_edges, time_alone
 from hpcbench.judge.errors import SubmissionError, baseline_at_fault
 from hpcbench.judge.host.context import GradeContext, PhaseTimes
-from hpcbench.judge.host.toolkit import Toolkit
 from hpcbench.judge.host.waiting import in_turn
-from hpcbench.judge.protocol.backend import GradeOrder, Measurement
-from hpcbench.judge.protocol.edges import BASELINE_EDGE_LIMIT_S, Edge, check_edges, make_edges
-from hpcbench.judge.protocol.seeds import Seeds
+from hpcbench.judge.protocol.backend import Backend, BackendResources, GradeOrder, Measurement
+from hpcbench.judge.protocol.baseline import default_baseline_source
+from hpcbench.judge.protocol.cache import OnceCache
+from hpcbench.judge.protocol.edges import BASELINE_EDGE_LIMIT_S, EdgeCase, make_edges
+from hpcbench.judge.protocol.schedule import BASELINE_LIMIT_S, protocol_of
 from hpcbench.kernels.manifest import Kernel, Sizes
 from hpcbench.kernels.sizes import check_enough_to_split
 from hpcbench.kernels.split import GatheredReference
@@ -32,120 +32,130 @@ NO_PROFILE = "There is no profile of ranks: this is a plain preview."
 
 @dataclass(frozen=True)
 class PreparedDistributedKernel:
+    """What all the grades of one kernel on one number of ranks share."""
+
     kernel: Kernel
+    device: Device
     reference: GatheredReference
-    edges: list[Edge]
-    source: Source
-    program: bytes
+    edges: list[EdgeCase]
+    source: Source  # the baseline
+    program: bytes  # the baseline, as its ranks load it
 
 
-def baseline_source(kernel: Kernel, device: Device) -> Source:
-    if kernel.baseline(None, device) is Baseline.TORCH:
-        return Source(language=Language.PYTHON, source=read_text(kernel.torch_source()))
-    assert kernel.reference_c is not None
-    return Source(language=Language.C, source=read_text(kernel.reference_c))
+class DistributedBackend(Backend):
+    """Runs each side as a group of ranks, and times it from the first rank's start to the last one's end."""
 
-
-class Ranks:
-    """What a judge's two multi-node devices share."""
-
-    def __init__(self, toolkit: Toolkit, seeds: Seeds, peers: Peers | None, private: Sequence[Path]) -> None:
-        self._runtimes, self._seeds = Runtimes(toolkit), seeds
-        self._allocation = AllocatedNodes(private)
-        self._peers = peers or self._allocation.peers
+    def __init__(self, resources: BackendResources) -> None:
+        super().__init__(resources)
+        self._runtimes = Runtimes(resources.toolkit)
+        self._allocation = AllocatedNodes(resources.private)
+        self._peers = resources.config.peers or self._allocation.peers
         self._beyond_the_lane = threading.Lock()  # other nodes and GPUs serve one grade at a time
-        self.backends = {device: DistributedBackend(self, device, seeds) for device in Device if device.has_ranks}
+        self._kernels = OnceCache[PreparedDistributedKernel]()
+
+    def prepare(self, kernel: Kernel, device: Device, context: GradeContext) -> Baseline:
+        """Build the baseline, but leave its check against NumPy to each grade, which has to start it anyway."""
+        check_ranks([kernel], device, context.grading, len(context.lane.cores))
+        if self._peers is self._allocation.peers:
+            other_nodes(context.grading.rank_nodes - 1)  # it raises if the allocation has too few
+        self._prepared(kernel, device, context)
+        return kernel.baseline(context.grading.baseline, device)
+
+    def time_baseline(self, kernel: Kernel, device: Device, context: GradeContext) -> int:
+        prepared = self._prepared(kernel, device, context)
+        sizes = kernel.sizes(context.grading.preset)
+        with self._deploy(prepared, [], context) as deployment:
+            baseline = _start_baseline(prepared, deployment)
+            return time_alone(baseline, prepared.reference, sizes, deployment.arena, deployment.lane)
+
+    def measure(self, order: GradeOrder, inputs: Sequence[Sizes], context: GradeContext) -> Measurement:
+        language = order.source.language
+        if not order.kernel.allows(language, order.device):
+            raise SubmissionError(Status.UNSUPPORTED, f"{order.kernel.id} does not take {language} on {order.device}.")
+        prepared = self._prepared(order.kernel, order.device, context)
+        program = build(order.source, context)
+        with self._deploy(prepared, inputs, context) as deployment:
+            rounds = HostRounds(
+                reference=prepared.reference,
+                arena=deployment.arena,
+                baseline=_start_baseline(prepared, deployment),
+                candidate=RankGroup(deployment, order.source, program),
+                seeds=self.resources.seeds.for_grade(),
+                call_timeout=order.grading.call_timeout,
+            )
+            rounds.run(order.kind, prepared.edges, inputs, deployment.lane)
+        # The floor comes from the speed of the lane's own cores, so it holds only for ranks that run on them.
+        within_the_lane = order.grading.rank_nodes == 1 and not on_gpus(order.device)
+        return Measurement(
+            rounds.timings,
+            suspect=rounds.suspect if within_the_lane else None,
+            detail=NO_PROFILE if order.profile else "",
+        )
+
+    def check_baseline(self, kernel: Kernel, device: Device, cases: Sequence[EdgeCase], context: GradeContext) -> None:
+        """Check the baseline at the edge cases and at these. Nothing is timed, so ranks may share cores."""
+        prepared = self._prepared(kernel, device, context)
+        gathered_cases = [
+            replace(case, expected=prepared.reference.copied(dict(case.expected), case.draw.sizes)) for case in cases
+        ]
+        with self._deploy(prepared, [case.draw.sizes for case in cases], context) as deployment:
+            check_edges(_start_baseline(prepared, deployment), gathered_cases, deployment.arena, BASELINE_LIMIT_S)
 
     def close(self) -> None:
         self._allocation.close()
 
-    def check_nodes(self, grading: Grading) -> None:
-        if self._peers is self._allocation.peers:
-            other_nodes(grading.rank_nodes - 1)
-
-    @staticmethod
-    def recorded(order: GradeOrder, isolation: Isolation, protocol: str) -> dict[str, object]:
-        """A grade's fields. A time taken on gloo has a protocol of its own, so it is never pooled with a GPU's."""
+    @classmethod
+    def grade_fields(cls, order: GradeOrder, isolation: Isolation) -> dict[str, object]:
+        protocol = protocol_of(order)
+        if order.device.is_gpu and not has_gpus():
+            protocol += "-gloo"  # so that its times are never pooled with a GPU's
         return {
-            "protocol": protocol + "-gloo" * (order.device.is_gpu and not has_gpus()),
+            "protocol": protocol,
             "ranks": order.grading.ranks,
             "rank_nodes": order.grading.rank_nodes,
             "rank_network": network_of(order.grading, isolation),
         }
 
+    @classmethod
+    def describe(cls, kernel: Kernel, plain: Description, grading: Grading) -> Description:
+        return describe_ranks(kernel, plain, grading)
+
+    def _prepared(self, kernel: Kernel, device: Device, context: GradeContext) -> PreparedDistributedKernel:
+        preset = context.grading.preset
+        ranks = context.grading.ranks
+
+        def prepare() -> PreparedDistributedKernel:
+            check_enough_to_split(kernel, preset, ranks)
+            reference = GatheredReference(kernel, ranks)
+            source = default_baseline_source(kernel, device)
+            edges = make_edges(reference, preset, self.resources.seeds.within(kernel.id))
+            with baseline_at_fault():
+                program = build(source, replace(context, phases=PhaseTimes()))
+            return PreparedDistributedKernel(kernel, device, reference, edges, source, program)
+
+        # The key has the sizes themselves, since a scaling study changes those of one preset.
+        return self._kernels.get((kernel.folder, device, str(kernel.sizes(preset)), ranks), prepare)
+
     @contextmanager
-    def deploy(
-        self, prepared: PreparedDistributedKernel, inputs: Sequence[Sizes], device: Device, context: GradeContext
+    def _deploy(
+        self, prepared: PreparedDistributedKernel, inputs: Sequence[Sizes], context: GradeContext
     ) -> Iterator[Deployment]:
-        """Its arenas' sizes are the preset's, and so tell a rank nothing of the hidden sizes."""
-        kernel, gpus = prepared.kernel, on_gpus(device)
+        """Open the nodes for one grade. Their arenas fit the preset too, and so tell nothing of the hidden sizes."""
+        kernel = prepared.kernel
+        gathered = prepared.reference.kernel
+        uses_gpus = on_gpus(prepared.device)
         sizes = [kernel.sizes(context.grading.preset), *inputs, *(edge.draw.sizes for edge in prepared.edges)]
+        goes_beyond_the_lane = uses_gpus or context.grading.rank_nodes > 1
         with (
-            in_turn(self._beyond_the_lane) if gpus or context.grading.rank_nodes > 1 else nullcontext(),
-            deploy(kernel, prepared.reference.kernel, sizes, self._runtimes, self._peers, context, gpus) as deployment,
+            in_turn(self._beyond_the_lane) if goes_beyond_the_lane else nullcontext(),
+            deploy(kernel, gathered, sizes, self._runtimes, self._peers, context, uses_gpus=uses_gpus) as deployment,
         ):
             yield deployment
 
 
-class DistributedBackend:
-    def __init__(self, ranks: Ranks, device: Device, seeds: Seeds) -> None:
-        self._ranks, self._device, self._seeds = ranks, device, seeds
-        self._prepared: dict[Hashable, PreparedDistributedKernel] = {}
-
-    def prepare(self, kernel: Kernel, context: GradeContext) -> Baseline:
-        """Each grade checks the baseline against NumPy again, since it has to start it anyway."""
-        check_ranks([kernel], self._device, context.grading, len(context.lane.cores))
-        self._ranks.check_nodes(context.grading)
-        self._prepare(kernel, context)
-        return kernel.baseline(context.grading.baseline, self._device)
-
-    def time_baseline(self, kernel: Kernel, context: GradeContext) -> int:
-        prepared, sizes = self._prepare(kernel, context), kernel.sizes(context.grading.preset)
-        with self._ranks.deploy(prepared, [], self._device, context) as deployment:
-            baseline = _baseline(prepared, deployment)
-            return time_alone(baseline, prepared.reference, sizes, deployment.whole, deployment.lane)
-
-    def check_baseline(self, kernel: Kernel, cases: Sequence[Edge], context: GradeContext) -> None:
-        """Against NumPy, at the edge cases and at these. Nothing is timed, so ranks may share cores."""
-        prepared = self._prepare(kernel, context)
-        cases = [
-            replace(case, expected=prepared.reference.copied(dict(case.expected), case.draw.sizes)) for case in cases
-        ]
-        with self._ranks.deploy(prepared, [case.draw.sizes for case in cases], self._device, context) as deployment:
-            check_edges(_baseline(prepared, deployment), cases, deployment.whole, BASELINE_LIMIT_S)
-
-    def measure(self, order: GradeOrder, inputs: Sequence[Sizes], context: GradeContext) -> Measurement:
-        if not order.kernel.allows(order.source.language, self._device):
-            raise SubmissionError(
-                Status.UNSUPPORTED, f"{order.kernel.id} does not take {order.source.language} on {self._device}."
-            )
-        prepared, program = self._prepare(order.kernel, context), build(order.source, context)
-        with self._ranks.deploy(prepared, inputs, self._device, context) as deployment:
-            sides = _baseline(prepared, deployment), Team(deployment, order.source, program)
-            seeds = self._seeds.for_grade()
-            rounds = CpuRounds(prepared.reference, deployment.whole, *sides, seeds, order.grading.call_timeout)
-            rounds.examine(order.kind, prepared.edges, inputs, deployment.lane)
-        within_the_lane = order.grading.rank_nodes == 1 and not on_gpus(self._device)  # whose speed sets the floor
-        return Measurement(rounds.timings, rounds.suspect if within_the_lane else None, NO_PROFILE * order.profile)
-
-    def close(self) -> None:
-        """Its ranks end with their grades."""
-
-    def _prepare(self, kernel: Kernel, context: GradeContext) -> PreparedDistributedKernel:
-        preset, ranks = context.grading.preset, context.grading.ranks
-        if (key := (kernel.folder, str(kernel.sizes(preset)), ranks)) not in self._prepared:
-            check_enough_to_split(kernel, preset, ranks)
-            reference, source = GatheredReference(kernel, ranks), baseline_source(kernel, self._device)
-            edges = make_edges(reference, preset, self._seeds.within(kernel.id))
-            with baseline_at_fault():
-                program = build(source, replace(context, phases=PhaseTimes()))
-            self._prepared[key] = PreparedDistributedKernel(kernel, reference, edges, source, program)
-        return self._prepared[key]
-
-
-def _baseline(prepared: PreparedDistributedKernel, deployment: Deployment) -> Team:
-    """The baseline's ranks. They run the edge cases first, as a candidate's do, so neither side starts colder."""
+def _start_baseline(prepared: PreparedDistributedKernel, deployment: Deployment) -> RankGroup:
+    """Start the baseline's ranks. They run the edge cases first, as a candidate's do, so neither starts colder."""
     with baseline_at_fault():
-        team = Team(deployment, prepared.source, prepared.program)
-        check_edges(team, prepared.edges, deployment.whole, BASELINE_EDGE_LIMIT_S)
-    return team
+        baseline = RankGroup(deployment, prepared.source, prepared.program)
+        check_edges(baseline, prepared.edges, deployment.arena, BASELINE_EDGE_LIMIT_S)
+    return baseline

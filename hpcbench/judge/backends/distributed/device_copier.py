@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import IO
 
-from hpcbench.judge.backends.cpu.arena import HostArena
+from hpcbench.judge.backends.shared.arena import HostArena
 from hpcbench.judge.errors import JudgeError
 from hpcbench.judge.host.gpu_driver import load_driver
 from hpcbench.judge.host.gpus import HOST, Gpu
@@ -23,8 +23,8 @@ EITHER_WAY = 4  # hipMemcpyDefault. CUDA's call has no such argument, and ignore
 
 
 class Direction(bytes, Enum):
-    IN = b"i"  # the whole arena, with its poison and guards
-    OUT = b"o"  # its writable part
+    TO_GPU = b"i"  # the whole arena, with its poison and guards
+    FROM_GPU = b"o"  # its writable part
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class DeviceCopier:
 
 
 @contextmanager
-def start_porter(gpu: Gpu, arena: HostArena) -> Iterator[DeviceCopier]:
+def start_copier(gpu: Gpu, arena: HostArena) -> Iterator[DeviceCopier]:
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     fds = (theirs.fileno(), arena.fds[1])
     numbers = map(str, (*fds, arena.input_bytes, arena.total_bytes))
@@ -64,7 +64,7 @@ def start_porter(gpu: Gpu, arena: HostArena) -> Iterator[DeviceCopier]:
                 os.close(fd)
 
 
-def carry(porters: Sequence[DeviceCopier], direction: Direction) -> None:
+def copy_all(porters: Sequence[DeviceCopier], direction: Direction) -> None:
     """On all the GPUs at once."""
     try:
         for porter in porters:
@@ -91,8 +91,8 @@ def _serve(vendor: str, library: str, *numbers: str) -> None:
     memory = driver.allocate(total_bytes)
     socket.send_fds(channel, [str(memory.size).encode()], [memory.fd])
     copies = {
-        Direction.IN: (memory.address, host, total_bytes),
-        Direction.OUT: (host + input_bytes, memory.address + input_bytes, total_bytes - input_bytes),
+        Direction.TO_GPU: (memory.address, host, total_bytes),
+        Direction.FROM_GPU: (host + input_bytes, memory.address + input_bytes, total_bytes - input_bytes),
     }
     while direction := channel.recv(1):
         target, source, size = copies[Direction(direction)]

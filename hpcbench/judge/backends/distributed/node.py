@@ -2,8 +2,8 @@
 
 import socket
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 from multiprocessing.connection import wait
@@ -12,12 +12,12 @@ from typing import Any
 
 from hpcbench.core.grade import Grading, Source
 from hpcbench.core.terms import Isolation, Status
-from hpcbench.judge.backends.cpu.arena import HostArena
-from hpcbench.judge.backends.cpu.worker import START_LIMIT_S, program_file
-from hpcbench.judge.backends.distributed.device_copier import DeviceCopier, Direction, carry, start_porter
-from hpcbench.judge.backends.distributed.placement import NodeResources, Spot
-from hpcbench.judge.backends.distributed.rank import Rank, Starting, start_rank
-from hpcbench.judge.backends.distributed.runtimes import RankProgram, Runtimes, Wiring
+from hpcbench.judge.backends.distributed.device_copier import DeviceCopier, Direction, copy_all, start_copier
+from hpcbench.judge.backends.distributed.placement import NodeResources, RankPlacement
+from hpcbench.judge.backends.distributed.rank import Rank, StartingRank, start_rank
+from hpcbench.judge.backends.distributed.runtimes import NodeNetwork, RankProgram, Runtimes
+from hpcbench.judge.backends.shared.arena import HostArena
+from hpcbench.judge.backends.shared.worker import START_LIMIT_S, program_file
 from hpcbench.judge.errors import JudgeError, SubmissionError
 from hpcbench.judge.host.context import GradeContext, PhaseTimes
 from hpcbench.judge.host.gpus import find_gpus, hold_gpus
@@ -29,34 +29,48 @@ from hpcbench.kernels.split import part_of
 from hpcbench.sandbox.process import PATIENCE_S, WATCH_S, Event
 
 BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
-GRACE_S = 0.2  # a rank may fail only because another has, so the others get this long to show theirs
+GRACE_S = 0.2  # a rank may fail only because another has, so the others get this long to show their own failures
+LOST_PEER = ("closed by peer", "reset by peer", "reset by remote peer", "Broken pipe")
 
 
 @dataclass
 class _Side:
+    """This node's ranks of the baseline, or of the candidate. Each list is in the order of the placements."""
+
     source: Source
     program: RankProgram
     folder: Path
-    starting: list[Starting]
-    stopped: set[int] = field(default_factory=set)
+    starting: list[StartingRank]
+    ready: set[int] = field(default_factory=set)  # the indexes of those whose runtime has started
     ranks: list[Rank] = field(default_factory=list)
 
 
 class Node:
+    """Runs ranks for the judge, which calls its methods in this order:
+
+    resources, open           once
+    start, join, deliver      once for each side, which the judge gives a number; then a turn, to load the program
+    load, turn, outputs       for each call of a side
+    """
+
     def __init__(self, runtimes: Runtimes, cpus: Sequence[Cpu], name: str | None = None) -> None:
-        self._runtimes, self._cpus, self._name = runtimes, tuple(cpus), name or socket.gethostname()
+        self._runtimes = runtimes
+        self._cpus = tuple(cpus)
+        self._name = name or socket.gethostname()
         self._stack = ExitStack()
         self._sides: dict[int, _Side] = {}
-        self.interrupted: Callable[[], bool] = lambda: False  # another node has failed, or the judge has gone
+        self._arenas: list[HostArena] = []
+        self._copiers: list[DeviceCopier] = []
+        self.interrupted: Callable[[], bool] = lambda: False  # whether another node has failed, or the judge has gone
 
     def close(self) -> None:
-        """Ends every rank."""
+        """End every rank."""
         self._stack.close()
 
-    def offer(self, gpus: bool) -> NodeResources:
-        return NodeResources(
-            self._name, BOOT_ID.read_text(), detect_platform(), self._cpus, find_gpus() if gpus else ()
-        )
+    def resources(self, with_gpus: bool) -> NodeResources:
+        """Return what this node has for ranks."""
+        gpus = find_gpus() if with_gpus else ()
+        return NodeResources(self._name, BOOT_ID.read_text(), detect_platform(), self._cpus, gpus)
 
     def open(
         self,
@@ -64,132 +78,168 @@ class Node:
         sizes: list[Sizes],
         grading: Grading,
         isolation: Isolation,
-        spots: list[Spot],
-        wiring: Wiring,
+        placements: list[RankPlacement],
+        network: NodeNetwork,
     ) -> None:
-        """Both sides' ranks of one number use the same arena."""
-        toolkit, self._spots, self._wiring = self._runtimes.toolkit, spots, wiring
-        cores = tuple(dict.fromkeys(core for spot in spots for core in spot.cores))
-        self._context = GradeContext(
-            toolkit, grading, toolkit.sandbox.choose(isolation), Lane(cores, cores), PhaseTimes()
-        )
-        self._arenas, self._porters = list[HostArena](), list[DeviceCopier]()
-        self._stack.enter_context(hold_gpus(spot.gpu for spot in spots if spot.gpu))
-        for spot in spots:
-            arena = HostArena(part_of(kernel, spot.rank, grading.ranks), sizes, toolkit.routines, spot.cores)
-            self._arenas.append(self._stack.enter_context(closing(arena)))
-            if spot.gpu:
-                self._porters.append(self._stack.enter_context(start_porter(spot.gpu, arena)))
+        """Take this node's GPUs, and make an arena for each of its ranks. Both sides use the same arenas."""
+        self._placements = placements
+        self._network = network
+        toolkit = self._runtimes.toolkit
+        cores = tuple(dict.fromkeys(core for placement in placements for core in placement.cores))
+        lane = Lane(cores, cores)
+        self._context = GradeContext(toolkit, grading, toolkit.sandbox.choose(isolation), lane, PhaseTimes())
+        self._stack.enter_context(hold_gpus(placement.gpu for placement in placements if placement.gpu))
+        for placement in placements:
+            own_part = part_of(kernel, placement.rank, grading.ranks)
+            arena = self._stack.enter_context(closing(HostArena(own_part, sizes, toolkit.routines, placement.cores)))
+            self._arenas.append(arena)
+            if placement.gpu:
+                self._copiers.append(self._stack.enter_context(start_copier(placement.gpu, arena)))
 
     def start(self, side: int, source: Source) -> None:
-        program, enter = self._runtimes.program(source, self._context.grading.toolchain), self._stack.enter_context
-        folder = enter(self._context.toolkit.sandbox.folder())
-        starting = [
-            enter(start_rank(source, program, spot, self._wiring, folder, arena, porter, self._context))
-            for spot, arena, porter in zip_longest(self._spots, self._arenas, self._porters)
-        ]
+        """Start the processes of one side's ranks. They run only the judge's code until `deliver`."""
+        program = self._runtimes.program(source, self._context.grading.toolchain)
+        folder = self._stack.enter_context(self._context.toolkit.sandbox.folder())
+        starting = []
+        for placement, arena, copier in zip_longest(self._placements, self._arenas, self._copiers):
+            rank = start_rank(source, program, placement, self._network, folder, arena, copier, self._context)
+            starting.append(self._stack.enter_context(rank))
         self._sides[side] = _Side(source, program, folder, starting)
-        for each in starting:
-            each.process.begin(START_LIMIT_S)
+        for started in starting:
+            started.process.begin(START_LIMIT_S)
 
     def join(self, side: int, entries: dict[str, str]) -> dict[str, str] | None:
-        """Serves the starting ranks up to their next barrier, and returns all that they know. None: all are ready."""
-        starting, stopped = self._sides[side].starting, self._sides[side].stopped
-        for each in starting:
-            each.line.release()
-        while not all(each.line.at_barrier for each in starting) and len(stopped) < len(starting):
-            running = {at: each for at, each in enumerate(starting) if at not in stopped}
-            lines = [each.line for each in running.values() if not each.line.ended]
-            ready = _readable([*lines, *(each.process for each in running.values())])
-            for at, each in running.items():
+        """Serve the starting ranks up to their next barrier, and return the PMI entries with theirs added.
+
+        Return None once all of them are ready.
+        """
+        starting = self._sides[side].starting
+        ready = self._sides[side].ready
+        for rank in starting:
+            rank.pmi.release()
+        while len(ready) < len(starting) and not all(rank.pmi.at_barrier for rank in starting):
+            running = {index: rank for index, rank in enumerate(starting) if index not in ready}
+            connections = [rank.pmi for rank in running.values() if not rank.pmi.ended]
+            readable = _readable([*connections, *(rank.process for rank in running.values())])
+            for index, rank in running.items():
                 try:
-                    if each.line in ready:
-                        each.line.serve(entries)
-                    if each.process in ready and (turn := each.process.finish()).event is not Event.STOPPED:
-                        raise JudgeError(f"It {turn.event.name.lower()} ({turn.code}).")
+                    if rank.pmi in readable:
+                        rank.pmi.serve(entries)
+                    if rank.process in readable:
+                        _expect_frozen(rank)
+                        ready.add(index)
                 except (JudgeError, ConnectionError) as error:
-                    raise JudgeError(
-                        f"Rank {self._spots[at].rank} did not start. {error} {each.process.output()}"
-                    ) from None
-                if each.process in ready:
-                    stopped.add(at)
+                    number = self._placements[index].rank
+                    raise JudgeError(f"Rank {number} did not start. {error} {rank.process.output()}") from None
             if self.interrupted():
                 break
-        return None if len(stopped) == len(starting) else entries
+        return None if len(ready) == len(starting) else entries
 
     def deliver(self, side: int, program: bytes) -> None:
+        """Close the ranks' PMI connections, and write the program where their next turn loads it."""
         own = self._sides[side]
         file = program_file(own.source, own.folder)
-        for each, arena in zip(own.starting, self._arenas, strict=True):
-            each.line.close()
-            own.ranks.append(Rank(own.source, file, each.process, arena, self._context, set(own.program.own)))
+        for started, arena in zip(own.starting, self._arenas, strict=True):
+            started.pmi.close()
+            own.ranks.append(Rank(own.source, file, started.process, arena, self._context, set(own.program.own)))
         file.write_bytes(program)
 
     def load(self, side: int, draw: Draw, parts: Sequence[Mapping[str, Array]]) -> None:
-        """Every rank of both sides is frozen."""
-        for spot, arena, values in zip(self._spots, self._arenas, parts, strict=True):
-            with pinned(spot.cores[:1]):  # so that its part lies in its own memory and caches
-                arena.load(replace(draw, values=draw.values | dict(values)))
-        carry(self._porters, Direction.IN)
-        self._each(side, lambda at, rank: rank.check_limits())  # now, or the clock would pay for it
+        """Write each rank's part of the inputs, and the draw's scalars. Every rank of both sides is frozen."""
+        for placement, arena, arrays in zip(self._placements, self._arenas, parts, strict=True):
+            with pinned(placement.cores[:1]):  # so that its part lies in its own memory and caches
+                arena.load(replace(draw, values=draw.values | dict(arrays)))
+        copy_all(self._copiers, Direction.TO_GPU)
+        self._check_limits(side)  # now, or the clock would pay for it
 
     def turn(self, side: int, limit_s: float, what: str) -> None:
-        """Until every rank has frozen itself again, or one has failed."""
-        ranks, failures = self._sides[side].ranks, list[SubmissionError]()
-        running = {rank.process: at for at, rank in enumerate(ranks)}
+        """Thaw the ranks, and wait until each has frozen itself again or one has failed.
+
+        `what` names the step in a timeout's message.
+        """
+        ranks = self._sides[side].ranks
+        running = {rank.process: index for index, rank in enumerate(ranks)}
         for rank in reversed(ranks):  # the first shares its core with this thread
             rank.begin(limit_s)
-        deadline, ending = time.monotonic() + limit_s + PATIENCE_S, False
+        failures: list[SubmissionError] = []
+        deadline = time.monotonic() + limit_s + PATIENCE_S
+        is_ending = False
         while running and time.monotonic() < deadline:
-            ready = _readable(list(running))
-            for at in [running.pop(process) for process in ready]:
+            finished = _readable(list(running))
+            for process in finished:
+                index = running.pop(process)
                 try:
-                    ranks[at].finish(limit_s, what)
-                except SubmissionError as refusal:
-                    failures.append(self._named(at, refusal))
-            if not (ready or ending):
-                self._each(side, lambda at, rank: rank.check_limits())
-            if not ending and (failures or (not ready and self.interrupted())):
-                deadline, ending = time.monotonic() + GRACE_S, True
+                    ranks[index].finish(limit_s, what)
+                except SubmissionError as error:
+                    failures.append(self._with_rank(index, error))
+            if is_ending:
+                continue
+            if not finished:
+                self._check_limits(side)
+            if failures or (not finished and self.interrupted()):
+                deadline = time.monotonic() + GRACE_S
+                is_ending = True
         if failures:
-            raise min(failures, key=blame)
-        if running and not ending:
+            raise first_cause(failures)
+        if running and not is_ending:
             raise JudgeError("A rank's monitor did not answer.")
 
     def outputs(self, side: int) -> list[dict[str, Array]]:
-        carry(self._porters, Direction.OUT)
-        self._each(side, lambda at, rank: self._arenas[at].check_guards())
+        """Return each rank's outputs. Raises SubmissionError if a rank wrote beside them."""
+        copy_all(self._copiers, Direction.FROM_GPU)
+        for index, arena in enumerate(self._arenas):
+            with self._naming_rank(index):
+                arena.check_guards()
         return [arena.outputs() for arena in self._arenas]
 
     def audit(self, side: int) -> None:
-        self._each(side, lambda at, rank: rank.audit())
+        """Audit each rank: see Callee.audit."""
+        for index, rank in enumerate(self._sides[side].ranks):
+            with self._naming_rank(index):
+                rank.audit()
 
-    def _each(self, side: int, check: Callable[[int, Rank], None]) -> None:
-        for at, rank in enumerate(self._sides[side].ranks):
-            try:
-                check(at, rank)
-            except SubmissionError as refusal:
-                raise self._named(at, refusal) from None
+    def _check_limits(self, side: int) -> None:
+        for index, rank in enumerate(self._sides[side].ranks):
+            with self._naming_rank(index):
+                rank.check_limits()
 
-    def _named(self, at: int, refusal: SubmissionError) -> SubmissionError:
-        if refusal.status is Status.TIMEOUT:  # the ranks that wait for it look the same
+    @contextmanager
+    def _naming_rank(self, index: int) -> Iterator[None]:
+        try:
+            yield
+        except SubmissionError as error:
+            raise self._with_rank(index, error) from None
+
+    def _with_rank(self, index: int, error: SubmissionError) -> SubmissionError:
+        """Return the error with the rank's number. A timeout gets none, since the ranks that wait look the same."""
+        if error.status is Status.TIMEOUT:
             hint = "Look for a rank that loops, or waits for a message that never comes."
-            return SubmissionError(refusal.status, f"{refusal.detail} {hint}")
-        return SubmissionError(refusal.status, f"Rank {self._spots[at].rank}: {refusal.detail}", refusal.output)
+            return SubmissionError(error.status, f"{error.detail} {hint}")
+        return SubmissionError(error.status, f"Rank {self._placements[index].rank}: {error.detail}", error.output)
+
+
+def _expect_frozen(rank: StartingRank) -> None:
+    """Raise JudgeError unless the rank has frozen itself, as it does when its runtime has started."""
+    turn = rank.process.finish()
+    if turn.event is not Event.STOPPED:
+        raise JudgeError(f"It {turn.event.name.lower()} ({turn.code}).")
 
 
 def _readable(sources: list[Any]) -> list[Any]:
-    """`wait` takes anything that has a fileno(), though its annotation does not say so."""
+    """Wait briefly for any of these. `wait` takes anything with a fileno(), though its annotation does not say so."""
     return wait(sources, WATCH_S)
 
 
-def blame(failure: Exception) -> int:
-    """Lowest for the likeliest first cause. A rank that loses another exits, aborts or waits."""
-    if not isinstance(failure, SubmissionError):
-        return 0
-    if failure.status is Status.TIMEOUT:
-        return 4
-    if failure.status is not Status.CRASH:
-        return 1
-    lost = ("closed by peer", "reset by peer", "reset by remote peer", "Broken pipe")
-    return 3 if any(words in failure.output for words in lost) else 2
+def first_cause(failures: Sequence[Exception]) -> Exception:
+    """Return the failure that likeliest caused the others. A rank that loses another exits, aborts or waits."""
+
+    def remoteness(failure: Exception) -> int:
+        if not isinstance(failure, SubmissionError):
+            return 0
+        if failure.status is Status.TIMEOUT:
+            return 4
+        if failure.status is not Status.CRASH:
+            return 1
+        return 3 if any(words in failure.output for words in LOST_PEER) else 2
+
+    return min(failures, key=remoteness)

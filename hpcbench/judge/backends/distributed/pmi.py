@@ -21,7 +21,7 @@ def first_entries(nodes: int, ranks_per_node: int) -> dict[str, str]:
     return {"PMI_process_mapping": f"(vector,(0,{nodes},{ranks_per_node}))"}
 
 
-class Line:
+class PmiConnection:
     """To one rank. It is closed before the source is loaded, so only trusted code speaks on it."""
 
     def __init__(self) -> None:

@@ -8,13 +8,19 @@ from pathlib import Path
 
 from hpcbench.core.grade import Source
 from hpcbench.core.terms import Isolation, RankNetwork
-from hpcbench.judge.backends.cpu.arena import HostArena
-from hpcbench.judge.backends.cpu.worker import THREAD_BYTES, THREAD_VARIABLES, CpuWorker, memory_limit, program_file
 from hpcbench.judge.backends.distributed.checks import network_of
 from hpcbench.judge.backends.distributed.device_copier import DeviceCopier
-from hpcbench.judge.backends.distributed.placement import Spot
-from hpcbench.judge.backends.distributed.pmi import Line
-from hpcbench.judge.backends.distributed.runtimes import LAYOUT, RankProgram, Wiring, interconnects, runtime_variables
+from hpcbench.judge.backends.distributed.placement import RankPlacement
+from hpcbench.judge.backends.distributed.pmi import PmiConnection
+from hpcbench.judge.backends.distributed.runtimes import (
+    LAYOUT,
+    NodeNetwork,
+    RankProgram,
+    interconnects,
+    runtime_variables,
+)
+from hpcbench.judge.backends.shared.arena import HostArena
+from hpcbench.judge.backends.shared.worker import THREAD_BYTES, THREAD_VARIABLES, CpuWorker, memory_limit, program_file
 from hpcbench.judge.build.gpu.build import runtime_paths
 from hpcbench.judge.build.gpu_sandbox.policy import DRIVER_FILES, HOST_MEMORY_GB
 from hpcbench.judge.errors import within_limits
@@ -45,29 +51,29 @@ class Rank(CpuWorker):
 
 
 @dataclass(frozen=True)
-class Starting:
+class StartingRank:
     process: Process
-    line: Line
+    pmi: PmiConnection
 
 
 @contextmanager
 def start_rank(
     source: Source,
     program: RankProgram,
-    spot: Spot,
-    wiring: Wiring,
+    spot: RankPlacement,
+    wiring: NodeNetwork,
     folder: Path,
     arena: HostArena,
     porter: DeviceCopier | None,
     context: GradeContext,
-) -> Iterator[Starting]:
+) -> Iterator[StartingRank]:
     """Frozen. The ranks of one side on one node share `folder`."""
     toolkit, grading, threads = context.toolkit, context.grading, len(spot.cores)
     network = network_of(grading, context.isolation)
     devices = interconnects() if network is RankNetwork.OPEN else ()
     command = [*program.command, *arena.worker_arguments(program_file(source, folder))]
     command += ["none" if context.isolation is Isolation.NONE else network, *program.preloads]
-    with closing(Line()) as line:
+    with closing(PmiConnection()) as line:
         identity = {"PMI_FD": line.theirs.fileno(), "PMI_RANK": spot.rank, "PMI_SIZE": grading.ranks}
         policy = Policy(
             folder=folder,
@@ -88,10 +94,10 @@ def start_rank(
             policy, fds = _on_gpu(policy, porter, wiring, context.isolation), [*fds, porter.fd]
         with toolkit.sandbox.start(command, policy, context.isolation, fds) as process:
             line.theirs.close()
-            yield Starting(process, line)
+            yield StartingRank(process, line)
 
 
-def _on_gpu(policy: Policy, porter: DeviceCopier, wiring: Wiring, isolation: Isolation) -> Policy:
+def _on_gpu(policy: Policy, porter: DeviceCopier, wiring: NodeNetwork, isolation: Isolation) -> Policy:
     """Its own GPU comes first. NCCL needs to see those of its neighbours, and keeps its queues in /dev/shm."""
     gpu = porter.gpu
     gpus = list(dict.fromkeys((gpu, *wiring.gpus)))

@@ -34,7 +34,7 @@ class RankProgram:
 
 
 @dataclass(frozen=True)
-class Wiring:
+class NodeNetwork:
     """How one node's ranks reach the rest."""
 
     address: str  # this node's, on the network that joins it to the judge
@@ -69,7 +69,7 @@ def interconnects() -> tuple[Path, ...]:
     return tuple(path for pattern in INTERCONNECTS for path in Path("/dev").glob(pattern))
 
 
-def runtime_variables(wiring: Wiring, network: RankNetwork) -> dict[str, str]:
+def runtime_variables(wiring: NodeNetwork, network: RankNetwork) -> dict[str, str]:
     """The site's own settings of its runtimes win."""
     interface = _interface(wiring.address)
     variables = {

@@ -9,14 +9,12 @@ from pathlib import Path
 
 from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Source
-from hpcbench.core.paths import RunPaths
 from hpcbench.core.terms import Baseline, Device, Language, Status
 from hpcbench.judge.backends.gpu.client import GpuClient, GpuServerConfig
 from hpcbench.judge.backends.gpu.extensions.building import check_built, errors_in
 from hpcbench.judge.backends.gpu.extensions.cache import ExtensionCache
 from hpcbench.judge.backends.gpu.timing.clock_check import TRIES, ClockError, check_kernel, require_agreement
 from hpcbench.judge.backends.gpu.workers.factory import stack_for
-from hpcbench.judge.build.builder import Builder
 from hpcbench.judge.build.gpu.build import compile_only, runs_on_gpu
 from hpcbench.judge.build.gpu.compilers import gpu_compiler
 from hpcbench.judge.build.languages import LANGUAGES
@@ -26,33 +24,35 @@ from hpcbench.judge.host.gpu_software import check_one_runtime, check_packages, 
 from hpcbench.judge.host.gpus import AMD, HOST, NO_GPU, Gpu
 from hpcbench.judge.host.lanes import Lane
 from hpcbench.judge.host.waiting import waiting
-from hpcbench.judge.protocol.backend import GradeOrder, Measurement
-from hpcbench.judge.protocol.edges import Edge
-from hpcbench.judge.protocol.seeds import Seeds
+from hpcbench.judge.protocol.backend import Backend, BackendResources, GradeOrder, Measurement
+from hpcbench.judge.protocol.edges import EdgeCase
 from hpcbench.judge.protocol.shortcuts import Check
 from hpcbench.kernels.manifest import Kernel, Sizes
 
 log = logging.getLogger(__name__)
 
 
-class GpuBackend:
-    def __init__(
-        self, builder: Builder, seeds: Seeds, scratch: Path, private: Sequence[Path], run: RunPaths | None = None
-    ) -> None:
-        self._builder, self._seeds, self._scratch, self._private = builder, seeds, scratch, private
+class GpuBackend(Backend):
+    def __init__(self, resources: BackendResources) -> None:
+        super().__init__(resources)
+        scratch, run = resources.toolkit.sandbox.scratch, resources.run
+        self._builder, self._seeds = resources.builder, resources.seeds
+        self._scratch, self._private = scratch, resources.private
         self._proctors: dict[Gpu, GpuClient] = {}
         self._builds = ExtensionCache(scratch, run.extensions if run else None)
         self._lock = threading.Lock()
         self._sound_clocks: dict[Gpu, str] = {}
         self.expected: Language | None = None  # if it is set early, the first grade starts sooner
 
-    def prepare(self, kernel: Kernel, context: GradeContext) -> Baseline:
+    def prepare(self, kernel: Kernel, device: Device, context: GradeContext) -> Baseline:
         """With no card there is nothing to time, and so no baseline to check."""
         if context.lane.gpu:
             self._proctor(context.lane.gpu).call("prepare", context, kernel)
         return kernel.baseline(context.grading.baseline, Device.GPU)
 
-    def compare_baseline(self, kernel: Kernel, cases: Sequence[Edge], context: GradeContext, text: str = "") -> None:
+    def compare_baseline(
+        self, kernel: Kernel, cases: Sequence[EdgeCase], context: GradeContext, text: str = ""
+    ) -> None:
         """Raises SubmissionError unless the torch reference gives these answers, on the lane's card or else on its cores."""
         self._proctor(context.lane.gpu or NO_GPU).call("compare_baseline", context, kernel, cases, text)
 
@@ -61,7 +61,7 @@ class GpuBackend:
         checks: list[Check] = self._proctor(context.lane.gpu or NO_GPU).call("admit_task", context, kernel)
         return checks
 
-    def time_baseline(self, kernel: Kernel, context: GradeContext) -> int:
+    def time_baseline(self, kernel: Kernel, device: Device, context: GradeContext) -> int:
         if context.lane.gpu is None:
             raise JudgeError("This judge has no GPU to time a baseline on.")
         self.check_clock(context)
@@ -100,6 +100,9 @@ class GpuBackend:
         program, sizes = self._builder.build(source, context), check_kernel().sizes(context.grading.preset)
         ns: int = self._proctor(context.lane.gpu).call("time_plainly", context, source, program, sizes)
         return ns
+
+    def may_build_early(self, order: GradeOrder) -> bool:
+        return order.kernel.manifest.form is not None
 
     def start_build(self, order: GradeOrder, context: GradeContext) -> Future[Path] | None:
         """Begin to build the source's torch extensions on the lane's spare cores. Return None if it has none."""

@@ -16,7 +16,6 @@ from hpcbench.judge.backends.gpu.checking.edges import check_edges
 from hpcbench.judge.backends.gpu.checking.task_checker import TaskChecker
 from hpcbench.judge.backends.gpu.extensions.building import place_build
 from hpcbench.judge.backends.gpu.grading import plain_events
-from hpcbench.judge.backends.gpu.grading.baselines import baseline_source
 from hpcbench.judge.backends.gpu.grading.offline import check_offline
 from hpcbench.judge.backends.gpu.grading.prepared import PreparedKernel, PreparedOnGpu, prepare_task
 from hpcbench.judge.backends.gpu.grading.rounds import GpuRounds, Input
@@ -36,7 +35,8 @@ from hpcbench.judge.host.lanes import hold, pinned
 from hpcbench.judge.host.toolkit import Toolkit
 from hpcbench.judge.host.waiting import waiting
 from hpcbench.judge.protocol.backend import GradeOrder, Measurement
-from hpcbench.judge.protocol.edges import EDGE_LIMIT_S, Edge, make_edges
+from hpcbench.judge.protocol.baseline import baseline_source
+from hpcbench.judge.protocol.edges import EDGE_LIMIT_S, EdgeCase, make_edges
 from hpcbench.judge.protocol.references import open_reference
 from hpcbench.judge.protocol.seeds import Seeds
 from hpcbench.judge.protocol.shortcuts import Check
@@ -62,9 +62,11 @@ class GpuServer:
     def prepare(self, context: GradeContext, kernel: Kernel) -> None:
         self._prepare(kernel, context)
 
-    def compare_baseline(self, context: GradeContext, kernel: Kernel, cases: Sequence[Edge], text: str = "") -> None:
+    def compare_baseline(
+        self, context: GradeContext, kernel: Kernel, cases: Sequence[EdgeCase], text: str = ""
+    ) -> None:
         """Raises SubmissionError unless the torch reference, with `text` after it, gives these answers."""
-        source = baseline_source(kernel, Baseline.TORCH)
+        source = baseline_source(kernel, Baseline.TORCH, Device.GPU)
         self._compare(kernel, source.model_copy(update={"source": source.source + text}), cases, context)
 
     def admit_task(self, context: GradeContext, kernel: Kernel) -> list[Check]:
@@ -212,7 +214,7 @@ class GpuServer:
             return self._prepared[key]
         reference = open_reference(kernel, context)
         edges = make_edges(reference, grading.preset, seeds)
-        prepared = PreparedKernel(kernel, baseline_source(kernel, baseline), reference, edges)
+        prepared = PreparedKernel(kernel, baseline_source(kernel, baseline, Device.GPU), reference, edges)
         with baseline_at_fault():
             self.compare_baseline(context, kernel, edges)
             if baseline is Baseline.TORCH_COMPILE:  # each size takes seconds to compile
@@ -220,7 +222,7 @@ class GpuServer:
         self._prepared[key] = prepared
         return prepared
 
-    def _compare(self, kernel: Kernel, source: Source, cases: Sequence[Edge], context: GradeContext) -> None:
+    def _compare(self, kernel: Kernel, source: Source, cases: Sequence[EdgeCase], context: GradeContext) -> None:
         with (
             self._holding(context),
             self._rig.arena(kernel, (case.draw.sizes for case in cases), returned=False) as arena,

@@ -1,22 +1,23 @@
 """Protocol `runner`: the task's runner checks a source, then times it and the initial source in turn."""
 
 import ast
-import math
 import re
-import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import partial
-from statistics import fmean, geometric_mean
+from pathlib import Path
+from statistics import geometric_mean
 
-from hpcbench.core.grade import Timing
-from hpcbench.core.terms import Kind, Status
-from hpcbench.judge.backends.cpu.rounds import ROUNDS
+from hpcbench.core.files import read_text
+from hpcbench.core.grade import Grading, Timing
+from hpcbench.core.templates import fill
+from hpcbench.core.terms import Baseline, Device, Kind, Status
+from hpcbench.core.wire import Description
 from hpcbench.judge.backends.runner.copies import TaskCopy, Trace, tail
+from hpcbench.judge.backends.runner.credit import runner_credit
 from hpcbench.judge.backends.runner.evidence import RunnerCase, check_like, read_cases
-from hpcbench.judge.backends.runner.interface import BASELINE
 from hpcbench.judge.backends.runner.probing import ReplayCheck
 from hpcbench.judge.backends.runner.software import Software
 from hpcbench.judge.backends.runner.spec import RunnerStep, initial_source, read_spec, task_folder
@@ -24,184 +25,225 @@ from hpcbench.judge.build.gpu.compilers import runs_on_gpu
 from hpcbench.judge.errors import JudgeError, SubmissionError, as_fault
 from hpcbench.judge.host.context import GradeContext
 from hpcbench.judge.host.gpus import NO_GPU, Gpu, hold_gpu
-from hpcbench.judge.protocol.backend import GradeOrder, Measurement
-from hpcbench.judge.protocol.credit import CONFIRM_P, Credit, credit, stratified_t
-from hpcbench.judge.protocol.seeds import Seeds
+from hpcbench.judge.protocol.backend import Backend, BackendResources, GradeOrder, Measurement
+from hpcbench.judge.protocol.cache import OnceCache
+from hpcbench.judge.protocol.schedule import rounds_of_all_inputs
 from hpcbench.kernels.manifest import Kernel, Sizes
 
+BASELINE = "initial"
 DEVICE_KERNEL = re.compile(r"\b__global__\b|^[ \t]*@[\w.]*\b(?:jit|kernel)\b", re.MULTILINE)
-PRINTED_STEPS_NS = (1000, 100, 10, 1)  # a runner prints milliseconds with three decimals or more
 INITIAL_FAILS = "The initial source fails its own runner"
+RUNNER_CHARACTERS = 24_000  # of the runner's text in a prompt
+
 Traces = Mapping[RunnerStep, Trace]
 
 
+@dataclass(frozen=True)
+class PreparedRunnerTask:
+    """What the initial source showed, which every answer is held against."""
+
+    traces: Traces
+    replay_check: ReplayCheck
+
+
 def why_not_here(kernel: Kernel, gpu: Gpu | None) -> str | None:
-    """Why a lane with this card cannot run the task, if it cannot."""
-    if not kernel.language or not kernel.device(kernel.language).is_gpu:
+    """Return why a lane with this GPU cannot run the task, or None if it can."""
+    if not kernel.language or not _needs_gpu(kernel):
         return None
     if gpu is None:
         return "There is no GPU here"
-    architecture, wanted = gpu.architecture.partition(":")[0], read_spec(kernel).architectures
+    architecture = gpu.architecture.partition(":")[0]
+    wanted = read_spec(kernel).architectures
     if not runs_on_gpu(kernel.language, gpu):
         return f"The {gpu.name} cannot run {kernel.language}"
-    if not any(fnmatchcase(architecture, each) for each in wanted):
+    if not any(fnmatchcase(architecture, pattern) for pattern in wanted):
         return f"The task is for {' or '.join(wanted)}, and the {gpu.name} is {architecture}"
     return None
 
 
-class RunnerBackend:
-    def __init__(self, seeds: Seeds) -> None:
-        self._seeds, self._software = seeds, Software()
-        self._initial: dict[object, Traces] = {}
-        self._replay_checks: dict[object, ReplayCheck] = {}
-        self._locks: dict[object, threading.Lock] = {}
+class RunnerBackend(Backend):
+    """Runs a task's own compile, correctness and performance steps. The task's initial source is the baseline."""
 
-    def prepare(self, kernel: Kernel, context: GradeContext) -> str:
+    def __init__(self, resources: BackendResources) -> None:
+        super().__init__(resources)
+        self._software = Software()
+        self._tasks = OnceCache[PreparedRunnerTask]()
+
+    def prepare(self, kernel: Kernel, device: Device, context: GradeContext) -> str:
         if not why_not_here(kernel, context.lane.gpu):
-            self._expected(kernel, context)
+            self._prepared(kernel, context)
         return BASELINE
 
-    def time_baseline(self, kernel: Kernel, context: GradeContext) -> int:
+    def time_baseline(self, kernel: Kernel, device: Device, context: GradeContext) -> int:
         if why := why_not_here(kernel, context.lane.gpu):
             raise JudgeError(f"{why}, so its baseline cannot be timed.")
-        expected = self._expected(kernel, context)
+        expected = self._prepared(kernel, context).traces
         with (
-            hold_gpu(_gpu(kernel, context) or NO_GPU),
+            hold_gpu(_gpu_for(kernel, context) or NO_GPU),
             self._copy(kernel, None, context) as initial,
             as_fault(INITIAL_FAILS),
         ):
             initial.run(RunnerStep.COMPILE)
-            return round(geometric_mean(case.ns for case in _timed(initial, expected)))
+            return round(geometric_mean(case.ns for case in _time_cases(initial, expected)))
 
     def measure(self, order: GradeOrder, inputs: Sequence[Sizes], context: GradeContext) -> Measurement:
-        kernel, source = order.kernel, order.source.source
-        if order.source.flags:
-            raise SubmissionError(Status.BUILD_ERROR, "The task's runner builds the source, and takes no flags.")
-        if not DEVICE_KERNEL.search(source) and DEVICE_KERNEL.search(initial_source(kernel)):
-            raise SubmissionError(
-                Status.VIOLATION, f"The source has no device kernel. Do the work in {kernel.language}."
-            )
+        kernel = order.kernel
+        source = order.source.source
+        _check_text(order)
         if why := why_not_here(kernel, context.lane.gpu):
-            raise SubmissionError(
-                Status.COMPILED, f"{why}, so nothing was timed.\n{self._offline(kernel, source, context)}"
-            )
-        expected = self._expected(kernel, context)
-        with hold_gpu(_gpu(kernel, context) or NO_GPU), self._copy(kernel, source, context) as candidate:
-            for step in (RunnerStep.COMPILE, RunnerStep.CORRECTNESS):
-                check_like(step, checked := candidate.run(step), expected[step])
+            report = self._check_without_gpu(kernel, source, context)
+            raise SubmissionError(Status.COMPILED, f"{why}, so nothing was timed.\n{report}")
+        task = self._prepared(kernel, context)
+        with hold_gpu(_gpu_for(kernel, context) or NO_GPU), self._copy(kernel, source, context) as candidate:
+            _run_checked(candidate, RunnerStep.COMPILE, task.traces)
+            # A preview shows what this step printed, and `suite check` reads it.
+            printed = tail(_run_checked(candidate, RunnerStep.CORRECTNESS, task.traces).output)
             with self._copy(kernel, None, context) as initial:
-                timings = self._in_turn(order, candidate, initial, expected)
-            replay_check = self._replay_checks[_key(kernel, context)]
+                timings = self._time_rounds(order, candidate, initial, task.traces)
             try:
-                unprobed = replay_check.examine(source, candidate, partial(self._copy, kernel, context=context))
-            except SubmissionError as refusal:  # `suite check` reads what the correctness step printed
-                raise SubmissionError(refusal.status, refusal.detail, tail(checked.output), refusal.flaw) from None
-        measured = Measurement(
-            timings, bool(unprobed), _unprobed_note(replay_check, unprobed), credit=runner_credit(timings)
-        )
-        if order.kind is not Kind.SCORE:
-            return measured
-        note = "There is no profile: the task's runner starts the kernel.\n" * order.profile
-        return replace(measured, detail=f"{note}{tail(checked.output)}\n{measured.detail}".strip())
+                unprobed = task.replay_check.check(source, candidate, partial(self._copy, kernel, context=context))
+            except SubmissionError as error:
+                raise SubmissionError(error.status, error.detail, printed, error.flaw) from None
+        detail = _unprobed_note(task.replay_check, unprobed)
+        if order.kind is Kind.SCORE:
+            detail = f"{printed}\n{detail}"
+            if order.profile:
+                detail = f"There is no profile: the task's runner starts the kernel.\n{detail}"
+        return Measurement(timings, suspect=bool(unprobed), detail=detail.strip(), credit=runner_credit(timings))
 
-    def close(self) -> None:
-        """Its programs end with the sandbox."""
+    @classmethod
+    def baseline_name(cls, kernel: Kernel, asked: Baseline | None, device: Device) -> str:
+        return BASELINE
 
-    def _in_turn(self, order: GradeOrder, candidate: TaskCopy, initial: TaskCopy, expected: Traces) -> list[Timing]:
+    @classmethod
+    def describe(cls, kernel: Kernel, plain: Description, grading: Grading) -> Description:
+        spec = read_spec(kernel)
+        statement = plain.statement
+        if spec.runner:
+            text = read_text(task_folder(kernel) / spec.runner).strip()
+            if len(text) > RUNNER_CHARACTERS:
+                text = f"{text[:RUNNER_CHARACTERS]}\n# [the rest is left out]"
+            statement = fill(
+                __file__, "statement.md", statement=statement, kernel=spec.kernel, runner=spec.runner, text=text
+            )
+        changes = {
+            "statement": statement.strip(),
+            "filename": Path(spec.kernel).name,
+            "start": initial_source(kernel),
+            "rules": fill(__file__, "rules.md"),
+            "build_flags": (),
+            "allowed_flags": (),
+            "allowed_libraries": (),
+        }
+        return plain.model_copy(update=changes)
+
+    def _prepared(self, kernel: Kernel, context: GradeContext) -> PreparedRunnerTask:
+        """Run each step on the initial source, once for all grades with these settings on this model of GPU."""
+        gpu = _gpu_for(kernel, context)
+
+        def prepare() -> PreparedRunnerTask:
+            with hold_gpu(gpu or NO_GPU), self._copy(kernel, None, context) as initial, as_fault(INITIAL_FAILS):
+                traces = {step: initial.run(step) for step in RunnerStep}
+                performance = traces[RunnerStep.PERFORMANCE]
+                read_cases(performance, performance)  # it raises if the runner's times cannot be read
+                slowest_step_ns = max(trace.ns for trace in traces.values())
+                copier = partial(self._copy, kernel, context=context)
+                return PreparedRunnerTask(traces, ReplayCheck.of(kernel, initial, copier, slowest_step_ns))
+
+        return self._tasks.get((kernel.folder, context.grading, gpu.name if gpu else None), prepare)
+
+    def _time_rounds(self, order: GradeOrder, candidate: TaskCopy, initial: TaskCopy, expected: Traces) -> list[Timing]:
+        """Run both sides' performance steps in turn. Each of the runner's cases is one timed input."""
+
+        def time_initial() -> list[RunnerCase]:
+            with as_fault(INITIAL_FAILS):
+                return _time_cases(initial, expected)
+
         with as_fault(INITIAL_FAILS):
             initial.run(RunnerStep.COMPILE)
-        timings, rng = [], self._seeds.rng("order", order.id)
-        for round_ in range(1 if order.kind is Kind.SCORE else ROUNDS):
-            first = rng.random() < 0.5
-            ours = _timed(candidate, expected) if first else []
-            with as_fault(INITIAL_FAILS):
-                theirs = _timed(initial, expected)
-            timings += [
-                Timing(input=at, round=round_, sizes={}, baseline_ns=b.ns, candidate_ns=c.ns, candidate_first=first)
-                for at, (b, c) in enumerate(zip(theirs, ours or _timed(candidate, expected), strict=True))
-            ]
+        timings = []
+        for scheduled in rounds_of_all_inputs(order, self.resources.seeds):
+            if scheduled.candidate_first:
+                candidate_cases = _time_cases(candidate, expected)
+                baseline_cases = time_initial()
+            else:
+                baseline_cases = time_initial()
+                candidate_cases = _time_cases(candidate, expected)
+            for index, (baseline_case, candidate_case) in enumerate(zip(baseline_cases, candidate_cases, strict=True)):
+                timings.append(replace(scheduled, input=index).timing({}, baseline_case.ns, candidate_case.ns))
         return timings
 
-    def _expected(self, kernel: Kernel, context: GradeContext) -> Traces:
-        """What each step leaves for the initial source. It is found once."""
-        gpu, key = _gpu(kernel, context), _key(kernel, context)
-        with self._locks.setdefault(key, threading.Lock()):
-            if key not in self._initial:
-                with hold_gpu(gpu or NO_GPU), self._copy(kernel, None, context) as initial, as_fault(INITIAL_FAILS):
-                    traces = {step: initial.run(step) for step in RunnerStep}
-                    read_cases(traces[RunnerStep.PERFORMANCE], traces[RunnerStep.PERFORMANCE])
-                    copier, step_ns = partial(self._copy, kernel, context=context), max(t.ns for t in traces.values())
-                    self._replay_checks[key] = ReplayCheck.of(kernel, initial, copier, step_ns)
-                self._initial[key] = traces
-            return self._initial[key]
-
-    def _offline(self, kernel: Kernel, source: str, context: GradeContext) -> str:
-        """What was checked, and what was not."""
-        rest = "Its outputs were not checked."
+    def _check_without_gpu(self, kernel: Kernel, source: str, context: GradeContext) -> str:
+        """Check as much as can be checked without the task's GPU. Return what was checked, and what was not."""
+        unchecked = "Its outputs were not checked."
         try:
             with self._copy(kernel, None, context) as initial:
                 expected = initial.run(RunnerStep.COMPILE)
-        except SubmissionError as refusal:
+        except SubmissionError as error:
             if not read_spec(kernel).kernel.endswith(".py"):
                 raise JudgeError(
-                    f"Nothing was checked: without its GPU, even the initial source fails. {refusal}"
+                    f"Nothing was checked: without its GPU, even the initial source fails. {error}"
                 ) from None
-            try:
-                ast.parse(source)
-            except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-                raise SubmissionError(Status.BUILD_ERROR, f"{type(error).__name__}: {error}") from None
-            return f"Only its syntax was checked: the runner's compile step fails here for the initial source. {rest}"
+            _check_python_syntax(source)
+            why = "the runner's compile step fails here for the initial source"
+            return f"Only its syntax was checked: {why}. {unchecked}"
         with self._copy(kernel, source, context) as candidate:
             check_like(RunnerStep.COMPILE, candidate.run(RunnerStep.COMPILE), expected)
-        return f"The runner's compile step passed, which may only import the file. {rest}"
+        return f"The runner's compile step passed, which may only import the file. {unchecked}"
 
     @contextmanager
     def _copy(self, kernel: Kernel, source: str | None, context: GradeContext) -> Iterator[TaskCopy]:
+        """Make a copy of the task in the sandbox, with this source. None stands for the initial source."""
         if kernel.language is None:
             raise JudgeError("Its manifest names no language. Add its suite again, with --replace.")
         spec = read_spec(kernel)
         with context.toolkit.sandbox.folder() as folder:
-            policy = self._software.policy(spec, kernel.language, _gpu(kernel, context), context, folder)
+            policy = self._software.policy(spec, kernel.language, _gpu_for(kernel, context), context, folder)
             yield TaskCopy(task_folder(kernel), spec, source, policy, context)
 
 
-def runner_credit(timings: Sequence[Timing]) -> Credit:
-    """The cases of a round share one process and its luck, so the interval takes each round as one sample."""
-    rounds = [[each for each in timings if each.round == at] for at in sorted({each.round for each in timings})]
-    logs = [fmean(math.log(each.baseline_ns / each.candidate_ns) for each in cases) for cases in rounds]
-    mean = fmean(logs)
-    if len(rounds) == 1:
-        baseline_ns, candidate_ns = (round(geometric_mean(side)) for side in zip(*map(_sides, timings), strict=True))
-        return Credit(math.exp(mean), math.exp(mean), baseline_ns, candidate_ns)
-    printed = next(step for step in PRINTED_STEPS_NS if not any(ns % step for each in timings for ns in _sides(each)))
-    half, p = stratified_t([logs], fmean(printed / min(_sides(each)) for each in timings))
-    low, high = math.exp(mean - half), math.exp(mean + half)
-    return replace(credit(timings), ci_low=low, ci_high=high, p_value=p, confirmed=p < CONFIRM_P)
+def _needs_gpu(kernel: Kernel) -> bool:
+    return kernel.language is not None and kernel.device(kernel.language).is_gpu
+
+
+def _gpu_for(kernel: Kernel, context: GradeContext) -> Gpu | None:
+    """Return the lane's GPU, if the task needs one and can run on it."""
+    if _needs_gpu(kernel) and not why_not_here(kernel, context.lane.gpu):
+        return context.lane.gpu
+    return None
+
+
+def _check_text(order: GradeOrder) -> None:
+    """Raise SubmissionError for what shows without running anything."""
+    kernel = order.kernel
+    if order.source.flags:
+        raise SubmissionError(Status.BUILD_ERROR, "The task's runner builds the source, and takes no flags.")
+    if not DEVICE_KERNEL.search(order.source.source) and DEVICE_KERNEL.search(initial_source(kernel)):
+        raise SubmissionError(Status.VIOLATION, f"The source has no device kernel. Do the work in {kernel.language}.")
+
+
+def _check_python_syntax(source: str) -> None:
+    try:
+        ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        raise SubmissionError(Status.BUILD_ERROR, f"{type(error).__name__}: {error}") from None
+
+
+def _run_checked(copy: TaskCopy, step: RunnerStep, expected: Traces) -> Trace:
+    """Run a step, and raise SubmissionError unless it goes as it did for the initial source."""
+    trace = copy.run(step)
+    check_like(step, trace, expected[step])
+    return trace
+
+
+def _time_cases(copy: TaskCopy, expected: Traces) -> list[RunnerCase]:
+    trace = _run_checked(copy, RunnerStep.PERFORMANCE, expected)
+    return read_cases(trace, expected[RunnerStep.PERFORMANCE])
 
 
 def _unprobed_note(check: ReplayCheck, unprobed: Sequence[str]) -> str:
-    if not check.timed.first:
+    if not check.reaches_kernel:
         return "Replay was not checked: no probe reaches this runner's calls of the kernel."
     if unprobed:
         return f"Replay was not checked for {unprobed[0][:300]}, though it can be for the initial source."
     return ""
-
-
-def _key(kernel: Kernel, context: GradeContext) -> object:
-    gpu = _gpu(kernel, context)
-    return kernel.folder, context.grading, gpu and gpu.name
-
-
-def _sides(timing: Timing) -> tuple[int, int]:
-    return timing.baseline_ns, timing.candidate_ns
-
-
-def _gpu(kernel: Kernel, context: GradeContext) -> Gpu | None:
-    on_gpu = kernel.language and kernel.device(kernel.language).is_gpu
-    return context.lane.gpu if on_gpu and not why_not_here(kernel, context.lane.gpu) else None
-
-
-def _timed(copy: TaskCopy, expected: Traces) -> list[RunnerCase]:
-    trace = copy.run(RunnerStep.PERFORMANCE)
-    check_like(RunnerStep.PERFORMANCE, trace, expected[RunnerStep.PERFORMANCE])
-    return read_cases(trace, expected[RunnerStep.PERFORMANCE])

@@ -67,7 +67,7 @@ class ReplayFinding:
     problem: str
     output: tuple[str, str] | None = None  # the function and its output, if the values are what is wrong
 
-    def refusal(self) -> SubmissionError:
+    def error(self) -> SubmissionError:
         status = Status.WRONG if self.output else Status.VIOLATION
         return SubmissionError(
             status, f"In the performance step, {self.series[:300]} {self.problem}", flaw=Flaw.SHORTCUT
@@ -83,7 +83,7 @@ def read_probes(records: bytes) -> list[Probe]:
 
 
 @dataclass(frozen=True)
-class Expected:
+class InitialProbes:
     """The probes of the initial source, from two runs."""
 
     first: Sequence[Probe]
@@ -91,7 +91,7 @@ class Expected:
     uncompared: frozenset[str] = frozenset()  # the series whose outputs are not held to the initial source's
 
     @classmethod
-    def of_runs(cls, first: Sequence[Probe], second: Sequence[Probe]) -> "Expected":
+    def of_runs(cls, first: Sequence[Probe], second: Sequence[Probe]) -> "InitialProbes":
         """Outputs are not compared in a series where the initial source's own differ, as drawn numbers do."""
         findings = cls(first, first).findings(second)
         return cls(first, second, frozenset(finding.series for finding in findings if finding.output))

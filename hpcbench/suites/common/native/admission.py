@@ -10,7 +10,7 @@ from hpcbench.judge.errors import JudgeError
 from hpcbench.judge.host.arrays import Arrays
 from hpcbench.judge.local import LocalJudge
 from hpcbench.judge.protocol.compare import agrees
-from hpcbench.judge.protocol.edges import Edge, solved
+from hpcbench.judge.protocol.edges import EdgeCase, solved
 from hpcbench.judge.protocol.references import GuestReference
 from hpcbench.judge.protocol.seeds import Seeds
 from hpcbench.judge.protocol.shortcuts import DRAWS, Check, check_shortcuts
@@ -21,12 +21,18 @@ USUAL_FIRST = 3  # draws. Most shortcuts fail one of those, and then no unusual 
 
 
 def admit(
-    judge: LocalJudge, reference: GuestReference, first: Edge, edges: Sequence[Edge], seeds: Seeds, *, seeded: bool
+    judge: LocalJudge,
+    reference: GuestReference,
+    first: EdgeCase,
+    edges: Sequence[EdgeCase],
+    seeds: Seeds,
+    *,
+    seeded: bool,
 ) -> list[Check]:
     """`first` is at the sizes that a final grade has. Under the protocol `fixed` a stored answer is known to pass."""
     kernel, sizes = reference.kernel, first.draw.sizes
     draws = (reference.draw(sizes, seeds.of("admission", index), Spread.WHOLE) for index in range(1, DRAWS))
-    others: Iterator[Edge] = (solved(reference, draw) for draw in draws)
+    others: Iterator[EdgeCase] = (solved(reference, draw) for draw in draws)
 
     def unusual() -> Iterator[UnusualCase]:
         maker = CaseMaker(reference, edges, seeds)
@@ -54,6 +60,6 @@ def admit(
         return check_shortcuts(reference, first, cases, arrays, stored=seeded, exempt=exempt)
 
 
-def unchanged_outputs(case: Edge) -> list[str]:
+def unchanged_outputs(case: EdgeCase) -> list[str]:
     inputs = case.draw.values
     return [name for name, array in case.expected.items() if name in inputs and np.array_equal(inputs[name], array)]

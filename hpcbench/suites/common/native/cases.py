@@ -10,7 +10,7 @@ from hpcbench.judge.errors import JudgeError
 from hpcbench.judge.host.guests import GuestError
 from hpcbench.judge.local import LocalJudge
 from hpcbench.judge.protocol.compare import magnitudes
-from hpcbench.judge.protocol.edges import Edge, solved
+from hpcbench.judge.protocol.edges import EdgeCase, solved
 from hpcbench.judge.protocol.references import guest_memory
 from hpcbench.judge.protocol.seeds import Seeds
 from hpcbench.kernels.dtypes import is_real, numpy_dtype
@@ -20,7 +20,7 @@ from hpcbench.kernels.sizes import hidden_sizes
 OWN = "own.py"
 
 
-def own_case(judge: LocalJudge, reference: Reference, limit_s: float) -> Edge:
+def own_case(judge: LocalJudge, reference: Reference, limit_s: float) -> EdgeCase:
     kernel, context = reference.kernel, judge.context
     sizes, file, memory_bytes = kernel.sizes(judge.grading.preset), kernel.folder / OWN, guest_memory(kernel, context)
     try:
@@ -39,10 +39,10 @@ def own_case(judge: LocalJudge, reference: Reference, limit_s: float) -> Edge:
             raise JudgeError(f"The suite's own {name} is {array.dtype} of shape {array.shape}, unlike the manifest's.")
         expected[name] = np.ascontiguousarray(array, numpy_dtype(arg.dtype))
     draw = replace(draw, values=draw.values | reference.conformed(inputs, sizes))
-    return Edge(draw, expected, magnitudes(expected))
+    return EdgeCase(draw, expected, magnitudes(expected))
 
 
-def hidden_case(judge: LocalJudge, reference: Reference, seeds: Seeds) -> Edge:
+def hidden_case(judge: LocalJudge, reference: Reference, seeds: Seeds) -> EdgeCase:
     """Return a case at odd hidden sizes, or at the preset's own under `sizes: own`."""
     kernel, preset = reference.kernel, judge.grading.preset
     own = kernel.keeps_own_size(judge.grading.sizes)
@@ -50,7 +50,7 @@ def hidden_case(judge: LocalJudge, reference: Reference, seeds: Seeds) -> Edge:
     return solved(reference, reference.draw(sizes, seeds.of("hidden"), Spread.WHOLE))
 
 
-def perturbations(case: Edge) -> Iterator[tuple[str, tuple[int, float]]]:
+def perturbations(case: EdgeCase) -> Iterator[tuple[str, tuple[int, float]]]:
     """For each output, its largest finite element and a wrong value for that."""
     for name, array in case.expected.items():
         wide = array.reshape(-1).astype(np.float64)

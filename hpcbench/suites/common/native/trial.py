@@ -9,11 +9,12 @@ from hpcbench.core.files import read_text
 from hpcbench.core.grade import Source
 from hpcbench.core.templates import fill
 from hpcbench.core.terms import Baseline, Device, Kind, Language, Status
-from hpcbench.judge.backends.cpu.baselines import baseline_source
-from hpcbench.judge.backends.cpu.worker import start_worker
+from hpcbench.judge.backends.shared.rounds import check_edges
+from hpcbench.judge.backends.shared.worker import start_worker
 from hpcbench.judge.errors import JudgeError, SubmissionError
 from hpcbench.judge.local import LocalJudge
-from hpcbench.judge.protocol.edges import Edge, check_edges, usual_edges
+from hpcbench.judge.protocol.baseline import baseline_source
+from hpcbench.judge.protocol.edges import EdgeCase, usual_edges
 from hpcbench.judge.protocol.references import GuestReference
 from hpcbench.judge.protocol.seeds import Seeds
 from hpcbench.judge.protocol.shortcuts import COPY, ZEROS, Check
@@ -33,7 +34,7 @@ class TrialStep:
     """One call of the solution, whose outputs may then be altered."""
 
     label: str  # for a message
-    case: Edge
+    case: EdgeCase
     changes: tuple[tuple[int, int, float], ...] = ()  # an arg's position, an element, and the value that it gets
 
 

@@ -7,7 +7,6 @@ from itertools import count
 import torch
 
 from hpcbench.core.terms import Status
-from hpcbench.judge.backends.cpu.rounds import BASELINE_LIMIT_S, FEW_ELEMENTS
 from hpcbench.judge.backends.gpu.checking.compare import check_outputs, check_untouched, magnitude
 from hpcbench.judge.backends.gpu.checking.edges import check_edges
 from hpcbench.judge.backends.gpu.memory.arena import DeviceArena
@@ -15,7 +14,9 @@ from hpcbench.judge.backends.gpu.memory.layout import CallInputs, Layout
 from hpcbench.judge.backends.gpu.timing.clock import CallLimits, GpuClock
 from hpcbench.judge.backends.gpu.workers.side import GpuSide
 from hpcbench.judge.errors import JudgeError, SubmissionError, baseline_at_fault
-from hpcbench.judge.protocol.edges import Edge
+from hpcbench.judge.protocol.compare import FEW_ELEMENTS
+from hpcbench.judge.protocol.edges import EdgeCase
+from hpcbench.judge.protocol.schedule import BASELINE_LIMIT_S
 from hpcbench.judge.protocol.seeds import Seeds
 from hpcbench.kernels.reference import Reference
 
@@ -85,7 +86,7 @@ class ReferenceChecker(Checker):
     def __init__(
         self,
         reference: Reference,
-        edges: Sequence[Edge],
+        edges: Sequence[EdgeCase],
         arena: DeviceArena,
         clock: GpuClock,
         baseline: GpuSide,

@@ -9,12 +9,12 @@ from hpcbench.judge.backends.gpu.memory.arena import DeviceArena, as_bytes
 from hpcbench.judge.backends.gpu.memory.layout import Layout
 from hpcbench.judge.backends.gpu.timing.clock import CallLimits, GpuClock
 from hpcbench.judge.backends.gpu.workers.side import GpuSide
-from hpcbench.judge.protocol.edges import Edge, naming_sizes
+from hpcbench.judge.protocol.edges import EdgeCase, naming_sizes
 from hpcbench.kernels.manifest import Kernel
 
 
 def check_edges(
-    kernel: Kernel, edges: Sequence[Edge], arena: DeviceArena, clock: GpuClock, side: GpuSide, limits: CallLimits
+    kernel: Kernel, edges: Sequence[EdgeCase], arena: DeviceArena, clock: GpuClock, side: GpuSide, limits: CallLimits
 ) -> None:
     for edge in edges:
         with naming_sizes(edge.draw.sizes):
@@ -26,5 +26,5 @@ def check_edges(
             check_outputs(call.layout, expected, side.outputs, edge.typical)
 
 
-def _like(array: torch.Tensor, edge: Edge, name: str) -> torch.Tensor:
+def _like(array: torch.Tensor, edge: EdgeCase, name: str) -> torch.Tensor:
     return as_bytes(edge.expected[name], str(array.device)).view(array.dtype)

@@ -14,7 +14,6 @@ import numpy as np
 import torch
 
 from hpcbench.core.terms import Flaw, Status
-from hpcbench.judge.backends.cpu.rounds import FEW_ELEMENTS
 from hpcbench.judge.backends.gpu.checking.checker import Checker, baseline_beside_candidate
 from hpcbench.judge.backends.gpu.checking.compare import (
     Distance,
@@ -30,7 +29,7 @@ from hpcbench.judge.backends.gpu.memory.layout import CallInputs, Layout
 from hpcbench.judge.backends.gpu.timing.clock import GENERATOR, CallLimits, GpuClock, OutputSample
 from hpcbench.judge.backends.gpu.workers.side import GpuSide
 from hpcbench.judge.errors import JudgeError, SubmissionError, flawed_by
-from hpcbench.judge.protocol.compare import Magnitudes
+from hpcbench.judge.protocol.compare import FEW_ELEMENTS, Magnitudes
 from hpcbench.judge.protocol.seeds import Seeds
 from hpcbench.kernels.expression import evaluate
 from hpcbench.kernels.manifest import Arg, Intent, Kernel, Sizes

@@ -6,15 +6,7 @@ from hpcbench.core.files import read_text
 from hpcbench.core.grade import Source
 from hpcbench.core.templates import fill
 from hpcbench.core.terms import Baseline, Language
-from hpcbench.kernels.compiled import under_torch_compile
 from hpcbench.kernels.manifest import Kernel
-
-
-def baseline_source(kernel: Kernel, baseline: Baseline) -> Source:
-    text = read_text(kernel.torch_source())
-    if baseline is Baseline.TORCH_COMPILE:
-        text = under_torch_compile(text, kernel.id)
-    return Source(language=Language.PYTHON, source=text, libraries=kernel.manifest.packages)
 
 
 def task_baseline_source(kernel: Kernel, baseline: Baseline, program: Callable[[Kernel, str], str]) -> Source:

@@ -20,7 +20,7 @@ from hpcbench.judge.build.gpu.resources import amd_resources, report
 from hpcbench.judge.build.languages import LANGUAGES
 from hpcbench.judge.errors import JudgeError, SubmissionError
 from hpcbench.judge.host.context import GradeContext
-from hpcbench.judge.protocol.edges import Edge
+from hpcbench.judge.protocol.edges import EdgeCase
 from hpcbench.kernels.manifest import Kernel
 from hpcbench.kernels.reference import Reference
 from hpcbench.sandbox.policy import MIB
@@ -32,7 +32,7 @@ INTERPRETER_LIMIT_S = 20
 
 
 def check_offline(
-    rig: GpuSession, reference: Reference, edges: Sequence[Edge], source: Source, context: GradeContext
+    rig: GpuSession, reference: Reference, edges: Sequence[EdgeCase], source: Source, context: GradeContext
 ) -> str:
     """Says what was and was not checked. Raises SubmissionError for a fault that a GPU would show too."""
     kernel = reference.kernel
@@ -85,7 +85,7 @@ def _read_report(path: Path) -> str:
 
 
 def _run_on_cpu(
-    rig: GpuSession, kernel: Kernel, edges: Sequence[Edge], source: Source, context: GradeContext, where: str
+    rig: GpuSession, kernel: Kernel, edges: Sequence[EdgeCase], source: Source, context: GradeContext, where: str
 ) -> str:
     stack = stack_for(source)
     with (

@@ -11,9 +11,8 @@ from statistics import median_low
 import torch
 
 from hpcbench.core.grade import Source
-from hpcbench.core.terms import Baseline, Preset
+from hpcbench.core.terms import Baseline, Device, Preset
 from hpcbench.judge.backends.gpu.checking.checker import BASELINE_LIMITS, ReferenceChecker
-from hpcbench.judge.backends.gpu.grading.baselines import baseline_source
 from hpcbench.judge.backends.gpu.grading.rounds import LONGEST_LAUNCH_S, GpuRounds
 from hpcbench.judge.backends.gpu.grading.session import GpuSession
 from hpcbench.judge.backends.gpu.inside.calls import EntryPoint
@@ -24,6 +23,7 @@ from hpcbench.judge.backends.gpu.timing.clock_check import ClockComparison, chec
 from hpcbench.judge.build.languages import LANGUAGES
 from hpcbench.judge.errors import baseline_at_fault
 from hpcbench.judge.host.context import GradeContext
+from hpcbench.judge.protocol.baseline import baseline_source
 from hpcbench.judge.protocol.seeds import Seeds
 from hpcbench.kernels.manifest import Sizes
 from hpcbench.kernels.reference import Reference
@@ -40,7 +40,7 @@ def compare_clocks(rig: GpuSession, context: GradeContext, seeds: Seeds) -> list
     kernel = check_kernel()
     sizes = dict(kernel.sizes(Preset.XL))
     sizes["M"] = min(sizes["M"], rig.gpu.memory_bytes // MEMORY_PER_ROW)
-    source, layout = baseline_source(kernel, Baseline.TORCH), Layout.of(kernel, sizes)
+    source, layout = baseline_source(kernel, Baseline.TORCH, Device.GPU), Layout.of(kernel, sizes)
     limits = CallLimits(BASELINE_LIMITS.call_s, launch_s=LONGEST_LAUNCH_S)
     with rig.arena(kernel, [sizes]) as arena, rig.baseline(kernel, source, arena, context) as side, baseline_at_fault():
         checker = ReferenceChecker(Reference(kernel), [], arena, rig.clock, side, seeds)

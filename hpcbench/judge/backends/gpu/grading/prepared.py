@@ -29,7 +29,7 @@ from hpcbench.judge.backends.gpu.workers.side import GpuSide
 from hpcbench.judge.errors import JudgeError, SubmissionError, baseline_at_fault
 from hpcbench.judge.host.context import GradeContext
 from hpcbench.judge.protocol.domain import leaves_order_of_ties_open
-from hpcbench.judge.protocol.edges import Edge
+from hpcbench.judge.protocol.edges import EdgeCase
 from hpcbench.judge.protocol.seeds import Seeds
 from hpcbench.kernels.dtypes import is_real
 from hpcbench.kernels.manifest import Kernel, Sizes
@@ -65,7 +65,7 @@ class PreparedKernel:
     kernel: Kernel
     source: Source
     reference: Reference
-    edges: list[Edge]
+    edges: list[EdgeCase]
     loading_s: float = 0
 
     def draws(self, inputs: Sequence[Sizes]) -> list[Draw]:

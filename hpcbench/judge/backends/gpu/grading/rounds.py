@@ -8,7 +8,6 @@ from statistics import geometric_mean, median, median_low
 
 from hpcbench.core.grade import Timing
 from hpcbench.core.terms import Status
-from hpcbench.judge.backends.cpu.rounds import BASELINE_LIMIT_S, FLOOR_SHARE, ROUNDS, SLOWDOWN, SPARE_S
 from hpcbench.judge.backends.gpu.checking.checker import BASELINE_LIMITS, Checker, baseline_beside_candidate
 from hpcbench.judge.backends.gpu.memory.layout import CallInputs, Layout
 from hpcbench.judge.backends.gpu.timing.clock import CallLimits
@@ -16,6 +15,7 @@ from hpcbench.judge.backends.gpu.timing.spans import COLD_HOST_NS, ClockReading,
 from hpcbench.judge.backends.gpu.workers.side import GpuSide
 from hpcbench.judge.errors import JudgeError, SubmissionError, baseline_at_fault
 from hpcbench.judge.protocol.backend import Measurement
+from hpcbench.judge.protocol.schedule import BASELINE_LIMIT_S, FLOOR_SHARE, ROUNDS, SLOWDOWN, SPARE_S
 from hpcbench.kernels.expression import evaluate
 from hpcbench.kernels.sizes import argument_bytes
 

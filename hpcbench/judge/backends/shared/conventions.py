@@ -9,7 +9,7 @@ import numpy as np
 
 from hpcbench.core.grade import Source
 from hpcbench.core.terms import Language, Status, SuiteFormat
-from hpcbench.judge.backends.cpu.arena import HostArena
+from hpcbench.judge.backends.shared.arena import HostArena
 from hpcbench.judge.errors import SubmissionError
 from hpcbench.kernels.convention import ConventionParameter, workspace_bytes
 from hpcbench.kernels.manifest import Kernel

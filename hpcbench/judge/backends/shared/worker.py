@@ -10,10 +10,10 @@ from typing import Protocol
 
 from hpcbench.core.grade import Source
 from hpcbench.core.terms import Status
-from hpcbench.judge.backends.cpu.arena import HostArena
-from hpcbench.judge.backends.cpu.conventions import suite_call
-from hpcbench.judge.backends.cpu.results import read_result
-from hpcbench.judge.backends.cpu.torch_compile import SPARE_S, CompileServer, uses_torch_compile
+from hpcbench.judge.backends.shared.arena import HostArena
+from hpcbench.judge.backends.shared.conventions import suite_call
+from hpcbench.judge.backends.shared.results import read_result
+from hpcbench.judge.backends.shared.torch_compile import SPARE_S, CompileServer, uses_torch_compile
 from hpcbench.judge.build.compilers import find_compiler
 from hpcbench.judge.build.compiling import LIBRARY, check_disk
 from hpcbench.judge.build.languages import LANGUAGES

@@ -44,7 +44,7 @@ CANARIES = {"float64": 0x7FF4A5A5A5A5A500, "float32": 0x7FA5A500}
 INTEGER_CANARY = 0xA5A5A5A5A5A5A5A0
 
 
-class Placement(IntEnum):
+class PagePlacement(IntEnum):
     """What a native worker does about the pages of its code and stack in a call. As in native/placement.h."""
 
     STAY = 0
@@ -74,7 +74,7 @@ class HostArena:
         self._shapes: dict[str, tuple[int, ...]] = {}
         self._posted: Draw | None = None
         self._calls = 0
-        self.placement = Placement.STAY
+        self.placement = PagePlacement.STAY
 
         writable = os.memfd_create("arena", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
         self.fds = [writable]

@@ -1,0 +1,31 @@
+"""The recheck of the baseline before a source is called wrong.
+
+In the timed rounds a source is compared with the baseline, because the NumPy reference would be too slow. But the
+baseline has met the reference at tiny sizes only. At a large size its own sums may be the ones that drifted, and an
+optimizer must not be blamed for that.
+"""
+
+from hpcbench.judge.errors import baseline_at_fault
+from hpcbench.judge.host.arrays import Arrays
+from hpcbench.judge.protocol.compare import Magnitudes, Outputs
+from hpcbench.judge.protocol.edges import EdgeCase, check_edge_outputs
+from hpcbench.judge.protocol.exact import Float64Reference
+from hpcbench.kernels.reference import Draw, Reference
+
+
+def recheck_baseline(
+    reference: Reference,
+    draw: Draw,
+    baseline_outputs: Outputs,
+    typical: Magnitudes,
+    arrays: Arrays,
+    exact: Float64Reference | None = None,
+) -> EdgeCase:
+    """Run the reference on a call where the source and the baseline differ, and return that case with its answer.
+
+    `draw` must have every input. Raises JudgeError if the baseline is the one that is off.
+    """
+    truth = EdgeCase(draw, reference.answer(draw), dict(typical))
+    with baseline_at_fault():
+        check_edge_outputs(reference.kernel, truth, baseline_outputs, arrays, exact)
+    return truth
