@@ -1,7 +1,8 @@
-"""Reading CSV files as spreadsheets and scripts save them."""
+"""The one reader of users' CSV files, in the forms that spreadsheets and scripts save."""
 
 import csv
 import io
+import re
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
@@ -10,42 +11,56 @@ from hpcbench.core.files import read_text, shown
 
 MAX_CSV_BYTES = 256 * 2**20
 MAX_TITLE_ROWS = 20
+SNIFFED_CHARACTERS = 2000  # of the header. The sniffer's time grows with the square of this.
+DELIMITERS = ";\t|,"  # if a header has several, the first wins: a column's name is most likely to hold a comma
 BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "<na>")
 
 
 def column_names(cells: Sequence[str]) -> list[str]:
+    """Return a header's names as the code spells them: in lower case, with no space around them."""
     return [cell.strip().lower() for cell in cells]
 
 
 class CsvFile:
-    """A CSV file whose header is the first line that names the most of the `expected` columns."""
+    """A CSV file whose header is the first line that names the most of the `expected` columns.
+
+    Lines above the header are a title, and are skipped. A place is `file:line`, as an error message starts.
+    """
 
     def __init__(self, path: Path, expected: Collection[str]) -> None:
-        text = read_text(path, MAX_CSV_BYTES)
+        lines = read_text(path, MAX_CSV_BYTES).split("\n", MAX_TITLE_ROWS)
+        header = max(lines[:MAX_TITLE_ROWS], key=lambda line: _count_named(line, expected))
+        self.delimiter = _delimiter_of(header)
         self._name = shown(path)
-        self._delimiter, self._title_lines = _find_header(text, expected)
+        self._title_lines = lines.index(header)
         csv.field_size_limit(MAX_CSV_BYTES)  # a cell may hold a whole source
-        self._records = self._read(text.split("\n", self._title_lines)[-1])
-        self.header_place, header = next(self._records, (self._name, []))
-        self.columns = column_names(header)
+        self._records = self._read("\n".join(lines[self._title_lines :]))
+        self.header_place, cells = next(self._records, (f"{self._name}:1", []))
+        self.columns = column_names(cells)
 
-    def rows(self, decimal_column: str) -> Iterator[tuple[str, dict[str, str]]]:
-        """Yield the place and the cells of each row that is not empty. `decimal_column` may have decimal commas."""
+    def rows(self, *decimal_columns: str) -> Iterator[tuple[str, dict[str, str]]]:
+        """Yield the place and the cells of each row that is not empty. It can be called once.
+
+        Between semicolons, the `decimal_columns` may have decimal commas, which become points. If any of their cells
+        has a point, a comma could separate thousands, so it stays for the caller to refuse.
+        """
         records = [(place, cells) for place, cells in self._records if "".join(cells).strip()]
-        rows = [dict(zip(self.columns, cells, strict=False)) for _, cells in records]
-        has_points = any("." in row.get(decimal_column, "") for row in rows)
-        for (place, cells), row in zip(records, rows, strict=True):
+        numeric = [index for index, column in enumerate(self.columns) if column in decimal_columns]
+        numbers = (cells[index] for _, cells in records for index in numeric if index < len(cells))
+        has_decimal_commas = self.delimiter == ";" and not any("." in number for number in numbers)
+        for place, cells in records:
             if len(cells) != len(self.columns):
                 raise UserError(
                     f"{place}: {len(cells)} cells under {len(self.columns)} columns. Check its commas and quotes."
                 )
-            if self._delimiter == ";" and not has_points and decimal_column in row:
-                row[decimal_column] = row[decimal_column].replace(",", ".")
-            yield place, row
+            if has_decimal_commas:
+                for index in numeric:
+                    cells[index] = cells[index].replace(",", ".")
+            yield place, dict(zip(self.columns, cells, strict=True))
 
     def _read(self, text: str) -> Iterator[tuple[str, list[str]]]:
-        """A record's place is the line where it starts."""
-        reader = csv.reader(io.StringIO(text), delimiter=self._delimiter, strict=True)
+        """Yield each record's cells, with the line where it starts as its place."""
+        reader = csv.reader(io.StringIO(text), delimiter=self.delimiter, strict=True)
         line = self._title_lines + 1
         try:
             for cells in reader:
@@ -55,12 +70,15 @@ class CsvFile:
             raise UserError(f"{self._name}:{line}: not CSV ({error}). Check its quotes.") from None
 
 
-def _find_header(text: str, expected: Collection[str]) -> tuple[str, int]:
-    """Return the delimiter, and the number of lines above the header."""
-    lines = text.split("\n", MAX_TITLE_ROWS)[:MAX_TITLE_ROWS]
-    found = {
-        (delimiter, index): len(set(expected) & set(column_names(line.replace('"', "").split(delimiter))))
-        for index, line in enumerate(lines)
-        for delimiter in ",;\t|"
-    }
-    return max(found, key=found.__getitem__)
+def _count_named(line: str, expected: Collection[str]) -> int:
+    """Return how many of the expected columns a line names."""
+    cells = re.split(f"[{DELIMITERS}]", line.replace('"', ""))
+    return len(set(expected) & set(column_names(cells)))
+
+
+def _delimiter_of(header: str) -> str:
+    """Return the header's delimiter. The rows are not asked, since their decimal commas and sources would mislead."""
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(DELIMITERS)
+    sample = header.strip()[:SNIFFED_CHARACTERS] + ","  # so that a header of one column has a delimiter too
+    return sniffer.sniff(sample, DELIMITERS).delimiter

@@ -86,6 +86,12 @@ class Answers:
     def setups(self) -> list[str]:
         return list(self.rows["setup"].unique())
 
+    @cached_property
+    def imports(self) -> set[str]:
+        """Return the setups that are imports. Without a plan, only the column `via` shows them."""
+        planned = {setup for facts in self.runs.values() for setup in facts.imports}
+        return planned | set(self.rows.loc[self.rows["via"].isin(["imported"]), "setup"])
+
     @property
     def notes(self) -> tuple[str, ...]:
         rows = self.rows

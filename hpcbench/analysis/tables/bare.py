@@ -54,6 +54,7 @@ class BareRow(Record):
     engine: str | None = None
     cause: str | None = None
     stop: str | None = None
+    via: str | None = None
     # To slice by, and to tell whether two setups can be compared
     study: str | None = None
     experiment: str | None = None

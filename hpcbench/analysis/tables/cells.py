@@ -39,4 +39,4 @@ def _parquet_cells(path: Path, read: Iterable[str]) -> Iterator[tuple[str, Cells
 def _csv_cells(path: Path, read: Iterable[str]) -> Iterator[tuple[str, Cells]]:
     table = CsvFile(path, REQUIRED)
     _check_columns(path, table.columns, read)
-    yield from table.rows(decimal_column="speedup")
+    yield from table.rows("speedup")

@@ -16,6 +16,7 @@ class RunFacts(Record):
     cost_cards: dict[str, CostCard]
     kernels: dict[str, str]  # SHA-256, by kernel
     conditions: dict[str, dict[str, str]]  # by setup: each one that is set, as text
+    imports: tuple[str, ...] = ()  # the setups that are imports
 
     @classmethod
     def of(cls, plan: Plan) -> Self:
@@ -25,6 +26,7 @@ class RunFacts(Record):
             cost_cards=plan.cost_cards,
             kernels={kernel.kernel: kernel.sha256 for kernel in plan.kernels},
             conditions={setup.setup: _conditions(setup, keys) for setup in plan.setups},
+            imports=tuple(setup.setup for setup in plan.setups if setup.imported is not None),
         )
 
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
 from hpcbench.analysis.study import Study
 from hpcbench.core.document import Document, Keys, read_yaml, validate
 from hpcbench.core.errors import UserError, mistake_at, unknown
+from hpcbench.core.pairing import Axis
 from hpcbench.core.paths import Workspace
 from hpcbench.core.record import Record
 from hpcbench.core.setup import Identity
@@ -17,7 +18,6 @@ from hpcbench.core.units import Line, Many, Name, check_name, parse_count
 from hpcbench.kernels.selectors import Catalog
 from hpcbench.launch.config.layers import Layer, yaml_layer
 
-Axis = Literal["model", "compiler", "optimizer", "language", "packet", "harness", "device", "variant"]
 MAX_REPEATS = 1000
 MAX_RULES = 200  # each is tried on every setup
 MAX_EXTENDS = 20

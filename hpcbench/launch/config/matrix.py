@@ -2,20 +2,19 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from hpcbench.core.errors import UserError, unknown
+from hpcbench.core.pairing import AxisValues, axis_values, no_pairs_error, pairs_along
 from hpcbench.core.setup import Identity
 from hpcbench.core.terms import DEFAULT_HARNESS, DEFAULT_VARIANT, NO_PACKET, Device, Language
-from hpcbench.launch.config.experiments import Axis, Experiment, PairRule
+from hpcbench.launch.config.experiments import Experiment, PairRule
 from hpcbench.launch.config.site import concerns_compilers
 from hpcbench.optimizers.registry import compilers, harnesses
 from hpcbench.store.plan import Pair
 
 MAX_SETUPS = 10_000
 MAX_NAME = 200
-TASK_AXES: tuple[Axis, ...] = ("language", "device", "variant")
-WRITER_AXES: tuple[Axis, ...] = ("model", "compiler", "packet", "harness")
 
 
 def expand(experiment: Experiment) -> list[Identity]:
@@ -103,23 +102,26 @@ def _parts(setup: Identity) -> str:
     return f"({setup.optimizer}, {setup.language}, packet {setup.packet}, variant {setup.variant})"
 
 
-def _on(setup: Identity, axis: Axis) -> str | None:
-    if axis == "compiler":
-        return setup.optimizer if setup.optimizer in compilers() else None
-    value: str | None = getattr(setup, axis)
-    return value
+def _axes(setup: Identity) -> AxisValues:
+    is_compiler = setup.model is None and setup.optimizer in compilers()
+    return axis_values(vars(setup), is_compiler=is_compiler)
 
 
 def _without_excluded(experiment: Experiment, setups: list[Identity]) -> list[Identity]:
+    axes = [_axes(setup) for setup in setups]
     for index, rule in enumerate(experiment.matrix.exclude):
         if not rule:
             raise UserError(f"{experiment.where('exclude', index)}: an empty rule. Name an axis: {{language: c}}.")
         for axis, values in rule.items():
-            known = {value for setup in setups if (value := _on(setup, axis))}
+            known = {value for own in axes if (value := own[axis])}
             if not experiment.overridden and (stray := set(values) - known):
                 raise unknown(axis, min(stray), known, experiment.where("exclude", index, axis))
     rules = experiment.matrix.exclude
-    kept = [s for s in setups if not any(all(_on(s, axis) in rule[axis] for axis in rule) for rule in rules)]
+    kept = []
+    for setup, own in zip(setups, axes, strict=True):
+        is_excluded = any(all(own[axis] in rule[axis] for axis in rule) for rule in rules)
+        if not is_excluded:
+            kept.append(setup)
     if not kept:
         raise UserError(f"{experiment.where('exclude')}: this excludes every setup.")
     return kept
@@ -127,45 +129,31 @@ def _without_excluded(experiment: Experiment, setups: list[Identity]) -> list[Id
 
 def declared_pairs(experiment: Experiment, setups: Sequence[Identity], *, strict: bool) -> list[Pair]:
     """The pairs among these setups. If `strict`, a rule that gives none is an error."""
+    axes = {setup.setup: _axes(setup) for setup in setups}
     pairs: dict[tuple[str, str], Pair] = {}
     for index, rule in enumerate(experiment.matrix.pairs):
         where = experiment.where("pairs", index)
         if (rule.vary is None) == (rule.treatment is None) or rule.treatment == rule.control:
             raise UserError(f"{where}: write {{vary: AXIS, control: VALUE}} or {{treatment: SETUP, control: OTHER}}.")
-        found = _pairs_of(rule, setups)
+        found = _pairs_of(rule, axes)
         if strict and not found:
-            raise _why_no_pair(rule, setups, where)
+            raise _why_no_pair(rule, axes, where)
         for pair in found:
             pairs.setdefault((pair.treatment, pair.control), pair)
     return list(pairs.values())
 
 
-def _pairs_of(rule: PairRule, setups: Sequence[Identity]) -> list[Pair]:
-    if rule.vary is None:
-        both = {rule.treatment, rule.control} <= {setup.setup for setup in setups}
-        return [Pair(treatment=str(rule.treatment), control=rule.control)] if both else []
-    by_writer = rule.vary in ("optimizer", "compiler")
-    same = [axis for axis in (*TASK_AXES, *(() if by_writer else WRITER_AXES)) if axis != rule.vary]
-    groups: dict[tuple[str | None, ...], list[Identity]] = {}
-    for setup in setups:
-        if _on(setup, rule.vary) is not None:
-            groups.setdefault(tuple(_on(setup, axis) for axis in same), []).append(setup)
-    return [
-        Pair(treatment=treatment.setup, control=control.setup, vary=rule.vary)
-        for group in groups.values()
-        for control in group
-        if _on(control, rule.vary) == rule.control
-        for treatment in group
-        if _on(treatment, rule.vary) != rule.control
-        if not by_writer or treatment.packet == control.packet or not (treatment.model and control.model)
-    ]  # a compiler takes no packet, so it pairs with each
+def _pairs_of(rule: PairRule, setups: Mapping[str, AxisValues]) -> list[Pair]:
+    if rule.vary is not None:
+        names = pairs_along(rule.vary, rule.control, setups)
+        return [Pair(treatment=treatment, control=control, vary=rule.vary) for treatment, control in names]
+    if rule.treatment in setups and rule.control in setups:
+        return [Pair(treatment=str(rule.treatment), control=rule.control)]
+    return []
 
 
-def _why_no_pair(rule: PairRule, setups: Sequence[Identity], where: str) -> UserError:
-    if rule.vary is None:
-        names = [setup.setup for setup in setups]
-        return unknown("setup", str(rule.control if rule.treatment in names else rule.treatment), names, where)
-    values = {value for setup in setups if (value := _on(setup, rule.vary))}
-    if rule.control not in values:
-        return unknown(rule.vary, rule.control, values, where)
-    return UserError(f'{where}: no two setups differ in {rule.vary} alone, so nothing pairs with "{rule.control}".')
+def _why_no_pair(rule: PairRule, setups: Mapping[str, AxisValues], where: str) -> UserError:
+    if rule.vary is not None:
+        return no_pairs_error(rule.vary, rule.control, setups, where)
+    absent = rule.control if rule.treatment in setups else rule.treatment
+    return unknown("setup", str(absent), setups, where)

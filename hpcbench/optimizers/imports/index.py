@@ -68,7 +68,7 @@ def _csv_rows(index: Path) -> Iterator[tuple[str, Cells]]:
     if "kernel" not in table.columns:
         raise UserError(f"{table.header_place}: no column kernel. An index needs kernel, and path or source.")
     _check_columns(table.header_place, table.columns)
-    return table.rows(decimal_column="claimed_speedup")
+    return table.rows("claimed_speedup")
 
 
 def _json_rows(index: Path) -> Iterator[tuple[str, Cells]]:

@@ -100,7 +100,7 @@ def test_a_time_with_no_torch_beside_it_gets_no_speedup(tmp_path, places):
 @pytest.mark.parametrize(
     ("lines", "message"),
     [
-        ([*LINES, "K=1,fp32,0.1"], ":5: 3 cells for 13 columns"),
+        ([*LINES, "K=1,fp32,0.1"], ":5: 3 cells under 13 columns"),
         ([*LINES[:2], LINES[2].replace("0.0300", "0")], ':3: torch_ms: "0" is no time'),
         ([*LINES[:2], LINES[2].replace("0.0600", "fast")], ':3: tilelang_ms: "fast" is no time'),
         ([*LINES, LINES[1].replace("0.0200", "0.0300")], ":5: this case came before"),

@@ -145,7 +145,7 @@ def test_platforms_never_mix(gpu, undrawn):
         ("platform,", "gpu,", ":1: these are not a sweep's columns"),
         (",640,", ",-640,", ":2: candidate_ns: should be greater than 0"),
         (",640,", ",,", "both times"),
-        (",640,", ",", "19 cells for 20 columns"),
+        (",640,", ",", "19 cells under 20 columns"),
     ],
 )
 @pytest.mark.full

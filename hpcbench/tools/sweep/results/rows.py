@@ -1,6 +1,5 @@
 """A platform's CSV files. Rows are only ever added, so no sweep overwrites another's."""
 
-import csv
 import fcntl
 import io
 from collections.abc import Iterator, Sequence
@@ -11,15 +10,14 @@ import pandas as pd
 from hpcbench.analysis.tables.export import FORMULA_STARTS, to_csv
 from hpcbench.core.document import validate
 from hpcbench.core.errors import UserError
-from hpcbench.core.files import read_text, shown
 from hpcbench.core.format import FORMAT_VERSION, NewerFormatError
 from hpcbench.core.paths import ResultPaths
+from hpcbench.core.spreadsheets import CsvFile
 from hpcbench.core.sweep import SweepRow
 from hpcbench.core.terms import Framework, Status
 
 COLUMNS = list(SweepRow.model_fields)
 VERSION_COLUMN = "format_version"  # a file without it has format 1
-MOST_BYTES = 256 * 2**20
 
 
 def append(path: Path, text: str, header: str = "") -> None:
@@ -35,7 +33,8 @@ def append(path: Path, text: str, header: str = "") -> None:
 
 def add_row(path: Path, row: SweepRow) -> None:
     """Under the file's own columns, which another release may have chosen."""
-    columns = next((cells for _, cells in _lines(path)), COLUMNS) if path.exists() else COLUMNS
+    own_columns = _open(path).columns if path.exists() else []
+    columns = own_columns or COLUMNS
     values = row.model_dump(mode="json") | {VERSION_COLUMN: FORMAT_VERSION}
     frame = pd.DataFrame([{column: values.get(column) for column in columns}], dtype=object)
     append(path, to_csv(frame, header=False), to_csv(frame[:0]))
@@ -65,30 +64,33 @@ def _key(row: SweepRow) -> tuple[str, str, tuple[int, ...], str, bool, int]:
     return row.kernel, row.dtype, numbers, row.sizes, row.mode != "default", list(Framework).index(row.framework)
 
 
-def _lines(path: Path) -> Iterator[tuple[str, list[str]]]:
-    lines = csv.reader(io.StringIO(read_text(path, MOST_BYTES)))
-    try:
-        yield from ((f"{shown(path)}:{lines.line_num}", cells) for cells in lines if cells)
-    except csv.Error as error:
-        raise UserError(f"{shown(path)}:{lines.line_num}: not CSV: {error}.") from None
+def _open(path: Path) -> CsvFile:
+    """Read a sweep's file, which may be empty. Rows are appended with commas, so it must have those."""
+    table = CsvFile(path, [*COLUMNS, VERSION_COLUMN])
+    if table.delimiter != ",":
+        raise UserError(f"{table.header_place}: sweeps add rows to this file. Save it with commas between its cells.")
+    return table
 
 
 def _read(path: Path) -> Iterator[tuple[str, SweepRow]]:
-    lines = _lines(path)
-    where, columns = next(lines, ("", COLUMNS))
+    table = _open(path)
+    rows = list(table.rows())
+    columns = set(table.columns)
     required = {name for name, field in SweepRow.model_fields.items() if field.is_required()}
-    if not (required <= set(columns) or VERSION_COLUMN in columns) or len(set(columns)) < len(columns):
-        raise UserError(f"{where}: these are not a sweep's columns. Move the file out of csv/.")
-    return ((where, _parse(columns, cells, where)) for where, cells in lines)
+    is_of_a_sweep = (required <= columns or VERSION_COLUMN in columns) and len(columns) == len(table.columns)
+    if (columns or rows) and not is_of_a_sweep:
+        raise UserError(f"{table.header_place}: these are not a sweep's columns. Move the file out of csv/.")
+    return ((where, _parse(cells, where)) for where, cells in rows)
 
 
-def _parse(columns: Sequence[str], cells: Sequence[str], where: str) -> SweepRow:
-    if len(cells) != len(columns):
-        raise UserError(f"{where}: {len(cells)} cells for {len(columns)} columns. Mend or remove the line.")
-    plain = (
-        cell[1:] if cell[:1] == "'" and cell[1:].lstrip(" ").startswith(FORMULA_STARTS) else cell for cell in cells
-    )
-    values = {column: cell for column, cell in zip(columns, plain, strict=True) if cell}
+def _unescaped(cell: str) -> str:
+    """Remove the apostrophe that `to_csv` puts before text that looks like a formula."""
+    is_escaped = cell.startswith("'") and cell[1:].lstrip(" ").startswith(FORMULA_STARTS)
+    return cell[1:] if is_escaped else cell
+
+
+def _parse(cells: dict[str, str], where: str) -> SweepRow:
+    values = {column: _unescaped(cell) for column, cell in cells.items() if cell}
     if (version := values.get(VERSION_COLUMN, "1")) not in map(str, range(1, FORMAT_VERSION + 1)):
         raise NewerFormatError(where, version)
     known = {column: cell for column, cell in values.items() if column in COLUMNS}

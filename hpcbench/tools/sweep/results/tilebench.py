@@ -3,8 +3,6 @@
 Its NKI columns were timed on another machine, with a torch of their own. So they belong to another platform.
 """
 
-import csv
-import io
 import math
 import re
 from collections.abc import Iterator, Sequence
@@ -14,8 +12,9 @@ import pandas as pd
 
 from hpcbench.analysis.tables.export import write_csv
 from hpcbench.core.errors import UserError
-from hpcbench.core.files import read_text, shown
+from hpcbench.core.files import shown
 from hpcbench.core.paths import ResultPaths
+from hpcbench.core.spreadsheets import CsvFile
 from hpcbench.core.sweep import SweepRow, stem
 from hpcbench.core.terms import Framework, Status
 from hpcbench.suites.common.json_files import as_record
@@ -89,10 +88,10 @@ def _key(row: SweepRow) -> tuple[object, ...]:
 
 
 def _read(path: Path, gpu: ResultPaths, nki: ResultPaths | None, stamp: str) -> Iterator[tuple[str, SweepRow]]:
-    text = read_text(path)
+    table = CsvFile(path, COLUMNS)
     if not (name := re.fullmatch(r"(.+)_(default|autotune)", path.stem)):
         raise UserError(f"{shown(path)}: its name must be OPERATOR_default.csv or OPERATOR_autotune.csv.")
-    for where, cells in _lines(text, shown(path)):
+    for where, cells in _rows(table):
         case = {"stamp": stamp, "kernel": name[1], "mode": name[2], "protocol": PROTOCOL}
         case |= {"sizes": cells["params"], "dtype": our_dtype(cells["dtype"])}
         for results, columns in ((gpu, TIMES), (nki, NKI_TIMES)):
@@ -107,22 +106,16 @@ def _read(path: Path, gpu: ResultPaths, nki: ResultPaths | None, stamp: str) -> 
                 yield where, as_record(SweepRow, values, where)
 
 
-def _lines(text: str, name: str) -> Iterator[tuple[str, dict[str, str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=max(",;\t", key=text.lstrip().partition("\n")[0].count))
-    lines = (cells for line in reader if any(cells := [cell.strip() for cell in line]))
-    try:
-        header = [cell.lower() for cell in next(lines, [])]
-        strays = [cell for at, cell in enumerate(header) if cell and (cell not in COLUMNS or cell in header[:at])]
-        if strays or not {*COLUMNS[:3]} <= {*header}:
-            fault = f'"{strays[0][:60]}" is repeated or unknown' if strays else "params, dtype or torch_ms is missing"
-            raise UserError(f"{name}:{reader.line_num or 1}: {fault}. TileBench's columns are {','.join(COLUMNS)}.")
-        for cells in lines:
-            where = f"{name}:{reader.line_num}"
-            if len(cells) != len(header):
-                raise UserError(f"{where}: {len(cells)} cells for {len(header)} columns. Mend or remove the line.")
-            yield where, dict(zip(header, cells, strict=True))
-    except csv.Error as error:
-        raise UserError(f"{name}:{reader.line_num}: not CSV: {error}.") from None
+def _rows(table: CsvFile) -> Iterator[tuple[str, dict[str, str]]]:
+    """Check the header, and yield the place and the cells of each row."""
+    advice = f"TileBench's columns are {','.join(COLUMNS)}."
+    for index, column in enumerate(table.columns):
+        if column and (column not in COLUMNS or column in table.columns[:index]):
+            raise UserError(f'{table.header_place}: "{column[:60]}" is repeated or unknown. {advice}')
+    if not {"params", "dtype", "torch_ms"} <= set(table.columns):
+        raise UserError(f"{table.header_place}: params, dtype or torch_ms is missing. {advice}")
+    for where, cells in table.rows(*TIMES, *NKI_TIMES):
+        yield where, {column: cell.strip() for column, cell in cells.items()}
 
 
 def _ns(cell: str, where: str) -> int | None:
