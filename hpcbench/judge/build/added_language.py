@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Parameter:
+    """One parameter of a kernel's function."""
+
     name: str
     dtype: str
     is_array: bool  # a row-major pointer; else a value
@@ -14,7 +16,7 @@ class Parameter:
 
 @dataclass(frozen=True)
 class Function:
-    """What a source must export, under the C ABI."""
+    """The function that a source must export, under the C ABI."""
 
     name: str
     parameters: tuple[Parameter, ...]  # the args, then the size symbols
@@ -23,6 +25,8 @@ class Function:
 
 @dataclass(frozen=True, kw_only=True)
 class CompiledLanguage:
+    """A language whose compiler turns one source file into a shared library."""
+
     suffix: str
     compiler: str  # a program on PATH that answers --version
     arguments: tuple[str, ...]  # in which {source} and {library} stand for the two files

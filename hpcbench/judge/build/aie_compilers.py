@@ -16,6 +16,8 @@ TARGETS = {"npu1": "aie2", "npu2": "aie2p"}
 
 @dataclass(frozen=True)
 class LlvmAie:
+    """An installed llvm-aie, the compiler for AMD's NPUs."""
+
     compiler: Path
     include: Path
     target: str
@@ -37,8 +39,9 @@ def _is_recent(clang: Path) -> bool:
 
 
 def find_llvm_aie() -> LlvmAie | None:
-    """By the variables that NPUEval's own environment sets."""
-    if not (home := os.environ.get("PEANO_INSTALL_DIR")):
+    """Return the llvm-aie that NPUEval's own environment variables name, or None if they are not set."""
+    home = os.environ.get("PEANO_INSTALL_DIR")
+    if not home:
         return None
     compiler = Path(home, "bin", "clang++").absolute()
     include = Path(os.environ.get("MLIR_AIE_INSTALL_DIR", home), "include").absolute()
@@ -46,6 +49,7 @@ def find_llvm_aie() -> LlvmAie | None:
         raise UserError(f"PEANO_INSTALL_DIR: {compiler} does not exist. Name llvm-aie's folder, or unset it.")
     if not (include / "aie_api" / "aie.hpp").is_file():
         raise UserError(f"MLIR_AIE_INSTALL_DIR: {include} has no aie_api/aie.hpp. Name mlir-aie's folder.")
-    if (npu := os.environ.get("NPU", "npu1")) not in TARGETS:
+    npu = os.environ.get("NPU", "npu1")
+    if npu not in TARGETS:
         raise unknown("NPU", npu, TARGETS, "NPU")
     return LlvmAie(compiler, include, TARGETS[npu])

@@ -1,4 +1,4 @@
-"""Building a source, and what it may ask for."""
+"""Building a source in any language, and checking the flags and libraries that it asks for."""
 
 import threading
 from collections import OrderedDict
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from hpcbench.core.errors import suggest
 from hpcbench.core.grade import Grading, Source
-from hpcbench.core.terms import Device, Language, Status
+from hpcbench.core.terms import Device, Language, Standard, Status
 from hpcbench.judge.build.compilers import find_compiler, has_library
 from hpcbench.judge.build.compiling import LIBRARY, LINK_FLAGS, BuildRecipe, run_compiler
 from hpcbench.judge.build.cpu.build import compile_for_host
@@ -22,25 +22,27 @@ from hpcbench.judge.errors import SubmissionError
 from hpcbench.judge.host.context import GradeContext
 from hpcbench.sandbox.policy import MIB
 
-MOST_REQUESTS = 64
+MOST_REQUESTS = 64  # flags and libraries of one source
 CACHE_BYTES = 16 * MIB
 CACHE_ENTRIES = 128
 
 
 def allowed_libraries(language: Language, grading: Grading, device: Device = Device.CPU) -> tuple[str, ...]:
-    own = (name for name in grading.libraries if has_library(language, name))
-    return tuple(dict.fromkeys((*toolchain_of(language, device).given_libraries, *own)))
+    """Return the libraries that every source in this language has, and those of the setup's that it can use."""
+    given = toolchain_of(language, device).given_libraries
+    of_setup = [name for name in grading.libraries if has_library(language, name)]
+    return tuple(dict.fromkeys((*given, *of_setup)))
 
 
 class Builder:
-    """Keeps the newest programs in memory, where no submission can change them."""
+    """Builds sources, and keeps the newest programs in memory, where no submission can change them."""
 
     def __init__(self) -> None:
         self._cache: OrderedDict[tuple[Source, Hashable], bytes] = OrderedDict()
         self._lock = threading.Lock()
 
     def start(self, source: Source, context: GradeContext) -> Future[bytes]:
-        """Builds on a daemon thread: one that is waiting for its cores must not keep the judge from exiting."""
+        """Build in the background. The thread is a daemon: one that waits for cores must not keep the judge alive."""
         program: Future[bytes] = Future()
 
         def work() -> None:
@@ -53,7 +55,7 @@ class Builder:
         return program
 
     def build(self, source: Source, context: GradeContext) -> bytes:
-        """What a worker loads."""
+        """Return what a worker loads: a shared library, or the text of a source that needs no compiler."""
         if LANGUAGES[source.language].compiler is None:
             return source.source.encode()
         architecture = context.lane.gpu.architecture if context.lane.gpu else ""
@@ -81,26 +83,28 @@ def compile_source(
     flags: Sequence[str] = LINK_FLAGS,
     readable: tuple[Path, ...] = (),
 ) -> bytes:
-    """The content of `product`, one of the files that the compiler writes. `flags` follow the source's name."""
+    """Compile a source for the CPU, and return the content of `product`, one of the files that the compiler writes.
+
+    `flags` follow the source's name on the command line.
+    """
     toolchain = LANGUAGES[source.language]
     if not toolchain.added:
         return compile_for_host(source, context, product, flags, readable).product
     compiler = find_compiler(source.language)
     assert compiler is not None
-    words = (word.replace("{source}", toolchain.filename) for word in toolchain.added.arguments)
-    own = (str(compiler), *(word.replace("{library}", LIBRARY) for word in words), *source.flags)
-    return run_compiler(source, BuildRecipe(command=own, programs=(compiler,)), context, product).product
+    arguments = [
+        word.replace("{source}", toolchain.filename).replace("{library}", LIBRARY) for word in toolchain.added.arguments
+    ]
+    recipe = BuildRecipe(command=(str(compiler), *arguments, *source.flags), programs=(compiler,))
+    return run_compiler(source, recipe, context, product).product
 
 
 def _check_flag(flag: str, language: Language, grading: Grading) -> None:
     toolchain = LANGUAGES[language]
     if language in HOST_LANGUAGES:
-        standard, fixed = standard_named_by(flag), [each for each in grading.standards if each.language is language]
+        standard = standard_named_by(flag)
         if standard and standard.language is language:
-            if fixed and standard not in fixed:
-                raise SubmissionError(
-                    Status.BUILD_ERROR, f'The flag "{flag}" is not allowed: the standard here is {fixed[0]}.'
-                )
+            _check_standard(flag, standard, grading)
             return
         toolchain = replace(toolchain, allowed_flags=host_compiler(language, grading).allowed_flags)
     if not toolchain.allows(flag):
@@ -108,8 +112,15 @@ def _check_flag(flag: str, language: Language, grading: Grading) -> None:
         raise SubmissionError(Status.BUILD_ERROR, f'The flag "{flag[:100]}" is not allowed. Allowed flags: {allowed}.')
 
 
+def _check_standard(flag: str, asked: Standard, grading: Grading) -> None:
+    """A source may choose its standard, unless the setup has fixed another."""
+    fixed = [standard for standard in grading.standards if standard.language is asked.language]
+    if fixed and asked not in fixed:
+        raise SubmissionError(Status.BUILD_ERROR, f'The flag "{flag}" is not allowed: the standard here is {fixed[0]}.')
+
+
 def check_requests(source: Source, grading: Grading, device: Device = Device.CPU) -> None:
-    """Its flags and libraries are among those allowed."""
+    """Raise SubmissionError unless the source's flags and libraries are among those allowed."""
     libraries = allowed_libraries(source.language, grading, device)
     if len(source.flags) + len(source.libraries) > MOST_REQUESTS:
         raise SubmissionError(Status.BUILD_ERROR, f"A source may ask for at most {MOST_REQUESTS} flags and libraries.")

@@ -13,21 +13,52 @@ from hpcbench.core.terms import Device, Language
 from hpcbench.judge.build.added_language import CompiledLanguage
 from hpcbench.judge.build.aie_compilers import OLDEST_CLANG
 
+# A *_FLAGS tuple is given to every source. From a *_CHOICES tuple a source may choose.
 GCC_FLAGS = ("-O3", "-march=native", "-fopenmp", "-fPIC", "-shared")
 GCC_CHOICES = (
-    *("-O1", "-O2", "-funroll-loops", "-funroll-all-loops", "-fprefetch-loop-arrays", "-fno-tree-vectorize"),
-    *("-ftree-vectorize", "-ftree-parallelize-loops=N", "-floop-parallelize-all", "-floop-nest-optimize"),
-    *("-fno-math-errno", "-fno-trapping-math", "-fno-signed-zeros", "-fassociative-math", "-freciprocal-math"),
-    *("-ffp-contract=fast", "-ffp-contract=off", "-fopenmp-simd", "-mprefer-vector-width=N", "-pthread"),
+    "-O1",
+    "-O2",
+    "-funroll-loops",
+    "-funroll-all-loops",
+    "-fprefetch-loop-arrays",
+    "-fno-tree-vectorize",
+    "-ftree-vectorize",
+    "-ftree-parallelize-loops=N",
+    "-floop-parallelize-all",
+    "-floop-nest-optimize",
+    "-fno-math-errno",
+    "-fno-trapping-math",
+    "-fno-signed-zeros",
+    "-fassociative-math",
+    "-freciprocal-math",
+    "-ffp-contract=fast",
+    "-ffp-contract=off",
+    "-fopenmp-simd",
+    "-mprefer-vector-width=N",
+    "-pthread",
 )
 GPU_FLAGS = ("-std=c++20", "-O3")
 NVCC_CHOICES = (
-    *("--use_fast_math", "--fmad=false", "--ftz=true", "--prec-div=false", "--prec-sqrt=false", "--restrict"),
-    *("--maxrregcount=N", "--extra-device-vectorization", "--expt-relaxed-constexpr", "--extended-lambda"),
+    "--use_fast_math",
+    "--fmad=false",
+    "--ftz=true",
+    "--prec-div=false",
+    "--prec-sqrt=false",
+    "--restrict",
+    "--maxrregcount=N",
+    "--extra-device-vectorization",
+    "--expt-relaxed-constexpr",
+    "--extended-lambda",
 )
 HIP_CHOICES = (
-    *("-O2", "-ffast-math", "-ffp-contract=fast", "-ffp-contract=off", "-fgpu-flush-denormals-to-zero"),
-    *("-fno-hip-fp32-correctly-rounded-divide-sqrt", "-munsafe-fp-atomics", "-fno-slp-vectorize"),
+    "-O2",
+    "-ffast-math",
+    "-ffp-contract=fast",
+    "-ffp-contract=off",
+    "-fgpu-flush-denormals-to-zero",
+    "-fno-hip-fp32-correctly-rounded-divide-sqrt",
+    "-munsafe-fp-atomics",
+    "-fno-slp-vectorize",
 )
 IN_PYTHON = "Define it at the top level of the file."
 IN_GPU_CPP = 'Declare it extern "C", as a host function.'
@@ -35,27 +66,32 @@ IN_GPU_CPP = 'Declare it extern "C", as a host function.'
 
 @dataclass(frozen=True, kw_only=True)
 class Toolchain:
+    """How one language is built, and what its sources may ask for."""
+
     suffixes: tuple[str, ...]
     compiler: str | None = None  # None: the source is run as it is, by the Python worker
     package: str = ""  # Debian's name for the compiler
     build_flags: tuple[str, ...] = ()
     allowed_flags: tuple[str, ...] = ()  # N stands for a number
     given_libraries: tuple[str, ...] = ()  # in every setup, asked for or not
-    export_hint: str = ""
-    added: CompiledLanguage | None = None  # by an extension
+    export_hint: str = ""  # told to a source that does not export the kernel's function
+    added: CompiledLanguage | None = None  # set for a language that an extension adds
 
     @property
     def filename(self) -> str:
         return f"submission{self.suffixes[0]}"
 
     def allows(self, flag: str) -> bool:
-        return (flag in self.build_flags and not self.added) or (
-            not flag.endswith("=N") and re.sub(r"=[0-9]{1,3}\Z", "=N", flag) in self.allowed_flags
-        )
+        """Say whether a source may ask for this flag. It may repeat one that a built-in language always has."""
+        if flag in self.build_flags and not self.added:
+            return True
+        if flag.endswith("=N"):  # the placeholder itself
+            return False
+        return re.sub(r"=[0-9]{1,3}\Z", "=N", flag) in self.allowed_flags
 
 
 class _Toolchains(dict[Language, Toolchain]):
-    """Holds the built-in ones, and looks up an extension's when it is asked for."""
+    """Holds the built-in toolchains, and looks up an extension's when it is asked for."""
 
     def __missing__(self, language: Language) -> Toolchain:
         added: CompiledLanguage = find_extension(ExtensionPoint.LANGUAGE, language).load(CompiledLanguage)
@@ -128,18 +164,25 @@ DIALECTS = {
 
 
 def toolchain_of(language: Language, device: Device) -> Toolchain:
-    """Python is torch on a GPU."""
+    """Return the language's toolchain on this device. On a GPU, Python means torch."""
     return TORCH if language is Language.PYTHON and device.is_gpu else LANGUAGES[language]
 
 
 def language_of(path: Path) -> Language:
-    if fitting := [language for language, toolchain in LANGUAGES.items() if path.suffix.lower() in toolchain.suffixes]:
-        text = read_text(path, MAX_SOURCE_BYTES) if len(fitting) > 1 else ""
-        return next((each for each, line in DIALECTS.items() if each in fitting and re.search(line, text)), fitting[0])
-    for language in Language.known():
-        if path.suffix.lower() in LANGUAGES[language].suffixes:
+    """Return a file's language, by its suffix and, where several languages share that, by what it imports."""
+    suffix = path.suffix.lower()
+    built_in = [language for language, toolchain in LANGUAGES.items() if suffix in toolchain.suffixes]
+    if len(built_in) > 1:
+        text = read_text(path, MAX_SOURCE_BYTES)
+        for language, line in DIALECTS.items():
+            if language in built_in and re.search(line, text):
+                return language
+    if built_in:
+        return built_in[0]
+    for language in Language.known():  # only now are the extensions loaded
+        if suffix in LANGUAGES[language].suffixes:
             return language
-    suffixes = ", ".join(dict.fromkeys(LANGUAGES[each].suffixes[0] for each in Language.known()))
+    suffixes = ", ".join(dict.fromkeys(LANGUAGES[language].suffixes[0] for language in Language.known()))
     raise UserError(f"{path.name}: its suffix names no language. Use one of {suffixes}, or pass --language.")
 
 

@@ -13,7 +13,7 @@ SLICE_S = 0.5
 
 @dataclass
 class PhaseTimes:
-    """Where one grade's time has gone so far, in nanoseconds: see Phases. It times nothing itself."""
+    """Where one grade's time has gone so far, in nanoseconds. Each step adds its own; the grade reports them."""
 
     build: int = 0
     kernels: int = 0
@@ -21,19 +21,24 @@ class PhaseTimes:
 
 @dataclass(frozen=True)
 class GradeContext:
+    """What every step of one grade is handed."""
+
     toolkit: Toolkit
     grading: Grading
-    isolation: Isolation
+    isolation: Isolation  # the one in use, and never `auto`
     lane: Lane
     phases: PhaseTimes
 
 
 def run_untimed(process: Process, seconds: float) -> Turn:
-    """Runs it in slices and gives up its cores between them, so that a slow build holds up no other grade."""
-    used = 0
+    """Run a process until it stops, ends or has had this long, where its speed is not being measured.
+
+    It runs in slices and gives up its cores between them, so that a slow build holds up no other grade.
+    """
+    used_ns = 0
     while True:
         with hold(process.policy.cores, alone=False):
             turn = process.turn(min(SLICE_S, seconds))
-        used += turn.ns
-        if turn.event is not Event.PAUSED or used >= seconds * 1e9:
-            return Turn(turn.event, turn.code, used)
+        used_ns += turn.ns
+        if turn.event is not Event.PAUSED or used_ns >= seconds * 1e9:
+            return Turn(turn.event, turn.code, used_ns)

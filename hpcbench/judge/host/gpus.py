@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import chain
 from pathlib import Path
 
 from hpcbench.core.errors import UserError
@@ -35,6 +34,7 @@ __all__ = [
 
 NO_UUID = "GPU-XX"  # what ROCm says where the driver knows none
 COMPUTE_PARTITIONS = ("DPX", "TPX", "QPX", "CPX")
+FILLER_WORD = re.compile(r"amd|nvidia|instinct|geforce|tesla|oam|vf|sxm\d?|hbm\w*|\d+gb")  # in a GPU's name
 AMD_PROCESSES = Path("/sys/class/kfd/kfd/proc")
 
 
@@ -53,6 +53,8 @@ SELECTORS = ("HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", *(vendor.visible for v
 
 @dataclass(frozen=True)
 class Gpu:
+    """One GPU, or one partition or MIG slice of a GPU."""
+
     vendor: str
     name: str  # of its model, with its partition mode if it is a part of a GPU
     selector: str  # its entry in the vendor's variable of visible devices
@@ -63,14 +65,17 @@ class Gpu:
 
     @property
     def platform(self) -> str:
-        """The model, such as mi350x or h200. A variant with other peaks keeps its suffix, as in h100-pcie.
+        """The model's short name, such as mi350x or h200. A variant with other peaks keeps its suffix: h100-pcie.
 
         So does a part of a GPU, as in mi355x-cpx-nps2 or h100-mig-1g-10gb.
         """
-        model, *slice_ = (re.findall(r"[a-z0-9]+", part) for part in re.split(r"(?=\bmig\b)", self.name.lower()))
-        filler = r"amd|nvidia|instinct|geforce|tesla|oam|vf|sxm\d?|hbm\w*|\d+gb"
-        words = [word for word in model if not re.fullmatch(filler, word)]
-        return "-".join(chain(words, *slice_)) or self.architecture
+        words = []
+        in_mig_profile = False  # there the memory's size tells one slice from another
+        for word in re.findall(r"[a-z0-9]+", self.name.lower()):
+            in_mig_profile = in_mig_profile or word == "mig"
+            if in_mig_profile or not FILLER_WORD.fullmatch(word):
+                words.append(word)
+        return "-".join(words) or self.architecture
 
     @property
     def physical_bus_id(self) -> str:
@@ -79,11 +84,11 @@ class Gpu:
 
     @property
     def environment(self) -> dict[str, str]:
-        """Shows a process this GPU alone, provided that no other such variable is set: they stack."""
+        """The variable that shows a process this GPU alone, provided that no other of SELECTORS is set: they stack."""
         return {VENDORS[self.vendor].visible: self.selector} if self.vendor in VENDORS else {}
 
     def narrowed(self, environment: Mapping[str, str]) -> dict[str, str]:
-        """This environment, with this GPU's variable in the place of all that choose GPUs."""
+        """Return the environment with this GPU's variable in the place of all that choose GPUs."""
         return {name: value for name, value in environment.items() if name not in SELECTORS} | self.environment
 
     @property
@@ -101,11 +106,11 @@ class Gpu:
 def check_device_files(isolation: Isolation, gpus: Sequence[Gpu] = ()) -> None:
     """Raise UserError unless each GPU's worker can be kept off the other GPUs, or runs unconfined by choice.
 
-    With no `cards`, it checks all that this process sees.
+    With no `gpus`, it checks all that this process sees.
     """
     if isolation is not Isolation.NONE:
         for gpu in gpus or find_gpus():
-            _ = gpu.devices
+            _ = gpu.devices  # raises if it cannot tell which they are
 
 
 def confined_environment(gpus: Sequence[Gpu]) -> dict[str, str]:
@@ -113,7 +118,7 @@ def confined_environment(gpus: Sequence[Gpu]) -> dict[str, str]:
     selectors = list(dict.fromkeys(gpu.selector for gpu in gpus))
     if gpus[0].vendor == AMD and gpus[0].devices:
         selectors = amd_selectors_among(selectors)
-    return dict.fromkeys(gpus[0].environment, ",".join(selectors))
+    return dict.fromkeys(gpus[0].environment, ",".join(selectors))  # NO_GPU has no such variable
 
 
 # Main memory and the CPU in a GPU's place. Sources are checked on it, and no time taken on it is reported.
@@ -122,14 +127,16 @@ NO_GPU = Gpu(HOST, "host", "", "", "gfx950", 2**30)
 
 @cache
 def find_gpus() -> tuple[Gpu, ...]:
-    """Empty where there is no GPU, or none is visible. A driver that is there and fails is an error."""
+    """Return the GPUs that this process can see, all of one vendor. A driver that is there and fails is an error."""
     for vendor in present_vendors():
-        if (library := _library(vendor)) is None:  # any laptop with AMD graphics has /dev/kfd
+        library = _library(vendor)
+        if library is None:  # any laptop with AMD graphics has /dev/kfd
             continue
         try:
             driver = Driver(vendor, library)
-            file = re.findall(r"/.*/lib(?:cuda|amdhip64)\.so.*", Path("/proc/self/maps").read_text())[-1]
-            return identified([Gpu(vendor, library=file, **driver.describe(each)) for each in range(driver.count())])
+            file = _loaded_library()
+            gpus = [Gpu(vendor, library=file, **driver.describe(index)) for index in range(driver.count())]
+            return identified(gpus)
         except (OSError, AttributeError, DriverError) as error:
             if getattr(error, "code", None) != NO_DEVICE:
                 raise UserError(
@@ -139,14 +146,20 @@ def find_gpus() -> tuple[Gpu, ...]:
     return ()
 
 
+def _loaded_library() -> str:
+    """Return the file of the driver's library that this process has loaded."""
+    files: list[str] = re.findall(r"/.*/lib(?:cuda|amdhip64)\.so.*", Path("/proc/self/maps").read_text())
+    return files[-1]
+
+
 def present_vendors() -> list[str]:
-    """Return those whose driver is here, with torch's first: a processor's own AMD graphics may sit beside a GPU."""
+    """Return the vendors whose driver is here, torch's first: a processor's own AMD graphics may sit beside a GPU."""
     present = [vendor for vendor, each in VENDORS.items() if each.control.exists()]
     return [NVIDIA, AMD] if len(present) > 1 and torch_build().get("cuda") else present
 
 
 def identified(gpus: Sequence[Gpu]) -> tuple[Gpu, ...]:
-    """Return the cards as their driver lists them, each with a name for its kind and a selector for it alone."""
+    """Return the GPUs as their driver lists them, each with a name for its kind and a selector for it alone."""
     selectors = [gpu.selector for gpu in gpus]
     found = []
     for position, gpu in enumerate(gpus):
@@ -178,6 +191,7 @@ def _rocr_index(position: int) -> str:
 
 
 def _library(vendor: str) -> str | None:
+    """Return the library to load for a vendor, or None if that is missing or the vendor's GPUs are hidden."""
     if os.environ.get(VENDORS[vendor].visible) == "":
         return None
     return "libcuda.so.1" if vendor == NVIDIA else find_runtime()
@@ -193,7 +207,7 @@ def has_waves(pid: int) -> bool:
 
 @contextmanager
 def hold_gpu(gpu: Gpu) -> Iterator[None]:
-    """The lock is on the card's own folder in /sys, so every judge and user on the host sees the same one.
+    """Have the GPU to oneself. The lock is on its folder in /sys, so every judge and user on the host sees the same.
 
     A GPU's partitions share its power and its last cache, and so they share its lock.
     """
@@ -211,7 +225,7 @@ def hold_gpu(gpu: Gpu) -> Iterator[None]:
 
 @contextmanager
 def hold_gpus(gpus: Iterable[Gpu]) -> Iterator[None]:
-    """Take each lock once, since several cards may share one, and in the order in which every process does."""
+    """Hold several GPUs. Each lock is taken once, since GPUs may share one, and in the same order by every process."""
     by_lock = {_lock_of(gpu): gpu for gpu in gpus if gpu.vendor != HOST}
     with ExitStack() as held:
         for lock in sorted(by_lock):
@@ -220,6 +234,6 @@ def hold_gpus(gpus: Iterable[Gpu]) -> Iterator[None]:
 
 
 def _lock_of(gpu: Gpu) -> Path:
-    """Where a container hides the cards' folders, all have the driver's lock."""
+    """Return the file to lock. Where a container hides the GPUs' folders, they all share the driver's file."""
     folder = PCI_DEVICES / gpu.physical_bus_id
     return folder if folder.is_dir() else VENDORS[gpu.vendor].control

@@ -1,26 +1,30 @@
-"""Running a suite's Python, which is code that nobody here has read: only in the sandbox, forked from a warm parent."""
+"""Running a suite's Python. Nobody here has read that code, so it runs only as a guest: a Python in the sandbox."""
 
 import os
 import shutil
 import signal
 import threading
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from hpcbench.core.terms import Isolation
+from hpcbench.judge.host.interpreters import Interpreters
 from hpcbench.judge.host.native import guest as messages
+from hpcbench.judge.host.native.guest import GuestProgram
 from hpcbench.sandbox import fork_server
 from hpcbench.sandbox.fork_server import ForkServer, can_fork
 from hpcbench.sandbox.policy import MIB, Policy
 from hpcbench.sandbox.process import Event, LimitError, Process
+from hpcbench.sandbox.sandbox import Sandbox
 
-if TYPE_CHECKING:
-    from hpcbench.judge.host.toolkit import Toolkit
+Arguments = ParamSpec("Arguments")
+Returned = TypeVar("Returned")
 
 MEMORY_BYTES = 2048 * MIB
-TORCH_BYTES = 2048 * MIB  # what importing it may reserve
+TORCH_BYTES = 2048 * MIB  # what importing torch may reserve
 LIMIT_S = 60
 MOST_IDLE = 4
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
@@ -31,7 +35,7 @@ class GuestError(Exception):
 
     @property
     def raised(self) -> bool:
-        """It was an exception, so the guest can be called again."""
+        """Whether the code raised an exception, after which the guest can be called again."""
         return str(self).startswith("raised")
 
 
@@ -39,20 +43,41 @@ class Guest:
     """A confined Python with one module, frozen between calls. Arguments and results are JSON with NumPy arrays."""
 
     def __init__(self, process: Process, fd: int) -> None:
-        self._process, self._fd = process, fd
+        self._process = process
+        self._fd = fd  # the file in which both ends leave their messages
         self.limit_s: float = LIMIT_S  # for each call
-        self.functions: list[str] = []
+        self.functions: list[str] = []  # those of the module, once it is loaded
 
     def load(self, source: str, file: Path | str) -> None:
-        """Runs `source` as the module. `file` is only its __file__."""
-        self.functions = self.order("load", source=source, file=str(file))
+        """Run `source` as the module. `file` is only its __file__."""
+        self.functions = self.run(GuestProgram.load, source, str(file))
 
     def call(self, function: str, /, *args: Any, **kwargs: Any) -> Any:
-        return self.order("call", function=function, args=args, kwargs=kwargs)
+        """Call one of the module's functions."""
+        return self.run(GuestProgram.call, function, args, kwargs)
 
-    def order(self, order: str, **fields: Any) -> Any:
-        """A method of Program, in native/guest.py."""
-        messages.write(self._fd, [order, fields])
+    def run(
+        self,
+        method: Callable[Concatenate[GuestProgram, Arguments], Returned],
+        /,
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> Returned:
+        """Run a method of GuestProgram in the guest, or raise GuestError.
+
+        The suite's code could have forged the result, so a caller checks whatever it relies on.
+        """
+        messages.write(self._fd, [method.__name__, args, kwargs])
+        self._run_until_it_answers()
+        try:
+            reply = messages.read(self._fd)
+            if "error" in reply:
+                raise GuestError(f"raised {reply['error']}")
+            return cast(Returned, reply["result"])
+        except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
+            raise GuestError("stopped without an answer") from None
+
+    def _run_until_it_answers(self) -> None:
         try:
             turn = self._process.turn(self.limit_s)
         except LimitError as error:
@@ -66,26 +91,40 @@ class Guest:
         if turn.event is not Event.STOPPED:
             how = signal.strsignal(turn.code) if turn.event is Event.KILLED else f"exit code {turn.code}"
             raise GuestError(f"ended its process ({how}) {self._process.output()}".strip())
-        try:
-            reply = messages.read(self._fd)
-            if "error" in reply:
-                raise GuestError(f"raised {reply['error']}")
-            return reply["result"]
-        except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
-            raise GuestError("stopped without an answer") from None
+
+
+@dataclass(frozen=True)
+class _KeptGuest:
+    key: Hashable
+    guest: Guest
+    resources: ExitStack  # closing it ends the guest
 
 
 class Guests:
-    """For any number of threads."""
+    """Starts guests, and keeps the last few for reuse. Any number of threads may use it.
 
-    def __init__(self, toolkit: "Toolkit") -> None:
-        self._toolkit, self._lock = toolkit, threading.Lock()
-        self._parents: dict[tuple[str, ...], ForkServer] = {}
-        self._idle: list[tuple[Hashable, Guest, ExitStack]] = []
-        self._script = toolkit.folder / "guest" / "guest.py"
-        self._script.parent.mkdir()
+    It copies a guest's program into the new `folder`. Every guest gets the `environment`, and can read `readable`.
+    """
+
+    def __init__(
+        self,
+        sandbox: Sandbox,
+        interpreters: Interpreters,
+        folder: Path,
+        environment: Mapping[str, str],
+        readable: Sequence[Path],
+    ) -> None:
+        self._sandbox = sandbox
+        self._interpreters = interpreters
+        self._environment = environment
+        self._readable = readable
+        self._lock = threading.Lock()
+        self._fork_servers: dict[tuple[str, ...], ForkServer] = {}
+        self._idle: list[_KeptGuest] = []  # the oldest first
+        self._script = folder / "guest.py"
+        folder.mkdir()
         for module in (messages, fork_server):
-            shutil.copy(str(module.__file__), self._script.parent)
+            shutil.copy(str(module.__file__), folder)
 
     @contextmanager
     def start(
@@ -96,56 +135,77 @@ class Guests:
         memory_bytes: int = MEMORY_BYTES,
         isolation: Isolation = Isolation.AUTO,
     ) -> Iterator[Guest]:
-        """It can import NumPy and `packages`, and runs on the cores of this thread."""
-        toolkit, names = self._toolkit, tuple(sorted({"numpy", "ml_dtypes", *packages}))
-        interpreter, links, installed = toolkit.interpreter(names)
-        program = [*interpreter, str(self._script), str(links), ",".join(("numpy.random", *names))]
-        isolation, environment = toolkit.sandbox.choose(isolation), toolkit.environment | ONE_THREAD | {"USER": "guest"}
-        with toolkit.sandbox.folder() as folder, os.fdopen(os.memfd_create("messages"), "rb") as file:
+        """Start a guest that can import NumPy and `packages`. It runs on the cores of this thread."""
+        names = tuple(sorted({"numpy", "ml_dtypes", *packages}))
+        has_torch = "torch" in names
+        python = self._interpreters.with_packages(names)
+        imported_at_start = ",".join(("numpy.random", *names))
+        program = [*python.command, str(self._script), str(python.packages_folder), imported_at_start]
+        isolation = self._sandbox.choose(isolation)
+        environment = {**self._environment, **ONE_THREAD, "USER": "guest"}
+        with self._sandbox.folder() as folder, os.fdopen(os.memfd_create("messages"), "rb") as file:
             policy = Policy(
                 folder=folder,
                 cores=tuple(sorted(os.sched_getaffinity(0))),
-                memory_bytes=memory_bytes + TORCH_BYTES * ("torch" in names),
-                readable=(*toolkit.readable, *installed, *readable),
+                memory_bytes=memory_bytes + TORCH_BYTES if has_torch else memory_bytes,
+                readable=(*self._readable, *python.readable, *readable),
                 environment=environment,
-                accelerated="torch" in names,  # its libraries alone take gigabytes of addresses
+                accelerated=has_torch,  # torch's libraries alone take gigabytes of addresses
                 file_bytes=memory_bytes,
             )
-            warm = self.fork_server(program, environment, isolation)
+            server = self.fork_server(program, environment, isolation)
             fd = file.fileno()
-            with toolkit.sandbox.start([*program, str(fd)], policy, isolation, [fd], warm) as process:
+            with self._sandbox.start([*program, str(fd)], policy, isolation, [fd], server) as process:
                 yield Guest(process, fd)
 
     @contextmanager
     def kept(self, key: Hashable, packages: Iterable[str], memory_bytes: int, isolation: Isolation) -> Iterator[Guest]:
-        """The one that an earlier call with this key and these cores used, if it is among the last few."""
-        key = key, frozenset(os.sched_getaffinity(0)), memory_bytes, isolation
-        with self._lock:
-            found = next((self._idle.pop(index) for index, each in enumerate(self._idle) if each[0] == key), None)
-        with found[2] if found else ExitStack() as stack:
-            start = self.start(packages, memory_bytes=memory_bytes, isolation=isolation)
-            guest = found[1] if found else stack.enter_context(start)
+        """Lend the guest that an earlier call with this key and these cores used, or else a new one.
+
+        A guest is kept for the next call unless the block raises.
+        """
+        key = (key, frozenset(os.sched_getaffinity(0)), memory_bytes, isolation)
+        idle = self._take_idle(key)
+        with idle.resources if idle else ExitStack() as resources:
+            if idle:
+                guest = idle.guest
+            else:
+                guest = resources.enter_context(self.start(packages, memory_bytes=memory_bytes, isolation=isolation))
             yield guest
             with self._lock:
-                self._idle.append((key, guest, stack.pop_all()))
+                self._idle.append(_KeptGuest(key, guest, resources.pop_all()))
                 if len(self._idle) > MOST_IDLE:
-                    self._idle.pop(0)[2].close()
-
-    def close(self) -> None:
-        with self._lock:
-            while self._idle:
-                self._idle.pop()[2].close()
-            while self._parents:
-                self._parents.popitem()[1].close()
+                    self._idle.pop(0).resources.close()
 
     def fork_server(
         self, program: list[str], environment: Mapping[str, str], isolation: Isolation
     ) -> ForkServer | None:
-        """Bubblewrap cannot confine a process that is already running."""
+        """Return the fork server of this program, or None where each process has to start afresh.
+
+        Bubblewrap cannot confine a process that is already running.
+        """
         if isolation is Isolation.BUBBLEWRAP or not can_fork():
             return None
-        sandbox, names = self._toolkit.sandbox, (*program, *environment.values())
+        key = (*program, *environment.values())
         with self._lock:
-            if names not in self._parents or not self._parents[names].alive:
-                self._parents[names] = ForkServer(program, environment, sandbox.monitor_library, sandbox.scratch)
-            return self._parents[names]
+            server = self._fork_servers.get(key)
+            if server is None or not server.alive:
+                server = ForkServer(program, environment, self._sandbox.monitor_library, self._sandbox.scratch)
+                self._fork_servers[key] = server
+            return server
+
+    def close(self) -> None:
+        """End the idle guests and the fork servers."""
+        with self._lock:
+            while self._idle:
+                self._idle.pop().resources.close()
+            while self._fork_servers:
+                _, server = self._fork_servers.popitem()
+                server.close()
+
+    def _take_idle(self, key: Hashable) -> _KeptGuest | None:
+        with self._lock:
+            for index, idle in enumerate(self._idle):
+                if idle.key == key:
+                    return self._idle.pop(index)
+        return None

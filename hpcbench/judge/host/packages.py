@@ -2,6 +2,7 @@
 
 import importlib.util
 import sys
+from collections.abc import Iterator
 from functools import cache
 from importlib.metadata import Distribution, PackageNotFoundError, distribution, packages_distributions
 from pathlib import Path
@@ -14,7 +15,7 @@ from hpcbench.core.paths import PACKAGE
 
 
 def is_installed(package: str) -> bool:
-    """By the name that imports it, or the one that installs it."""
+    """Say whether a package is installed, by the name that imports it or the one that installs it."""
     return package != PACKAGE.name and bool(_imported_from(package) or _distribution(package))
 
 
@@ -25,7 +26,7 @@ def package_version(package: str) -> str | None:
 
 
 def package_folder(package: str) -> Path | None:
-    """Return where it lies, without importing it."""
+    """Return where a package lies, without importing it."""
     spec = importlib.util.find_spec(package)
     return Path(spec.origin).resolve().parent if spec and spec.origin else None
 
@@ -33,35 +34,50 @@ def package_folder(package: str) -> Path | None:
 def torch_build() -> dict[str, Any]:
     """Return the names of torch.version, such as `cuda` and `hip`, without importing torch."""
     names: dict[str, Any] = {}
-    if folder := package_folder("torch"):
+    folder = package_folder("torch")
+    if folder:
         exec((folder / "version.py").read_bytes(), names)  # runpy would change sys.modules under the other lanes
     return names
 
 
 @cache
 def package_entries(package: str) -> tuple[Path, ...]:
-    """The files and folders that it and its requirements have at the top of site-packages."""
+    """Return the files and folders that a package and its requirements have at the top of site-packages."""
     if not is_installed(package):
         raise UserError(f'the library "{package}" is not installed for {sys.executable}. Install it with pip.')
     entries: list[Path] = []
-    waiting, seen = [(package, "")], set()
+    waiting = [(package, "")]  # each is a name, and one of its extras or ""
+    seen = set()
     while waiting:
         name, extra = waiting.pop()
         if (name, extra) in seen or name == PACKAGE.name:
             continue
         seen.add((name, extra))
         entries += _imported_from(name.lower().replace("-", "_"))
-        if found := _distribution(name):
-            tops = {line.partition(",")[0].partition("/")[0] for line in (found.read_text("RECORD") or "").splitlines()}
-            entries += [Path(str(found.locate_file(top))) for top in sorted(tops - {"", "..", "__pycache__"})]
-            for each in map(Requirement, found.requires or ()):
-                if not each.marker or each.marker.evaluate({"extra": extra}):
-                    waiting += [(each.name, wanted) for wanted in ("", *each.extras)]
+        found = _distribution(name)
+        if found:
+            entries += _recorded_entries(found)
+            waiting += _requirements(found, extra)
     return tuple(entry for entry in dict.fromkeys(entries) if entry.exists())
 
 
+def _recorded_entries(found: Distribution) -> list[Path]:
+    """Return the top files and folders among those that the installer recorded."""
+    lines = (found.read_text("RECORD") or "").splitlines()
+    tops = {line.partition(",")[0].partition("/")[0] for line in lines}
+    return [Path(str(found.locate_file(top))) for top in sorted(tops - {"", "..", "__pycache__"})]
+
+
+def _requirements(found: Distribution, extra: str) -> Iterator[tuple[str, str]]:
+    """Yield what a distribution requires when it is installed with this extra: each name, plain and with its extras."""
+    for requirement in map(Requirement, found.requires or ()):
+        if not requirement.marker or requirement.marker.evaluate({"extra": extra}):
+            for wanted in ("", *requirement.extras):
+                yield requirement.name, wanted
+
+
 def _imported_from(name: str) -> list[Path]:
-    """For a package that no installer has recorded."""
+    """Return the files that `import name` would load. This also finds a package that no installer has recorded."""
     spec = importlib.util.find_spec(name) if name.isidentifier() else None
     if spec is None or spec.origin is None:
         return []
@@ -74,8 +90,9 @@ def _distribution(name: str) -> Distribution | None:
     try:
         return distribution(name)
     except (PackageNotFoundError, ValueError):
-        is_foreign = name not in sys.stdlib_module_names and _imported_from(name)
-        providers = packages_distributions().get(name) if is_foreign else None  # it reads every package's records
+        if name in sys.stdlib_module_names or not _imported_from(name):
+            return None
+        providers = packages_distributions().get(name)  # this is slow: it reads every package's records
         return distribution(providers[0]) if providers else None
 
 

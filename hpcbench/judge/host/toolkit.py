@@ -4,7 +4,6 @@ import os
 import shutil
 import site
 import sys
-import sysconfig
 import threading
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +13,7 @@ from pathlib import Path
 from hpcbench.core.paths import PACKAGE
 from hpcbench.judge.host.arrays import load_routines
 from hpcbench.judge.host.guests import Guests
-from hpcbench.judge.host.packages import package_entries
+from hpcbench.judge.host.interpreters import Interpreter, Interpreters
 from hpcbench.sandbox.sandbox import Sandbox, compile_trusted
 
 NATIVE = Path(__file__).with_name("native")
@@ -23,64 +22,68 @@ SEARCH_PATHS = ("LD_LIBRARY_PATH", "LIBRARY_PATH", "CPATH", "C_INCLUDE_PATH", "C
 
 
 class Toolkit:
-    """Built in `scratch` when a judge starts. No sandbox can read the `private` folders."""
+    """The sandbox, and what the judge puts into it. It is built in `scratch` when a judge starts.
+
+    No sandbox can read the `private` folders, hpcbench's own files, the user's home, or a package that it is not given.
+    """
 
     def __init__(self, scratch: Path, private: Iterable[Path]) -> None:
         self._private = {path.resolve() for path in (*private, PACKAGE, Path.home())}
-        self.folder = scratch / "tools"
+        self.folder = scratch / "tools"  # every sandbox can read it
         self.folder.mkdir()
         self._lock = threading.Lock()
-        self._packages: dict[tuple[str, ...], tuple[Path, ...]] = {}
-        installed = (*site.getsitepackages([sys.prefix, sys.base_prefix]), site.getusersitepackages())
-        hidden = (*self._private, *map(Path, installed))
-        with ThreadPoolExecutor() as pool:
+        self._interpreters = Interpreters(self.folder)
+        site_packages = (*site.getsitepackages([sys.prefix, sys.base_prefix]), site.getusersitepackages())
+        hidden = (*self._private, *map(Path, site_packages))
+        with ThreadPoolExecutor() as pool:  # arrays.c compiles meanwhile
             flags = ("-O3", "-march=native", "-fPIC", "-shared")
             routines = pool.submit(compile_trusted, scratch / "arrays.so", NATIVE / "arrays.c", *flags)
             self.sandbox = Sandbox(scratch, hidden)
             self.worker = self.compiled("worker", NATIVE / "worker.c", "-rdynamic", "-ldl")
             self.routines = load_routines(routines.result())
-        searched = {name: self._searched(name) for name in SEARCH_PATHS}
-        self.environment = {name: os.pathsep.join(map(str, paths)) for name, paths in searched.items() if paths}
-        self.readable = (self.folder, *(path for paths in searched.values() for path in paths))
-        self.guests = Guests(self)
+        # Every sandbox gets these two, so that the libraries and headers of a site's modules are found.
+        self.environment: dict[str, str] = {}
+        self.readable: tuple[Path, ...] = (self.folder,)
+        for variable in SEARCH_PATHS:
+            folders = self._public_folders(variable)
+            if folders:
+                self.environment[variable] = os.pathsep.join(map(str, folders))
+                self.readable += folders
+        self.guests = Guests(self.sandbox, self._interpreters, self.folder / "guest", self.environment, self.readable)
 
     def compiled(self, name: str, *arguments: str | Path) -> Path:
-        """A file in `folder`, which gcc builds from these arguments on first use."""
+        """Return a file in `folder`, which gcc builds from these arguments on first use."""
+        path = self.folder / name
         with self._lock:
-            return path if (path := self.folder / name).exists() else compile_trusted(path, *arguments)
+            if not path.exists():
+                compile_trusted(path, *arguments)
+        return path
 
     def copied(self, script: Path, name: str = "") -> Path:
-        """A copy in `folder`, since no sandbox can read hpcbench's own files."""
+        """Return a copy of the file in `folder`, since no sandbox can read hpcbench's own files."""
+        path = self.folder / (name or script.name)
         with self._lock:
-            return path if (path := self.folder / (name or script.name)).exists() else Path(shutil.copy(script, path))
+            if not path.exists():
+                shutil.copy(script, path)
+        return path
 
-    def interpreter(self, packages: tuple[str, ...]) -> tuple[list[str], Path, tuple[Path, ...]]:
-        """A Python that sees no installed package, a folder with just these for its path, and what it must read."""
-        interpreter = Path(getattr(sys, "_base_executable", sys.executable)).resolve()
-        links = self.folder / "+".join(("packages", *packages))
-        with self._lock:
-            if packages not in self._packages:
-                entries: dict[str, Path] = {}
-                for package in packages:
-                    for entry in package_entries(package):
-                        entries.setdefault(entry.name, entry)  # what this Python imports comes before other copies
-                shutil.rmtree(links, ignore_errors=True)
-                links.mkdir()
-                for name, entry in entries.items():
-                    (links / name).symlink_to(entry.resolve())
-                standard = Path(sysconfig.get_path("stdlib")).resolve()
-                own = [] if interpreter.parent.parent == Path("/usr") else [standard.parent]
-                self._packages[packages] = (interpreter, standard, *own, *map(Path.resolve, entries.values()))
-        return [str(interpreter), "-I", "-S", "-B", "-u", "-Xutf8"], links, self._packages[packages]
+    def interpreter(self, packages: tuple[str, ...]) -> Interpreter:
+        """Return a Python for the sandbox that can import just these packages."""
+        return self._interpreters.with_packages(packages)
 
-    def _searched(self, variable: str) -> list[Path]:
-        paths = (Path(entry) for entry in os.environ.get(variable, "").split(os.pathsep))
-        return [path for path in paths if path.is_absolute() and path.is_dir() and path.resolve() not in self._private]
+    def _public_folders(self, variable: str) -> tuple[Path, ...]:
+        """Return the folders in a search path that a sandbox may be shown."""
+        paths = [Path(entry) for entry in os.environ.get(variable, "").split(os.pathsep)]
+        folders = [path for path in paths if path.is_absolute() and path.is_dir()]
+        return tuple(folder for folder in folders if folder.resolve() not in self._private)
 
 
 @cache
 def installation(program: Path) -> tuple[Path, ...]:
-    """The folders of a program that lies outside /usr, as a module's or conda's compiler does."""
-    prefixes = {each.parent.parent for each in (program, program.resolve())} - {Path("/"), Path("/usr")}
-    parts = ("bin", "lib", "lib64", "libexec", "include", "*-linux-gnu")
-    return tuple(path for prefix in sorted(prefixes) for part in parts for path in prefix.glob(part))
+    """Return the folders of a program that lies outside /usr, as a module's or conda's compiler does."""
+    prefixes = {program.parent.parent, program.resolve().parent.parent} - {Path("/"), Path("/usr")}
+    folders: list[Path] = []
+    for prefix in sorted(prefixes):
+        for pattern in ("bin", "lib", "lib64", "libexec", "include", "*-linux-gnu"):
+            folders += prefix.glob(pattern)
+    return tuple(folders)

@@ -8,11 +8,12 @@ from contextvars import ContextVar
 
 
 class WaitTimer:
-    """The time in which at least one of a grade's threads waited. Waits that overlap or nest count once."""
+    """Adds up the time in which at least one of a grade's threads waited. Waits that overlap or nest count once."""
 
     def __init__(self) -> None:
         self.ns = 0
-        self._open = self._since = 0
+        self._open = 0  # the waits under way
+        self._since = 0
         self._lock = threading.Lock()
 
     def begin(self) -> None:
@@ -28,6 +29,7 @@ class WaitTimer:
                 self.ns += time.perf_counter_ns() - self._since
 
     def add(self, ns: int) -> None:
+        """Count a wait that has already ended, unless it lay within one that is being counted."""
         with self._lock:
             if not self._open:
                 self.ns += ns
@@ -38,8 +40,9 @@ _current: ContextVar[WaitTimer] = ContextVar("waited")
 
 @contextmanager
 def counting_waits() -> Iterator[WaitTimer]:
-    """Those of this thread, and of any that runs in a copy of its context."""
-    token = _current.set(waited := WaitTimer())
+    """Count the waits of this thread, and of any that runs in a copy of its context."""
+    waited = WaitTimer()
+    token = _current.set(waited)
     try:
         yield waited
     finally:
@@ -48,6 +51,7 @@ def counting_waits() -> Iterator[WaitTimer]:
 
 @contextmanager
 def waiting() -> Iterator[None]:
+    """Count the block as a wait."""
     waited = _current.get(WaitTimer())
     waited.begin()
     try:
@@ -57,13 +61,13 @@ def waiting() -> Iterator[None]:
 
 
 def waited_elsewhere(ns: int) -> None:
-    """Counts what another process waited on this thread's behalf."""
+    """Count what another process waited on this thread's behalf."""
     _current.get(WaitTimer()).add(ns)
 
 
 @contextmanager
 def in_turn(lock: threading.Lock) -> Iterator[None]:
-    """Holds a lock that whole grades take one after another."""
+    """Hold a lock that whole grades take one after another, and count the wait for it."""
     with waiting():
         lock.acquire()
     try:

@@ -1,5 +1,7 @@
 """Where a kernel's reference.py runs: in this process, or in the sandbox if it came from a suite."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import copy
 from typing import Any
 
@@ -7,7 +9,8 @@ import numpy as np
 
 from hpcbench.core.errors import UserError
 from hpcbench.judge.host.context import GradeContext
-from hpcbench.judge.host.guests import MEMORY_BYTES, GuestError
+from hpcbench.judge.host.guests import MEMORY_BYTES, Guest, GuestError
+from hpcbench.judge.host.native.guest import GuestProgram
 from hpcbench.kernels.manifest import Kernel, Sizes
 from hpcbench.kernels.reference import Array, Reference
 from hpcbench.kernels.sizes import argument_bytes
@@ -44,16 +47,17 @@ class GuestReference(Reference):
         return other
 
     def _load(self) -> list[str]:
-        return list(self._order("loading it", None))
+        with self._guest("loading it") as guest:
+            return list(guest.functions)
 
     def _inputs(self, rng: np.random.Generator, sizes: Sizes) -> dict[str, Any]:
-        return dict(self._order("inputs()", "inputs", seed=int(rng.integers(2**63)), sizes=dict(sizes)))
+        with self._guest("inputs()") as guest:
+            return dict(guest.run(GuestProgram.inputs, int(rng.integers(2**63)), dict(sizes)))
 
     def _call(self, what: str, arrays: dict[str, Array]) -> dict[str, Array]:
         kernel = self.kernel
-        outputs = self._order(
-            what, "answer", function=kernel.id, arrays=arrays, outputs=kernel.outputs, scratch=kernel.scratch
-        )
+        with self._guest(what) as guest:
+            outputs = guest.run(GuestProgram.answer, kernel.id, arrays, kernel.outputs, kernel.scratch)
         for name in kernel.outputs:
             array = outputs.get(name)
             if not isinstance(array, np.ndarray) or (array.shape, array.dtype) != (
@@ -63,7 +67,9 @@ class GuestReference(Reference):
                 raise UserError(f"{self._where}: {what} changed the shape or the dtype of {name}.")
         return {name: outputs[name] for name in kernel.outputs}
 
-    def _order(self, what: str, order: str | None, **fields: Any) -> Any:
+    @contextmanager
+    def _guest(self, what: str) -> Iterator[Guest]:
+        """Lend a guest that has loaded the source. Its failure becomes a UserError that names `what` it was doing."""
         guests, packages = self._context.toolkit.guests, self.kernel.manifest.packages
         try:
             with guests.kept((self.source, packages), packages, self._memory_bytes, self._context.isolation) as guest:
@@ -71,6 +77,6 @@ class GuestReference(Reference):
                     guest.limit_s = self._load_limit_s
                     guest.load(self.source, self.kernel.reference_py.name)
                 guest.limit_s = self._limit_s
-                return guest.order(order, **fields) if order else guest.functions
+                yield guest
         except GuestError as error:
             raise UserError(f"{self._where}: {what} {error}") from None

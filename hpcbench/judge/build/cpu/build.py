@@ -8,8 +8,9 @@ from hpcbench.core.terms import Standard, Status
 from hpcbench.judge.build.compiling import LIBRARY, BuildRecipe, Compiled, run_compiler
 from hpcbench.judge.build.cpu.compiler import host_compiler
 from hpcbench.judge.build.cpu.dialects import C23_KEYWORDS, Dialect, dialects, standard_named_by
+from hpcbench.judge.build.cpu.missing_features import ERROR, INTRINSIC, NEEDS_EXTENSION, missing_from_compiler
 from hpcbench.judge.build.languages import LANGUAGES
-from hpcbench.judge.build.portability import ERROR, INTRINSIC, NEEDS_EXTENSION, missing_from_compiler, not_portable
+from hpcbench.judge.build.portability import not_portable
 from hpcbench.judge.errors import SubmissionError
 from hpcbench.judge.host.context import GradeContext
 
@@ -17,8 +18,12 @@ from hpcbench.judge.host.context import GradeContext
 def compile_for_host(
     source: Source, context: GradeContext, product: str, flags: Sequence[str], readable: tuple[Path, ...] = ()
 ) -> Compiled:
-    """Build the source in the first dialect that takes it. `flags` follow the source's name."""
-    compiler, toolchain = host_compiler(source.language, context.grading), LANGUAGES[source.language]
+    """Build the source in the first dialect that takes it. `flags` follow the source's name.
+
+    If none does, the error says whether the source is broken, or needs another CPU or compiler.
+    """
+    compiler = host_compiler(source.language, context.grading)
+    toolchain = LANGUAGES[source.language]
 
     def attempt(dialect: Dialect, *extra: str) -> Compiled:
         command = [str(compiler.path), *dialect.flags, *compiler.flags, *extra]
@@ -26,7 +31,7 @@ def compile_for_host(
             command += ["-include", str(context.toolkit.copied(C23_KEYWORDS))]
         command += [flag for flag in source.flags if not _is_settled(flag)]
         command += ["-pipe", compiler.error_limit, toolchain.filename, "-o", LIBRARY, *flags]
-        command += [*(f"-l{name}" for name in source.libraries), "-lm"]
+        command += [f"-l{name}" for name in (*source.libraries, "m")]
         if not compiler.is_clang and set(source.libraries) <= set(toolchain.given_libraries):
             command.append("-fno-use-linker-plugin")  # saves 2 ms; only a site's own archive could need the LTO plugin
         recipe = BuildRecipe(command=tuple(command), programs=(compiler.path,), readable=readable)
@@ -34,24 +39,27 @@ def compile_for_host(
 
     failures: list[tuple[Dialect, SubmissionError]] = []
     for dialect in dialects(source, context.grading):
-        if failures and not all(map(compiler.accepts, dialect.flags)):
-            continue
+        if failures and not all(compiler.accepts(flag) for flag in dialect.flags):
+            continue  # the compiler is too old for this second choice
         try:
             return attempt(dialect)
-        except SubmissionError as refusal:
-            if refusal.status is not Status.BUILD_ERROR or refusal.output:  # it met a limit, as any dialect would
+        except SubmissionError as error:
+            if error.status is not Status.BUILD_ERROR or error.output:  # it met a limit, as any dialect would
                 raise
-            failures.append((dialect, refusal))
-    dialect, nearest = min(failures, key=lambda failure: _distance(failure[1].detail))
-    if NEEDS_EXTENSION.search(nearest.detail) and (absent := compiler.extensions(present=False)):
-        try:
-            attempt(dialect, *(f"-m{name}" for name in absent))
-        except SubmissionError:
-            raise nearest from None
-        intrinsic = INTRINSIC.search(nearest.detail)
-        need = f"an instruction that this CPU lacks, for {intrinsic[0] if intrinsic else 'an intrinsic'}"
-        raise not_portable(need, nearest.detail)
-    raise missing_from_compiler(compiler, dialect.text, nearest.detail) or nearest
+            failures.append((dialect, error))
+
+    dialect, nearest = min(failures, key=lambda failure: _distance_from_building(failure[1].detail))
+    absent = compiler.extensions(present=False) if NEEDS_EXTENSION.search(nearest.detail) else []
+    if not absent:
+        raise missing_from_compiler(compiler, dialect.text, nearest.detail) or nearest
+    # The CPU is the cause only if the source builds once the compiler may use the extensions that this CPU lacks.
+    try:
+        attempt(dialect, *(f"-m{name}" for name in absent))
+    except SubmissionError:
+        raise nearest from None
+    intrinsic = INTRINSIC.search(nearest.detail)
+    name = intrinsic[0] if intrinsic else "an intrinsic"
+    raise not_portable(f"an instruction that this CPU lacks, for {name}", nearest.detail)
 
 
 def _is_settled(flag: str) -> bool:
@@ -59,7 +67,7 @@ def _is_settled(flag: str) -> bool:
     return flag == "-fopenmp" or standard_named_by(flag) is not None
 
 
-def _distance(message: str) -> tuple[bool, int]:
+def _distance_from_building(message: str) -> tuple[bool, int]:
     """Rank a failed build by how far it got, so that the errors shown are those of the dialect that was meant."""
     errors = ERROR.findall(message)
     reached_code_generation = bool(errors) and bool(NEEDS_EXTENSION.search(errors[0]) or "exit" in errors[0])

@@ -34,14 +34,20 @@ FORMAT_STATEMENT = re.compile(r"\s*\d+\s+format\s*\(", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Dialect:
+    """One way to read a source: the text that the compiler gets, and the standard that it is told."""
+
     text: str
     standard: Standard | None
     preprocessed: bool = False  # for Fortran: C and C++ always are
 
     @property
     def flags(self) -> tuple[str, ...]:
-        standard = [STANDARD_FLAGS[self.standard]] if self.standard else []
-        return (*standard, "-cpp") if self.preprocessed else tuple(standard)
+        flags = []
+        if self.standard:
+            flags.append(STANDARD_FLAGS[self.standard])
+        if self.preprocessed:
+            flags.append("-cpp")
+        return tuple(flags)
 
 
 def standards_of(language: Language, grading: Grading) -> tuple[Standard, ...]:
@@ -51,26 +57,29 @@ def standards_of(language: Language, grading: Grading) -> tuple[Standard, ...]:
 
 
 def standard_named_by(flag: str) -> Standard | None:
-    """Read a source's own flag, such as -std=c23 or -std=gnu++2b."""
-    in_gnu = flag.replace("-std=c", "-std=gnu", 1)
+    """Return the standard that a source's own flag asks for, such as -std=c23 or -std=gnu++2b, or else None."""
     for standard, spelling in STANDARD_FLAGS.items():
-        if in_gnu in (spelling, f"-std={standard}".replace("-std=c", "-std=gnu", 1)):
+        if _in_gnu_dialect(flag) in (spelling, _in_gnu_dialect(f"-std={standard}")):
             return standard
     return None
 
 
 def dialects(source: Source, grading: Grading) -> list[Dialect]:
-    """Return the readings to try, in order. The first one that builds is graded."""
-    asked = [standard for flag in source.flags if (standard := standard_named_by(flag))]
-    standards = asked[-1:] or list(standards_of(source.language, grading))
+    """Return the dialects to try, in order. The first one that builds is graded."""
+    asked = [standard for standard in map(standard_named_by, source.flags) if standard]
+    standards = [asked[-1]] if asked else list(standards_of(source.language, grading))  # the last flag wins
     if source.language is Language.FORTRAN:
-        return _of_fortran(source.source, standards[0] if standards else None)
+        return _fortran_dialects(source.source, standards[0] if standards else None)
     if source.language is Language.C and INFERRED_TYPE.search(COMMENT_IN_C.sub("", source.source)):
-        standards.reverse()
+        standards.reverse()  # C23 first
     return [Dialect(source.source, standard) for standard in standards]
 
 
-def _of_fortran(text: str, standard: Standard | None) -> list[Dialect]:
+def _in_gnu_dialect(flag: str) -> str:
+    return flag.replace("-std=c", "-std=gnu", 1)
+
+
+def _fortran_dialects(text: str, standard: Standard | None) -> list[Dialect]:
     preprocessed = Dialect(_safe_for_preprocessor(text), standard, preprocessed=True)
     if DIRECTIVE.search(text):
         return [preprocessed]
@@ -90,8 +99,13 @@ def _safe_for_preprocessor(text: str) -> str:
         if in_directive or DIRECTIVE.match(line):
             in_directive = line.rstrip().endswith("\\")
         elif FORMAT_STATEMENT.match(line) and not re.search("['\"]", line):
-            line = line.replace("/*", "/ *").rstrip("\\ \t\r")
+            line = _made_harmless(line)
         elif code := BEFORE_COMMENT.match(line):
-            line = code[0] + line[code.end() :].replace("/*", "/ *").rstrip("\\ \t\r")
+            line = code[0] + _made_harmless(line[code.end() :])
         lines.append(line)
     return "\n".join(lines)
+
+
+def _made_harmless(text: str) -> str:
+    """Return a comment or a format with no `/*` in it, and no backslash at its end."""
+    return text.replace("/*", "/ *").rstrip("\\ \t\r")

@@ -1,4 +1,4 @@
-"""Building the native GPU languages: for a card, or with none, only to see that they compile."""
+"""Building the native GPU languages: for a GPU, or with none, only to see that a source compiles."""
 
 import re
 from pathlib import Path
@@ -24,18 +24,19 @@ from hpcbench.judge.host.vendors.rocm import rocm_paths
 
 __all__ = ["build_for_gpu", "compile_only", "runs_on_gpu", "runtime_paths"]
 
-STAND_INS = re.compile(r"hip/hip_(fp16|bf16|bfloat16|fp8)\.h")
-RIGHT_SOURCE = """#include <hip/hip_runtime.h>
+# Without ROCm, include/bare/ stands in for these.
+NARROW_TYPE_HEADERS = re.compile(r"hip/hip_(fp16|bf16|bfloat16|fp8)\.h")
+KNOWN_GOOD_SOURCE = """#include <hip/hip_runtime.h>
 __global__ void kernel(float *x) { *x = expf(*x); }
 extern "C" void launch(float *x) { kernel<<<1, 1>>>(x); }
 """
 UNLINKED = re.compile(r"^\S*ld\.lld: warning: undefined symbol: (?!_*hip[A-Z_])(.*)", re.MULTILINE)
 
-_working: set[tuple[str, ...]] = set()  # the commands that have built a right source
+_working: set[tuple[str, ...]] = set()  # the commands that have built KNOWN_GOOD_SOURCE
 
 
 def build_for_gpu(source: Source, context: GradeContext) -> bytes:
-    """The shared library for the lane's card."""
+    """Return the source as a shared library for the lane's GPU."""
     gpu = context.lane.gpu
     if gpu is None or not runs_on_gpu(source.language, gpu):
         raise JudgeError(f"This lane has no GPU that runs {source.language}.")
@@ -43,37 +44,41 @@ def build_for_gpu(source: Source, context: GradeContext) -> bytes:
 
 
 def compile_only(source: Source, context: GradeContext, entry: str | None = None) -> str:
-    """A report of its device kernels. `entry` is the host function that it must define: the kernel's id."""
+    """Compile the source with no GPU, and return a report of its device kernels.
+
+    `entry` is the host function that the source must define: the kernel's id.
+    """
     toolchain = LANGUAGES[source.language]
     missing = SubmissionError(Status.BUILD_ERROR, f"The source does not export {entry}. {toolchain.export_hint}")
     try:
         compiled = _compile(source, context, None, entry)
-    except SubmissionError as refusal:
-        if entry and re.search(rf"(symbol not found: |undefined symbol `){entry}\b", refusal.detail):
+    except SubmissionError as error:
+        if entry and re.search(rf"(symbol not found: |undefined symbol `){entry}\b", error.detail):
             raise missing from None
-        if STAND_INS.search(source.source) and gpu_compiler(source.language, None).name.startswith("clang"):
+        if NARROW_TYPE_HEADERS.search(source.source) and gpu_compiler(source.language, None).name.startswith("clang"):
             note = "There is no ROCm here, so HIP's 16-bit and 8-bit types have only their common functions."
-            raise SubmissionError(refusal.status, f"{refusal.detail}\n{note}", refusal.output) from None
+            raise SubmissionError(error.status, f"{error.detail}\n{note}", error.output) from None
         raise
-    if unlinked := UNLINKED.search(compiled.messages):  # with no ROCm, only HIP's own functions may stay undefined
+    unlinked = UNLINKED.search(compiled.messages)  # with no ROCm, only HIP's own functions may stay undefined
+    if unlinked:
         raise SubmissionError(Status.BUILD_ERROR, f"undefined symbol: {unlinked[1][:200]}")
     is_cuda = source.language is Language.CUDA
     kernels = nvidia_resources(compiled.messages) if is_cuda else amd_resources(compiled.product)
-    if any(kernel.name == entry for kernel in kernels):
+    if any(kernel.name == entry for kernel in kernels):  # it is a device kernel, and should be a host function
         raise missing
     return f"Compiled for {offline_architecture(source.language)}.\n{report(kernels)}"
 
 
 def runtime_paths(gpu: Gpu) -> tuple[Path, ...]:
-    """What a worker must be able to read to load a library that was built for the card. CUDA's runtime is static."""
+    """Return what a worker must read to load a library that was built for the GPU. CUDA's runtime is linked in."""
     return rocm_paths() if gpu.vendor == AMD else ()
 
 
 def _compile(source: Source, context: GradeContext, gpu: Gpu | None, entry: str | None = None) -> Compiled:
     try:
         compiled = run_compiler(source, gpu_recipe(source, gpu, entry), context, LIBRARY, PTXAS_NOTES)
-    except SubmissionError as refusal:
-        if refusal.status is Status.BUILD_ERROR and gpu_compiler(source.language, gpu).name != "nvcc":
+    except SubmissionError as error:
+        if error.status is Status.BUILD_ERROR and gpu_compiler(source.language, gpu).name != "nvcc":
             _check_rocm(source.language, context, gpu)
         raise
     if not (PTXAS_KERNEL.search(compiled.messages) or AMD_KERNELS.search(compiled.product)):
@@ -84,17 +89,17 @@ def _compile(source: Source, context: GradeContext, gpu: Gpu | None, entry: str 
 
 
 def _check_rocm(language: Language, context: GradeContext, gpu: Gpu | None) -> None:
-    """Raise JudgeError unless a right source builds here. A ROCm that lacks a part must not count against a model."""
+    """Raise JudgeError unless a good source builds here. A ROCm that lacks a part must not count against a model."""
     includes = "#include <opus/opus.hpp>\n" if language is Language.OPUS else ""
-    source = Source(language=language, source=includes + RIGHT_SOURCE)
+    source = Source(language=language, source=includes + KNOWN_GOOD_SOURCE)
     recipe = gpu_recipe(source, gpu)
     if recipe.command in _working:
         return
     try:
         run_compiler(source, recipe, context, LIBRARY)
-    except SubmissionError as refusal:
+    except SubmissionError as error:
         raise JudgeError(
             f"{recipe.command[0]} cannot build even a right {language} source here. Install the whole of ROCm 7, with"
-            f" HIP's headers and device libraries, or set ROCM_PATH to it.\n{refusal.detail}"
+            f" HIP's headers and device libraries, or set ROCM_PATH to it.\n{error.detail}"
         ) from None
     _working.add(recipe.command)

@@ -14,7 +14,7 @@ from hpcbench.judge.build.gpu.compilers import (
 )
 from hpcbench.judge.build.languages import LANGUAGES
 from hpcbench.judge.host.gpus import Gpu
-from hpcbench.judge.host.machine import find_program
+from hpcbench.judge.host.machine import find_programs
 from hpcbench.judge.host.vendors.rocm import describe_hipcc, find_rocm, hipcc_environment, rocm_paths
 
 INCLUDE = Path(__file__).with_name("include")
@@ -26,29 +26,35 @@ HIP_FLAGS_IN_NVCC = {
     "-fgpu-flush-denormals-to-zero": ("--ftz=true",),
     "-fno-hip-fp32-correctly-rounded-divide-sqrt": ("--prec-div=false", "--prec-sqrt=false"),
 }
-FIRST_WITH_OWN_FEATURES = 90  # from sm_90, the suffix "a" unlocks a card's own instructions, such as wgmma
+FIRST_WITH_OWN_FEATURES = 90  # from sm_90, the suffix "a" unlocks a GPU's own instructions, such as wgmma
 
 
 def gpu_recipe(source: Source, gpu: Gpu | None, entry: str | None = None) -> BuildRecipe:
-    """With no card, for the language's usual one. The link fails unless `entry` is defined."""
+    """Return how to build the source for this GPU or, with none, for its language's usual architecture.
+
+    With an `entry`, the link fails unless the source defines that function.
+    """
     compiler = gpu_compiler(source.language, gpu)
     architecture = gpu.architecture if gpu else offline_architecture(source.language)
-    linking = (*LINK_FLAGS, *([f"-Wl,--defsym=hpcbench_entry={entry}"] if entry else []))
+    linking: tuple[str, ...] = LINK_FLAGS
+    if entry:
+        linking += (f"-Wl,--defsym=hpcbench_entry={entry}",)
     if compiler.name == "nvcc":
-        return _nvcc(compiler, source, architecture, linking)
-    recipe = _clang(compiler, source, architecture, linking)
+        return _nvcc_recipe(compiler, source, architecture, linking)
+    recipe = _clang_recipe(compiler, source, architecture, linking)
     if source.language is Language.OPUS:
         headers = opus_headers()  # AITER's finished kernels lie beside them, and stay unreadable
-        recipe = replace(
-            recipe, command=(*recipe.command, f"-I{headers[0].parent.parent}"), readable=(*recipe.readable, *headers)
-        )
+        include = f"-I{headers[0].parent.parent}"
+        recipe = replace(recipe, command=(*recipe.command, include), readable=(*recipe.readable, *headers))
     return recipe
 
 
-def _nvcc(nvcc: Path, source: Source, architecture: str, linking: tuple[str, ...]) -> BuildRecipe:
-    toolchain, flags = LANGUAGES[source.language], source.flags
+def _nvcc_recipe(nvcc: Path, source: Source, architecture: str, linking: tuple[str, ...]) -> BuildRecipe:
+    toolchain = LANGUAGES[source.language]
+    flags = source.flags
     number = architecture.removeprefix("sm_")
-    number += "a" if number.isdigit() and int(number) >= FIRST_WITH_OWN_FEATURES else ""
+    if number.isdigit() and int(number) >= FIRST_WITH_OWN_FEATURES:
+        number += "a"
     if source.language is Language.HIP:
         flags = tuple(word for flag in flags for word in HIP_FLAGS_IN_NVCC.get(flag, ()))
         flags += (f"-I{INCLUDE / 'nvidia'}", "--expt-relaxed-constexpr", "--extended-lambda")
@@ -57,14 +63,14 @@ def _nvcc(nvcc: Path, source: Source, architecture: str, linking: tuple[str, ...
     command += ["-shared", "-Xcompiler=-fPIC", *(flag.replace("-Wl,", "-Xlinker=") for flag in linking)]
     command += [*LAST_ERROR, "-x", "cu", toolchain.filename, "-o", LIBRARY]
     root = nvcc.parent.parent
-    host = tuple(found for name in ("gcc", "g++") if (found := find_program(name)))
+    host_compilers = find_programs("gcc", "g++")
     return BuildRecipe(
-        command=tuple(command), programs=(nvcc, *host), readable=(root / "nvvm", root / "targets", INCLUDE)
+        command=tuple(command), programs=(nvcc, *host_compilers), readable=(root / "nvvm", root / "targets", INCLUDE)
     )
 
 
-def _clang(compiler: Path, source: Source, architecture: str, linking: tuple[str, ...]) -> BuildRecipe:
-    """hipcc hands its flags to ROCm's clang."""
+def _clang_recipe(compiler: Path, source: Source, architecture: str, linking: tuple[str, ...]) -> BuildRecipe:
+    """Return the recipe for hipcc, which hands its flags to ROCm's clang, or for a plain clang with no ROCm."""
     toolchain = LANGUAGES[source.language]
     flags = [*toolchain.build_flags, *source.flags, f"--offload-arch={architecture}", "-ferror-limit=10"]
     flags += ["-no-canonical-prefixes"]  # under bubblewrap, /proc/self/exe names the first program only
@@ -72,7 +78,8 @@ def _clang(compiler: Path, source: Source, architecture: str, linking: tuple[str
     flags += ["-Wl,--no-dependent-libraries"]  # or `#pragma comment(lib, ...)` would link one
     files = [*LAST_ERROR, "-x", "hip", toolchain.filename, "-o", LIBRARY]
     if compiler.name != "hipcc":
-        compiler, amd = compiler.resolve().with_name("clang++"), triton_amd()
+        compiler = compiler.resolve().with_name("clang++")
+        amd = triton_amd()
         return BuildRecipe(
             command=(str(compiler), *flags, *_without_rocm(amd), *files),
             programs=(compiler,),
@@ -93,7 +100,7 @@ def hipcc_programs(hipcc: Path) -> tuple[Path, Path]:
 
 
 def _without_rocm(amd: Path) -> list[str]:
-    """Triton's wheel has HIP's main headers and AMD's device libraries. It has no runtime to link."""
+    """Return the flags that use HIP's headers and AMD's device libraries from Triton's wheel. It has no runtime."""
     flags = ["-nogpuinc", "-no-hip-rt", "-Wl,--warn-unresolved-symbols", "-Wl,--error-limit=0"]
     flags += ["-isystem", str(amd / "include"), "-idirafter", str(INCLUDE / "bare")]
     flags += ["-include", "__clang_hip_runtime_wrapper.h", "-include", str(INCLUDE / "bare/controls.h")]

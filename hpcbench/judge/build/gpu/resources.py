@@ -14,6 +14,8 @@ PTXAS_NOTES = re.compile(r"^(ptxas info *:| +\d+ bytes stack frame,).*\n?", re.M
 
 @dataclass(frozen=True, kw_only=True)
 class Resources:
+    """The registers and memory that one device kernel uses."""
+
     name: str
     registers: int  # vector registers of each thread, with the accumulators
     scalar_registers: int | None = None  # AMD only
@@ -23,9 +25,11 @@ class Resources:
 
     def __str__(self) -> str:
         if self.scalar_registers is None:
-            registers, shared = f"{self.registers} registers", "shared memory"
+            registers = f"{self.registers} registers"
+            shared = "shared memory"
         else:
-            registers, shared = f"{self.registers} VGPRs, {self.scalar_registers} SGPRs", "LDS"
+            registers = f"{self.registers} VGPRs, {self.scalar_registers} SGPRs"
+            shared = "LDS"
         return (
             f"{self.name[:NAME_LENGTH]}: {registers}, {self.spills} spills, {self.scratch_bytes} bytes of scratch,"
             f" {self.shared_bytes} bytes of {shared}"
@@ -33,7 +37,7 @@ class Resources:
 
 
 def amd_resources(binary: bytes) -> list[Resources]:
-    """From a code object (hsaco), or from any file that embeds some."""
+    """Read the kernels' resources from a code object (hsaco), or from any file that embeds some."""
     import msgpack
 
     found = []
@@ -58,12 +62,13 @@ def amd_resources(binary: bytes) -> list[Resources]:
 
 
 def nvidia_resources(messages: str) -> list[Resources]:
-    """From what `ptxas -v` prints."""
+    """Read the kernels' resources from what `ptxas -v` printed."""
 
     def number(pattern: str, text: str) -> int:
-        return int(match[1]) if (match := re.search(rf"\b(\d{{1,9}}) {pattern}", text)) else 0
+        match = re.search(rf"\b(\d{{1,9}}) {pattern}", text)
+        return int(match[1]) if match else 0
 
-    _, *parts = PTXAS_KERNEL.split(messages)
+    _, *parts = PTXAS_KERNEL.split(messages)  # each kernel's name, and then its text
     return [
         Resources(
             name=name,
@@ -77,6 +82,8 @@ def nvidia_resources(messages: str) -> list[Resources]:
 
 
 def report(kernels: Iterable[Resources]) -> str:
-    lines = list(dict.fromkeys(map(str, kernels)))
-    rest = [f"and {len(lines) - MOST_SHOWN} more"] if len(lines) > MOST_SHOWN else []
-    return "\n".join((*lines[:MOST_SHOWN], *rest))
+    """Return a line for each of the first distinct kernels."""
+    lines = list(dict.fromkeys(str(kernel) for kernel in kernels))
+    if len(lines) > MOST_SHOWN:
+        lines = [*lines[:MOST_SHOWN], f"and {len(lines) - MOST_SHOWN} more"]
+    return "\n".join(lines)

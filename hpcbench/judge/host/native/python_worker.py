@@ -1,9 +1,9 @@
 """The process that a Python submission runs in: worker.c's main(), for Python. It cannot import hpcbench.
 
 python -I -S python_worker.py WORKER_SO PACKAGES FILE FUNCTION INPUT_FD OUTPUT_FD INPUT_BYTES OUTPUT_BYTES
-python -I -S python_worker.py WORKER_SO PACKAGES PARENT_FOLDER MONITOR FD      a warm parent of such workers
+python -I -S python_worker.py WORKER_SO PACKAGES SERVER_FOLDER MONITOR FD      a fork server of such workers
 
-ranks/native/dist_worker.py uses this file as a library.
+The distributed back end's dist_worker.py uses this file as a library.
 """
 
 import contextlib
@@ -20,19 +20,29 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NoReturn
 
-NO_MEMORY, NOT_LOADED, NO_FUNCTION = 1, 3, 4
-PYTHON_CALL = slice(1024, 8192)
+# The reasons for a failure that a worker can leave for the judge, as worker.c numbers them.
+NO_MEMORY = 1
+NOT_LOADED = 3
+NO_FUNCTION = 4
+PYTHON_CALL = slice(1024, 8192)  # where in the arena the judge writes the arguments of a call
 NOTE_BYTES = 16
-STORE, RESULTS = "_hpcbench_store", "_hpcbench_results"  # cpu/results.py adds one of these to a suite's code
+# The judge adds one of these names to a suite's code.
+STORE = "_hpcbench_store"
+RESULTS = "_hpcbench_results"
+FORK_SERVER_ARGUMENTS = 5
 
 Function = Callable[..., object]
 
 
 def attach(library: ctypes.CDLL, numbers: Sequence[str]) -> memoryview:
-    """The whole arena. Inputs are marked writable, as numba's signatures need. The page tables still refuse a write."""
+    """Map the arena, and return all of it. `numbers` are INPUT_FD, OUTPUT_FD, INPUT_BYTES and OUTPUT_BYTES.
+
+    Inputs are marked writable, as numba's signatures need. The page tables still refuse a write.
+    """
     library.attach.restype = ctypes.c_void_p
     base = library.attach(*(ctypes.c_int64(int(number)) for number in numbers))
-    return memoryview((ctypes.c_char * (int(numbers[2]) + int(numbers[3]))).from_address(base))
+    arena_bytes = int(numbers[2]) + int(numbers[3])
+    return memoryview((ctypes.c_char * arena_bytes).from_address(base))
 
 
 def answer_calls(
@@ -45,7 +55,10 @@ def answer_calls(
     lacks_memory: Callable[[BaseException], bool] = lambda error: False,
     wrap: Callable[[ModuleType, Function], Function] = lambda module, function: function,
 ) -> NoReturn:
-    """Loads the source, and calls it in each turn. `view` makes an array from its shape, dtype and offset."""
+    """Load the source in `file`, and call its function `name` in each turn, until the process is ended.
+
+    `view` makes an array from its shape, dtype and offset. `lacks_memory` recognises a library's own MemoryError.
+    """
     view = functools.cache(view)
     library.await_call()
     reason = NOT_LOADED
@@ -63,7 +76,7 @@ def answer_calls(
     except BaseException as error:
         library.leave_note(NO_MEMORY if isinstance(error, MemoryError) or lacks_memory(error) else reason)
         frames = error.__traceback__
-        while frames and frames.tb_frame.f_code.co_filename != file:
+        while frames and frames.tb_frame.f_code.co_filename != file:  # the traceback starts at the source
             frames = frames.tb_next
         traceback.print_exception(type(error), error, frames)
     finally:
@@ -75,9 +88,11 @@ def place_of(result: Any) -> tuple[int, ...]:
     if result is None:
         return 0, 0
     if hasattr(result, "data_ptr"):
-        address, strides = result.data_ptr(), [step * result.element_size() for step in result.stride() or (1,)]
+        address = result.data_ptr()
+        strides = [step * result.element_size() for step in result.stride() or (1,)]
     else:  # the judge gives complex numbers a last axis of 2
-        address, strides = result.__array_interface__["data"][0], list(result.strides)
+        address = result.__array_interface__["data"][0]
+        strides = list(result.strides)
         if result.dtype.kind == "c":
             strides.append(result.itemsize // 2)
     return address, len(strides), *strides
@@ -118,7 +133,8 @@ def main(worker_so: str, packages: str, file: str, name: str, *numbers: str) -> 
         importlib.import_module("hpcbench_torch_compile").install()
     library = ctypes.CDLL(worker_so)
     memory = attach(library, numbers)
-    wrap = functools.partial(delivering, library, memory[int(numbers[2]) + NOTE_BYTES :])
+    input_bytes = int(numbers[2])
+    wrap = functools.partial(delivering, library, memory[input_bytes + NOTE_BYTES :])
 
     def view(shape: tuple[int, ...], dtype: str, offset: int) -> Any:
         return np.ndarray(shape, dtype, memory, offset)
@@ -127,7 +143,7 @@ def main(worker_so: str, packages: str, file: str, name: str, *numbers: str) -> 
 
 
 def serve(library: str, packages: str, folder: str, monitor: str, fd: str) -> list[str]:
-    """Returns in a fork, with the arguments of its main()."""
+    """Be a fork server. This returns only in a fork, with the arguments for its main()."""
     sys.path[:0] = [packages, folder]
     importlib.import_module("torch" if Path(packages, "torch").exists() else "numpy")
     command: list[str] = importlib.import_module("fork_server").serve(monitor, fd)
@@ -135,4 +151,7 @@ def serve(library: str, packages: str, folder: str, monitor: str, fd: str) -> li
 
 
 if __name__ == "__main__":
-    main(*(serve(*sys.argv[1:]) if len(sys.argv) == 6 else sys.argv[1:]))
+    arguments = sys.argv[1:]
+    if len(arguments) == FORK_SERVER_ARGUMENTS:
+        arguments = serve(*arguments)
+    main(*arguments)

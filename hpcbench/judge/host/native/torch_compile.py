@@ -1,6 +1,6 @@
 """Lets torch.compile work in a worker, which may start no process: the judge runs the compiler for it.
 
-It lies in the worker's folder, and cannot import hpcbench. cpu/torch_compile.py is the other end.
+It lies in the worker's folder, and cannot import hpcbench. The CPU back end's torch_compile.py is the other end.
 """
 
 import json
@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import Any
 
 FOLDER = Path(__file__).parent
-REQUEST, REPLY = "compile-request.json", "compile-reply.json"
+REQUEST = "compile-request.json"
+REPLY = "compile-reply.json"
 COMPILER = "g++"  # it stands for the setup's
 SETTINGS = {
     "CXX": COMPILER,
@@ -27,7 +28,7 @@ MOST_SHAPES = 64
 
 
 def run(command: Sequence[str], *, check: bool = False, **options: Any) -> "subprocess.CompletedProcess[Any]":
-    """Stands for subprocess.run."""
+    """Stand in for subprocess.run: leave the command for the judge, and stop until it has replied."""
     if _tries_a_library(command):
         return subprocess.CompletedProcess(command, 0, b"", b"")
     if command[0] != COMPILER:
@@ -53,6 +54,7 @@ def _tries_a_library(command: Sequence[str]) -> bool:
 
 
 def install() -> None:
+    """Send this process's compiler calls to the judge, and set torch.compile up for a worker."""
     os.environ.update(SETTINGS)
     subprocess.run = run  # type: ignore[assignment]
     subprocess.check_call = partial(run, check=True)  # type: ignore[assignment]

@@ -45,12 +45,13 @@ def amd_name(given: str, bus_id: str, architecture: str) -> str:
         model = f"AMD {architecture} {number:04x}"
     else:
         model = given
-    modes = (_read(device, f"current_{kind}_partition") for kind in ("compute", "memory"))
-    return " ".join((model, *(mode for mode in modes if mode not in ("", "UNKNOWN", *WHOLE))))
+    modes = [_read(device, "current_compute_partition"), _read(device, "current_memory_partition")]
+    partitioned = [mode for mode in modes if mode not in ("", "UNKNOWN", *WHOLE)]
+    return " ".join((model, *partitioned))
 
 
 def _read(bus_id: str, attribute: str) -> str:
-    """A GPU that cannot be partitioned has no file for its mode."""
+    """Return an attribute of a PCI device, or "". A GPU that cannot be partitioned has no file for its mode."""
     with suppress(OSError):
         return (PCI_DEVICES / bus_id / attribute).read_text().strip()
     return ""

@@ -72,7 +72,7 @@ def nvidia_files(selector: str, bus_id: str) -> tuple[Path, ...]:
 
 @cache
 def _nvidia_files(root: Path, selector: str, bus_id: str) -> tuple[Path, ...]:
-    """The N of nvidiaN is the order in which the driver met the GPU, and need not be CUDA's number for it."""
+    """Look the files up. The N of nvidiaN is the order in which the driver met the GPU, and need not be CUDA's."""
     shared = [*root.glob("dev/nvidiactl"), *sorted(root.glob("dev/nvidia-uvm*"))]
     own = list(root.glob("dev/nvidia[0-9]*"))
     if len(own) > 1:  # a container with one GPU may lack the driver's folder
@@ -83,13 +83,17 @@ def _nvidia_files(root: Path, selector: str, bus_id: str) -> tuple[Path, ...]:
             raise _unknown_file(selector, information)
     if own and selector.startswith("MIG-"):
         slices = root / NVIDIA_DRIVER / "capabilities" / own[0].name.replace("nvidia", "gpu") / "mig"
-        minors = [_number(file, "DeviceFileMinor") for file in sorted(slices.rglob("access"))]
-        own += [file for minor in minors for file in root.glob(f"dev/nvidia-caps/nvidia-cap{minor}")]
+        for capability in sorted(slices.rglob("access")):
+            minor = _number(capability, "DeviceFileMinor")
+            own += root.glob(f"dev/nvidia-caps/nvidia-cap{minor}")
     return (*shared, *own)
 
 
 def _number(file: Path, name: str) -> str | None:
-    match = re.search(rf"^{name}:\s*(\d+)", file.read_text(errors="replace"), re.MULTILINE) if file.exists() else None
+    """Return the number on the line "name: number" of one of the driver's files."""
+    if not file.exists():
+        return None
+    match = re.search(rf"^{name}:\s*(\d+)", file.read_text(errors="replace"), re.MULTILINE)
     return match[1] if match else None
 
 

@@ -13,8 +13,8 @@ from hpcbench.core.errors import UserError
 from hpcbench.judge.host.packages import package_folder
 
 DEFAULT_ROOT = "/opt/rocm"
-# AMD's wheels. The second has the runtime and hipcc, and the first adds the libraries' headers to links to it.
-WHEELS = ("_rocm_sdk_devel", "_rocm_sdk_core")
+CORE_WHEEL = "_rocm_sdk_core"  # AMD's wheel with the runtime and hipcc
+DEVEL_WHEEL = "_rocm_sdk_devel"  # it has links to all of that, and the libraries' headers too
 CHOSEN_BY_SITE = ("HIP_CLANG_PATH", "HIP_DEVICE_LIB_PATH")
 SYSTEM_ROOT = Path("/usr")
 
@@ -29,9 +29,11 @@ class Hipcc:
 
 def find_rocm() -> Path | None:
     """Return the folder that holds ROCm's bin and lib. It is looked for in the order in which torch looks."""
-    roots = [Path(chosen).absolute()] if (chosen := os.environ.get("ROCM_PATH")) else []
+    chosen = os.environ.get("ROCM_PATH")
+    roots = [Path(chosen).absolute()] if chosen else []
     roots += _wheel_roots()
-    if hipcc := shutil.which("hipcc"):
+    hipcc = shutil.which("hipcc")
+    if hipcc:
         roots.append(Path(hipcc).resolve().parent.parent)
     if not chosen:
         roots.append(Path(DEFAULT_ROOT))
@@ -39,12 +41,13 @@ def find_rocm() -> Path | None:
 
 
 def find_hipcc() -> Path | None:
-    """Return ROCm's own, or else the one on PATH: Spack keeps it in a folder apart.
+    """Return ROCm's own hipcc, or else the one on PATH: Spack keeps it in a folder apart.
 
     What AMD's wheels put on PATH is a Python script that could not run in a sandbox.
     """
     root = find_rocm()
-    found = (root and shutil.which("hipcc", path=root / "bin")) or shutil.which("hipcc")
+    own = shutil.which("hipcc", path=root / "bin") if root else None
+    found = own or shutil.which("hipcc")
     return Path(found).absolute() if found else None
 
 
@@ -58,16 +61,18 @@ def hipcc_environment() -> dict[str, str]:
 
     A distribution's hipcc was built for its own clang, headers and device libraries, and is left to use them.
     """
-    variables, root = {"HIP_PLATFORM": "amd"}, find_rocm()
+    variables = {"HIP_PLATFORM": "amd"}
+    root = find_rocm()
     if root and root != SYSTEM_ROOT:
         variables["ROCM_PATH"] = str(root)
-        if llvm := llvm_folder(root):
+        llvm = llvm_folder(root)
+        if llvm:
             variables["HIP_CLANG_PATH"] = str(llvm)
-    return variables | {name: os.environ[name] for name in CHOSEN_BY_SITE if os.environ.get(name)}
+    return variables | _chosen_by_site()
 
 
 def describe_hipcc(hipcc: Path) -> Hipcc:
-    """Raise UserError unless it starts its clang."""
+    """Ask hipcc for its version and its clang. Raises UserError unless it can start that clang."""
     return _describe(hipcc, tuple(hipcc_environment().items()))
 
 
@@ -94,10 +99,14 @@ def _broken(hipcc: Path, cause: str) -> UserError:
 def rocm_paths() -> tuple[Path, ...]:
     """Return what a sandbox must read to use ROCm. Its libraries compile kernels too, so they need its headers."""
     found = find_rocm()
-    roots = [*([found, found.resolve()] if found else []), *_wheel_roots()]  # /opt/rocm is a link as a rule
-    own = ("lib", "lib64", "include", "amdgcn", "llvm", "share", ".info")
-    paths = [root / part for root in roots for part in (("share/hip",) if root == SYSTEM_ROOT else own)]
-    paths += [Path(os.environ[name]) for name in CHOSEN_BY_SITE if os.environ.get(name)]
+    roots = [found, found.resolve()] if found else []  # /opt/rocm is a link as a rule
+    paths = []
+    for root in (*roots, *_wheel_roots()):
+        if root == SYSTEM_ROOT:  # every sandbox can read the rest
+            paths.append(root / "share/hip")
+        else:
+            paths += [root / part for part in ("lib", "lib64", "include", "amdgcn", "llvm", "share", ".info")]
+    paths += map(Path, _chosen_by_site().values())
     return tuple(path for path in dict.fromkeys(paths) if path.exists())
 
 
@@ -106,10 +115,19 @@ def find_runtime() -> str | None:
 
     Every process of a grade must use the same one, since they map each other's memory.
     """
-    roots = filter(None, (package_folder("torch"), package_folder(WHEELS[1]), find_rocm()))
-    files = (file for root in roots for folder in ("lib", "lib64") for file in root.glob(f"{folder}/libamdhip64.so*"))
-    return next(map(str, files), None) or find_library("amdhip64")
+    for root in (package_folder("torch"), package_folder(CORE_WHEEL), find_rocm()):
+        if root is None:
+            continue
+        files = [*root.glob("lib/libamdhip64.so*"), *root.glob("lib64/libamdhip64.so*")]
+        if files:
+            return str(files[0])
+    return find_library("amdhip64")
 
 
 def _wheel_roots() -> list[Path]:
-    return [root for name in WHEELS if (root := package_folder(name)) and (root / "bin/hipcc").exists()]
+    roots = [package_folder(DEVEL_WHEEL), package_folder(CORE_WHEEL)]
+    return [root for root in roots if root and (root / "bin/hipcc").exists()]
+
+
+def _chosen_by_site() -> dict[str, str]:
+    return {name: os.environ[name] for name in CHOSEN_BY_SITE if os.environ.get(name)}
