@@ -1,4 +1,4 @@
-"""Pacing a process's looks at the run's folder, which every node of every job shares."""
+"""Limiting how often a process reads the run's folder, whose file system every node of every job shares."""
 
 import time
 from pathlib import Path
@@ -19,7 +19,7 @@ class Backoff:
 
 
 class Interval:
-    """Tells a loop when it is time again for something that it should do less often than it turns."""
+    """Tells a loop when it is time again for something that it should not do on every iteration."""
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
@@ -34,18 +34,21 @@ class Interval:
 
 
 class FileWatch:
-    """Tells when a published file is worth reading again, for one operation in each interval."""
+    """Tells when a published file is worth reading again. It costs one `stat` in each interval."""
 
     def __init__(self, file: Path, seconds: float) -> None:
-        self._file, self._looks = file, Interval(seconds)
-        self._seen: tuple[int, int] | None = None
+        self._file = file
+        self._interval = Interval(seconds)
+        self._version: tuple[int, int] | None = None
 
     def may_have_changed(self) -> bool:
-        if not self._looks.has_passed():
+        if not self._interval.has_passed():
             return False
         try:
             status = self._file.stat()
         except OSError:
             return True
-        before, self._seen = self._seen, (status.st_ino, status.st_mtime_ns)
-        return before != self._seen
+        version = (status.st_ino, status.st_mtime_ns)
+        has_changed = version != self._version
+        self._version = version
+        return has_changed

@@ -14,12 +14,16 @@ _PR_SET_PDEATHSIG = 1
 
 
 def spawn(command: Sequence[str], cpus: Sequence[int], **options: Any) -> "subprocess.Popen[bytes]":
-    """Call from the main thread: the child gets SIGTERM when the thread that started it ends."""
-    prctl, parent = ctypes.CDLL(None).prctl, os.getpid()
+    """Start a command on these CPUs. `options` go to Popen.
+
+    Call this from the main thread: the child gets SIGTERM when the thread that started it ends.
+    """
+    prctl = ctypes.CDLL(None).prctl
+    parent = os.getpid()
 
     def in_child() -> None:
         prctl(_PR_SET_PDEATHSIG, int(signal.SIGTERM))
-        if os.getppid() != parent:
+        if os.getppid() != parent:  # it died before the signal was asked for
             os._exit(1)
         os.sched_setaffinity(0, cpus)
 
@@ -27,7 +31,7 @@ def spawn(command: Sequence[str], cpus: Sequence[int], **options: Any) -> "subpr
 
 
 def end_groups(leaders: Iterable["subprocess.Popen[bytes]"], grace: float) -> None:
-    """SIGTERM to each leader's process group, then SIGKILL to whatever is left of it."""
+    """Send SIGTERM to each leader's process group, and after `grace` seconds SIGKILL to whatever is left."""
     leaders = list(leaders)
     deadline = time.monotonic() + grace
     for leader in leaders:
@@ -65,4 +69,5 @@ def waking_on_signals() -> Iterator[Callable[[float], None]]:
 
 
 def describe_exit(code: int) -> str:
+    """Put a Popen return code into words that can follow "it"."""
     return f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"

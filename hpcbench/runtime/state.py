@@ -1,8 +1,13 @@
-"""What the processes of a running job tell each other, through files in the folder of its start."""
+"""What the processes of a running job tell each other, through files.
+
+A job has one folder for each *start*: its first, and one more after each requeue. JobState reads such a folder. Each
+file in it has one writer, which is a node's supervisor or one rank of a role.
+"""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,8 +19,23 @@ from hpcbench.core.terms import Cause, Role
 from hpcbench.store.jobs import Placement
 
 T = TypeVar("T")
+R = TypeVar("R", bound=Record)
+
 HEARTBEAT_S = 15
 SILENT_S = 8 * HEARTBEAT_S  # a node that has said nothing for this long is gone
+
+
+class RankFile(StrEnum):
+    """The files that a rank may have, each named `<role>-<rank>.<value>.json`."""
+
+    ADDRESS = "address"  # an Address, while the rank serves
+    FACTS = "facts"  # Facts
+    FAILURE = "failure"  # a RankEnd, in which the rank's process says why it is about to exit
+    END = "end"  # a RankEnd, in which the supervisor says that it will not start the rank again
+    SHORTFALL = "shortfall"  # a Shortfall
+    LENT = "lent"  # a Rendezvous, at which a judge finds a node that is lent to it
+    RENDEZVOUS = "rendezvous"  # a Rendezvous, at which the stages of a replica meet
+    WINDOW = "window"  # the context window of the server that the rank uses
 
 
 class _StateRecord(Record):
@@ -39,23 +59,25 @@ class NodeRecord(_StateRecord):
 
 
 class Address(_StateRecord):
+    """Where a judge or a model server takes requests."""
+
     url: str
     deadline: float | None = None  # when its job ends, in Unix seconds
     traits: ServerTraits | None = None  # of a model server
 
 
 class Rendezvous(_StateRecord):
-    """Where the later stages of a replica find its first."""
+    """Where the ranks that work as one, on several nodes, connect to each other."""
 
     host: str
     port: int
 
 
 class RankEnd(_StateRecord):
-    """A rank has ended for good."""
+    """How a rank ended. Without a `failure`, it did its work."""
 
     failure: str | None = None
-    permanent: bool = False
+    permanent: bool = False  # a mistake in the settings: another wave would fail the same way
 
 
 class Shortfall(_StateRecord):
@@ -77,83 +99,92 @@ class Facts(_StateRecord):
     traits: ServerTraits | None = None  # what the rank learnt of its model's server
 
 
-class RoleContext(Record):
-    """All that a role's process is told: its placement, and what the supervisor knows of the node."""
-
-    folder: Path
-    start: int
-    placement: Placement
-    job_id: str
-    node: str
-    bind: str
-    host: str  # the name that other nodes use
-    deadline: float | None
-    scratch: Path
-    cpus: tuple[int, ...]
-    exclusive: bool
-    gpu_variables: dict[str, str | None]
-
-    @property
-    def job(self) -> JobPaths:
-        return JobPaths(self.folder)
-
-    @property
-    def state(self) -> "JobState":
-        return JobState(self.job.start(self.start))
-
-    def file(self, record: str) -> Path:
-        return self.job.start(self.start).rank_file(self.placement.role, self.placement.rank, record)
-
-    def announce(self, url: str, traits: ServerTraits | None = None) -> None:
-        publish(self.file("address"), Address(url=url, deadline=self.deadline, traits=traits))
-        self.state.paths.ready(self.placement.role).touch()
-
-
 @dataclass(frozen=True)
 class JobState:
+    """The files of one start of a job. Each call reads them afresh."""
+
     paths: StartPaths
 
+    def file(self, placement: Placement, kind: RankFile) -> Path:
+        return self.paths.rank_file(placement.role, placement.rank, kind)
+
     def nodes(self) -> list[NodeRecord]:
-        return [record for file in self.paths.nodes() if (record := read_record(file, NodeRecord))]
+        return _read_all(self.paths.nodes(), NodeRecord)
 
     def addresses(self, role: Role) -> list[Address]:
-        return [record for file in self.paths.rank_files(role, "address") if (record := read_record(file, Address))]
+        """Return the address of each of the role's ranks that is serving now."""
+        return _read_all(self.paths.rank_files(role, RankFile.ADDRESS), Address)
 
     def shortfalls(self) -> list[Shortfall]:
-        files = self.paths.rank_files(Role.AGENT, "shortfall")
-        return [record for file in files if (record := read_record(file, Shortfall))]
+        return _read_all(self.paths.rank_files(Role.AGENT, RankFile.SHORTFALL), Shortfall)
 
     def end(self, placement: Placement) -> RankEnd | None:
-        return read_record(self.paths.rank_file(placement.role, placement.rank, "end"), RankEnd)
+        """Return how the rank ended, or None if it is running or will be started again."""
+        return read_record(self.file(placement, RankFile.END), RankEnd)
 
     def flag_ending(self) -> None:
-        """Make the supervisors look now. Without the flag they do at their next heartbeat."""
+        """Make every supervisor check now whether the job is over. Without the flag they do at their next heartbeat."""
         with contextlib.suppress(OSError):
             self.paths.ending.touch()
 
     def claims(self, items: Sequence[T], done: Sequence[bool]) -> Iterator[T]:
-        """The items that this process wins, one at a time. Each goes to exactly one process of this start."""
+        """Yield the items that this process wins, one at a time. Each goes to exactly one process of this start."""
         for index, item in enumerate(items):
             claim = self.paths.claim(index)
             if not done[index] and not claim.exists() and publish_once(claim, ""):
                 yield item
 
 
+class RoleContext(Record):
+    """All that a role's process is told: which rank it is, and what its supervisor knows of the node."""
+
+    folder: Path  # the job's
+    start: int
+    placement: Placement
+    job_id: str
+    node: str
+    bind: str  # the address to listen on
+    host: str  # the name that other nodes use
+    deadline: float | None  # when the job ends, in Unix seconds
+    scratch: Path  # this rank's own folder on the node's disk
+    cpus: tuple[int, ...]
+    exclusive: bool  # whether a judge here has its CPUs to itself
+    gpu_variables: dict[str, str | None]  # None: the variable is unset
+
+    @property
+    def job(self) -> JobPaths:
+        return JobPaths(self.folder)
+
+    @property
+    def state(self) -> JobState:
+        return JobState(self.job.start(self.start))
+
+    def file(self, kind: RankFile) -> Path:
+        """Return the path of one of this rank's own files."""
+        return self.state.file(self.placement, kind)
+
+    def announce(self, url: str, traits: ServerTraits | None = None) -> None:
+        """Tell the job's other ranks that this one now serves at `url`."""
+        publish(self.file(RankFile.ADDRESS), Address(url=url, deadline=self.deadline, traits=traits))
+        self.state.paths.ready(self.placement.role).touch()
+
+
 def latest_state(job: JobPaths) -> JobState:
+    """Return the state of the job's latest start. It is empty if the job has not started."""
     starts = job.starts()
     return JobState(starts[-1] if starts else job.start(0))
 
 
 def has_heartbeat(job: JobPaths) -> bool:
-    """Whether every node of the job has spoken lately, and none has said that it ended."""
+    """Whether every node of the job has reported lately, and none has said that it ended."""
     nodes = latest_state(job).nodes()
-    return bool(nodes) and all(map(_is_alive, nodes))
+    return bool(nodes) and all(_is_alive(node) for node in nodes)
 
 
 def is_serving(job: JobPaths) -> bool:
-    """Whether a `serve` job is running, or about to be. Needs no scheduler, so it works inside a container.
+    """Whether a `serve` job is running, or about to be. This needs no scheduler, so it works inside a container.
 
-    Its first node stands for all, since it stops when any does.
+    The job's first node stands for all, since it stops when any does.
     """
     if job.cancelled.exists() or job.settlement.exists():
         return False
@@ -163,3 +194,9 @@ def is_serving(job: JobPaths) -> bool:
 
 def _is_alive(node: NodeRecord) -> bool:
     return not node.ended and now_ms() - node.seen_ms < 1000 * SILENT_S
+
+
+def _read_all(files: Iterable[Path], kind: type[R]) -> list[R]:
+    """Read the records, leaving out any whose file has gone since it was listed."""
+    records = (read_record(file, kind) for file in files)
+    return [record for record in records if record]

@@ -14,7 +14,7 @@ from hpcbench.launch.control.waves.endings import ending_of
 from hpcbench.launch.plan.shape import place_wave
 from hpcbench.launch.schedulers import SchedulerState
 from hpcbench.launch.schedulers.slurm.squeue import ENDED
-from hpcbench.runtime.environment.wrapping import gpu_variables
+from hpcbench.runtime.environment.gpus import gpu_variables
 from hpcbench.runtime.supervisor.cpus import divide_cpus
 from hpcbench.store.history import GradeRow, History
 from hpcbench.store.jobs import Job, JobSpec, Purpose, Retiming
@@ -82,7 +82,7 @@ def test_gpus_are_chosen_at_one_layer_among_those_granted(vendor, name):
 
 def test_a_choice_of_gpus_in_the_shell_is_kept_to(monkeypatch, tmp_path):
     two = Operations(gpus_per_node=2)
-    monkeypatch.setattr("hpcbench.runtime.environment.wrapping.NVIDIA_DRIVER", tmp_path / "driver")
+    monkeypatch.setattr("hpcbench.runtime.environment.gpus.NVIDIA_DRIVER", tmp_path / "driver")
     assert gpu_variables([1], two, {"HIP_VISIBLE_DEVICES": "6,7"})["ROCR_VISIBLE_DEVICES"] == "7"
     stacked = {"ROCR_VISIBLE_DEVICES": "4,5,6,7", "HIP_VISIBLE_DEVICES": "2,3"}
     assert gpu_variables([0, 1], two, stacked)["ROCR_VISIBLE_DEVICES"] == "6,7"

@@ -145,7 +145,7 @@ def test_each_stage_gets_the_address_that_the_others_reach(tmp_path, monkeypatch
 
     def meet(rank):
         node.rank = rank
-        return stages.meet(post_of(tmp_path / "run/j", tmp_path, rank, host=f"n{rank}"), 2, 5000 + rank)
+        return stages.join_stages(post_of(tmp_path / "run/j", tmp_path, rank, host=f"n{rank}"), 2, 5000 + rank)
 
     with ThreadPoolExecutor(2) as pool:
         met = [*pool.map(meet, range(2))]

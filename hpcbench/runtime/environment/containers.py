@@ -16,22 +16,28 @@ UNPACKED = ".unpacked"
 
 @dataclass(frozen=True)
 class Container:
+    """How to enter a container from a shell script."""
+
     preparation: list[str]  # lines of shell that come first
     command: list[str]  # what goes before the role's own
 
 
 def apptainer(image: Path, mounts: Sequence[str], context: RoleContext, *, nvidia: bool) -> Container:
-    """It mounts an image, and unpacks nothing. /dev is bound anyway; --rocm would hide the image's own ROCm."""
-    own = {"APPTAINER_CONFIGDIR": context.scratch / "apptainer", "APPTAINER_CACHEDIR": context.scratch / "apptainer"}
-    binds = [f"--bind={mount}" for mount in mounts]
-    return Container(_exports(own), ["apptainer", "exec", *(["--nv"] if nvidia else []), *binds, str(image)])
+    """Enter an image with Apptainer, which mounts it and unpacks nothing."""
+    folder = context.scratch / "apptainer"
+    command = ["apptainer", "exec"]
+    if nvidia:  # AMD's GPUs need no option: /dev is bound anyway, and --rocm would hide the image's own ROCm
+        command.append("--nv")
+    command += [f"--bind={mount}" for mount in mounts]
+    command.append(str(image))
+    return Container(_exports({"APPTAINER_CONFIGDIR": folder, "APPTAINER_CACHEDIR": folder}), command)
 
 
 def pyxis(image: Path, mounts: Sequence[str], context: RoleContext) -> Container:
-    """Pyxis unpacks an image for every step, unless the container has a name. Two steps must not create one at once.
+    """Enter an image with Pyxis, which unpacks it again for every step unless the container has a name.
 
-    The name is new for each start of a job, so a half-made one is never met. `no_exec` keeps a step out of the
-    namespaces of a running one, which has another rank's mounts.
+    So the node's first rank creates a named container, under a lock, and all ranks use that. The name is new for each
+    start of a job, so a half-made container is never met.
     """
     node_scratch = context.scratch.parent
     name = f"{node_scratch.name}-{hashlib.sha256(bytes(image)).hexdigest()[:12]}"
@@ -39,22 +45,20 @@ def pyxis(image: Path, mounts: Sequence[str], context: RoleContext) -> Container
     step = ["srun", "--overlap", "--nodes=1", "--ntasks=1", f"--nodelist={context.node}", "--cpu-bind=none"]
     if count := os.environ.get("SLURM_CPUS_PER_TASK"):
         step.append(f"--cpus-per-task={count}")
+
     unpack = shlex.join([*step, f"--container-image={image}", f"--container-name={name}", "true"])
     marker = shlex.quote(str(node_scratch / f"{name}{UNPACKED}"))
-    once = f"(flock 9; if [ ! -s {marker} ]; then {unpack}; echo unpacked >&9; fi) 9>>{marker}"
-    return Container(
-        [*_exports(_enroot_folders(node_scratch)), once],
-        [
-            *step,
-            f"--container-name={name}:no_exec",
-            f"--container-mounts={','.join(mount if ':' in mount else f'{mount}:{mount}' for mount in mounts)}",
-            *("taskset", "--cpu-list", ",".join(map(str, context.cpus))),
-        ],
-    )
+    unpack_once = f"(flock 9; if [ ! -s {marker} ]; then {unpack}; echo unpacked >&9; fi) 9>>{marker}"
+
+    pairs = [mount if ":" in mount else f"{mount}:{mount}" for mount in mounts]
+    # `no_exec` keeps a step out of the namespaces of a running one, which has another rank's mounts.
+    command = [*step, f"--container-name={name}:no_exec", f"--container-mounts={','.join(pairs)}"]
+    command += ["taskset", "--cpu-list", ",".join(map(str, context.cpus))]
+    return Container([*_exports(_enroot_folders(node_scratch)), unpack_once], command)
 
 
 def remove_containers(node_scratch: Path) -> None:
-    """By default Pyxis keeps a named container after its job. With container_scope=job, it removes it itself."""
+    """Remove the named containers, which Pyxis keeps after their job unless the site sets container_scope=job."""
     for marker in node_scratch.glob(f"*{UNPACKED}"):
         if enroot := shutil.which("enroot"):
             variables = os.environ | {name: str(path) for name, path in _enroot_folders(node_scratch).items()}
@@ -63,7 +67,10 @@ def remove_containers(node_scratch: Path) -> None:
 
 
 def _enroot_folders(node_scratch: Path) -> dict[str, Path]:
-    """Where a site's enroot.conf names no folders, enroot takes these, and else the home. Pyxis drops ENROOT_*_PATH."""
+    """Return the variables that keep enroot's files in scratch, and out of the home.
+
+    They apply where a site's enroot.conf names no folders. ENROOT_*_PATH would not do, since Pyxis drops those.
+    """
     return {"XDG_DATA_HOME": node_scratch / "data", "XDG_CACHE_HOME": node_scratch / "cache"}
 
 

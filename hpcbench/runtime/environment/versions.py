@@ -12,13 +12,16 @@ ROCM_VERSION = 'cat "${ROCM_PATH:-/opt/rocm}/.info/version" 2>/dev/null || true'
 
 
 def role_facts(setup: Setup, role: Role) -> dict[str, str]:
+    """Return what this process runs on. Whatever does not apply is left out."""
     environment = setup.conditions.environment(role)
+    rocm = subprocess.run(["sh", "-c", ROCM_VERSION], capture_output=True, text=True, check=False)
     facts = {
         "python": platform.python_version(),
         "linux": platform.release(),
         "image": environment.image,
         "modules": " ".join(environment.modules),
-        "rocm": subprocess.run(["sh", "-c", ROCM_VERSION], capture_output=True, text=True, check=False).stdout.strip(),
+        "rocm": rocm.stdout.strip(),
     }
-    facts |= compiler_versions(setup) if role is Role.AGENT else {}
+    if role is Role.AGENT:
+        facts |= compiler_versions(setup)
     return {name: value for name, value in facts.items() if value}

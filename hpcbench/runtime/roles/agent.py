@@ -3,6 +3,7 @@
 import logging
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from hpcbench.core.errors import UserError
@@ -20,9 +21,9 @@ from hpcbench.runtime.environment.cache import harness_environment
 from hpcbench.runtime.environment.versions import role_facts
 from hpcbench.runtime.frozen import endpoint_key, role_token
 from hpcbench.runtime.roles.slot_queue import SlotQueue
-from hpcbench.runtime.state import Facts, RoleContext
+from hpcbench.runtime.state import Facts, RankFile, RoleContext
 from hpcbench.sandbox.jail import Jail
-from hpcbench.store.jobs import JobSpec
+from hpcbench.store.jobs import JobSpec, Placement
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +31,9 @@ INTERRUPTIONS_IN_A_ROW = 2  # or `pause_after`, if more: then a worker stops, ev
 
 
 def run(context: RoleContext, spec: JobSpec) -> None:
-    job, setup = context.job, spec.setup
+    """Run episodes until the queue hands out no more slots."""
+    job = context.job
+    setup = spec.setup
     if setup.imported is None:
         optimizer_of(setup)  # imports its SDK while the other roles start
     queue = SlotQueue(context, spec)
@@ -39,60 +42,70 @@ def run(context: RoleContext, spec: JobSpec) -> None:
         judges=lambda: [address.url for address in context.state.addresses(Role.JUDGE)],
         judge_token=role_token(job, Role.JUDGE),
         transcript=job.transcript,
-        model=_model_side(context, setup, queue) if setup.model else None,
+        model=_model_resources(context, setup, queue) if setup.model else None,
         scratch=context.scratch,
         folders={each.kernel: each.folder(job.run) for each in spec.kernels},
         imported={slot: job.run.frozen(each.source_sha256) for slot, each in setup.imported_by_slot.items()},
     )
-    confinement = (
-        {"isolation": resources.model.jail.isolation, "enforced": resources.model.jail.enforced}
-        if resources.model
-        else {}
-    )
-    publish(context.file("facts"), Facts(facts=role_facts(setup, Role.AGENT) | confinement))
-    first = sum(
-        placement.workers
-        for placement in spec.seats
-        if placement.role is Role.AGENT and placement.rank < context.placement.rank
-    )
-    with ThreadPoolExecutor(context.placement.workers) as pool:
-        list(pool.map(lambda worker: _work(resources, queue, first + worker), range(context.placement.workers)))
+    facts = role_facts(setup, Role.AGENT)
+    if resources.model:
+        facts |= {"isolation": resources.model.jail.isolation, "enforced": resources.model.jail.enforced}
+    publish(context.file(RankFile.FACTS), Facts(facts=facts))
+
+    workers = _worker_numbers(context.placement, spec)
+    with ThreadPoolExecutor(len(workers)) as pool:
+        list(pool.map(partial(_work, resources, queue), workers))  # reading the results raises any worker's error
     if queue.fatal:
         raise UserError(queue.fatal)
     if queue.shortfall:
-        publish(context.file("shortfall"), queue.shortfall)
+        publish(context.file(RankFile.SHORTFALL), queue.shortfall)
 
 
-def _model_side(context: RoleContext, setup: Setup, queue: SlotQueue) -> ModelResources:
-    from hpcbench.optimizers.gateway.server import Gateway
+def _worker_numbers(own: Placement, spec: JobSpec) -> range:
+    """Number the workers through the whole job, which spreads them evenly over its judges and servers."""
+    first = sum(other.workers for other in spec.seats if other.role is Role.AGENT and other.rank < own.rank)
+    return range(first, first + own.workers)
 
-    run, conditions, installed = context.job.run, setup.conditions, harness_environment(setup)
-    pythons = [Path(sys.executable), *([installed / "bin" / "python"] if installed else [])]
-    hidden = [run.root.parent, Path.home(), *(folder for python in pythons for folder in installed_packages(python))]
-    hosted = conditions.engine is Engine.ENDPOINT
+
+def _model_resources(context: RoleContext, setup: Setup, queue: SlotQueue) -> ModelResources:
+    from hpcbench.optimizers.gateway.server import Gateway  # a compiler's job does not pay for this import
+
+    run = context.job.run
+    conditions = setup.conditions
+    is_hosted = conditions.engine is Engine.ENDPOINT
     return ModelResources(
         servers=lambda: [address.url for address in queue.servers()],
-        key=endpoint_key(setup.operations) if hosted else role_token(queue.server, Role.INFERENCE),
+        key=endpoint_key(setup.operations) if is_hosted else role_token(queue.server, Role.INFERENCE),
         gateway=Gateway(),
         jail=Jail(
             context.scratch,
             conditions.agent_isolation,
             network=conditions.agent_network,
             memory_gb=conditions.agent_memory_limit_gb,
-            hidden=hidden,
+            hidden=_hidden_folders(context, setup),
             unenforced=setup.operations.agent_unenforced,
         ),
         scratch=context.scratch,
         prompts=run.frozen(setup.inputs["prompts"]),
         own_prompts=run.frozen(setup.inputs[OWN_PROMPTS]) if OWN_PROMPTS in setup.inputs else None,
         packets=packets_of(setup, run.frozen),
-        installed=installed,
+        installed=harness_environment(setup),
         traits=lambda: queue.traits or ServerTraits(),
     )
 
 
+def _hidden_folders(context: RoleContext, setup: Setup) -> list[Path]:
+    """Return what an agent must not see: all runs, the home, and the packages of each Python that it can start."""
+    hidden = [context.job.run.root.parent, Path.home(), *installed_packages(Path(sys.executable))]
+    if harness := harness_environment(setup):
+        hidden += installed_packages(harness / "bin" / "python")
+    return hidden
+
+
 def _work(resources: JobResources, queue: SlotQueue, worker: int) -> None:
-    interruptions, most = 0, max(INTERRUPTIONS_IN_A_ROW, resources.setup.operations.pause_after)
+    """Run one episode after another, until the queue is empty or too many in a row were interrupted."""
+    most_interruptions = max(INTERRUPTIONS_IN_A_ROW, resources.setup.operations.pause_after)
+    interruptions = 0
     for problem, slot in queue.take():
         label = f"{resources.setup.setup}.n{queue.context.placement.node}.p{problem}.w{worker}"
         stopped = EpisodeStoppedError(Stop.AGENT_ROLE, "a worker failed")
@@ -104,5 +117,5 @@ def _work(resources: JobResources, queue: SlotQueue, worker: int) -> None:
         finally:
             queue.finished(stopped)
         interruptions = interruptions + 1 if stopped.stop.cause else 0
-        if interruptions == most:
+        if interruptions == most_interruptions:
             return

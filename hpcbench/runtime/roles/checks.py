@@ -1,4 +1,4 @@
-"""The checks of `doctor` that one process can make where it runs."""
+"""The checks of `doctor` that one process can make where it runs, in a job or on the login node."""
 
 import secrets
 import shutil
@@ -23,6 +23,7 @@ MIN_SCRATCH_GB = 2
 
 
 def run_checks(checks: Iterable[tuple[str, Check]]) -> Facts:
+    """Run every check. One that raises becomes a problem under its name, and the others still run."""
     facts: dict[str, str] = {}
     problems: list[str] = []
     for name, check in checks:
@@ -40,7 +41,7 @@ def run_checks(checks: Iterable[tuple[str, Check]]) -> Facts:
 
 
 def judging(grading: Grading) -> dict[str, str]:
-    """C and the sandbox must work. Another language's missing compiler is only reported."""
+    """Check that C and the sandbox work. Another language's missing compiler is only reported."""
     from hpcbench.judge.checks.machine import check_machine
 
     facts = check_machine([Language.C], grading)
@@ -53,7 +54,7 @@ def judging(grading: Grading) -> dict[str, str]:
 
 
 def agent_sandbox(conditions: Conditions, operations: Operations) -> dict[str, str]:
-    """Starts an agent's sandbox, and says what it closes."""
+    """Start an agent's sandbox, and say what it enforces."""
     with tempfile.TemporaryDirectory() as scratch:
         jail = Jail(
             Path(scratch),
@@ -82,11 +83,13 @@ def judging_on_gpus(grading: Grading, granted: int) -> Facts:
 
 
 def locks(folder: Path, name: str) -> dict[str, str]:
-    """Claims and locks both rest on hard links."""
+    """Check that the file system has working hard links, on which both claims and locks rest."""
     claim = folder / f".{name}.claim"
     try:
         with locked(folder / ".checkup.lock"):
-            if [publish_once(claim, ""), publish_once(claim, "")] != [True, False]:
+            won_first = publish_once(claim, "")
+            won_again = publish_once(claim, "")
+            if won_again or not won_first:
                 raise UserError(f"{folder} let one file be claimed twice. Set HPCBENCH_RUNS to another file system.")
     finally:
         claim.unlink(missing_ok=True)
@@ -94,7 +97,8 @@ def locks(folder: Path, name: str) -> dict[str, str]:
 
 
 def scratch_space(folder: Path) -> dict[str, str]:
-    if (free := shutil.disk_usage(folder).free / 1e9) < MIN_SCRATCH_GB:
+    free = shutil.disk_usage(folder).free / 1e9
+    if free < MIN_SCRATCH_GB:
         raise UserError(f"{folder} has {free:.1f} GB free. Set SCRATCH to a larger node-local folder.")
     return {"scratch": f"{free:.0f} GB free"}
 

@@ -14,7 +14,7 @@ from hpcbench.runtime.serving.probing.probes import NotAnsweringError, new_clien
 from hpcbench.runtime.serving.probing.readiness import NonsenseError, check_ready
 from hpcbench.runtime.serving.records import record_traits
 from hpcbench.runtime.serving.watchdog import watch
-from hpcbench.runtime.state import Facts, RoleContext
+from hpcbench.runtime.state import Facts, RankFile, RoleContext
 from hpcbench.store.jobs import JobSpec
 
 
@@ -30,14 +30,15 @@ def run(context: RoleContext, spec: JobSpec) -> None:
 
 
 def _check_endpoint(context: RoleContext, spec: JobSpec) -> None:
+    """Check a server that is not ours, announce it, and end."""
     setup = spec.setup
-    is_watched = spec.may_pause and setup.operations.executor == "local"
-    publish(context.file("facts"), Facts(facts=endpoint_facts(setup)))
+    user_is_waiting = spec.may_pause and setup.operations.executor == "local"
+    publish(context.file(RankFile.FACTS), Facts(facts=endpoint_facts(setup)))
     with new_client(setup) as http:
         try:
-            prober, first = reach_endpoint(http, setup, is_watched=is_watched)
+            prober, first = reach_endpoint(http, setup, user_is_waiting=user_is_waiting)
         except NotAnsweringError as error:
-            if is_watched:
+            if user_is_waiting:
                 raise UserError(f"{error}. Start the server, or give another BASE_URL with --new.") from None
             raise
         traits = check_ready(prober, setup, first)
@@ -46,9 +47,10 @@ def _check_endpoint(context: RoleContext, spec: JobSpec) -> None:
 
 
 def _serve(context: RoleContext, spec: JobSpec) -> None:
+    """Start the server, announce it once it has passed its checks, and watch it until it fails."""
     setup = spec.setup
     with start_server(context, setup) as server, new_client(setup) as http:
-        publish(context.file("facts"), Facts(facts=server.facts))
+        publish(context.file(RankFile.FACTS), Facts(facts=server.facts))
         while server.replica.stage:  # only a replica's first stage answers requests
             server.check_process()
             time.sleep(0.2)
@@ -59,4 +61,4 @@ def _serve(context: RoleContext, spec: JobSpec) -> None:
             context.announce(prober.url, traits)
             watch(server, prober, first.request)
         finally:
-            context.file("address").unlink(missing_ok=True)
+            context.file(RankFile.ADDRESS).unlink(missing_ok=True)

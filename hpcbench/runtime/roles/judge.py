@@ -1,9 +1,9 @@
 """The judge role: the service for a wave, or its share of a pass."""
 
-import itertools
 import time
 import uuid
 from collections.abc import Iterator
+from urllib.parse import urlsplit
 
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import publish
@@ -17,24 +17,17 @@ from hpcbench.runtime.allocation import time_margin
 from hpcbench.runtime.environment.versions import role_facts
 from hpcbench.runtime.frozen import frozen_kernels, role_token, run_secret
 from hpcbench.runtime.roles.lent_nodes import await_peers, lend_node, ranks_facts
-from hpcbench.runtime.state import Facts, RoleContext
+from hpcbench.runtime.state import Facts, RankFile, RoleContext
 from hpcbench.store.history import read_history, read_sources
-from hpcbench.store.jobs import JobSpec, Purpose
+from hpcbench.store.jobs import JobSpec, Purpose, Retiming
 from hpcbench.store.plan import Plan, read_plan
 from hpcbench.store.rows import GradeOwner
 from hpcbench.store.slots.outcomes import retimed
 
 
 def run(context: RoleContext, spec: JobSpec) -> None:
-    setup, conditions = spec.setup, spec.setup.conditions
-    facts = role_facts(setup, Role.JUDGE) | check_machine([setup.language], conditions.grading)
-    if setup.device is Device.GPU:
-        facts |= check_gpus(setup.language, granted=len(context.placement.gpus))
-    if setup.device.is_gpu:
-        check_device_files(conditions.isolation)
-    if setup.device.has_ranks:
-        facts |= ranks_facts(context, spec)
-    publish(context.file("facts"), Facts(facts=facts))
+    """Check this node, and then serve a wave, grade a share of a pass, or lend the node to another judge."""
+    publish(context.file(RankFile.FACTS), Facts(facts=_check_node(context, spec)))
     if context.placement.lends_to is not None:
         lend_node(context)
         return
@@ -44,7 +37,7 @@ def run(context: RoleContext, spec: JobSpec) -> None:
         scratch=context.scratch,
         exclusive=context.exclusive,
         node=context.node,
-        platform=conditions.platform,
+        platform=spec.setup.conditions.platform,
         peaks=plan.peaks,
         shard=context.job.shard(context.placement.rank, uuid.uuid4().hex[:12]),
         job=context.job,
@@ -53,52 +46,81 @@ def run(context: RoleContext, spec: JobSpec) -> None:
     )
     if spec.purpose is Purpose.PASS:
         run_pass(judge_config, str(spec.pass_), [each.identity for each in plan.setups], _batches(context, spec, plan))
-        return
+    else:
+        _serve(context, spec, judge_config)
+
+
+def _check_node(context: RoleContext, spec: JobSpec) -> dict[str, str]:
+    """Return the versions that grades here rest on. Raises UserError if the node cannot grade the setup's kernels."""
+    setup = spec.setup
+    facts = role_facts(setup, Role.JUDGE) | check_machine([setup.language], setup.conditions.grading)
+    if setup.device is Device.GPU:
+        facts |= check_gpus(setup.language, granted=len(context.placement.gpus))
+    if setup.device.is_gpu:
+        check_device_files(setup.conditions.isolation)
+    if setup.device.has_ranks:
+        facts |= ranks_facts(context, spec)
+    return facts
+
+
+def _serve(context: RoleContext, spec: JobSpec, judge_config: JudgeConfig) -> None:
     from hpcbench.judge.service.server import serve  # a pass does not pay for the web framework's import
 
+    setup = spec.setup
     config = ServiceConfig(
         judge=judge_config,
         kernels=tuple(frozen_kernels(context.job.run, spec.kernels).values()),
         token=role_token(context.job, Role.JUDGE),
-        grading=conditions.grading,
-        submission_mode=conditions.submission_mode,
-        start_from=conditions.start_from,
+        grading=setup.conditions.grading,
+        submission_mode=setup.conditions.submission_mode,
+        start_from=setup.conditions.start_from,
         setup=setup.identity,
         device=setup.device,
         host=context.bind,
     )
-    serve(config, lambda url: context.announce(f"http://{context.host}:{url.rstrip('/').rpartition(':')[2]}"))
+    serve(config, lambda url: context.announce(f"http://{context.host}:{urlsplit(url).port}"))
 
 
 def _batches(context: RoleContext, spec: JobSpec, plan: Plan) -> Iterator[list[PassEntry]]:
-    """Each kernel's sources together, as this rank claims them."""
+    """Claim one kernel at a time, and yield all of its sources together. Stops when the job's time runs short."""
     job = context.job
     kernels = frozen_kernels(job.run, spec.kernels)
     setups = {(each.setup, each.revision): each for each in (*plan.setups, *plan.superseded)}
-    sources: dict[str, Source] = {}
-    for name, group in itertools.groupby(sorted(spec.retimings, key=lambda each: each.job), lambda each: each.job):
-        sources |= read_sources(job.run.job(name).shards(), [each.grade for each in group])
-    if lost := [each for each in spec.retimings if each.grade not in sources]:
-        raise UserError(f"the shards of {lost[0].job} lack the source of grade {lost[0].grade}. Void that job.")
+    sources = _stored_sources(context, spec)
+
+    def entry(retiming: Retiming) -> PassEntry:
+        setup = setups[retiming.setup, retiming.revision]
+        return PassEntry(
+            kernel=kernels[retiming.kernel],
+            source=sources[retiming.grade],
+            grading=setup.conditions.grading,
+            device=setup.device,
+            owner=GradeOwner(
+                episode_id=retiming.episode_id,
+                setup=retiming.setup,
+                revision=retiming.revision,
+                slot=retiming.slot,
+                pass_=spec.pass_,
+            ),
+        )
+
     complete = {fill.kernel for fill in retimed(spec, read_history(job.shards()))}
-    stop_at = context.deadline and context.deadline - time_margin(spec.setup.operations.time_limit or 0)
+    margin = time_margin(spec.setup.operations.time_limit or 0)
     for kernel in context.state.claims(list(kernels), [kernel in complete for kernel in kernels]):
-        if stop_at and time.time() > stop_at:
+        if context.deadline and time.time() > context.deadline - margin:
             return
-        yield [
-            PassEntry(
-                kernel=kernels[kernel],
-                source=sources[each.grade],
-                grading=setups[each.setup, each.revision].conditions.grading,
-                device=setups[each.setup, each.revision].device,
-                owner=GradeOwner(
-                    episode_id=each.episode_id,
-                    setup=each.setup,
-                    revision=each.revision,
-                    slot=each.slot,
-                    pass_=spec.pass_,
-                ),
-            )
-            for each in spec.retimings
-            if each.kernel == kernel
-        ]
+        yield [entry(retiming) for retiming in spec.retimings if retiming.kernel == kernel]
+
+
+def _stored_sources(context: RoleContext, spec: JobSpec) -> dict[str, Source]:
+    """Read the source of each grade that the pass repeats, by the grade's id."""
+    grades_by_job: dict[str, list[str]] = {}
+    for retiming in spec.retimings:
+        grades_by_job.setdefault(retiming.job, []).append(retiming.grade)
+    sources: dict[str, Source] = {}
+    for name, grades in sorted(grades_by_job.items()):
+        sources |= read_sources(context.job.run.job(name).shards(), grades)
+    for retiming in spec.retimings:
+        if retiming.grade not in sources:
+            raise UserError(f"the shards of {retiming.job} lack the source of grade {retiming.grade}. Void that job.")
+    return sources

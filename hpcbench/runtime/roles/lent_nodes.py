@@ -1,4 +1,4 @@
-"""A judge whose ranks span nodes: the placements that lend it their nodes, and how it finds them."""
+"""A judge of distributed kernels may need several nodes. The judge role's other ranks then lend it theirs."""
 
 import os
 import signal
@@ -17,7 +17,7 @@ from hpcbench.judge.errors import JudgeError
 from hpcbench.runtime.errors import RoleError
 from hpcbench.runtime.frozen import role_token
 from hpcbench.runtime.polling import Backoff
-from hpcbench.runtime.state import Rendezvous, RoleContext
+from hpcbench.runtime.state import RankFile, Rendezvous, RoleContext
 from hpcbench.store.jobs import JobSpec, Placement
 
 PATIENCE_S = 300
@@ -25,19 +25,19 @@ LONGEST_PAUSE_S = 2
 
 
 def ranks_facts(context: RoleContext, spec: JobSpec) -> dict[str, str]:
-    """A job that was given GPUs never falls back on gloo."""
+    """Check that distributed kernels can run here. A job that was given GPUs never falls back on gloo."""
     from hpcbench.judge.backends.distributed.checks import check_setup, has_gpus
 
-    setup, grading = spec.setup, spec.setup.conditions.grading
+    setup = spec.setup
     if setup.device.is_gpu and context.placement.gpus and not has_gpus():
         raise UserError(
             f"the judge has {len(context.placement.gpus)} GPU(s) on {context.node}, and sees none. Check its driver."
         )
-    return check_setup(setup.device, setup.language, grading)
+    return check_setup(setup.device, setup.language, setup.conditions.grading)
 
 
 def lend_node(context: RoleContext) -> None:
-    """Until the job ends."""
+    """Run a distributed kernel's processes for another rank's judge, until the job ends."""
     from hpcbench.judge.backends.distributed.links import serve_nodes
     from hpcbench.judge.backends.distributed.runtimes import Runtimes
     from hpcbench.judge.host.toolkit import Toolkit
@@ -49,13 +49,13 @@ def lend_node(context: RoleContext) -> None:
         arguments = (listener, _key(context), Runtimes(toolkit), context.node)
         server = threading.Thread(target=serve_nodes, args=arguments, daemon=True)
         server.start()
-        publish(context.file("lent"), Rendezvous(host=context.host, port=listener.getsockname()[1]))
+        publish(context.file(RankFile.LENT), Rendezvous(host=context.host, port=listener.getsockname()[1]))
         server.join()
     raise RoleError("it can accept no more connections")
 
 
 def await_peers(context: RoleContext, spec: JobSpec) -> Peers:
-    """Returns once every placement that lends to this judge is listening."""
+    """Wait until every rank that lends to this judge is listening, and return how to find them again."""
     lenders = [
         placement
         for placement in spec.seats
@@ -76,18 +76,21 @@ def await_peers(context: RoleContext, spec: JobSpec) -> Peers:
     return Peers(_key(context), find)
 
 
-def _address(context: RoleContext, placement: Placement) -> tuple[str, int]:
-    """A placement that has died is waited for while it starts again."""
-    deadline, backoff = time.monotonic() + PATIENCE_S, Backoff()
-    while not (found := read_record(context.state.paths.rank_file(placement.role, placement.rank, "lent"), Rendezvous)):
-        if (end := context.state.end(placement)) or time.monotonic() > deadline:
-            raise RoleError(
-                f"judge rank {placement.rank} did not lend its node: {end.failure if end else 'it is silent'}"
-            )
+def _address(context: RoleContext, lender: Placement) -> tuple[str, int]:
+    """Return where a lender listens. One that has died is waited for while it starts again."""
+    deadline = time.monotonic() + PATIENCE_S
+    backoff = Backoff()
+    while True:
+        found = read_record(context.state.file(lender, RankFile.LENT), Rendezvous)
+        if found:
+            return found.host, found.port
+        end = context.state.end(lender)
+        if end or time.monotonic() > deadline:
+            reason = end.failure if end else "it is silent"
+            raise RoleError(f"judge rank {lender.rank} did not lend its node: {reason}")
         backoff.sleep(LONGEST_PAUSE_S)
-    return found.host, found.port
 
 
 def _key(context: RoleContext) -> bytes:
-    """Not the judges' token, which the agent role holds."""
+    """Return the key between a judge and its lenders. It is not the judges' token, which the agent role holds."""
     return bytes.fromhex(role_token(context.job, "ranks"))

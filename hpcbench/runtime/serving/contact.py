@@ -21,6 +21,7 @@ OPEN_ROUTE_S = 60  # an open route may have to make a short reply
 
 
 def endpoint_facts(setup: Setup) -> dict[str, str]:
+    """Return what a run records about a server that it did not start."""
     conditions = setup.conditions
     return {
         "engine": "endpoint",
@@ -29,24 +30,26 @@ def endpoint_facts(setup: Setup) -> dict[str, str]:
     }
 
 
-def reach_endpoint(http: httpx.Client, setup: Setup, *, is_watched: bool) -> tuple[ServerProber, FirstReply]:
-    """`is_watched`: a user is waiting, and this endpoint has not been seen to work."""
+def reach_endpoint(http: httpx.Client, setup: Setup, *, user_is_waiting: bool) -> tuple[ServerProber, FirstReply]:
+    """Get an endpoint's first reply. If a user is waiting, and it has not been seen to work, give up sooner."""
     prober = prober_of(http, setup, str(setup.conditions.base_url), endpoint_key(setup.operations))
-    hasty = replace(prober, patience=min(prober.patience, BUSY_ENDPOINT_S), connect_patience=WRONG_ADDRESS_S)
-    return prober, first_reply(hasty if is_watched else prober, setup.conditions)
+    if not user_is_waiting:
+        return prober, first_reply(prober, setup.conditions)
+    impatient = replace(prober, patience=min(prober.patience, BUSY_ENDPOINT_S), connect_patience=WRONG_ADDRESS_S)
+    return prober, first_reply(impatient, setup.conditions)
 
 
 def reach_started(http: httpx.Client, setup: Setup, server: RunningServer) -> tuple[ServerProber, FirstReply]:
-    """Waits until the model is loaded. Raises UserError if the engine answers others too."""
+    """Wait until our own server has loaded its model. Raises UserError if it answers without the key."""
     prober = replace(prober_of(http, setup, server.url, server.replica.key), check_process=server.check_process)
     loading = replace(prober, patience=setup.operations.ready_timeout, first_pause=0.05)
     first = first_reply(loading, setup.conditions)
     if not server.server.uses_socket:
-        _check_closed(http, server.replica, prober.api, first.request)
+        _check_needs_key(http, server.replica, prober.api, first.request)
     return prober, first
 
 
-def _check_closed(http: httpx.Client, replica: Replica, api: Api, request: Json) -> None:
+def _check_needs_key(http: httpx.Client, replica: Replica, api: Api, request: Json) -> None:
     """Raises UserError if the engine's own port answers without the key, as it would answer the node's other users."""
     routes: list[tuple[str, str, Json | None]] = [("GET", route, None) for route in OFTEN_OPEN]
     routes += [("POST", route, request) for route in (f"/v1{api.path}", "/invocations")]

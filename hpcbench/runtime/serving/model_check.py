@@ -7,7 +7,7 @@ from dataclasses import replace
 from hpcbench.core.errors import UserError
 from hpcbench.core.server_traits import ServerTraits
 from hpcbench.core.setup import Setup
-from hpcbench.core.terms import Engine, Role
+from hpcbench.core.terms import Engine
 from hpcbench.runtime.errors import RoleError
 from hpcbench.runtime.serving.contact import BUSY_ENDPOINT_S, endpoint_facts, reach_endpoint, reach_started
 from hpcbench.runtime.serving.engine.running import RunningServer, start_server
@@ -15,23 +15,24 @@ from hpcbench.runtime.serving.probing.limits import FirstReply
 from hpcbench.runtime.serving.probing.probes import NotAnsweringError, ServerProber, new_client
 from hpcbench.runtime.serving.probing.readiness import NonsenseError, calls_tool, check_ready
 from hpcbench.runtime.serving.records import traits_as_facts
-from hpcbench.runtime.state import Facts, RoleContext
+from hpcbench.runtime.state import Facts, RankFile, RoleContext
 
 PROBLEMS = (UserError, RoleError, NotAnsweringError, NonsenseError)
 
 
 def check_endpoint(setup: Setup) -> Facts:
+    """Check a server that is not ours. What goes wrong is returned among the problems, and not raised."""
     facts = endpoint_facts(setup)
     try:
         with new_client(setup) as http:
-            prober, first = reach_endpoint(http, setup, is_watched=True)
-            return _examine(replace(prober, patience=min(prober.patience, BUSY_ENDPOINT_S)), setup, first, facts)
+            prober, first = reach_endpoint(http, setup, user_is_waiting=True)
+            return _check_model(replace(prober, patience=min(prober.patience, BUSY_ENDPOINT_S)), setup, first, facts)
     except PROBLEMS as error:
         return Facts(facts=facts, problems=(f"model: {error}",))
 
 
 def check_model_on_node(context: RoleContext, setup: Setup) -> Facts:
-    """Starts the server as a wave would. Every stage of a replica calls this."""
+    """Start the server as a wave would, and check it. Every stage of a replica calls this."""
     if setup.conditions.engine is Engine.ENDPOINT:
         return check_endpoint(setup)
     facts: dict[str, str] = {}
@@ -42,12 +43,12 @@ def check_model_on_node(context: RoleContext, setup: Setup) -> Facts:
                 _await_first_stage(context, server)
                 return Facts(facts=facts)
             prober, first = reach_started(http, setup, server)
-            return _examine(prober, setup, first, facts)
+            return _check_model(prober, setup, first, facts)
     except PROBLEMS as error:
         return Facts(facts=facts, problems=(f"model: {error}",))
 
 
-def _examine(prober: ServerProber, setup: Setup, first: FirstReply, facts: dict[str, str]) -> Facts:
+def _check_model(prober: ServerProber, setup: Setup, first: FirstReply, facts: dict[str, str]) -> Facts:
     traits = check_ready(prober, setup, first)
     if setup.conditions.engine is Engine.SCRIPTED:
         return Facts(facts=facts)
@@ -56,7 +57,7 @@ def _examine(prober: ServerProber, setup: Setup, first: FirstReply, facts: dict[
 
 
 def _with_tool_call(prober: ServerProber, setup: Setup, traits: ServerTraits) -> ServerTraits:
-    """A wave under READY_CHECK=reply asks for no call, so its absence is shown, and is no problem."""
+    """Try a real tool call. A wave under READY_CHECK=reply asks for none, so a failure is only shown."""
     with contextlib.suppress(UserError):
         if traits.tools == "accepted" and calls_tool(prober, setup.conditions, traits):
             return traits.model_copy(update={"tools": "called"})
@@ -64,8 +65,8 @@ def _with_tool_call(prober: ServerProber, setup: Setup, traits: ServerTraits) ->
 
 
 def _await_first_stage(context: RoleContext, server: RunningServer) -> None:
-    """The first stage reports for the replica: it cannot answer without the others."""
+    """Keep a later stage running until the first has reported, since that cannot answer without it."""
     first = context.placement.model_copy(update={"rank": context.placement.rank - server.replica.stage})
-    report = context.state.paths.rank_file(Role.INFERENCE, first.rank, "facts")
+    report = context.state.file(first, RankFile.FACTS)
     while not report.exists() and not context.state.end(first):
         time.sleep(0.2)

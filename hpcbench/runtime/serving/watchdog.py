@@ -25,7 +25,7 @@ COUNTERS = (
 
 
 def watch(server: RunningServer, prober: ServerProber, request: Json) -> None:
-    """Returns only by raising. `request` is a short one that the server has answered."""
+    """Watch the server until it exits or hangs, and then raise. `request` is a short one that it has answered."""
 
     def why_no_reply() -> str | None:
         try:
@@ -58,6 +58,8 @@ def read_counters(prober: ServerProber) -> float | None:
 
 @dataclass
 class Watchdog:
+    """Finds a server hung if it has made no tokens since the last look, and fails a short request too."""
+
     counters: Callable[[], float | None]
     reply_bytes: Callable[[], int]  # stands in for the counters where an engine has none
     why_no_reply: Callable[[], str | None]  # asks for a short completion
@@ -72,9 +74,13 @@ class Watchdog:
         return None if self._has_worked() else reason
 
     def _has_worked(self) -> bool:
-        counted, sent = self.counters(), self.reply_bytes()
-        worked = sent != self._sent if counted is None else counted != self._counted
-        self._sent = sent
-        if counted is not None:
+        """Whether the server has made progress since this was last called."""
+        counted = self.counters()
+        sent = self.reply_bytes()
+        if counted is None:
+            worked = sent != self._sent
+        else:
+            worked = counted != self._counted
             self._counted = counted
+        self._sent = sent
         return worked

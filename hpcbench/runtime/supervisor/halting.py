@@ -1,7 +1,7 @@
-"""When a supervisor stops. Every node comes to the same conclusion from the same files.
+"""Deciding when a supervisor stops. Every node comes to the same conclusion from the same files.
 
-An idle node watches only one of them, its start's `ending` flag, which whoever ends the job raises. It reads the others
-when that is up, when one of its own ranks has ended, and at each heartbeat in case the flag could not be raised.
+An idle node watches only one file, the `ending` flag, which whoever ends the job sets. It reads the others when that
+is set, when one of its own ranks has ended, and at each heartbeat in case the flag could not be written.
 """
 
 import os
@@ -16,17 +16,25 @@ from hpcbench.core.paths import JobPaths
 from hpcbench.core.terms import Cause, Role
 from hpcbench.runtime.allocation import Allocation
 from hpcbench.runtime.polling import Interval
-from hpcbench.runtime.state import HEARTBEAT_S, JobState, RankEnd
+from hpcbench.runtime.state import HEARTBEAT_S, JobState, RankEnd, RankFile
 from hpcbench.store.jobs import JobSpec, Placement, Purpose
 
 FLAG_S = 0.5
 CLIENTS_S = 30
 CAUSES = {Role.INFERENCE: Cause.SERVER, Role.JUDGE: Cause.JUDGE, Role.AGENT: Cause.AGENT_ROLE}
-DRIVERS = {Purpose.EPISODES: [Role.AGENT], Purpose.PASS: [Role.JUDGE], Purpose.SERVE: [], Purpose.DOCTOR: list(Role)}
+# For each kind of job, the roles whose work comes to an end. The job is done when all their ranks have ended.
+FINISHING_ROLES = {
+    Purpose.EPISODES: [Role.AGENT],
+    Purpose.PASS: [Role.JUDGE],
+    Purpose.SERVE: [],
+    Purpose.DOCTOR: list(Role),
+}
 
 
 @dataclass(frozen=True)
 class Halt:
+    """Why a supervisor stops. Without a `cause`, the job's work is done."""
+
     cause: Cause | None = None
     detail: str = ""
     permanent: bool = False
@@ -36,32 +44,42 @@ class HaltWatch:
     """One node's view of whether its job goes on. `signals` gains each one that the supervisor receives."""
 
     def __init__(self, job: JobPaths, spec: JobSpec, allocation: Allocation, signals: Sequence[int]) -> None:
-        self._job, self._spec, self._allocation, self._signals = job, spec, allocation, signals
+        self._job = job
+        self._spec = spec
+        self._allocation = allocation
+        self._signals = signals
         self._state = JobState(job.start(allocation.start))
-        self._flag_looks, self._full_looks = Interval(FLAG_S), Interval(HEARTBEAT_S)
+        self._flag_interval = Interval(FLAG_S)
+        self._heartbeat_interval = Interval(HEARTBEAT_S)
         self._is_ending = False
         self._ended_here: int | None = None
         self._ends: dict[Placement, RankEnd] = {}
-        decides_idleness = spec.purpose is Purpose.SERVE and allocation.index == 0
-        self._demand = _Demand(job, self._state, spec.setup.operations.serve_idle) if decides_idleness else None
+        self._idle_watch: _IdleWatch | None = None
+        if spec.purpose is Purpose.SERVE and allocation.index == 0:
+            self._idle_watch = _IdleWatch(job, self._state, spec.setup.operations.serve_idle)
 
     def why_halt(self, ended_here: int) -> Halt | None:
         """Say why to stop now, if at all. `ended_here` counts this node's ranks that have ended for good."""
         if halt := self._halt_by_node():
             return Halt(Cause.CANCELLED) if self._job.cancelled.exists() else halt
-        if self._demand and self._demand.has_ceased():
+        if self._idle_watch and self._idle_watch.has_expired():
             return Halt()
-        if not self._is_ending and self._flag_looks.has_passed():
-            self._is_ending = self._state.paths.ending.exists()
-        if not (self._is_ending or ended_here != self._ended_here or self._full_looks.has_passed()):
+        if not self._should_read_state(ended_here):
             return None
         self._ended_here = ended_here
-        halt = self._halt_by_job()
+        if halt := self._halt_by_job():
+            return halt
         if self._is_ending:
-            return halt or self._halt_by_ends() or self._halt_by_peers()
-        return halt or (self._halt_by_ends() if ended_here else None)
+            return self._halt_by_ends() or self._halt_by_peers()
+        return self._halt_by_ends() if ended_here else None
+
+    def _should_read_state(self, ended_here: int) -> bool:
+        if not self._is_ending and self._flag_interval.has_passed():
+            self._is_ending = self._state.paths.ending.exists()
+        return self._is_ending or ended_here != self._ended_here or self._heartbeat_interval.has_passed()
 
     def _halt_by_node(self) -> Halt | None:
+        """Find a reason that this process knows without reading a file."""
         allocation = self._allocation
         if allocation.abandoned():
             return Halt(Cause.CANCELLED)
@@ -72,7 +90,9 @@ class HaltWatch:
         return None
 
     def _halt_by_job(self) -> Halt | None:
-        job, allocation = self._job, self._allocation
+        """Find a reason outside the job: it was cancelled, given up for lost, or requeued too often."""
+        job = self._job
+        allocation = self._allocation
         if job.cancelled.exists():
             return Halt(Cause.CANCELLED)
         if job.settlement.exists() or not job.spec.exists() or job.start(allocation.start + 1).root.exists():
@@ -82,65 +102,85 @@ class HaltWatch:
         return None
 
     def _halt_by_peers(self) -> Halt | None:
+        """Follow another node that has stopped, and take over its cause if it has one."""
         if self._state.paths.out_of_space.exists():  # that node may have been unable to say that it ended
             return Halt(Cause.NODE, "the run's folder is full")
-        gone = sorted((node for node in self._state.nodes() if node.ended), key=lambda node: node.cause is None)
-        return Halt(gone[0].cause, gone[0].detail, gone[0].permanent) if gone else None
+        stopped = [node for node in self._state.nodes() if node.ended]
+        if not stopped:
+            return None
+        node = next((node for node in stopped if node.cause), stopped[0])
+        return Halt(node.cause, node.detail, node.permanent)
 
     def _halt_by_ends(self) -> Halt | None:
-        """Each question stops at the first placement that lives, so few files are read however many placements there are."""
+        """Stop if a whole role is lost, or the work is done.
+
+        Each question stops at the first rank that lives, so few files are read however many ranks there are.
+        """
         spec = self._spec
-        drivers = [placement for placement in spec.seats if placement.role in DRIVERS[spec.purpose]]
+        finishing = [placement for placement in spec.seats if placement.role in FINISHING_ROLES[spec.purpose]]
         if spec.purpose is not Purpose.DOCTOR:
-            drivers = [
-                placement for placement in drivers if placement.lends_to is None
-            ]  # a node is lent until the job ends
+            # A rank that lends its node to a judge goes on until the job ends.
+            finishing = [placement for placement in finishing if placement.lends_to is None]
             for role in Role:
                 if end := self._loss_of(role):
                     return Halt(CAUSES[role], f"the {role} role failed: {end.failure}", end.permanent)
-        return Halt() if drivers and all(map(self._end, drivers)) else None
+        if finishing and all(self._end(placement) for placement in finishing):
+            return Halt()
+        return None
 
     def _loss_of(self, role: Role) -> RankEnd | None:
-        """Return the first failure, if all of the role's replicas or judges are lost.
-
-        A replica is lost with any of its stages, and a judge with any node that is lent to it.
-        """
-        size = self._spec.setup.conditions.pipeline_parallel if role is Role.INFERENCE else 1
-        units: dict[int, list[Placement]] = {}
-        for placement in self._spec.seats:
-            if placement.role is role:
-                units.setdefault(
-                    placement.rank // size if placement.lends_to is None else placement.lends_to, []
-                ).append(placement)
+        """Return the first failure, if all of the role's replicas or judges are lost."""
         first = None
-        for placements in units.values():
-            if (failure := self._failure_among(placements)) is None:
+        for group in self._groups(role):
+            failure = self._failure_among(group)
+            if failure is None:
                 return None
             first = first or failure
         return first
 
+    def _groups(self, role: Role) -> list[list[Placement]]:
+        """Group the ranks that are lost together: a replica's stages, or a judge and the nodes lent to it."""
+        stages = self._spec.setup.conditions.pipeline_parallel if role is Role.INFERENCE else 1
+        groups: dict[int, list[Placement]] = {}
+        for placement in self._spec.seats:
+            if placement.role is role:
+                group = placement.rank // stages if placement.lends_to is None else placement.lends_to
+                groups.setdefault(group, []).append(placement)
+        return list(groups.values())
+
     def _failure_among(self, placements: Iterable[Placement]) -> RankEnd | None:
-        return next((end for end in map(self._end, placements) if end and end.failure), None)
+        for placement in placements:
+            end = self._end(placement)
+            if end and end.failure:
+                return end
+        return None
 
     def _end(self, placement: Placement) -> RankEnd | None:
-        if placement not in self._ends and (end := self._state.end(placement)):
+        """Return how a rank ended, if it has. An end is final, so it is read only once."""
+        if placement not in self._ends:
+            end = self._state.end(placement)
+            if end is None:
+                return None
             self._ends[placement] = end
-        return self._ends.get(placement)
+        return self._ends[placement]
 
 
-class _Demand:
+class _IdleWatch:
     """A shared server ends itself once no wave has needed it for `serve_idle`."""
 
     def __init__(self, job: JobPaths, state: JobState, idle_s: float) -> None:
-        self._job, self._state, self._idle_s = job, state, idle_s
-        self._looks = Interval(min(idle_s / 10, CLIENTS_S))
+        self._job = job
+        self._state = state
+        self._idle_s = idle_s
+        self._interval = Interval(min(idle_s / 10, CLIENTS_S))
         self._last_needed = time.monotonic()
-        self._served: set[Path] = set()
+        self._served: set[Path] = set()  # the files of the clients that have ended
 
-    def has_ceased(self) -> bool:
-        if not self._looks.has_passed():
+    def has_expired(self) -> bool:
+        """Whether the server has been idle for too long. The time that it takes to load does not count."""
+        if not self._interval.has_passed():
             return False
-        if self._had_a_client() or not self._state.paths.rank_files(Role.INFERENCE, "address"):
+        if self._had_a_client() or not self._state.paths.rank_files(Role.INFERENCE, RankFile.ADDRESS):
             self._last_needed = time.monotonic()
         return time.monotonic() - self._last_needed > self._idle_s
 

@@ -11,7 +11,7 @@ from hpcbench.runtime.environment.containers import remove_containers
 
 
 class Scratch:
-    """`setting` is the operation `scratch`."""
+    """A new folder below the one that `setting`, the operation `scratch`, names. `node` is for messages."""
 
     def __init__(self, setting: str | None, node: str) -> None:
         self._parent = Path(os.path.expandvars(setting)) if setting else _default_parent()
@@ -20,6 +20,7 @@ class Scratch:
         self.folder = self._parent / f"hpcbench-{secrets.token_hex(4)}"
 
     def why_misnamed(self) -> str | None:
+        """Say what is wrong with the setting itself, such as a variable that this node lacks."""
         if "$" in str(self._parent) or not self._parent.is_absolute():
             return f"SCRATCH is {self._parent} on {self._node}. Give an absolute path"
         return None
@@ -56,6 +57,9 @@ def bypass_full_scratch(folder: Path) -> None:
 
 
 def _default_parent() -> Path:
-    """Python's own choice would pass over a full disk, and could end at the current folder, which is the run's."""
+    """Return TMPDIR, or /tmp.
+
+    Python's own choice would pass over a full disk, and could end at the current folder, which is the run's.
+    """
     named = Path(os.environ.get("TMPDIR") or "/tmp").absolute()
     return named if os.access(named, os.W_OK | os.X_OK) else Path("/tmp")  # a login's TMPDIR may not exist on a node

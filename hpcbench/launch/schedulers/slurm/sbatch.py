@@ -14,7 +14,7 @@ from hpcbench.core.paths import JobPaths, RunPaths
 from hpcbench.launch.schedulers.slurm.commands import SchedulerError, slurm
 from hpcbench.launch.schedulers.slurm.options import Options, job_options, withheld_variables
 from hpcbench.launch.schedulers.slurm.squeue import find_cluster, queue_rows
-from hpcbench.runtime.environment.wrapping import GPU_VARIABLES
+from hpcbench.runtime.environment.gpus import GPU_VARIABLES
 from hpcbench.runtime.frozen import frozen_python
 from hpcbench.store.jobs import JobSpec, Purpose, Ticket, new_ticket
 

@@ -10,7 +10,9 @@ from pathlib import Path
 
 def link_modules(target: Path) -> None:
     spec = find_spec("aiter")  # importing it would take seconds, and open the GPUs
-    for folder in (spec and spec.submodule_search_locations) or ():
+    if spec is None:
+        return
+    for folder in spec.submodule_search_locations or ():
         target.mkdir(parents=True, exist_ok=True)
         for module in Path(folder, "jit").glob("*.so"):
             if not os.path.lexists(target / module.name):

@@ -36,6 +36,8 @@ class Replica:
 
 @dataclass(frozen=True)
 class Server:
+    """How to start one engine's server. `version_command` prints the engine's version."""
+
     command: list[str]
     version_command: list[str]
     variables: dict[str, str] = field(default_factory=dict)
@@ -47,11 +49,14 @@ class Server:
 
 
 def _options(**options: object) -> list[str]:
-    """`--a-b value`, or a bare `--a-b` for True. None and False are left out."""
+    """Turn `a_b=value` into `--a-b value`, and `a_b=True` into a bare `--a-b`. None and False are left out."""
     words = []
     for name, value in options.items():
-        if value is not None and value is not False:
-            words += ["--" + name.replace("_", "-")] + ([] if value is True else [str(value)])
+        if value is None or value is False:
+            continue
+        words.append("--" + name.replace("_", "-"))
+        if value is not True:
+            words.append(str(value))
     return words
 
 
@@ -60,12 +65,13 @@ def _package_version(python: str, package: str) -> list[str]:
 
 
 def _require_key_file(replica: Replica) -> tuple[Path, str]:
-    """Where to put require_key.py, in a folder of its own, and its text."""
+    """Return where to put a copy of require_key.py, in a folder of its own, and its text."""
     return replica.scratch / "python" / f"{REQUIRE_KEY}.py", Path(require_key.__file__).read_text()
 
 
 def vllm(replica: Replica) -> Server:
-    serving, first = replica.serving, replica.first_stage
+    serving = replica.serving
+    first = replica.first_stage
     command = ["vllm", "serve", str(replica.weights)]
     command += _options(
         served_model_name=serving.model_id,
@@ -102,7 +108,9 @@ def vllm(replica: Replica) -> Server:
 
 
 def sglang(replica: Replica) -> Server:
-    serving, first, config = replica.serving, replica.first_stage, replica.scratch / "sglang.yaml"
+    serving = replica.serving
+    first = replica.first_stage
+    config = replica.scratch / "sglang.yaml"  # holds the key, which SGLang takes from no variable
     file, text = _require_key_file(replica)
     command = [replica.python, str(file), str(replica.port), "sglang.launch_server"]
     command += _options(
@@ -161,7 +169,8 @@ def scripted(replica: Replica) -> Server:
         replica.bind,
         str(replica.port),
     ]
-    command += [word for name, path in replica.implementations.items() for word in (name, str(path))]
+    for name, path in replica.implementations.items():
+        command += [name, str(path)]
     return Server(command, ["echo", "scripted replies, not a language model"], {}, {KEY_VARIABLE: replica.key})
 
 
@@ -174,4 +183,6 @@ ENGINES: dict[Engine, Callable[[Replica], Server]] = {
 
 
 def server_of(engine: Engine, replica: Replica) -> Server:
-    return (ENGINES.get(engine) or find_extension(ExtensionPoint.ENGINE, engine).load())(replica)
+    """Return how a built-in engine, or an extension's, starts this replica."""
+    describe = ENGINES.get(engine) or find_extension(ExtensionPoint.ENGINE, engine).load()
+    return describe(replica)

@@ -18,7 +18,9 @@ BACKLOG = 2048
 Connection = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 
-class _RefusedError(Exception):
+class _RejectedError(Exception):
+    """A request is not passed on. `answer` is the HTTP response that says why."""
+
     def __init__(self, status: HTTPStatus, message: str) -> None:
         body = json.dumps({"error": {"message": message}})
         head = f"HTTP/1.1 {status.value} {status.phrase}\r\nContent-Type: application/json\r\nConnection: close\r\n"
@@ -26,10 +28,11 @@ class _RefusedError(Exception):
 
 
 class Guard:
-    """Listens from a thread of its own. `engine` is the server's Unix socket, or its port on loopback."""
+    """A proxy in a thread of its own. `engine` is the server's Unix socket, or its port on loopback."""
 
     def __init__(self, bind: str, engine: Path | int, key: str) -> None:
-        self.engine, self.key = engine, key.encode()
+        self.engine = engine
+        self.key = key.encode()
         self.reply_bytes = 0  # of successful completions, which shows the watchdog that the server works
         listener = socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)  # so asyncio sets TCP_NODELAY
         listener.bind((bind, 0))
@@ -56,14 +59,16 @@ class Guard:
     async def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         gone = (OSError, EOFError, asyncio.LimitOverrunError, http.client.HTTPException, asyncio.CancelledError)
         with contextlib.suppress(*gone), contextlib.closing(writer):
-            await _Link(self, reader, writer).run()
+            await _ClientConnection(self, reader, writer).run()
 
 
-class _Link:
+class _ClientConnection:
     """One client's connection. Each of its requests is checked; the engine's answers are copied back unread."""
 
     def __init__(self, guard: Guard, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._guard, self._reader, self._writer = guard, reader, writer
+        self._guard = guard
+        self._reader = reader
+        self._writer = writer
         self._engine: Connection | None = None
         self._answers: asyncio.Task[None] | None = None
         self._is_post = False
@@ -72,7 +77,7 @@ class _Link:
         try:
             while True:
                 await self._pass_request()
-        except _RefusedError as refusal:
+        except _RejectedError as refusal:
             await self._refuse(refusal.answer)
         finally:
             if self._engine and self._answers:  # closing tells the engine to stop generating
@@ -93,14 +98,14 @@ class _Link:
             await engine.drain()
 
     def _admit(self, head: bytes) -> int:
-        """Returns the length of the request's body."""
+        """Check a request's key, and return the length of its body."""
         headers = http.client.parse_headers(io.BytesIO(head.partition(b"\r\n")[2]))
         shown = (headers.get("Authorization", "").removeprefix("Bearer "), headers.get("x-api-key", ""))
         if not any(hmac.compare_digest(key.encode(), self._guard.key) for key in shown):
-            raise _RefusedError(HTTPStatus.UNAUTHORIZED, "This server answers only to its job's key.")
+            raise _RejectedError(HTTPStatus.UNAUTHORIZED, "This server answers only to its job's key.")
         length = headers.get("Content-Length", "0")
         if "Transfer-Encoding" in headers or not length.isdecimal() or len(length) > 12:
-            raise _RefusedError(HTTPStatus.LENGTH_REQUIRED, "A request with a body needs a Content-Length.")
+            raise _RejectedError(HTTPStatus.LENGTH_REQUIRED, "A request with a body needs a Content-Length.")
         return int(length)
 
     async def _connect(self) -> Connection:
@@ -111,7 +116,7 @@ class _Link:
             else:
                 self._engine = await asyncio.open_connection("127.0.0.1", place)
         except OSError:
-            raise _RefusedError(HTTPStatus.SERVICE_UNAVAILABLE, "The engine is not listening.") from None
+            raise _RejectedError(HTTPStatus.SERVICE_UNAVAILABLE, "The engine is not listening.") from None
         self._answers = asyncio.create_task(self._copy_answers(self._engine[0]))
         return self._engine
 
@@ -120,7 +125,8 @@ class _Link:
         with contextlib.suppress(OSError):
             while chunk := await engine.read(CHUNK_BYTES):
                 if chunk.startswith(b"HTTP/1."):
-                    is_reply = self._is_post and chunk[9:12] == b"200"
+                    status = chunk[9:12]
+                    is_reply = self._is_post and status == b"200"
                 if is_reply:
                     self._guard.reply_bytes += len(chunk)
                 self._writer.write(chunk)
@@ -128,7 +134,7 @@ class _Link:
         self._writer.close()
 
     async def _refuse(self, answer: bytes) -> None:
-        """Reads on for a while, since closing with a body unread would reset the connection and lose the answer."""
+        """Send the answer, and read on for a while: closing with a body unread would reset the connection."""
         self._writer.write(answer)
         async with asyncio.timeout(5):
             while await self._reader.read(CHUNK_BYTES):

@@ -14,7 +14,7 @@ KEY_VARIABLE = "MODEL_SERVER_KEY"
 
 
 class RequireKey:
-    """ASGI middleware."""
+    """ASGI middleware that answers 401 to any request without the key."""
 
     def __init__(self, app: Any) -> None:
         self._app = app
@@ -47,4 +47,6 @@ def _run_module(port: int, module: str) -> None:
 
 
 if __name__ == "__main__":
-    _run_module(int(sys.argv.pop(1)), sys.argv.pop(1))
+    own_port, module_name = sys.argv[1:3]
+    del sys.argv[1:3]  # the rest are the module's
+    _run_module(int(own_port), module_name)

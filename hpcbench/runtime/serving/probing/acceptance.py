@@ -30,22 +30,30 @@ CHAT_SAMPLING = ("min_p", "repetition_penalty", "repeat_penalty", "logit_bias", 
 NOT_ON_OLLAMA = (*CHAT_SAMPLING[:-2], "options", "num_ctx", "chat_template_kwargs")
 
 
-def check_heeded(api: str, found: ServerDescription, conditions: Conditions) -> None:
-    """Raises UserError for a setting that this server is known to ignore."""
-    ignored = [*IGNORED.get((found.kind, api), ())] if found.kind else []
-    if found.parameters is not None:
-        ignored += [name for name in ("temperature", "top_p", "top_k", "seed") if name not in found.parameters]
-        if not {"reasoning", "reasoning_effort"} & set(found.parameters) and conditions.reasoning_effort != "none":
-            ignored.append("reasoning_effort")
-    for name in ignored:
+def check_not_ignored(api: str, found: ServerDescription, conditions: Conditions) -> None:
+    """Raise UserError for a setting that this server is known to accept and then ignore."""
+    for name in _ignored_settings(api, found, conditions):
         if getattr(conditions, name) is not None:
             raise UserError(
                 f"the server would ignore {_spelt(conditions, name)} on the {api} API. Unset {name.upper()}."
             )
     for name in conditions.extra_body:
         lost_on_messages = found.kind and api == "messages" and name in CHAT_SAMPLING
-        if lost_on_messages or (found.kind is ServerKind.OLLAMA and name in NOT_ON_OLLAMA):
+        lost_on_ollama = found.kind is ServerKind.OLLAMA and name in NOT_ON_OLLAMA
+        if lost_on_messages or lost_on_ollama:
             raise UserError(f"the server would ignore extra_body's {name} on the {api} API. Remove it from EXTRA_BODY.")
+
+
+def _ignored_settings(api: str, found: ServerDescription, conditions: Conditions) -> list[str]:
+    """Return the settings that this kind of server ignores, and those missing from its own list of parameters."""
+    ignored = list(IGNORED.get((found.kind, api), ())) if found.kind else []
+    if found.parameters is None:
+        return ignored
+    ignored += [name for name in ("temperature", "top_p", "top_k", "seed") if name not in found.parameters]
+    can_reason = "reasoning" in found.parameters or "reasoning_effort" in found.parameters
+    if not can_reason and conditions.reasoning_effort != "none":
+        ignored.append("reasoning_effort")
+    return ignored
 
 
 @dataclass(frozen=True)
@@ -71,6 +79,7 @@ class ConditionsProbe:
 
     @property
     def _own_limit(self) -> int | None:
+        """The reply limit that the setup's episodes will send, if any."""
         limit = reply_limit(self.prober.api, self.conditions, self.traits)
         if limit and self.traits.limit_shares_window and self.traits.window:
             return min(limit, self.traits.window // 2)  # the meter, too, lowers it to what fits
@@ -83,7 +92,10 @@ class ConditionsProbe:
             return self._add_one_by_one(tools)
 
     def _add_one_by_one(self, tools: bool) -> ReplyBuilder | None:
-        """The first part that turns a reply into a refusal is named. If none does, the refusal was a passing one."""
+        """Find what the server refuses, by adding the conditions to a bare request one at a time.
+
+        The first that turns a reply into a refusal is named in a UserError. If none does, the refusal was a passing one.
+        """
         given = [name for name, unset in UNSET.items() if getattr(self.conditions, name) != unset]
         conditions = self.conditions.model_copy(update=UNSET)
         advice = self._advice_on_limit()
@@ -107,8 +119,10 @@ class ConditionsProbe:
 
     def _advice_on_tools(self) -> str:
         """Some models reason by default, and on the chat API take tools only if they are told not to."""
-        effort, api = self.conditions.reasoning_effort, self.prober.api.name
-        if effort != "none" and any(self._takes_tools_at(other) for other in (["none", None] if effort else ["none"])):
+        effort = self.conditions.reasoning_effort
+        api = self.prober.api.name
+        other_efforts = ["none", None] if effort else ["none"]
+        if effort != "none" and any(self._takes_tools_at(other) for other in other_efforts):
             reasoning = f"reasoning_effort={effort}" if effort else "the model's default reasoning_effort"
             fix = "Set API=responses, or change REASONING_EFFORT" if api == "chat" else "Change REASONING_EFFORT"
             return f"the server refuses tools together with {reasoning} on the {api} API. {fix}."
@@ -137,5 +151,6 @@ class ConditionsProbe:
 
 
 def _spelt(conditions: Conditions, name: str) -> str:
+    """Return a setting as `name=value`, for a message."""
     value = getattr(conditions, name)
     return f"{name}={json.dumps(value)[:200] if isinstance(value, dict) else value}"

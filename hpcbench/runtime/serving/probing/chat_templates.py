@@ -18,7 +18,7 @@ RENDERERS = {
 
 
 def check_template(prober: ServerProber, kind: ServerKind | None, conditions: Conditions) -> None:
-    """Raises UserError if the setup's tools, or its level of reasoning, leave the prompt as it is."""
+    """Raise UserError if the setup's tools, or its level of reasoning, leave the prompt as it is."""
     if kind not in RENDERERS:
         return
     route, field = RENDERERS[kind]

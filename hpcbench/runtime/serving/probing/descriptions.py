@@ -33,15 +33,17 @@ class ServerKind(StrEnum):
 
 @dataclass(frozen=True)
 class ServerDescription:
+    """What a server has told of itself. None means that it has not told."""
+
     kind: ServerKind | None = None
-    window: int | None = None
+    window: int | None = None  # the tokens that one conversation may hold
     model_window: int | None = None  # the model's own, on a server that loads it with less unless told otherwise
-    slots: int | None = None
+    slots: int | None = None  # how many requests it works on at once, each with the whole window
     parameters: tuple[str, ...] | None = None  # the request fields that it heeds, where it lists them
 
 
 def describe(prober: ServerProber, conditions: Conditions) -> ServerDescription:
-    """Call it after a completion, since Ollama and LM Studio load a model only when it is first asked for."""
+    """Ask the server about itself. Call this after a completion, since Ollama and LM Studio load a model late."""
     model_id = str(conditions.model_id)
     entry = _entry(listed_models(prober), "id", model_id)
     if not entry and prober.api.name == "messages":  # Anthropic lists one page, and no aliases
@@ -50,7 +52,7 @@ def describe(prober: ServerProber, conditions: Conditions) -> ServerDescription:
     parameters = entry.get("supported_parameters")
     found = ServerDescription(
         kind=kinds.get(str(conditions.engine)) or kinds.get(str(entry.get("owned_by"))),
-        window=next(filter(None, (_count(entry, *path) for path in WINDOW_FIELDS)), None),
+        window=_listed_window(entry),
         parameters=tuple(map(str, parameters)) if isinstance(parameters, list) and parameters else None,
     )
     if found.kind is ServerKind.LLAMACPP:
@@ -70,9 +72,17 @@ def beside_v1(base_url: str, route: str) -> str:
     return parts._replace(path=parts.path.rstrip("/").removesuffix("/v1") + route).geturl()
 
 
+def _listed_window(entry: Json) -> int | None:
+    for path in WINDOW_FIELDS:
+        if window := _count(entry, *path):
+            return window
+    return None
+
+
 def _llamacpp(prober: ServerProber, conditions: Conditions) -> ServerDescription | None:
     properties = prober.look_up(beside_v1(prober.url, "/props"))
-    window, slots = _count(properties, "default_generation_settings", "n_ctx"), _count(properties, "total_slots")
+    window = _count(properties, "default_generation_settings", "n_ctx")
+    slots = _count(properties, "total_slots")
     if window is None:
         return None
     if conditions.engine is Engine.LLAMACPP:
@@ -105,19 +115,23 @@ def _lm_studio(prober: ServerProber, model_id: str) -> ServerDescription | None:
 
 
 def _objects(value: Any) -> list[Json]:
+    """Return the objects in what should be a JSON list."""
     return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
 
 
 def _entry(entries: list[Json], field: str, name: str) -> Json:
+    """Return the entry whose `field` is `name`, in any case, or an empty one."""
     return next((each for each in entries if str(each.get(field)).lower() == name.lower()), {})
 
 
 def _at(value: Any, *path: str) -> Any:
+    """Return the value at a path of keys in nested objects, or None."""
     for key in path:
         value = value.get(key) if isinstance(value, dict) else None
     return value
 
 
 def _count(value: Any, *path: str) -> int | None:
+    """Return the value at a path of keys, if it is a plausible count."""
     found = _at(value, *path)
     return found if type(found) is int and 0 < found < 2**31 else None

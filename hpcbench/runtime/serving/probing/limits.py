@@ -7,7 +7,7 @@ from hpcbench.core.settings import Conditions
 from hpcbench.optimizers.meter.apis import Api, Json, ReplyBuilder
 from hpcbench.runtime.serving.probing.descriptions import ServerDescription, ServerKind
 from hpcbench.runtime.serving.probing.probes import (
-    GLANCE_S,
+    QUICK_ANSWER_S,
     NotAnsweringError,
     ProbeRefusedError,
     ServerProber,
@@ -37,32 +37,36 @@ class FirstReply:
     request: Json
     reply: ReplyBuilder
     limit_field: str | None  # None: it refuses every field, or ignores it
-    room: int | None
+    room: int | None  # the small limit that it took in that field
 
 
 def first_reply(prober: ServerProber, conditions: Conditions) -> FirstReply:
-    """Finds the field that limits a reply. `max_tokens` comes first, since no server is known to ignore it."""
-    api, refusals, unlimited = prober.api, [], None
+    """Get a first reply from the server, and find the request field that limits a reply's length."""
+    api = prober.api
     question = {"model": conditions.model_id or "scripted", **api.question(LONG_QUESTION)}
+    # `max_tokens` comes first, since no server is known to ignore it.
     fields = sorted(api.limit_fields, key=lambda name: name != "max_tokens")
+    refusals = []
+    unlimited = None  # a reply that ran past its limit
     for room in (ROOM_TO_REPLY, ROOM_TO_THINK):  # some reasoning models refuse a limit that they would reach
         for field in fields:
             request = question | {field: room}
             # A gateway may refuse a field with a 500. That is no outage if the other field is answered.
-            control = next((question | {other: room} for other in fields if other != field), None)
+            others = [other for other in fields if other != field]
+            control = question | {others[0]: room} if others else None
             try:
                 reply = replace(prober, control=control).ask(request)
             except ProbeRefusedError as refusal:
                 refusals.append(refusal)
                 continue
             if _output_tokens(api, reply) <= 2 * room:
-                return FirstReply(request, reply, field, room)
-            unlimited = FirstReply(request | api.question(QUESTION), reply, None, None)
+                return FirstReply(request, reply, limit_field=field, room=room)
+            unlimited = FirstReply(request | api.question(QUESTION), reply, limit_field=None, room=None)
         if unlimited:
             return unlimited
     request = question | api.question(QUESTION)
     try:
-        return FirstReply(request, prober.ask(request), None, None)
+        return FirstReply(request, prober.ask(request), limit_field=None, room=None)
     except ProbeRefusedError:
         raise UserError(
             f"{refusals[0]}\nCheck MODEL_ID, that BASE_URL is what comes before {api.path} (it usually ends in /v1),"
@@ -112,20 +116,23 @@ def limit_shares_window(prober: ServerProber, found: ServerDescription, first: F
     if not found.window or not first.limit_field:
         return False
     request = first.request | prober.api.question(QUESTION)
-    whole, smaller = found.window, max(found.window - 512, found.window // 2)
-    return not _takes(prober, request | {first.limit_field: whole}) and _takes(
-        prober, request | {first.limit_field: smaller}
-    )
+    if _takes(prober, request | {first.limit_field: found.window}):
+        return False
+    smaller = max(found.window - 512, found.window // 2)
+    return _takes(prober, request | {first.limit_field: smaller})
 
 
 def truncates(prober: ServerProber, found: ServerDescription, first: FirstReply) -> bool | None:
-    """Sends a conversation that cannot fit, where that is cheap. The meter looks for truncation in any case."""
+    """Whether the server silently cuts a conversation that is too long. None means that it is unknown.
+
+    This sends one that cannot fit, where that is cheap. The meter looks for truncation in any case.
+    """
     if found.kind in TRUNCATES:
         return TRUNCATES[found.kind]
     if not found.window or found.window > LARGEST_OVERFILLED_WINDOW:
         return None
     try:
-        reply = prober.send(_long_request(prober.api, first, found.window * 5 // 4), 3 * GLANCE_S)
+        reply = prober.send(_long_request(prober.api, first, found.window * 5 // 4), 3 * QUICK_ANSWER_S)
     except ProbeRefusedError:
         return False
     except (NotAnsweringError, UserError):
@@ -134,9 +141,9 @@ def truncates(prober: ServerProber, found: ServerDescription, first: FirstReply)
 
 
 def _takes(prober: ServerProber, request: Json) -> bool:
-    """One try, and any error is a no: so large a limit may also be beyond the key's rate or credit."""
+    """Whether the server accepts a request. Any error is a no: a large limit may be beyond the key's credit."""
     try:
-        prober.send(request, GLANCE_S)
+        prober.send(request, QUICK_ANSWER_S)
     except SlowReplyError:
         return True
     except (NotAnsweringError, ProbeRefusedError, UserError):
@@ -154,5 +161,5 @@ def _prompt_tokens(api: Api, reply: ReplyBuilder) -> int:
 
 
 def _output_tokens(api: Api, reply: ReplyBuilder) -> int:
-    """Without the server's count, each word is at least one token."""
+    """Return the reply's length in tokens. Without the server's count, each word is at least one."""
     return api.usage(reply.counts).output_tokens or len(f"{reply.reasoning} {reply.text}".split())

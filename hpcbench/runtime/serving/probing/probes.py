@@ -21,9 +21,9 @@ from hpcbench.optimizers.meter.upstream.redaction import Redactor
 
 log = logging.getLogger(__name__)
 
-GLANCE_S = 10  # a server that refuses does so at once
+QUICK_ANSWER_S = 10  # a server that refuses does so at once
 LONGEST_PAUSE_S = 5
-LIKE_FAILURES = 4  # so many 5xx in a row, each followed by a control request that works, are a refusal
+FAILURES_AS_REFUSAL = 4  # so many 5xx in a row, each followed by a control request that works, are a refusal
 LOOKUP_TRIES = 3
 MOST_BYTES = 2**25  # of one answer; the longest list of models has a few MB
 BUSY = (408, 409, 429, 502, 503, 504, 529)
@@ -34,7 +34,8 @@ class NotAnsweringError(Exception):
 
     def __init__(self, message: str, status: int | None = None, retry_after: float = 0) -> None:
         super().__init__(message)
-        self.status, self.retry_after = status, retry_after
+        self.status = status
+        self.retry_after = retry_after
 
 
 class SlowReplyError(NotAnsweringError):
@@ -47,6 +48,8 @@ class ProbeRefusedError(Exception):
 
 @dataclass(frozen=True)
 class ServerProber:
+    """Sends requests to one server, on one API, and knows how long to wait for it."""
+
     http: httpx.Client
     url: str
     key: str = field(repr=False)
@@ -59,28 +62,32 @@ class ServerProber:
     control: Json | None = None  # a request that this server has answered
 
     def ask(self, body: Json, *, hurried: bool = False) -> ReplyBuilder:
-        """Waits out an outage. With `hurried`, a reply that takes long raises SlowReplyError."""
-        began, failures, told = time.monotonic(), 0, False
+        """Send a request, and wait out any outage. With `hurried`, a reply that takes long raises SlowReplyError."""
+        timeout = min(self.timeout, 3 * QUICK_ANSWER_S) if hurried else self.timeout
+        began = time.monotonic()
+        failures = 0  # in a row, and of this request alone
+        has_logged = False
         while True:
             self.check_process()
             try:
-                return self.send(body, min(self.timeout, 3 * GLANCE_S) if hurried else self.timeout)
+                return self.send(body, timeout)
             except NotAnsweringError as error:
                 if hurried and isinstance(error, SlowReplyError):
                     raise
                 failures = failures + 1 if self._fails_alone(error) else 0
-                if failures == LIKE_FAILURES:
+                if failures == FAILURES_AS_REFUSAL:
                     raise ProbeRefusedError(str(error)) from None
-                if not told:
+                if not has_logged:
                     log.info("waiting for the server: %s", error)
-                    told = True
+                    has_logged = True
                 self._pause(error, time.monotonic() - began)
 
     def send(self, body: Json, timeout: float) -> ReplyBuilder:
-        """One try. A wrong key or an exhausted quota is a UserError."""
+        """Send a request once. A wrong key or an exhausted quota is a UserError."""
         response, text = self._fetch("POST", self.api.url(self.url), body, timeout)
         failure = read_failure(response.status_code, Redactor(self.key).error(text))
-        status, said = response.status_code, f"{self.url} answered {failure.text}"
+        status = response.status_code
+        said = f"{self.url} answered {failure.text}"
         if is_exhausted_quota(failure):
             raise UserError(f"{said}\nThe key's quota is used up. Raise it, then submit again.")
         if status in (401, 403):
@@ -107,16 +114,18 @@ class ServerProber:
                 with contextlib.suppress(ProbeRefusedError):
                     self.ask(self.control)
             with contextlib.suppress(NotAnsweringError):
-                response, text = self._fetch("GET" if body is None else "POST", url, body, GLANCE_S)
+                response, text = self._fetch("GET" if body is None else "POST", url, body, QUICK_ANSWER_S)
                 if response.status_code not in (*BUSY, 500):
                     return _object_of(text) if response.is_success else {}
         return {}
 
     def _fetch(self, method: str, url: str, body: Json | None, timeout: float) -> tuple[httpx.Response, str]:
-        """Bounded in bytes and in time, also if the answer drips."""
-        headers, deadline, data = self.api.headers(self.url, self.key), time.monotonic() + timeout, bytearray()
+        """Make one HTTP request. It is bounded in bytes and in time, however slowly the answer comes."""
+        headers = self.api.headers(self.url, self.key)
+        deadline = time.monotonic() + timeout
+        data = bytearray()
         slow = SlowReplyError(f"{self.url} gave no reply in {format_duration(timeout)}")
-        limits = httpx.Timeout(timeout, connect=min(timeout, GLANCE_S))
+        limits = httpx.Timeout(timeout, connect=min(timeout, QUICK_ANSWER_S))
         try:
             with self.http.stream(method, url, json=body, headers=headers, timeout=limits) as response:
                 for chunk in response.iter_bytes():
@@ -132,7 +141,10 @@ class ServerProber:
         return response, data.decode(errors="replace")
 
     def _fails_alone(self, error: NotAnsweringError) -> bool:
-        """Some servers refuse with a 500, or with an error inside a 200. They then still answer the control request."""
+        """Whether the server answers the control request, although this one failed.
+
+        Some servers refuse a request with a 500, or with an error inside a 200, which looks like an outage.
+        """
         if self.control is None or error.status is None or error.status in BUSY:
             return False
         try:
@@ -142,6 +154,7 @@ class ServerProber:
         return True
 
     def _pause(self, error: NotAnsweringError, waited: float) -> None:
+        """Sleep before the next try, or raise NotAnsweringError if the patience is used up."""
         patience = self.patience
         if error.status is None and self.connect_patience is not None:
             patience = self.connect_patience
@@ -151,14 +164,21 @@ class ServerProber:
 
 
 def new_client(setup: Setup) -> httpx.Client:
-    """Only an endpoint is reached through the user's proxy, and needs certificates."""
+    """Return an HTTP client. Only an endpoint is reached through the user's proxy, and needs certificates."""
     hosted = setup.conditions.engine is Engine.ENDPOINT
     return httpx.Client(trust_env=hosted, verify=hosted)
 
 
 def prober_of(http: httpx.Client, setup: Setup, url: str, key: str) -> ServerProber:
-    api, operations = APIS[api_of(setup.harness, setup.conditions)], setup.operations
-    return ServerProber(http, url.rstrip("/"), key, api, operations.watchdog_timeout, operations.failover_timeout)
+    """Return a prober that uses the API which the setup's episodes will use."""
+    return ServerProber(
+        http=http,
+        url=url.rstrip("/"),
+        key=key,
+        api=APIS[api_of(setup.harness, setup.conditions)],
+        timeout=setup.operations.watchdog_timeout,
+        patience=setup.operations.failover_timeout,
+    )
 
 
 def _object_of(text: str) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from hpcbench.runtime.serving.probing.acceptance import TOOL
 from hpcbench.runtime.serving.probing.descriptions import listed_models
 from hpcbench.runtime.serving.probing.limits import QUESTION, ROOM_TO_THINK, FirstReply, first_reply
 from hpcbench.runtime.serving.probing.probes import (
-    GLANCE_S,
+    QUICK_ANSWER_S,
     NotAnsweringError,
     ProbeRefusedError,
     ServerProber,
@@ -41,9 +41,10 @@ class NonsenseError(Exception):
 
 
 def check_ready(prober: ServerProber, setup: Setup, first: FirstReply) -> ServerTraits:
-    """Learns the server's traits, then runs the setup's `ready_check`: a right `answer`, or also a call of `tools`."""
+    """Learn the server's traits, and run the setup's `ready_check`: a right `answer`, or also a call of `tools`."""
     traits = learn_traits(prober, setup, first)
-    level, conditions = setup.operations.ready_check, setup.conditions
+    level = setup.operations.ready_check
+    conditions = setup.conditions
     if level == "reply":
         return traits
     _check_answers(prober, conditions, traits)
@@ -62,16 +63,17 @@ def check_shared(setup: Setup, url: str, key: str) -> ServerTraits:
 
 
 def calls_tool(prober: ServerProber, conditions: Conditions, traits: ServerTraits) -> bool:
+    """Whether the model calls a tool when told to, and the server parses the call."""
     request = prober.api.question(TOOL_REQUEST) | {"tools": [prober.api.tool(TOOL)]}
     return any(_calls_add(_ask(prober, conditions, traits, request, number)) for number in range(TRIES))
 
 
 def check_names(setup: Setup) -> None:
-    """Raises UserError if an endpoint refuses the key, the model or the path. An outage passes."""
+    """Raise UserError if an endpoint refuses the key, the model or the path. An outage is let pass."""
     model_id = str(setup.conditions.model_id)
     with new_client(setup) as http:
         prober = prober_of(http, setup, str(setup.conditions.base_url), endpoint_key(setup.operations))
-        prober = replace(prober, timeout=GLANCE_S, patience=0)
+        prober = replace(prober, timeout=QUICK_ANSWER_S, patience=0)
         listed = [str(each.get("id")) for each in listed_models(prober, tries=1)]
         if model_id in listed:
             return
@@ -100,6 +102,7 @@ def _check_answers(prober: ServerProber, conditions: Conditions, traits: ServerT
 def _ask(
     prober: ServerProber, conditions: Conditions, traits: ServerTraits, request: Json, number: int = 0
 ) -> ReplyBuilder:
+    """Send a request under the setup's conditions. `number` varies the seed between tries."""
     api = prober.api
     request = with_conditions(api, request, conditions, traits, draw=str(number))
     if traits.limit_field:

@@ -9,7 +9,10 @@ THINKING_IN_TEXT = re.compile(r"\s*<think>\s*[^\s<]")  # as a server without a r
 
 
 def fields_to_try(kind: ServerKind | None, api: str, effort: str | None) -> list[Json | None]:
-    """None stands for the API's usual fields. A second way is tried only if the model reasons when told not to."""
+    """Return the ways to ask this server for an effort, in order. None stands for the API's usual fields.
+
+    A later way is tried only if the model reasons when told not to.
+    """
     if effort is None:
         return [None]
     if kind is ServerKind.LLAMACPP or (kind is ServerKind.VLLM and api == "messages" and effort == "none"):
@@ -18,6 +21,7 @@ def fields_to_try(kind: ServerKind | None, api: str, effort: str | None) -> list
 
 
 def has_reasoned(reply: ReplyBuilder) -> bool:
+    """Whether a reply shows reasoning: in its counts, in a field of its own, or in its text."""
     counts = reply.counts if isinstance(reply.counts, dict) else {}
     details = counts.get("completion_tokens_details") or counts.get("output_tokens_details")
     counted = isinstance(details, dict) and details.get("reasoning_tokens")
@@ -25,6 +29,6 @@ def has_reasoned(reply: ReplyBuilder) -> bool:
 
 
 def _template_arguments(effort: str) -> Json:
-    """What vLLM's chat API itself hands to the template."""
+    """Return the fields that go straight to the chat template, as vLLM's chat API itself fills them."""
     level = {} if effort == "none" else {"reasoning_effort": effort}
     return {"chat_template_kwargs": {"enable_thinking": effort != "none", **level}}

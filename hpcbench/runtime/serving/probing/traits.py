@@ -8,7 +8,7 @@ from hpcbench.core.settings import Conditions
 from hpcbench.core.setup import Setup
 from hpcbench.core.terms import Engine
 from hpcbench.runtime.serving.probing import limits, reasoning
-from hpcbench.runtime.serving.probing.acceptance import ConditionsProbe, check_heeded
+from hpcbench.runtime.serving.probing.acceptance import ConditionsProbe, check_not_ignored
 from hpcbench.runtime.serving.probing.chat_templates import check_template
 from hpcbench.runtime.serving.probing.descriptions import ServerKind, describe
 from hpcbench.runtime.serving.probing.limits import FirstReply
@@ -16,8 +16,12 @@ from hpcbench.runtime.serving.probing.probes import ServerProber
 
 
 def learn_traits(prober: ServerProber, setup: Setup, first: FirstReply) -> ServerTraits:
-    """Raises UserError for a condition that this server cannot be held to, and NotAnsweringError for a long outage."""
-    conditions, api = setup.conditions, prober.api
+    """Probe the server, and return what the meter must know about it.
+
+    Raises UserError for a condition that this server cannot be held to, and NotAnsweringError for a long outage.
+    """
+    conditions = setup.conditions
+    api = prober.api
     if conditions.engine is Engine.SCRIPTED:  # it plays its replies whatever a request holds
         return ServerTraits(window=conditions.context_length, slots=setup.operations.server_slots)
     if conditions.max_reply_tokens and first.limit_field is None:
@@ -30,7 +34,7 @@ def learn_traits(prober: ServerProber, setup: Setup, first: FirstReply) -> Serve
     if found.kind is ServerKind.OLLAMA and found.window is None:
         found = replace(found, window=limits.measure_small_window(prober, found, first, conditions))
     limits.check_window(found, conditions)
-    check_heeded(api.name, found, conditions)
+    check_not_ignored(api.name, found, conditions)
     check_template(prober, found.kind, conditions)
     usage = api.usage(first.reply.counts)
     traits = ServerTraits(

@@ -12,13 +12,15 @@ SIGNATURE = "scripted"  # stands for what a hosted API signs or encrypts its rea
 
 
 def chat_answer(reply: ScriptedReply, call: Json | None, request: Json) -> Json | Iterator[Json]:
+    """Answer as OpenAI's chat completions do."""
     message: Json = {"role": "assistant", "content": reply.say}
     if reply.think:
         message["reasoning_content"] = reply.think
     if call:
         function = {"name": call["name"], "arguments": call["arguments"]}
         message["tool_calls"] = [{"index": 0, "id": call["id"], "type": "function", "function": function}]
-    finish = {"index": 0, "finish_reason": "length" if reply.cut_off else "tool_calls" if call else "stop"}
+    reason = "tool_calls" if call else "stop"
+    finish = {"index": 0, "finish_reason": "length" if reply.cut_off else reason}
     head = {"id": "scripted", "object": "chat.completion", "created": 0, "model": "scripted"}
     usage: Json = {}
     if reply.usage:
@@ -27,47 +29,68 @@ def chat_answer(reply: ScriptedReply, call: Json | None, request: Json) -> Json 
         usage = {"usage": counts | {"prompt_tokens_details": {"cached_tokens": cached}}}
     if not request.get("stream"):
         return head | {"choices": [finish | {"message": message}]} | usage
+
     head["object"] = "chat.completion.chunk"
-    chunks = [head | {"choices": [{"index": 0, "delta": message}]}, head | {"choices": [finish | {"delta": {}}]}]
-    asked = usage and (request.get("stream_options") or {}).get("include_usage")
-    return iter([*chunks, *([head | {"choices": []} | usage] if asked else [])])
+    chunks: list[Json] = [
+        head | {"choices": [{"index": 0, "delta": message}]},
+        head | {"choices": [finish | {"delta": {}}]},
+    ]
+    if usage and (request.get("stream_options") or {}).get("include_usage"):
+        chunks.append(head | {"choices": []} | usage)
+    return iter(chunks)
 
 
 def messages_answer(reply: ScriptedReply, call: Json | None, request: Json) -> Json | Iterator[Json]:
-    blocks: list[tuple[Json, Json, Json]] = []  # each as it starts, its delta, and its whole
-    if reply.think:
-        start: Json = {"type": "thinking", "thinking": "", "signature": SIGNATURE}
-        blocks.append((start, {"type": "thinking_delta", "thinking": reply.think}, {"thinking": reply.think}))
-    if reply.say:
-        blocks.append(({"type": "text", "text": ""}, {"type": "text_delta", "text": reply.say}, {"text": reply.say}))
-    if call:
-        start = {"type": "tool_use", "id": call["id"], "name": call["name"], "input": {}}
-        whole = {
-            "input": json.loads(call["arguments"]) if isinstance(reply.arguments, dict) else {"text": reply.arguments}
-        }
-        blocks.append((start, {"type": "input_json_delta", "partial_json": call["arguments"]}, whole))
-    finish = {
-        "stop_reason": "max_tokens" if reply.cut_off else "tool_use" if call else "end_turn",
-        "stop_sequence": None,
-    }
-    usage = dict(zip(("input_tokens", "cache_read_input_tokens", "output_tokens"), reply.usage or (), strict=False))
-    if usage and reply.cache_write is not None:
-        usage["input_tokens"] -= reply.cache_write
-        usage["cache_creation_input_tokens"] = reply.cache_write
+    """Answer as Anthropic's messages API does."""
+    blocks = list(_message_blocks(reply, call))
+    reason = "tool_use" if call else "end_turn"
+    finish = {"stop_reason": "max_tokens" if reply.cut_off else reason, "stop_sequence": None}
+    usage = _message_usage(reply)
     head = {"id": f"msg_{time.time_ns()}", "type": "message", "role": "assistant", "model": "scripted"}
     if not request.get("stream"):
-        return head | {"content": [start | whole for start, _, whole in blocks], "usage": usage} | finish
-    output = {"output_tokens": usage["output_tokens"]} if usage else {}
-    events: list[Json] = [
-        {"type": "message_start", "message": head | {"content": [], "usage": usage | dict.fromkeys(output, 1)}}
-    ]
+        return head | {"content": [start | rest for start, _, rest in blocks], "usage": usage} | finish
+
+    # A stream's first event counts one output token, and its last but one gives the real count.
+    first_usage = usage | {"output_tokens": 1} if usage else {}
+    last_usage = {"output_tokens": usage["output_tokens"]} if usage else {}
+    events: list[Json] = [{"type": "message_start", "message": head | {"content": [], "usage": first_usage}}]
     for index, (start, delta, _) in enumerate(blocks):
-        steps: dict[str, Json] = {"start": {"content_block": start}, "delta": {"delta": delta}, "stop": {}}
-        events += ({"type": f"content_block_{step}", "index": index, **more} for step, more in steps.items())
-    return iter([*events, {"type": "message_delta", "delta": finish, "usage": output}, {"type": "message_stop"}])
+        events += [
+            {"type": "content_block_start", "index": index, "content_block": start},
+            {"type": "content_block_delta", "index": index, "delta": delta},
+            {"type": "content_block_stop", "index": index},
+        ]
+    events += [{"type": "message_delta", "delta": finish, "usage": last_usage}, {"type": "message_stop"}]
+    return iter(events)
+
+
+def _message_blocks(reply: ScriptedReply, call: Json | None) -> Iterator[tuple[Json, Json, Json]]:
+    """Yield each block as it starts, its delta, and what it has gained when it is done."""
+    if reply.think:
+        start: Json = {"type": "thinking", "thinking": "", "signature": SIGNATURE}
+        yield start, {"type": "thinking_delta", "thinking": reply.think}, {"thinking": reply.think}
+    if reply.say:
+        yield {"type": "text", "text": ""}, {"type": "text_delta", "text": reply.say}, {"text": reply.say}
+    if call:
+        start = {"type": "tool_use", "id": call["id"], "name": call["name"], "input": {}}
+        # A whole message can hold only an object, so broken JSON is wrapped in one.
+        given = json.loads(call["arguments"]) if isinstance(reply.arguments, dict) else {"text": reply.arguments}
+        yield start, {"type": "input_json_delta", "partial_json": call["arguments"]}, {"input": given}
+
+
+def _message_usage(reply: ScriptedReply) -> dict[str, int]:
+    if not reply.usage:
+        return {}
+    fresh, cached, output = reply.usage
+    usage = {"input_tokens": fresh, "cache_read_input_tokens": cached, "output_tokens": output}
+    if reply.cache_write is not None:
+        usage["input_tokens"] -= reply.cache_write
+        usage["cache_creation_input_tokens"] = reply.cache_write
+    return usage
 
 
 def responses_answer(reply: ScriptedReply, call: Json | None, request: Json) -> Json | Iterator[Json]:
+    """Answer as OpenAI's Responses API does."""
     items = list(_response_items(reply, call, request))
     head = {"id": f"resp_{time.time_ns()}", "object": "response", "created_at": 0, "model": "scripted"}
     response: Json = head | {"status": "completed", "error": None, "output": [start | rest for start, _, rest in items]}

@@ -17,6 +17,8 @@ IMPLEMENTATION = "implementation "  # starts the name of one in Setup.inputs
 
 
 class ScriptedReply(Record):
+    """One reply of the script, or one error in its place."""
+
     say: str | None = None
     think: str | None = None  # its reasoning
     call: str | None = None  # a tool; `shell` and the judge's tools go by each harness's name for them
@@ -30,18 +32,25 @@ class ScriptedReply(Record):
     cache_write: int | None = None  # how many of the fresh tokens the messages API reports as written to its cache
 
     def with_source(self, files: Mapping[str, Path]) -> "ScriptedReply":
+        """Return the reply with the text of the implementation that it names as its `source`."""
         if self.implementation is None:
             return self
-        return self.model_copy(update={"arguments": {"source": read_text(files[IMPLEMENTATION + self.implementation])}})
+        source = read_text(files[IMPLEMENTATION + self.implementation])
+        return self.model_copy(update={"arguments": {"source": source}})
 
     def tool_call(self, request: dict[str, Any]) -> dict[str, str] | None:
+        """Return the reply's call, under the name by which the request offers that tool."""
         if self.call is None:
             return None
         offered = [tool.get("function", tool)["name"] for tool in request.get("tools") or ()]
-        names = SHELLS if self.call == "shell" else (self.call,)
-        name = next((each for each in offered if each.lower().rpartition("_")[2] in names), self.call)
-        arguments = self.arguments if isinstance(self.arguments, str) else json.dumps(self.arguments)
-        return {"id": f"call_{len(messages_of(request))}", "name": name, "arguments": arguments}
+        wanted = SHELLS if self.call == "shell" else (self.call,)
+        # A harness may put a prefix before a tool's name, as in mcp__judge__score.
+        matching = [name for name in offered if name.lower().rpartition("_")[2] in wanted]
+        return {
+            "id": f"call_{len(messages_of(request))}",
+            "name": matching[0] if matching else self.call,
+            "arguments": self.arguments if isinstance(self.arguments, str) else json.dumps(self.arguments),
+        }
 
 
 class Conversation(Record):
@@ -53,7 +62,7 @@ class Script(Record):
     conversations: tuple[Conversation, ...]
 
     def reply(self, messages: list[dict[str, Any]]) -> ScriptedReply:
-        """The request alone decides, so replicas and restarts agree."""
+        """Return the next reply of a conversation. Its messages alone decide, so replicas and restarts agree."""
         opening = next((message["content"] for message in messages if message["role"] == "user"), "")
         if not isinstance(opening, str):
             opening = "\n".join(block.get("text", "") for block in opening)
@@ -82,8 +91,9 @@ def read_script(path: Path) -> Script:
 
 
 def find_implementations(path: Path, catalog: Catalog) -> dict[str, Path]:
-    """The files that a script's replies name. A run freezes them beside it."""
-    document, files = read_yaml(path), {}
+    """Return the files that a script's replies name. A run freezes them beside it."""
+    document = read_yaml(path)
+    files = {}
     for number, conversation in enumerate(document.parse(Script).conversations):
         for turn, reply in enumerate(conversation.replies):
             if reply.implementation is None:

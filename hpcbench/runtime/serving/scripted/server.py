@@ -1,11 +1,14 @@
-"""The `scripted` engine: every model API, streamed or not, with replies from a file. It is not a language model."""
+"""The scripted engine's HTTP server. It speaks every model API, streamed or not.
+
+python -m hpcbench.runtime.serving.scripted.server REPLIES HOST PORT [NAME FILE]...
+"""
 
 import hmac
 import json
 import os
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
@@ -25,7 +28,9 @@ class ScriptedServer(ThreadingHTTPServer):
         self, address: tuple[str, int], script: Script, key: str, files: Mapping[str, Path] | None = None
     ) -> None:
         super().__init__(address, _Handler)
-        self.script, self.key, self.files = script, key, files or {}
+        self.script = script
+        self.key = key
+        self.files = files or {}
 
     def reply(self, request: Json) -> ScriptedReply:
         return self.script.reply(messages_of(request)).with_source(self.files)
@@ -55,14 +60,17 @@ class _Handler(BaseHTTPRequestHandler):
         if isinstance(answer, dict):
             time.sleep(reply.after or 0)
             return self._send(200, answer)
+        return self._stream(answer, pause=reply.after or 0)
+
+    def _stream(self, events: Iterable[Json], pause: float) -> None:
+        """Send server-sent events, with a pause after the first."""
         self._start(200, {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked"})
-        for number, event in enumerate(answer):
+        for number, event in enumerate(events):
             name = f"event: {event['type']}\n" if "type" in event else ""
             self.wfile.write(_chunk(f"{name}data: {json.dumps(event)}\n\n"))
-            time.sleep(reply.after if reply.after and number == 0 else 0)
-        done = b"" if name else _chunk("data: [DONE]\n\n")
+            time.sleep(pause if number == 0 else 0)
+        done = b"" if name else _chunk("data: [DONE]\n\n")  # only chat completions, whose events have no names
         self.wfile.write(done + _chunk(""))
-        return None
 
     def log_message(self, format: str, *args: Any) -> None:
         """Transcripts hold all that this would say."""
@@ -83,7 +91,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 def _chunk(text: str) -> bytes:
-    """An empty one ends the answer."""
+    """Encode text as one chunk of HTTP's chunked encoding. An empty one ends the answer."""
     data = text.encode()
     return b"%x\r\n%b\r\n" % (len(data), data)
 
