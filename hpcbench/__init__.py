@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from hpcbench.api import episode, find_kernels, grade, plan
     from hpcbench.core.errors import UserError
 
-__version__ = "1.1.0"  # here, since a run's frozen copy and a bare source tree have no metadata
+__version__ = "1.2.0"  # here, since a run's frozen copy and a bare source tree have no metadata
 __all__ = ["UserError", "claims", "episode", "find_kernels", "grade", "load", "paired", "plan"]
 
 _HOMES = {"UserError": "core.errors", "claims": "analysis.api", "load": "analysis.api", "paired": "analysis.api"}
