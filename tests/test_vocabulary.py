@@ -55,7 +55,7 @@ THEIRS = {
         *("hpcbench/judge/backends/gpu/profiling/profilers.py", "tests/tools/sweep/"),
     ),
     "hip_kernel_name|platform_key": ("hpcbench/judge/backends/gpu/", "tests/judge/gpu/"),
-    "device_id": ("hpcbench/optimizers/compilers/templates/tvm", "hpcbench/judge/backends/distributed/native/"),
+    "device_id": ("hpcbench/contrib/tvm/templates/", "hpcbench/judge/backends/distributed/native/"),
 }
 
 # What may be named is listed, so that this file need not name what may not. A new source's host is added here.

@@ -11,6 +11,7 @@ from hpcbench.core.errors import UserError
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
+CONTRIB = Path(__file__).resolve().parents[1] / "contrib"
 FROZEN = "hpcbench_frozen_"  # starts the name of a distribution that a run made of an extension
 
 
@@ -63,14 +64,27 @@ class Extension:
 
 
 @cache
+def contributed(point: ExtensionPoint) -> dict[str, "EntryPoint"]:
+    """Return the extensions that ship in hpcbench's own contrib/ folder, by name.
+
+    That folder has its own entry_points.txt, so they are found in a run's frozen copy and in a source tree too, where
+    hpcbench has no package metadata.
+    """
+    from importlib.metadata import Distribution
+
+    declared = Distribution.at(CONTRIB).entry_points
+    return {entry.name: entry for entry in declared.select(group=point)}
+
+
+@cache
 def offered(point: ExtensionPoint) -> dict[str, list["EntryPoint"]]:
-    """By name, in the order of Python's path."""
+    """Return the entry points of each name, in the order of Python's path. One in contrib/ hides any other."""
     from importlib.metadata import entry_points
 
     found: dict[str, list[EntryPoint]] = {}
     for entry in entry_points(group=point):
         found.setdefault(entry.name, []).append(entry)
-    return found
+    return found | {name: [entry] for name, entry in contributed(point).items()}
 
 
 def find_extension(point: ExtensionPoint, name: str) -> Extension:

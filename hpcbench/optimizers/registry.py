@@ -1,4 +1,4 @@
-"""What an optimizer is, and the harnesses and compilers that a setup can name."""
+"""Finding the harness or the compiler that a setup names."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Protocol
 
 from hpcbench.core.errors import UserError
-from hpcbench.core.extensions import ExtensionPoint, find_extension, offered
+from hpcbench.core.extensions import ExtensionPoint, contributed, find_extension, offered
 from hpcbench.core.setup import Identity
 from hpcbench.optimizers.compilers.base import Compiler
 
@@ -15,10 +15,16 @@ if TYPE_CHECKING:
 
 
 class Optimizer(Protocol):
+    """Whatever tries to solve a kernel: a harness, a compiler or an import."""
+
     def __call__(self, task: "Task") -> None:
-        """One attempt. A harness is given an AgentTask. Raising `Crashed` asks for another attempt."""
+        """Make one attempt, by scoring and submitting through the task. A harness is given an AgentTask.
+
+        Raising `Crashed` asks for another attempt. Let EpisodeStoppedError pass: it ends the episode.
+        """
 
 
+# By name, as `module:attribute`. They are imported only when a setup uses them, since some bring a large SDK.
 BUILT_IN = {
     ExtensionPoint.HARNESS: {
         "openai": "hpcbench.optimizers.harnesses.built_in.openai_loop:run",
@@ -32,29 +38,25 @@ BUILT_IN = {
         "gcc": "hpcbench.optimizers.compilers.gcc:GCC",
         "gcc-autopar": "hpcbench.optimizers.compilers.gcc:GCC_AUTOPAR",
         "autotune": "hpcbench.optimizers.compilers.gcc:AUTOTUNE",
-        "polly": "hpcbench.contrib.polyhedral.compilers:POLLY",
-        "pluto": "hpcbench.contrib.polyhedral.compilers:PLUTO",
-        "ppcg": "hpcbench.contrib.polyhedral.compilers:PPCG",
         "numba": "hpcbench.optimizers.compilers.jit:NUMBA",
         "numba-parallel": "hpcbench.optimizers.compilers.jit:NUMBA_PARALLEL",
         "torch": "hpcbench.optimizers.compilers.jit:TORCH",
         "torch-compile": "hpcbench.optimizers.compilers.jit:TORCH_COMPILE",
-        "dace": "hpcbench.optimizers.compilers.lowering:DACE",
-        "tvm": "hpcbench.optimizers.compilers.lowering:TVM",
+        "dace": "hpcbench.optimizers.compilers.dace.compiler:DACE",
     },
 }
 
 
 @dataclass(frozen=True)
-class _Lazy(Mapping[str, Any]):
-    """The built-in ones, then the extensions. Each is imported only when it is asked for."""
+class _Registry(Mapping[str, Any]):
+    """The built-in optimizers of one kind, and then the extensions. Each is imported only when it is asked for."""
 
     point: ExtensionPoint
-    expected: type | None = None
+    expected: type | None = None  # what an extension must be an instance of. None: a function
 
     def __getitem__(self, name: str) -> Any:
-        if target := BUILT_IN[self.point].get(name):
-            return resolve_name(target)
+        if name in BUILT_IN[self.point]:
+            return resolve_name(BUILT_IN[self.point][name])
         return find_extension(self.point, name).load(self.expected)
 
     def __contains__(self, name: object) -> bool:
@@ -64,26 +66,39 @@ class _Lazy(Mapping[str, Any]):
         return iter(BUILT_IN[self.point] | offered(self.point))
 
     def __len__(self) -> int:
-        return len([*iter(self)])
+        return len(BUILT_IN[self.point] | offered(self.point))
 
 
 def harnesses() -> Mapping[str, Optimizer]:
-    return _Lazy(ExtensionPoint.HARNESS)
+    return _Registry(ExtensionPoint.HARNESS)
 
 
 def compilers() -> Mapping[str, Compiler]:
-    return _Lazy(ExtensionPoint.COMPILER, Compiler)
+    return _Registry(ExtensionPoint.COMPILER, Compiler)
+
+
+def shipped_names(point: ExtensionPoint) -> list[str]:
+    """Return the harnesses or the compilers that come with hpcbench: the built-in ones, and those in contrib/."""
+    return [*BUILT_IN[point], *contributed(point)]
+
+
+def is_installed_extension(point: ExtensionPoint, name: str) -> bool:
+    """Whether this harness or compiler comes from another package, so that a run must keep its own copy of that."""
+    if name in BUILT_IN[point] or name in contributed(point):
+        return False
+    return name in offered(point)
+
+
+def optimizer_of(setup: Identity) -> Optimizer:
+    """Return the setup's harness, or else its compiler."""
+    return harnesses()[setup.harness] if setup.harness else compilers()[setup.optimizer]
 
 
 def compiler_versions(setup: Identity) -> dict[str, str]:
-    """Of what a compiler setup needs in the agent role. Raises UserError if something is not installed."""
+    """Return the version of each program and package that a compiler needs. Raises UserError if one is missing."""
     if setup.harness or setup.optimizer not in compilers():  # the setup of `doctor` has neither
         return {}
     try:
         return dict(need.version() for need in compilers()[setup.optimizer].needs)
     except UserError as error:
         raise UserError(f"compiler {setup.optimizer}: {error}") from None
-
-
-def optimizer_of(setup: Identity) -> Optimizer:
-    return harnesses()[setup.harness] if setup.harness else compilers()[setup.optimizer]

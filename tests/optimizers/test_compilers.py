@@ -1,5 +1,6 @@
 """Compiler setups, through real runs. Pluto and PPCG are not packaged, so scripts stand in for those two."""
 
+import os
 import subprocess
 import sys
 from importlib.metadata import version
@@ -17,11 +18,14 @@ from hpcbench.core.terms import Baseline, Device, Language, Status, Stop
 from hpcbench.judge.protocol.baseline import baseline_source
 from hpcbench.kernels.compiled import under_torch_compile
 from hpcbench.kernels.loading import load_kernel
+from hpcbench.launch.control.freeze import new_folder
+from hpcbench.launch.plan.proposal import LaunchRequest, propose
 from hpcbench.optimizers.compilers.base import Package, Program
 from hpcbench.optimizers.compilers.running import translate
 from hpcbench.optimizers.registry import compilers
 from hpcbench.optimizers.task.budget import EpisodeStoppedError
 from hpcbench.optimizers.task.task import Crashed
+from hpcbench.runtime.frozen import frozen_python
 from tests.processes import alive
 from tests.support import ROOT, need, wait_for
 
@@ -31,6 +35,13 @@ STAND_IN = """#!/bin/sh
 [ "$1" = --version ] && echo "PLUTO version: a stand-in" && exit {version_code}
 grep -q times3 kernel.c && echo "not affine" >&2 && exit 1
 {{ echo "/* ppcg generated */"; sed 's/5 \\*/4 */' kernel.c; }} > result
+"""
+FIND_CONTRIB = """import importlib.metadata
+importlib.metadata.entry_points = lambda group: []
+from hpcbench.core.paths import PACKAGE
+from hpcbench.optimizers.registry import compilers
+print(PACKAGE)
+print(*(name for name, compiler in compilers().items() if name != "dace" and compiler.needs))
 """
 COUNT_GRAPHS = """import functools, random, torch
 graphs = []
@@ -88,6 +99,32 @@ def test_a_compiler_gets_the_listed_languages_and_devices_that_it_has(lab):
     lab.experiment(compilers="torch-compile", languages="python", devices="cpu")
     with pytest.raises(UserError, match=r"torch-compile runs on gpu.*Add that to `devices`"):
         hpcbench.plan("x", workspace=lab.root)
+
+
+def test_contribs_compilers_are_found_in_a_frozen_copy_that_has_no_package_metadata(tmp_path):
+    run = new_folder(tmp_path, "x")
+    done = subprocess.run(
+        [sys.executable, "-c", FIND_CONTRIB], env=os.environ | frozen_python(run), capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.splitlines() == [str(run.code / "hpcbench"), "polly pluto ppcg tvm"]
+
+
+def test_a_run_does_not_freeze_contribs_compilers_a_second_time(lab):
+    lab.experiment(compilers="polly tvm")
+    proposal = propose(lab.workspace, LaunchRequest("x", system="local"))
+    assert [each.optimizer for each in proposal.plan.setups] == ["polly", "tvm"]
+    assert proposal.extensions == ()
+
+
+def test_an_installed_package_cannot_take_the_name_of_one_in_contrib(tmp_path):
+    metadata = tmp_path / "rival-1.dist-info"
+    metadata.mkdir()
+    (metadata / "METADATA").write_text("Name: rival\nVersion: 1\n")
+    (metadata / "entry_points.txt").write_text("[hpcbench.compilers]\ntvm = rival:TVM\nother = rival:OTHER\n")
+    code = "from hpcbench.optimizers.registry import compilers; print('other' in compilers(), compilers()['tvm'])"
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout.startswith("True") and "hpcbench.contrib.tvm.lower" in done.stdout, done.stderr
 
 
 def test_a_missing_compiler_stops_a_submission_before_anything_starts(lab):

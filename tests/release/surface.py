@@ -43,7 +43,7 @@ from hpcbench.launch.control.waves.next_jobs import Orders
 from hpcbench.launch.job_start import supervise
 from hpcbench.launch.plan.knobs import LAUNCH_KNOBS
 from hpcbench.launch.schedulers.local import OWNER_VARIABLE
-from hpcbench.optimizers.registry import BUILT_IN
+from hpcbench.optimizers.registry import BUILT_IN, shipped_names
 from hpcbench.runtime.serving.scripted.replies import Script
 from hpcbench.store.jobs import JobSpec, Settlement, Ticket, Void
 from hpcbench.store.plan import CostCard, Plan
@@ -232,7 +232,7 @@ def surface(scratch):
         *(f"term {each.__name__} {v}" for each in vocabularies if isinstance(each, enum.EnumType) for v in each),
         *(f"python {line}" for line in python()),
         *(f"entry points {point}" for point in ExtensionPoint),
-        *(f"shipped optimizer {name}" for names in BUILT_IN.values() for name in names),
+        *(f"shipped optimizer {name}" for point in BUILT_IN for name in shipped_names(point)),
         *(f"shipped kernel {file.parent.name}" for file in PACKAGE.glob("benchmarks/*/*/manifest.yaml")),
         *(f"shipped packet {file.parent.name}" for file in PACKAGE.glob("packets/*/SKILL.md")),
         # How any later release starts a job, which then imports the run's own copy of hpcbench.

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from hpcbench.core.extensions import Extension, ExtensionPoint, find_extension, offered
+from hpcbench.core.extensions import Extension, ExtensionPoint, find_extension
 from hpcbench.core.setup import Setup
 from hpcbench.judge.build.added_language import CompiledLanguage
 from hpcbench.optimizers.compilers.base import Compiler
-from hpcbench.optimizers.registry import BUILT_IN
+from hpcbench.optimizers.registry import is_installed_extension
 
 TYPES = {ExtensionPoint.COMPILER: Compiler, ExtensionPoint.LANGUAGE: CompiledLanguage}  # the others are functions
 
@@ -18,7 +18,7 @@ def extensions_of(setups: Iterable[Setup]) -> tuple[Extension, ...]:
         point, name = (
             (ExtensionPoint.HARNESS, setup.harness) if setup.harness else (ExtensionPoint.COMPILER, setup.optimizer)
         )
-        if name not in BUILT_IN[point] and name in offered(point) and setup.repeats:  # an errand has no optimizer
+        if is_installed_extension(point, name) and setup.repeats:  # an errand has no optimizer
             names.add((point, name))
         terms = setup.language, setup.conditions.engine
         names.update((term.point(), term) for term in terms if term and term.is_extension)

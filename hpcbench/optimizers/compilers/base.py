@@ -21,16 +21,21 @@ ANSWER_S = 60
 
 @dataclass(frozen=True)
 class Program:
+    """A program that a compiler needs. `install` tells the user how to get it."""
+
     names: tuple[str, ...]  # the first that is on PATH is used
     install: str
     version_flags: tuple[str, ...] = ("--version",)  # with these it must also fail if it lacks a needed part
 
     def find(self) -> str:
-        if found := next(filter(None, map(shutil.which, self.names)), None):
-            return found
+        """Return the program's path. Raises UserError if it is not on PATH."""
+        for name in self.names:
+            if path := shutil.which(name):
+                return path
         raise UserError(f"{' or '.join(self.names)} is not on PATH. {self.install}")
 
     def version(self) -> tuple[str, str]:
+        """Return the program's name and its version line. Raises UserError if it is missing or does not work."""
         command = [self.find(), *self.version_flags]
         try:
             done = subprocess.run(
@@ -44,15 +49,19 @@ class Program:
         return self.names[0], first_line
 
     def works(self, done: "subprocess.CompletedProcess[str]") -> bool:
+        """Whether the run with `version_flags` shows that the program works."""
         return done.returncode == 0
 
 
 @dataclass(frozen=True)
 class Package:
+    """A Python package that a compiler needs, as a requirement such as `dace>=2`."""
+
     requirement: str
     extra: str  # of hpcbench
 
     def version(self) -> tuple[str, str]:
+        """Return the package's name and version. Raises UserError if no fitting version is installed."""
         wanted = Requirement(self.requirement)
         try:
             found = importlib.metadata.version(wanted.name)
@@ -66,6 +75,8 @@ class Package:
 
 @dataclass(frozen=True)
 class Compiler:
+    """An optimizer without a model. `optimize` is called once for each slot, and submits through the task."""
+
     optimize: Callable[["Task"], None]
     languages: tuple[Language, ...] = (Language.C,)
     devices: tuple[Device, ...] = (Device.CPU,)  # the first is for an experiment that names none

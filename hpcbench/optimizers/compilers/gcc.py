@@ -17,18 +17,26 @@ WORTHWHILE = 1.03  # a smaller gain is within the noise of one /score
 
 
 def flags(*added: str) -> Change:
+    """Return a change that adds compiler flags, in which `{threads}` stands for the thread count."""
+
     def change(source: Source, threads: int) -> Source:
-        return source.model_copy(update={"flags": (*source.flags, *(flag.format(threads=threads) for flag in added))})
+        filled_in = [flag.format(threads=threads) for flag in added]
+        return source.model_copy(update={"flags": (*source.flags, *filled_in)})
 
     return change
 
 
 def unroll(source: Source, _threads: int) -> Source:
-    """Asks for four copies of the body of each innermost `for` loop that starts a line."""
+    """Ask for four copies of the body of each innermost `for` loop that starts a line."""
     lines = source.source.split("\n")
-    loops = [(number, match[1]) for number, line in enumerate(lines) if (match := re.match(r"(\s*)for\s*\(", line))]
-    for (number, indent), (_, next_indent) in zip(loops, [*loops[1:], (0, "")], strict=False):
-        if len(next_indent) <= len(indent) and "#pragma" not in lines[number - 1]:
+    loops = []  # the line and the indent of each
+    for number, line in enumerate(lines):
+        if match := re.match(r"(\s*)for\s*\(", line):
+            loops.append((number, len(match[1])))
+    next_indents = [indent for _, indent in loops[1:]] + [0]
+    for (number, indent), next_indent in zip(loops, next_indents, strict=False):
+        is_innermost = next_indent <= indent
+        if is_innermost and "#pragma" not in lines[number - 1]:
             lines[number] = f"#pragma GCC unroll 4\n{lines[number]}"
     return source.model_copy(update={"source": "\n".join(lines)})
 
@@ -66,13 +74,17 @@ class Autotune:
 
     def __call__(self, task: Task) -> None:
         _require_gcc(task)
-        kept, best = [task.start], _gain(task.score(task.start))
+        kept = [task.start]
+        best = _speedup(task.score(task.start))
         for change in self.changes:
             source = change(kept[-1], task.description.threads)
-            if (gain := _gain(task.score(source))) > best * WORTHWHILE:
-                kept, best = [*kept, source], gain
+            speedup = _speedup(task.score(source))
+            if speedup > best * WORTHWHILE:
+                kept.append(source)
+                best = speedup
         for source in reversed(kept):  # the hidden inputs may refuse what the preview passed
-            if (grade := task.submit(source)) and grade.correct:
+            grade = task.submit(source)
+            if grade and grade.correct:
                 return
 
 
@@ -81,7 +93,8 @@ def _require_gcc(task: Task) -> None:
         raise unsupported(f"the judge's toolchain is {task.conditions.toolchain}, and this compiler needs a gcc")
 
 
-def _gain(grade: Grade) -> float:
+def _speedup(grade: Grade) -> float:
+    """Return the ratio of the measured times, or 0 for a source that was not timed."""
     return grade.baseline_ns / grade.candidate_ns if grade.baseline_ns and grade.candidate_ns else 0
 
 

@@ -15,12 +15,15 @@ REFUSAL = "SystemExit: unsupported: "  # as the templates raise it, and the work
 
 @dataclass(frozen=True)
 class Numba:
+    """Submits reference.py, followed by code that compiles its function with numba."""
+
     parallel: bool
 
     def __call__(self, task: Task) -> None:
-        told = task.description
-        text = f"{told.start}\n\n{fill(__file__, 'numba.py', kernel=told.kernel, parallel=self.parallel)}"
-        _submit(task, text, ("scipy",) if "scipy" in told.allowed_libraries else ())
+        description = task.description
+        compiling = fill(__file__, "numba.py", kernel=description.kernel, parallel=self.parallel)
+        libraries = ("scipy",) if "scipy" in description.allowed_libraries else ()
+        _submit(task, f"{description.start}\n\n{compiling}", libraries)
 
 
 def unchanged(task: Task) -> None:
@@ -32,6 +35,7 @@ def torch_compile(task: Task) -> None:
 
 
 def _submit(task: Task, text: str, libraries: tuple[str, ...] = ()) -> None:
+    """Submit a source that compiles itself in the judge's worker. If the compiler refuses it, that is unsupported."""
     if form := task.kernel.manifest.form:
         raise unsupported(f"It compiles a function of arrays, and an answer here is a {form.signature}.")
     source = Source(language=task.description.language, source=text, libraries=libraries)
@@ -42,7 +46,8 @@ def _submit(task: Task, text: str, libraries: tuple[str, ...] = ()) -> None:
         raise unsupported(grade.detail.rpartition(REFUSAL)[2])
 
 
-PYTHON, GPUS = (Language.PYTHON,), (Device.GPU, Device.GPU_MULTINODE)
+PYTHON = (Language.PYTHON,)
+GPUS = (Device.GPU, Device.GPU_MULTINODE)
 NUMBA = Compiler(Numba(parallel=False), PYTHON)
 NUMBA_PARALLEL = Compiler(Numba(parallel=True), PYTHON)
 TORCH = Compiler(unchanged, PYTHON, GPUS)

@@ -1,7 +1,10 @@
-"""DaCe and TVM, which turn reference.py into a source that stands alone.
+"""Running a framework, such as DaCe, that turns reference.py into a source that stands alone.
 
 Each kernel is lowered by a process of its own, since these frameworks keep global state and can hang or crash:
-python -m hpcbench.optimizers.compilers.lowering MODULE KERNEL_FOLDER SIGNATURE
+
+    python -m hpcbench.optimizers.compilers.lowering MODULE KERNEL_FOLDER SIGNATURE
+
+That process leaves either the source or its reason for refusing the kernel in its current folder.
 """
 
 import ast
@@ -18,14 +21,13 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from hpcbench.core.terms import Language
 from hpcbench.kernels.loading import load_kernel
 from hpcbench.kernels.manifest import Kernel
-from hpcbench.optimizers.compilers.base import Compiler, Package
 from hpcbench.optimizers.compilers.running import REASON_CHARACTERS, run, scratch, submit_text, unsupported
 from hpcbench.optimizers.task.task import Crashed, Task
 
-RESULT, REASON = "result", "reason"
+RESULT = "result"
+REASON = "reason"
 OPERATORS: Mapping[type[ast.AST], Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -39,17 +41,19 @@ OPERATORS: Mapping[type[ast.AST], Callable[[Any, Any], Any]] = {
 
 @dataclass(frozen=True)
 class Lowered:
-    name: str
-    module: str  # has lower(kernel, signature) -> str
+    """An optimizer that submits what a framework makes of reference.py."""
+
+    name: str  # the framework's, for messages
+    module: str  # the full name of a module with `lower(kernel: Kernel, signature: str) -> str`
 
     def __call__(self, task: Task) -> None:
         if task.kernel.manifest.origin:
             raise unsupported(f"{self.name} imports reference.py, and a suite's code runs only in the sandbox.")
-        arguments = [f"{__package__}.{self.module}", str(task.folder), task.description.signature]
+        arguments = [self.module, str(task.folder), task.description.signature]
         with scratch() as folder:
-            code, said = run(task, self.name, [sys.executable, "-B", "-m", __name__, *arguments], folder)
+            code, output = run(task, self.name, [sys.executable, "-B", "-m", __name__, *arguments], folder)
             if code:
-                raise Crashed(f"lowering for {self.name} failed: {said[-REASON_CHARACTERS:]}")
+                raise Crashed(f"lowering for {self.name} failed: {output[-REASON_CHARACTERS:]}")
             if (folder / REASON).exists():
                 raise unsupported((folder / REASON).read_text(encoding="utf-8"))
             text = (folder / RESULT).read_text(encoding="utf-8")
@@ -58,7 +62,10 @@ class Lowered:
 
 @contextlib.contextmanager
 def may_refuse(who: str) -> Iterator[None]:
-    """An error in here is `who`'s reason for refusing the kernel. One elsewhere, or of the machine, is no verdict."""
+    """End the lowering process if the block raises, with the error as `who`'s reason for refusing the kernel.
+
+    An error of the machine, like any error outside such a block, is no refusal: it leaves the slot owed.
+    """
     try:
         yield
     except (ImportError, MemoryError, OSError):
@@ -69,6 +76,7 @@ def may_refuse(who: str) -> Iterator[None]:
 
 
 def import_reference(kernel: Kernel) -> ModuleType:
+    """Import the kernel's reference.py, unsandboxed. Only a lowering process may call this."""
     spec = importlib.util.spec_from_file_location("reference", kernel.reference_py)
     assert spec and spec.loader
     module = sys.modules["reference"] = importlib.util.module_from_spec(spec)
@@ -77,14 +85,18 @@ def import_reference(kernel: Kernel) -> ModuleType:
 
 
 def fixed_sizes(kernel: Kernel) -> dict[str, int]:
-    """The symbols that have one value in every test."""
-    values = {symbol: {sizes[symbol] for sizes in kernel.manifest.sizes.values()} for symbol in kernel.size_symbols}
-    rules = kernel.manifest.symbols
-    return {symbol: min(values[symbol]) for symbol, rule in rules.items() if rule.fixed and len(values[symbol]) == 1}
+    """Return the size symbols that have one value in every test, with that value."""
+    fixed = {}
+    for symbol, rule in kernel.manifest.symbols.items():
+        if rule.fixed:
+            values = {sizes[symbol] for sizes in kernel.manifest.sizes.values()}
+            if len(values) == 1:
+                fixed[symbol] = values.pop()
+    return fixed
 
 
 def symbolic(expression: str, names: Mapping[str, Any]) -> Any:
-    """A manifest's expression over a framework's symbols. `names` also has its min and max."""
+    """Evaluate a manifest's expression over a framework's symbols. `names` also gives its min and max."""
 
     def walk(node: ast.expr) -> Any:
         match node:
@@ -102,11 +114,9 @@ def symbolic(expression: str, names: Mapping[str, Any]) -> Any:
     return walk(ast.parse(expression.strip(), mode="eval").body)
 
 
-DACE_NEEDS = (Package("dace>=2.0.0b2,<3", "dace"), Package("opt-einsum", "dace"))
-DACE = Compiler(Lowered("dace", "dace_cpp"), (Language.CPP,), needs=DACE_NEEDS)
-TVM = Compiler(Lowered("tvm", "tvm_c"), needs=(Package("apache-tvm>=0.27,<0.28", "tvm"),))
-
 if __name__ == "__main__":
-    sys.modules["torch"] = None  # type: ignore[assignment]  # both would spend seconds on importing it, for nothing
-    lowered = importlib.import_module(sys.argv[1]).lower(load_kernel(Path(sys.argv[2])), sys.argv[3])
+    # A framework would spend seconds on importing torch, for nothing.
+    sys.modules["torch"] = None  # type: ignore[assignment]
+    module_name, kernel_folder, signature = sys.argv[1:]
+    lowered = importlib.import_module(module_name).lower(load_kernel(Path(kernel_folder)), signature)
     Path(RESULT).write_text(lowered, encoding="utf-8")

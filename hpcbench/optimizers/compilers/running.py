@@ -1,7 +1,6 @@
 """Running a compiler in the agent role, ahead of time, so that the judge gets plain source and needs no more tools."""
 
 import contextlib
-import json
 import signal
 import subprocess
 import tempfile
@@ -21,6 +20,7 @@ CANNOT_START = (126, 127)  # a shell's or the loader's exit codes
 
 
 def unsupported(reason: str) -> EpisodeStoppedError:
+    """Return the error to raise for a kernel that the compiler cannot handle. Its slot is then `unsupported`."""
     return EpisodeStoppedError(Stop.UNSUPPORTED, " ".join(reason.split())[:REASON_CHARACTERS])
 
 
@@ -31,7 +31,10 @@ def scratch() -> Iterator[Path]:
 
 
 def run(task: Task, name: str, command: Sequence[str], folder: Path) -> tuple[int, str]:
-    """Its exit code and output. A crash is the compiler's own, but a kill from outside leaves the slot owed."""
+    """Run a compiler within the episode's time, and return its exit code and its output.
+
+    A crash is the compiler's own doing, and makes the kernel unsupported. A kill from outside leaves the slot owed.
+    """
     with tempfile.TemporaryFile() as output:
         process = subprocess.Popen(command, cwd=folder, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
         try:
@@ -40,16 +43,16 @@ def run(task: Task, name: str, command: Sequence[str], folder: Path) -> tuple[in
             _kill_tree(process)
             raise EpisodeStoppedError(Stop.TIME, f"{name} was still compiling") from None
         output.seek(0)
-        said = output.read().decode(errors="replace").strip()
-    if -code in FROM_OUTSIDE or code in CANNOT_START or "No space left on device" in said:
-        raise Crashed(f"{name} could not run (code {code}): {said[-REASON_CHARACTERS:]}")
+        printed = output.read().decode(errors="replace").strip()
+    if -code in FROM_OUTSIDE or code in CANNOT_START or "No space left on device" in printed:
+        raise Crashed(f"{name} could not run (code {code}): {printed[-REASON_CHARACTERS:]}")
     if code < 0:
-        raise unsupported(f"{name} crashed ({signal.strsignal(-code)}): {said}")
-    return code, said
+        raise unsupported(f"{name} crashed ({signal.strsignal(-code)}): {printed}")
+    return code, printed
 
 
 def _kill_tree(process: "subprocess.Popen[bytes]") -> None:
-    """It has no group of its own, so that it ends with the role's."""
+    """Kill a process and its children. It has no process group of its own, so that it ends with the role's."""
     parent = psutil.Process(process.pid)
     for each in (parent, *parent.children(recursive=True)):
         with contextlib.suppress(psutil.NoSuchProcess):
@@ -58,21 +61,15 @@ def _kill_tree(process: "subprocess.Popen[bytes]") -> None:
 
 
 def translate(task: Task, name: str, command: Sequence[str], text: str) -> str:
-    """What a command makes of kernel.c in the file `result`."""
+    """Run a command that reads `text` from kernel.c and writes the file `result`, and return that file's text."""
     with scratch() as folder:
         (folder / "kernel.c").write_text(text, encoding="utf-8")
-        code, said = run(task, name, command, folder)
+        code, printed = run(task, name, command, folder)
         if code or not (folder / "result").exists():
-            raise unsupported(f"{name}: {said or 'it wrote no file'}")
+            raise unsupported(f"{name}: {printed or 'it wrote no file'}")
         return (folder / "result").read_text(encoding="utf-8")
 
 
 def submit_text(task: Task, text: str) -> Grade | None:
+    """Submit a source in the task's language, with no flags or libraries."""
     return task.submit(Source(language=task.description.language, source=text))
-
-
-def as_c(assembly: str) -> str:
-    """Another compiler's machine code, as C that gcc only has to assemble."""
-    lines = [".pushsection .text", *assembly.splitlines(), ".popsection"]
-    quoted = (json.dumps(line.expandtabs(1).strip() + "\n", ensure_ascii=False) for line in lines if line.strip())
-    return "__asm__(\n{}\n);\n".format("\n".join(quoted))

@@ -1,94 +1,40 @@
-"""A stand-in for a NumPy array, whose elements are TVM expressions of their index."""
+"""The stand-in for a NumPy array that reference.py is given."""
 
-from collections.abc import Callable, Iterator, Sequence
+import operator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
-import tvm
 from numpy.lib.mixins import NDArrayOperatorsMixin
-from tvm import te, tirx
 
-Element = Callable[..., Any]  # from an index to an expression
+from hpcbench.contrib.tvm.tvm_numpy.functions import FUNCTIONS, apply_ufunc
+from hpcbench.contrib.tvm.tvm_numpy.indexing import get_item, set_item
+from hpcbench.contrib.tvm.tvm_numpy.tensor import Tensor
 
-
-def integer(value: Any) -> Any:
-    """A length or an index, simplified, as a Python int where it is constant."""
-    if isinstance(value, Array):
-        value = value.read()().astype("int64")
-    if isinstance(value, tvm.ir.Expr):
-        value = tvm.sym.Analyzer().simplify(value)
-    return int(value) if isinstance(value, int | np.integer | tirx.IntImm) else value
-
-
-def wide(value: Any) -> Any:
-    return tirx.const(value, "int64") if isinstance(value, int) else value
-
-
-def is_one(length: Any) -> bool:
-    return isinstance(length, int) and length == 1
+PROPERTIES = ("T", "size")  # the FUNCTIONS that an array has as attributes, and not as methods
 
 
 class Array(NDArrayOperatorsMixin):
-    """`read` gives the elements as they are now. A view reads and writes through the array that it shows.
+    """Gives a Tensor NumPy's operators and methods, and intercepts NumPy's functions."""
 
-    A `weak` scalar stands for a Python number, which takes the type of the array that it meets.
-    """
-
-    def __init__(self, shape: Sequence[Any], dtype: Any, element: Element, *, weak: bool = False) -> None:
-        self.axes, self.dtype, self.weak = tuple(map(integer, shape)), np.dtype(dtype), weak
-        self.ndim, self._element = len(self.axes), element
-        self.read: Callable[[], Element] = lambda: self._element
-        self.write: Callable[[Element], None] = self._replace
-
-    def _replace(self, element: Element) -> None:
-        self._element = computed(self.axes, self.dtype, element).read()
+    def __init__(self, tensor: Tensor) -> None:
+        self.tensor = tensor
+        self.dtype = tensor.dtype
+        self.ndim = tensor.ndim
 
     @property
     def shape(self) -> tuple[Any, ...]:
-        return tuple(length if isinstance(length, int) else scalar(length, "int64") for length in self.axes)
+        return tuple(_wrapped(length) for length in self.tensor.shape)
 
-    def view(self, shape: Sequence[Any], to_own: Element, put: Callable[[Element], Element] | None = None) -> "Array":
-        def write(element: Element) -> None:
-            if put is None:
-                raise NotImplementedError("a write through an index array, or to a reshaped or transposed array")
-            self.write(put(element))
-
-        def read() -> Element:
-            now = self.read()
-            return lambda *index: now(*to_own(*index))
-
-        view = Array(shape, self.dtype, read())
-        view.read, view.write = read, write
-        return view
-
-    def spread(self, shape: Sequence[Any], dtype: Any) -> Element:
-        """Its elements, broadcast and converted."""
-        now, name = self.read(), np.dtype(dtype).name
-        extra = [wide(0)] * max(0, self.ndim - len(shape))
-
-        def element(*index: Any) -> Any:
-            own = zip([*extra, *index][len(extra) + len(index) - self.ndim :], self.axes, strict=True)
-            return now(*(wide(0) if is_one(length) else at for at, length in own)).astype(name)
-
-        return element
-
-    def __getitem__(self, key: Any) -> "Array":
-        from hpcbench.contrib.tvm.tvm_numpy.indexing import indexed
-
-        part = indexed(self, key)
-        return part if part.ndim else Array((), self.dtype, part.read())  # NumPy copies a single element
+    def __getitem__(self, key: Any) -> Any:
+        return on_arrays(get_item)(self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        from hpcbench.contrib.tvm.tvm_numpy.indexing import indexed
-
-        part = indexed(self, key)
-        part.write(as_array(value).spread(part.axes, self.dtype))
+        on_arrays(set_item)(self, key, value)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
-        from hpcbench.contrib.tvm.tvm_numpy.functions import apply_ufunc
-
-        return apply_ufunc(ufunc, method, *operands, **options)
+        return on_arrays(apply_ufunc)(ufunc, method, *operands, **options)
 
     def __array_function__(self, function: Any, _types: Any, args: Any, options: Any) -> Any:
         return _function(function.__name__)(*args, **options)
@@ -96,12 +42,11 @@ class Array(NDArrayOperatorsMixin):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        return _function(name)(self) if name in ("T", "size") else partial(_function(name), self)
+        method = partial(_function(name), self)
+        return method() if name in PROPERTIES else method
 
     def __index__(self) -> int:
-        if self.ndim or self.dtype.kind not in "iub" or not isinstance(value := integer(self), int):
-            raise NotImplementedError("a Python loop, branch or number that depends on a size or on the data")
-        return value
+        return operator.index(self.tensor)
 
     __float__ = __int__ = __index__
 
@@ -115,31 +60,34 @@ class Array(NDArrayOperatorsMixin):
         raise NotImplementedError("a conversion to a NumPy array or scalar")
 
 
-def _function(name: str) -> Callable[..., Any]:
-    from hpcbench.contrib.tvm.tvm_numpy.functions import FUNCTIONS
+def on_arrays(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Turn a function on Tensors into one that takes and returns Arrays."""
 
+    def call(*args: Any, **options: Any) -> Any:
+        unwrapped_options = {name: _unwrapped(value) for name, value in options.items()}
+        return _wrapped(function(*_unwrapped(args), **unwrapped_options))
+
+    return call
+
+
+def _function(name: str) -> Callable[..., Any]:
     if name not in FUNCTIONS:
         raise NotImplementedError(f"it does not translate {name}")
-    return FUNCTIONS[name]
+    return on_arrays(FUNCTIONS[name])
 
 
-def scalar(expression: Any, dtype: Any, *, weak: bool = True) -> Array:
-    return Array((), dtype, lambda: expression, weak=weak)
+def _wrapped(value: Any) -> Any:
+    return Array(value) if isinstance(value, Tensor) else value
 
 
-def as_array(value: Any) -> Array:
+def _unwrapped(value: Any) -> Any:
+    """Replace each Array with its Tensor, also inside a shape, a subscript or a slice."""
     if isinstance(value, Array):
-        return value
-    if np.ndim(value) or np.iscomplexobj(value):
-        raise NotImplementedError("a table of constants, or a complex number")
-    constant = np.asarray(value)
-    return scalar(tirx.const(constant.item(), constant.dtype.name), constant.dtype, weak=type(value) in (int, float))
-
-
-def stage(shape: Sequence[Any], element: Element) -> Any:
-    return te.compute([wide(length) for length in shape], element, name="stage")
-
-
-def computed(shape: Sequence[Any], dtype: Any, element: Element, *, weak: bool = False) -> Array:
-    """A stage of its own, which the schedule may inline. A scalar stays an expression, so that it can be a length."""
-    return Array(shape, dtype, stage(shape, element)) if shape else scalar(element(), dtype, weak=weak)
+        return value.tensor
+    if isinstance(value, tuple):
+        return tuple(_unwrapped(item) for item in value)
+    if isinstance(value, list):
+        return [_unwrapped(item) for item in value]
+    if isinstance(value, slice):
+        return slice(*_unwrapped((value.start, value.stop, value.step)))
+    return value

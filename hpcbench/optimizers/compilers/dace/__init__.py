@@ -1,0 +1,1 @@
+"""The `dace` compiler. compiler.py defines it, and lower.py runs DaCe, in a process of its own."""

@@ -94,7 +94,7 @@ class ConditionsProbe:
     def _add_one_by_one(self, tools: bool) -> ReplyBuilder | None:
         """Find what the server refuses, by adding the conditions to a bare request one at a time.
 
-        The first that turns a reply into a refusal is named in a UserError. If none does, the refusal was a passing one.
+        The first that is refused is named in a UserError. If none is, the refusal was a passing one.
         """
         given = [name for name, unset in UNSET.items() if getattr(self.conditions, name) != unset]
         conditions = self.conditions.model_copy(update=UNSET)
