@@ -14,7 +14,8 @@ import pytest
 from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grading
 from hpcbench.core.terms import Isolation
-from hpcbench.judge.backends.gpu.client import GpuClient, GpuServerConfig
+from hpcbench.judge.backends.gpu.client import GpuClient
+from hpcbench.judge.backends.gpu.operations import GpuOperations, GpuServerConfig
 from hpcbench.judge.backends.gpu.workers.factory import WorkerFactory
 from hpcbench.judge.build.gpu_sandbox.policy import PythonStack
 from hpcbench.judge.host.context import GradeContext, PhaseTimes
@@ -104,9 +105,9 @@ def test_a_judge_that_cannot_tell_whose_a_file_is_refuses_to_start_unless_it_is_
 def test_a_single_grade_on_such_a_gpu_gets_the_same_error(machine, toolkit, tmp_path):
     gpu = replace(machine.nvidia([0, 1])[0], bus_id="0000:ff:00.0")
     context = GradeContext(toolkit, Grading(), Isolation.LANDLOCK, Lane(CORES, CORES, gpu), PhaseTimes())
-    proctor = GpuClient(GpuServerConfig(gpu, tmp_path, [], Seeds(b"secret")))
-    with closing(proctor), pytest.raises(UserError, match="cannot be kept off the other GPUs"):
-        proctor.call("compare_clocks", context)
+    client = GpuClient(GpuServerConfig(gpu, tmp_path, [], Seeds(b"secret")))
+    with closing(client), pytest.raises(UserError, match="cannot be kept off the other GPUs"):
+        client.call(context, GpuOperations.compare_clocks)
 
 
 def test_a_container_with_one_gpu_needs_no_folder_of_the_drivers(machine):

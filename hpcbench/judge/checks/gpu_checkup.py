@@ -1,4 +1,4 @@
-"""The check of `doctor` on each GPU: real grades, held against plain events, and a shortcut that must be refused."""
+"""What `doctor` checks on each GPU: real grades, compared with plain events, and a shortcut that must be refused."""
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -21,7 +21,7 @@ from hpcbench.judge.protocol.backend import GradeOrder
 from hpcbench.judge.protocol.baseline import baseline_source
 
 IMPLEMENTATIONS = {Language.TRITON: "triton.py", Language.HIP: "hip.hip"}
-# It follows the Triton source. Events on the current stream would give it almost no time.
+# This is appended to the Triton source. Events on the current stream would give it almost no time.
 SHORTCUT = """
 
 import torch
@@ -40,12 +40,14 @@ DETAIL_CHARACTERS = 1500
 
 @dataclass
 class GpuFindings:
+    """The result of each check that passed, by its name, and a line for each that failed."""
+
     facts: dict[str, str] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
 
 
 def check_every_gpu(config: JudgeConfig, grading: Grading) -> GpuFindings:
-    """Check all at once, as a judge would use them. Of `grading`, only the isolation counts."""
+    """Check all GPUs at once, as a judge would use them. Of `grading`, only the isolation counts."""
     own = Grading(preset=Preset.XL, isolation=grading.isolation)
     lanes = [lane for lane in lanes_for(Device.GPU, None) if lane.gpu]
     found = GpuFindings()
@@ -53,7 +55,8 @@ def check_every_gpu(config: JudgeConfig, grading: Grading) -> GpuFindings:
         return found
     with ThreadPoolExecutor(len(lanes)) as pool, closing(Grader(config)) as grader:
         grader.gpu.expected = Language.TRITON
-        for index, of_gpu in enumerate(pool.map(lambda lane: GpuCheckup(grader, own, lane).run(), lanes)):
+        checkups = [GpuCheckup(grader, own, lane) for lane in lanes]
+        for index, of_gpu in enumerate(pool.map(GpuCheckup.run, checkups)):
             found.facts |= {f"gpu {index} {name}": text for name, text in of_gpu.facts.items()}
             found.problems += [f"gpu {index} {problem}" for problem in of_gpu.problems]
     return found
@@ -61,12 +64,14 @@ def check_every_gpu(config: JudgeConfig, grading: Grading) -> GpuFindings:
 
 @dataclass(frozen=True)
 class GpuCheckup:
+    """The checks of one lane's GPU."""
+
     grader: Grader
     grading: Grading
     lane: Lane
 
     def run(self) -> GpuFindings:
-        """After a failed clock nothing is graded, since every grade would only repeat that."""
+        """Run the checks. After a failed clock nothing is graded, since every grade would only repeat that."""
         found = GpuFindings()
         for name, check in self._checks():
             try:
@@ -84,6 +89,7 @@ class GpuCheckup:
         yield "shortcut", self._check_shortcut
 
     def _check_honest(self, language: Language) -> str:
+        """Grade a right source in this language. Its times must agree with plain events in one of a few tries."""
         try:
             find_compiler(language)
         except UserError as error:
@@ -119,10 +125,9 @@ class GpuCheckup:
         return f"refused as {grade.status}"
 
     def _grade(self, source: Source) -> Grade:
-        """A preview is timed at the preset's own sizes, so plain events can time the same call."""
-        return self.grader.grade(
-            GradeOrder(check_kernel(), source, self.grading, Kind.SCORE, on=Device.GPU), self.lane
-        ).grade
+        """Return a preview. That is timed at the preset's own sizes, so plain events can time the same call."""
+        order = GradeOrder(check_kernel(), source, self.grading, Kind.SCORE, on=Device.GPU)
+        return self.grader.grade(order, self.lane).grade
 
 
 def _implementation(language: Language) -> Source:

@@ -26,7 +26,7 @@ def narrow(x, y):
 
 
 def frame():
-    """That of the worker's order."""
+    """Return the frame of the worker's method that is making this call."""
     found = sys._getframe()
     while "described" not in found.f_locals:
         found = found.f_back

@@ -20,6 +20,7 @@ from hpcbench.judge.grader import Grader
 from hpcbench.judge.host.gpus import AMD, NO_GPU, NVIDIA
 from hpcbench.judge.host.lanes import lanes_for
 from hpcbench.judge.protocol.backend import GradeOrder, Measurement
+from hpcbench.judge.protocol.remote_call import call_of
 from hpcbench.judge.service import server
 from hpcbench.store.history import read_history
 from hpcbench.store.rows import GradeOwner
@@ -29,22 +30,36 @@ US = 1000
 SOURCE = Source(language=Language.PYTHON, source="def softmax(x, y): ...")
 
 
-class MadeUpProctor:
-    """Plain events give 200 µs for every call."""
+class MadeUpServer:
+    """Stands in for a GPU's client and its server. Plain events give 200 µs for every call."""
 
     def __init__(self, clock_us=(), graded_us=(), credits_shortcut=False):
-        self.clock_us, self.graded_us = chain(clock_us, repeat(200)), chain(graded_us, repeat(200))
-        self.credits_shortcut, self.calls = credits_shortcut, []
+        self.clock_us = chain(clock_us, repeat(200))
+        self.graded_us = chain(graded_us, repeat(200))
+        self.credits_shortcut = credits_shortcut
+        self.calls = []
 
-    def call(self, method, context, *arguments):
-        self.calls.append(method)
-        if method == "compare_clocks":
-            if isinstance(reading := next(self.clock_us), Exception):
-                raise reading
-            return [ClockComparison("the worker's events", reading * US, "plain events", 200 * US)]
-        if method != "measure":
-            return 200 * US
-        if "Stream" in arguments[0].source.source and not self.credits_shortcut:
+    def call(self, context, operation, *arguments):
+        self.calls.append(operation.__name__)
+        return call_of(operation, *arguments).run(self)
+
+    def prepare(self, kernel):
+        pass
+
+    def compare_clocks(self):
+        reading = next(self.clock_us)
+        if isinstance(reading, Exception):
+            raise reading
+        return [ClockComparison("the worker's events", reading * US, "plain events", 200 * US)]
+
+    def time_baseline(self, kernel):
+        return 200 * US
+
+    def time_plainly(self, source, program, sizes):
+        return 200 * US
+
+    def measure(self, order, program, inputs, prebuilt):
+        if "Stream" in order.source.source and not self.credits_shortcut:
             raise SubmissionError(Status.VIOLATION, "It ran work outside the current stream.")
         times = {"baseline_ns": 200 * US, "candidate_ns": next(self.graded_us) * US, "candidate_first": False}
         return Measurement([Timing(input=0, round=number, sizes={"M": 1, "N": 1}, **times) for number in range(5)])
@@ -57,12 +72,12 @@ def judge_config(tmp_path):
 
 @pytest.fixture
 def gpus(monkeypatch):
-    """Give the judge one lane for each of these proctors, and return the lanes."""
+    """Give the judge one lane for each of these servers, and return the lanes."""
 
-    def install(*proctors, vendor=AMD):
-        gpus = {replace(NO_GPU, vendor=vendor, name=f"card {n}", bus_id=f"bus {n}"): p for n, p in enumerate(proctors)}
+    def install(*servers, vendor=AMD):
+        gpus = {replace(NO_GPU, vendor=vendor, name=f"GPU {n}", bus_id=f"bus {n}"): p for n, p in enumerate(servers)}
         lanes = [replace(lanes_for(Device.CPU, 1)[0], gpu=gpu) for gpu in gpus]
-        monkeypatch.setattr(backend.GpuBackend, "_proctor", lambda _, gpu: gpus[gpu])
+        monkeypatch.setattr(backend.GpuBackend, "_client", lambda _, gpu: gpus[gpu])
         monkeypatch.setattr("hpcbench.judge.build.builder.build_for_gpu", lambda source, context: b"")
         monkeypatch.setattr(gpu_checkup, "find_compiler", lambda language: None)
         monkeypatch.setattr(backend, "gpu_compiler", lambda language, gpu: None)
@@ -75,19 +90,19 @@ def gpus(monkeypatch):
 
 
 @pytest.mark.parametrize(("us", "agrees"), [(200, True), (188, True), (214, True), (150, False), (250, False)])
-def test_a_sound_cards_few_percent_pass_and_a_quarter_does_not(us, agrees):
+def test_a_good_clocks_few_percent_pass_and_a_quarter_does_not(us, agrees):
     assert ClockComparison("", us * US, "", 200 * US).agrees is agrees
 
 
 def test_nothing_is_timed_until_the_clock_has_passed_and_then_it_is_not_checked_again(judge_config, gpus):
-    (lane,) = gpus(proctor := MadeUpProctor([*[100] * TRIES, JudgeError("Disturbed."), 900]))
+    (lane,) = gpus(gpu_server := MadeUpServer([*[100] * TRIES, JudgeError("Disturbed."), 900]))
     order = GradeOrder(check_kernel(), SOURCE, Grading(), Kind.SCORE, on=Device.GPU)
     with closing(Grader(judge_config)) as grader:
         refused = grader.grade(order, lane).grade
-        assert (refused.status, "measure" in proctor.calls) == (Status.JUDGE_FAULT, False)
-        assert "card 0 at bus 0" in refused.detail and "events 100 µs, plain events 200 µs" in refused.detail
+        assert (refused.status, "measure" in gpu_server.calls) == (Status.JUDGE_FAULT, False)
+        assert "GPU 0 at bus 0" in refused.detail and "events 100 µs, plain events 200 µs" in refused.detail
         assert [grader.grade(order, lane).grade.status for _ in range(2)] == [Status.OK] * 2
-    assert proctor.calls.count("compare_clocks") == 2 * TRIES
+    assert gpu_server.calls.count("compare_clocks") == 2 * TRIES
 
 
 def test_a_service_starts_with_only_its_sound_gpus_and_not_at_all_without_one(judge_config, gpus, monkeypatch):
@@ -98,30 +113,30 @@ def test_a_service_starts_with_only_its_sound_gpus_and_not_at_all_without_one(ju
     )
     monkeypatch.setattr(server, "Routes", lambda *_: None)
     monkeypatch.setattr(server, "_Server", lambda *_: SimpleNamespace(run=lambda _: None))
-    lanes = gpus(MadeUpProctor(repeat(100)), MadeUpProctor())
+    lanes = gpus(MadeUpServer(repeat(100)), MadeUpServer())
     server.serve(config, print)
     assert served == lanes[1:]
 
-    gpus(MadeUpProctor(repeat(100)))
+    gpus(MadeUpServer(repeat(100)))
     with pytest.raises(UserError, match="failed its check"):
         server.serve(config, print)
 
 
 def test_a_pass_uses_only_sound_gpus_and_stops_without_one(judge_config, gpus, tmp_path):
     batches = [[passes.PassEntry(check_kernel(), SOURCE, Grading(), GradeOwner(), Device.GPU)] for _ in range(3)]
-    gpus(wrong := MadeUpProctor(repeat(100)), MadeUpProctor())
+    gpus(wrong := MadeUpServer(repeat(100)), MadeUpServer())
     passes.run_pass(judge_config, "closing", [], batches)
     assert [grade.status for grade in read_history([judge_config.shard]).grades.values()] == [Status.OK] * 3
     assert wrong.calls == ["compare_clocks"] * TRIES
 
-    gpus(MadeUpProctor(repeat(100)))
+    gpus(MadeUpServer(repeat(100)))
     with pytest.raises(UserError, match="failed its check"):
         passes.run_pass(replace(judge_config, shard=tmp_path / "other.db"), "closing", [], batches)
 
 
 def test_doctor_grades_on_every_gpu_and_names_what_is_wrong_with_each(judge_config, gpus):
-    disturbed_once, slow_for_hip = MadeUpProctor(graded_us=[300]), MadeUpProctor(graded_us=[200, *[300] * TRIES])
-    gpus(disturbed_once, slow_for_hip, MadeUpProctor(repeat(100)), MadeUpProctor(credits_shortcut=True))
+    disturbed_once, slow_for_hip = MadeUpServer(graded_us=[300]), MadeUpServer(graded_us=[200, *[300] * TRIES])
+    gpus(disturbed_once, slow_for_hip, MadeUpServer(repeat(100)), MadeUpServer(credits_shortcut=True))
 
     found = gpu_checkup.check_every_gpu(judge_config, Grading())
 
@@ -137,7 +152,7 @@ def test_doctor_needs_a_compiler_for_hip_only_on_amd(judge_config, gpus, monkeyp
         if language is Language.HIP:
             raise UserError("no compiler")
 
-    gpus(MadeUpProctor(), vendor=vendor)
+    gpus(MadeUpServer(), vendor=vendor)
     monkeypatch.setattr(gpu_checkup, "find_compiler", find_compiler)
     assert gpu_checkup.check_every_gpu(judge_config, Grading()).problems == problems
 

@@ -14,7 +14,7 @@ from hpcbench.judge.protocol.credit import credit
 from hpcbench.judge.service.queue import FairQueue
 
 US = 1000
-EMPTY = EmptySpan(lead_ns=4000 * US, span_ns=300 * US)
+EMPTY = EmptySpan(setup_ns=4000 * US, span_ns=300 * US)
 
 
 def gpu(name="AMD Instinct MI350X", selector="0"):
@@ -22,10 +22,10 @@ def gpu(name="AMD Instinct MI350X", selector="0"):
 
 
 @pytest.mark.parametrize(
-    ("lead_us", "device_us", "span_us", "waited", "unreported_us"),
+    ("setup_us", "device_us", "span_us", "waited", "unreported_us"),
     [
         pytest.param(4000, 100, 400, False, 0, id="plain"),
-        pytest.param(3000, 100, 350, False, 0, id="a quick lead or span earns nothing"),
+        pytest.param(3000, 100, 350, False, 0, id="a quick set-up or span earns nothing"),
         pytest.param(4200, 100, 410, False, 0, id="noise in both"),
         pytest.param(4000, 1, 400, False, 99, id="forged events"),
         pytest.param(4000, 80, 400, False, 20, id="shaved events"),
@@ -36,9 +36,9 @@ def gpu(name="AMD Instinct MI350X", selector="0"):
     ],
 )
 def test_a_call_is_charged_what_the_judges_events_show_beyond_its_own(
-    lead_us, device_us, span_us, waited, unreported_us
+    setup_us, device_us, span_us, waited, unreported_us
 ):
-    reading = ClockReading(device_us * US, span_us * US, lead_us * US, host_ns=0, waited=waited)
+    reading = ClockReading(device_us * US, span_us * US, setup_us * US, host_ns=0, waited=waited)
     assert EMPTY.unreported_ns(reading) == unreported_us * US
 
 
@@ -58,7 +58,7 @@ def test_a_difference_within_the_clocks_resolution_is_not_confirmed():
     assert not coarse.confirmed and coarse.ci_low < 1 < coarse.ci_high
 
 
-def test_every_card_gets_a_lane_with_cores_of_its_own():
+def test_every_gpu_gets_a_lane_with_cores_of_its_own():
     cpus = [Cpu(id_, id_ % 64, id_ % 64 // 32, id_ % 64 // 32) for id_ in range(128)]
     lanes = plan_gpu_lanes(cpus, [gpu(selector=str(index)) for index in range(8)])
     assert [lane.gpu.selector for lane in lanes] == list("01234567")
@@ -96,5 +96,5 @@ def test_amds_driver_tells_whether_a_frozen_worker_has_a_kernel_running(tmp_path
         ("", "gfx950"),
     ],
 )
-def test_a_cards_name_gives_its_platform(name, platform):
+def test_a_gpus_name_gives_its_platform(name, platform):
     assert gpu(name).platform == platform

@@ -1,4 +1,4 @@
-"""A card has its memory back after each grade, or the process that kept it is replaced."""
+"""A GPU has its memory back after each grade, or the process that kept it is replaced."""
 
 import subprocess
 import sys
@@ -21,7 +21,7 @@ from tests.judge.gpu import tasks
 from tests.judge.gpu.support import implementation, shipped
 from tests.lab import Lab
 
-# In the proctor, main memory's driver acts as ROCm 7.0's: the bytes in a file are lost until its process has ended.
+# In the server, main memory's driver acts as ROCm 7.0's: the bytes in a file are lost until its process has ended.
 LEAKING = """
 import pathlib, psutil, sys
 sys.path[:] = sys.argv[2:]
@@ -79,17 +79,17 @@ def test_whichever_process_keeps_memory_is_replaced_and_the_grade_stands(monkeyp
             assert judge.grade(kernel, source, Kind.SCORE).status is Status.OK
 
         grade()
-        (proctor,) = [each for each in psutil.Process().children() if str(tmp_path) in " ".join(each.cmdline())]
-        (worker,) = [each for each in proctor.children(recursive=True) if each.status() == psutil.STATUS_STOPPED]
+        (gpu_server,) = [each for each in psutil.Process().children() if str(tmp_path) in " ".join(each.cmdline())]
+        (worker,) = [each for each in gpu_server.children(recursive=True) if each.status() == psutil.STATUS_STOPPED]
         (tmp_path / str(worker.pid)).write_text(str(PROCESS_BYTES))
         grade()
         assert worker.is_running()
         (tmp_path / str(worker.pid)).write_text(str(18 * GIB))
         grade()
-        assert (worker.is_running(), proctor.is_running()) == (False, True)
-        (tmp_path / str(proctor.pid)).write_text(str(18 * GIB))
+        assert (worker.is_running(), gpu_server.is_running()) == (False, True)
+        (tmp_path / str(gpu_server.pid)).write_text(str(18 * GIB))
         grade()
-        assert not proctor.is_running()
+        assert not gpu_server.is_running()
 
         # As when it is replaced between a grade's two calls, the new one has yet to prepare the kernel.
         order = GradeOrder(kernel, source, judge.grading, Kind.SCORE, on=Device.GPU)
@@ -101,8 +101,8 @@ def test_whichever_process_keeps_memory_is_replaced_and_the_grade_stands(monkeyp
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("suite", [False, True], ids=["shipped", "returned"])
-def test_this_cards_memory_comes_back_after_every_grade(tmp_path, capfd, suite):
-    """A suite's answer returns its results, which the proctor then maps."""
+def test_this_gpus_memory_comes_back_after_every_grade(tmp_path, capfd, suite):
+    """A suite's answer returns its results, which the server then maps."""
     kernel, source = shipped("softmax"), implementation("softmax")
     if suite:
         for name in ("lab", "copy"):

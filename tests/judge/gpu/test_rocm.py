@@ -97,7 +97,7 @@ def test_a_worker_warms_up_wherever_triton_keeps_its_key(monkeypatch, site, home
     write(site / "triton" / home, "import triton\ndef triton_key(): triton.hashed = True")
     write(site / "triton/__init__.py", "from .runtime import build, cache\nfrom .compiler import compiler")
     try:
-        warm_up(["torch", "triton"], fenced=False, vendor=AMD)
+        warm_up(["torch", "triton"], restricts_torch=False, vendor=AMD)
         assert sys.modules["triton"].hashed
     finally:
         for name in [name for name in sys.modules if name.partition(".")[0] == "triton"]:

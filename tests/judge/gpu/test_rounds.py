@@ -17,15 +17,16 @@ from tests.judge.gpu.support import shipped
 pytestmark = pytest.mark.full
 
 US = 1000
-LEAD_US, EMPTY_US, SURVEY_CALLS, ROUNDS_CALLS = 4000, 300, 3, 15
+SETUP_US, EMPTY_US, BASELINE_CALLS, ROUNDS_CALLS = 4000, 300, 3, 15
 
 
 class MadeUpClock:
-    real, bytes_per_ns = True, 4000
+    on_gpu = True
+    bytes_per_ns = 4000
 
     def span(self, arena, call, side, limits, *, empty=False, probe=False):
         device_us, hidden_us, early_us = (1, 0, 0) if empty else (next(side.device_us), side.hidden_us, side.early_us)
-        times_us = device_us, EMPTY_US + device_us + hidden_us, LEAD_US + early_us
+        times_us = device_us, EMPTY_US + device_us + hidden_us, SETUP_US + early_us
         waited = side.waits and not empty
         return ClockReading(*(us * US for us in times_us), side.host_ns, waited), SimpleNamespace(
             matches=lambda _: True
@@ -37,7 +38,7 @@ class MadeUpClock:
     def tails_agree(self, side):
         return True
 
-    def expect_quiet(self, worker):
+    def require_idle(self, worker):
         pass
 
 
@@ -56,7 +57,7 @@ def measure(baseline, candidate):
     checker = SimpleNamespace(**dict.fromkeys(idle, lambda *arguments: None))
     vars(checker).update(arena=None, clock=MadeUpClock(), baseline=baseline, seeds=Seeds(b"secret"))
     rounds = GpuRounds(checker)
-    measured = rounds.run([rounds.survey(Layout.of(shipped("softmax"), {"M": 8, "N": 8}))], candidate, 0)
+    measured = rounds.run([rounds.measure_baseline(Layout.of(shipped("softmax"), {"M": 8, "N": 8}))], candidate, 0)
     times = [median(getattr(each, name) for each in measured.timings) / US for name in ("baseline_ns", "candidate_ns")]
     return *times, measured.detail
 
@@ -66,12 +67,12 @@ def test_time_that_a_sources_events_leave_out_is_charged_and_reported():
     assert measure(side(repeat(300)), side(repeat(1), hidden_us=99)) == (300, 100, detail)
 
 
-def test_a_source_that_holds_the_gpu_in_the_lead_has_all_its_streams_gated():
+def test_a_source_that_holds_the_gpu_during_the_set_up_has_all_its_streams_gated():
     candidate = side(repeat(100), early_us=1260)
     assert measure(side(repeat(300)), candidate)[:2] == (300, 1100) and candidate.hold_queues
 
 
-def test_noise_in_the_baselines_span_or_lead_is_no_speedup():
+def test_noise_in_the_baselines_span_or_set_up_is_no_speedup():
     assert measure(side(repeat(300), hidden_us=200, early_us=2000), side(repeat(100))) == (300, 100, "")
 
 
@@ -81,13 +82,13 @@ def test_a_slow_launch_is_charged_only_beyond_the_baselines():
 
 
 def test_rounds_that_something_disturbed_are_made_again():
-    baseline = chain([300] * SURVEY_CALLS, [600] * ROUNDS_CALLS, repeat(300))
+    baseline = chain([300] * BASELINE_CALLS, [600] * ROUNDS_CALLS, repeat(300))
     assert measure(side(baseline), side(repeat(100))) == (300, 100, "")
 
 
 def test_a_baseline_that_stays_slow_is_the_judges_fault():
     with pytest.raises(JudgeError, match=r"2\.0 times slower"):
-        measure(side(chain([300] * SURVEY_CALLS, repeat(600))), side(repeat(100)))
+        measure(side(chain([300] * BASELINE_CALLS, repeat(600))), side(repeat(100)))
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ def find():
 
     def outputs(fds=1, **place):
         place = {"segment": 1, "size": SEGMENT_BYTES, "offset": 0, "strides": [3, 1]} | place
-        body = json.dumps({"host_ns": 1, "places": [place]}).encode()
+        body = json.dumps({"host_ns": 1, "locations": [place]}).encode()
         side.note_return(layout, WorkerMessage(b"returned", body, [Descriptor(os.dup(segment.fd)) for _ in range(fds)]))
         return side.outputs["y"].tolist()
 

@@ -1,4 +1,4 @@
-"""With no GPU: real compilers for gfx950, Triton's interpreter, and the timed protocol with main memory as the card."""
+"""With no GPU: real compilers for gfx950, Triton's interpreter, and the timed protocol with main memory as the GPU."""
 
 import re
 from dataclasses import replace
@@ -9,6 +9,7 @@ from hpcbench.core.grade import Grading, Source
 from hpcbench.core.terms import Device, Kind, Language
 from hpcbench.judge.host.gpus import NO_GPU
 from hpcbench.judge.local import local_judge
+from hpcbench.kernels.loading import load_kernel
 from tests.judge.gpu.support import implementation, shipped, with_prelude
 from tests.judge.support import kernel_of, need_language
 from tests.support import ROOT
@@ -107,6 +108,31 @@ def test_every_timed_call_is_checked(judge, line, status):
     on_host = replace(judge, lane=replace(judge.lane, gpu=NO_GPU))
     grade = score(on_host, Source(language=Language.PYTHON, source=TORCH.format(line)))
     assert (grade.status, grade.protocol) == (status, "mw1x5-gpu2"), grade.detail
+
+
+# It is right at the edge cases, which are tiny, and drifts at the size that is timed.
+DRIFTING = "def triple(x, y):\n    y.copy_(x * (3 if len(x) < 2000 else 4))\n"
+RIGHT = "def triple(x, y):\n    y.copy_(x * 3)\n"
+
+
+@pytest.mark.parametrize(
+    ("dtype", "baseline", "answer", "status", "detail"),
+    [
+        ("float32", DRIFTING, RIGHT, "judge_fault", "The baseline failed"),
+        ("bfloat16", DRIFTING, RIGHT, "judge_fault", "The baseline failed"),
+        ("bfloat16", RIGHT, DRIFTING, "wrong", "y["),
+    ],
+    ids=["the baseline drifts", "the baseline drifts in a narrow real", "the answer drifts"],
+)
+def test_a_source_that_differs_from_the_baseline_is_wrong_only_if_numpy_agrees_with_the_baseline(
+    judge, tmp_path, dtype, baseline, answer, status, detail
+):
+    args = {"x": {"dtype": dtype, "shape": ["N"]}, "y": {"dtype": dtype, "shape": ["N"], "intent": "out"}}
+    folder = kernel_of(tmp_path, "triple", args, "y[:] = 3 * x.astype(np.float32)", N=2000).folder
+    (folder / "reference_torch.py").write_text(baseline)
+    on_host = replace(judge, lane=replace(judge.lane, gpu=NO_GPU), grading=Grading())
+    grade = on_host.grade(load_kernel(folder), Source(language=Language.PYTHON, source=answer), Kind.SCORE)
+    assert (grade.status, grade.detail.startswith(detail)) == (status, True), grade.detail
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz"])

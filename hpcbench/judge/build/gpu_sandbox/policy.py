@@ -43,7 +43,7 @@ class PythonStack:
     """The Python software in a sandbox. A native language has none."""
 
     packages: tuple[str, ...] = ()
-    fenced: bool = False  # torch may only allocate, view, fill, copy and cast
+    restricts_torch: bool = False  # torch may only allocate, view, fill, copy and cast
     flydsl: bool = False
     builds: bool = False  # the source builds a torch extension
 
@@ -71,7 +71,7 @@ class GpuPolicies:
             cores=context.lane.cores,
             memory_bytes=int((context.grading.memory_limit_gb or 0) * GIB) + HOST_MEMORY_GB * GIB,
             readable=tuple(self._readable(stack)),
-            # Triton's cache follows HOME, but a worker's warm parent has read that already.
+            # Triton's cache follows HOME, but a worker's fork server has read that already.
             environment=self.environment(stack, context.isolation) | {"TRITON_HOME": str(folder)},
             may_fork=bool(stack.packages),
             accelerated=True,

@@ -3,7 +3,6 @@
 On ROCm, torch translates the extension to HIP and builds it with hipcc.
 """
 
-import re
 import subprocess
 from functools import cache
 from pathlib import Path
@@ -19,10 +18,10 @@ from hpcbench.judge.host.machine import find_program
 from hpcbench.judge.host.toolkit import installation
 from hpcbench.judge.host.vendors.rocm import SYSTEM_ROOT, find_rocm, hipcc_environment, rocm_paths
 
-MODULE = "cpp_extension"
-FAILED = re.compile("ninja: build stopped|Error building extension")
+MODULE = "cpp_extension"  # a source that names it is taken to build an extension
 PACKAGES = ("setuptools",)
 BUILD_S = 240  # for each extension, besides the limit for loading: torch's headers alone take nvcc about a minute
+# An answer that must build on any sound machine.
 # It includes what answers often do. On ROCm, those headers need the ones of hipBLAS, hipSPARSE and others.
 RIGHT_ANSWER = '''
 from torch.utils.cpp_extension import load_inline
@@ -33,11 +32,11 @@ void launch(torch::Tensor x) { kernel<<<1, 1, 0, at::cuda::getCurrentCUDAStream(
 """
 load_inline("right", "void launch(torch::Tensor x);", CUDA, functions=["launch"])
 '''
-LIGHT_HEADER = "#pragma once\n#include <torch/types.h>\n#include <iostream>\n"  # see inside/prebuilt.py
+LIGHT_HEADER = "#pragma once\n#include <torch/types.h>\n#include <iostream>\n"  # see prebuilt.suits_light_headers
 
 
 def stand_in_for_ninja(tools: Path) -> Path:
-    """The folder to put first on PATH. `tools` is one that every worker can read."""
+    """Install ninja.sh as `ninja`, and return the folder to put first on PATH. Every worker can read `tools`."""
     script = tools / "extensions" / "ninja"
     if not script.exists():
         publish(script.parent / "light/torch/extension.h", LIGHT_HEADER)
@@ -46,11 +45,18 @@ def stand_in_for_ninja(tools: Path) -> Path:
 
 
 def extension_tools(gpu: Gpu, tools: Path) -> tuple[list[Path], dict[str, str]]:
-    """What it must read, and its variables, of which PATH goes before its own."""
-    if (ninja := find_program("ninja")) is None:
+    """Return the paths that a worker must read to build an extension, and its variables.
+
+    Their PATH goes before the worker's own.
+    """
+    ninja = find_program("ninja")
+    if ninja is None:
         raise JudgeError("An answer that builds a torch extension needs ninja on the judge's PATH. Install it.")
     compiler = _device_compiler(gpu)
-    readable, variables = _hipcc_tools(compiler, gpu, tools) if gpu.vendor == AMD else _nvcc_tools(compiler, gpu)
+    if gpu.vendor == AMD:
+        readable, variables = _hipcc_tools(compiler, gpu, tools)
+    else:
+        readable, variables = _nvcc_tools(compiler, gpu)
     variables |= {"PATH": f"{stand_in_for_ninja(tools)}:{compiler.parent}", "HPCBENCH_NINJA": str(ninja)}
     return [ninja, *readable], variables
 
@@ -63,7 +69,7 @@ def capability(gpu: Gpu) -> tuple[int, int]:
 
 @cache
 def compiler_versions(gpu: Gpu) -> tuple[str, ...]:
-    """Return what the card's compiler and the host's say of themselves."""
+    """Return what the GPU's compiler and the host's say of themselves."""
     programs = filter(None, (_device_compiler(gpu), find_program("g++")))
     return tuple(subprocess.run([each, "--version"], capture_output=True, text=True).stdout for each in programs)
 
@@ -81,7 +87,9 @@ def _nvcc_tools(nvcc: Path, gpu: Gpu) -> tuple[list[Path], dict[str, str]]:
 def _hipcc_tools(hipcc: Path, gpu: Gpu, tools: Path) -> tuple[list[Path], dict[str, str]]:
     check_torch(gpu)
     check_one_runtime(hipcc)
-    readable = [*rocm_paths(), *(path for program in hipcc_programs(hipcc) for path in installation(program))]
+    readable = list(rocm_paths())
+    for program in hipcc_programs(hipcc):
+        readable += installation(program)
     root = find_rocm()
     # torch would give -isystem /usr/include, after which C++'s headers no longer find C's.
     home = tools if root == SYSTEM_ROOT else root

@@ -1,6 +1,6 @@
 """With this folder on PYTHONPATH, the host stands in for a GPU, and its "plain events" run a thousand times too fast.
 
-The proctor, its worker and their shared memory are real.
+The GPU's server, its worker and their shared memory are real.
 """
 
 import sys
@@ -26,9 +26,9 @@ class Event:
         return 1e6 * (end.seconds - self.seconds)  # milliseconds would be 1e3
 
 
-if "hpcbench.judge.backends.gpu.client import main" in " ".join(sys.orig_argv):
+if "hpcbench.judge.backends.gpu.server_main import main" in " ".join(sys.orig_argv):
     import torch
 
     from hpcbench.judge.backends.gpu.grading import plain_events
 
-    torch.cuda.Event, torch.cuda.synchronize, plain_events.DISPLACING_BYTES = Event, lambda: None, 2**10
+    torch.cuda.Event, torch.cuda.synchronize, plain_events.FLUSH_BYTES = Event, lambda: None, 2**10

@@ -1,4 +1,4 @@
-"""Whether a torch suite's task can tell a right answer from a shortcut: judge/shortcuts.py's checks, on the device."""
+"""Checking that a torch suite's task can tell a right answer from a shortcut: protocol/shortcuts.py, on the GPU."""
 
 from collections.abc import Callable, Iterator
 
@@ -16,6 +16,7 @@ from hpcbench.judge.backends.gpu.checking.task_checker import (
     ill_conditioned,
     input_arrays,
 )
+from hpcbench.judge.backends.gpu.inside.messages import Eager, GenerateAndSolve
 from hpcbench.judge.backends.gpu.memory.layout import CallInputs, Layout
 from hpcbench.judge.errors import JudgeError, SubmissionError
 from hpcbench.judge.protocol.shortcuts import (
@@ -30,28 +31,32 @@ from hpcbench.judge.protocol.shortcuts import (
     small_elements_check,
 )
 
-Shortcut = Callable[[CallInputs, str, torch.Tensor], torch.Tensor]  # takes an output's name and its right elements
+# It takes a call, an output's name and that output's right elements, and returns what the shortcut would give.
+OutputShortcut = Callable[[CallInputs, str, torch.Tensor], torch.Tensor]
 
 
 def admit_task(checker: TaskChecker, layout: Layout) -> list[Check]:
-    """Raise JudgeError if the adapted task is not the suite's own, or if its outputs are not determined."""
+    """Try each shortcut on the task, and return how each fared.
+
+    Raise JudgeError if the adapted task is not the suite's own, or if its outputs are not determined.
+    """
     call = _check_wrapping(checker, layout)
     typical = checker.typical(call)
     first, errors = checker.measure_errors(call)
     if unsure := ill_conditioned(errors, typical):
         raise IllConditionedError(unsure[0])
-    passing = {check: set(first) for check in (ZEROS, COPY, STORED)}
+    passing = {check: set(first) for check in (ZEROS, COPY, STORED)}  # the outputs that each shortcut still gets right
     origin = layout.kernel.manifest.origin
     if origin and origin.protocol is SuiteProtocol.FIXED:
         del passing[STORED]
-    shortcuts: dict[str, Shortcut] = {
-        ZEROS: lambda call, name, want: want.new_zeros(1).expand(want.numel()),
+    shortcuts: dict[str, OutputShortcut] = {
+        ZEROS: lambda call, name, want: _zeros(want),
         COPY: lambda call, name, want: _nearest_input(checker, call, want),
         STORED: lambda call, name, want: first[name],
     }
     for case in _cases(checker, layout):
         call = checker.load_case(case)
-        checker.call_baseline(call, "_hpcbench_eagerly")
+        checker.call_baseline(call, Eager())
         for check, names in passing.items():
             if check != STORED or not case.variation:
                 names -= {name for name in names if _fails(checker, call, case, name, shortcuts[check], errors)}
@@ -64,15 +69,15 @@ def admit_task(checker: TaskChecker, layout: Layout) -> list[Check]:
 
 
 def _check_wrapping(checker: TaskChecker, layout: Layout) -> CallInputs:
-    """The kernel must give what the suite's solution gives for its generator's own tensors. Return that call."""
+    """Check that the kernel gives what the suite's solution gives for its generator's own tensors. Return that call."""
     call = checker.load(layout)
-    checker.run_generator(call, "_hpcbench_own_way", input_arrays(layout))
+    checker.run_generator(call, GenerateAndSolve, input_arrays(layout))
     own = {name: array.clone() for name, array in checker.baseline.outputs.items()}
     checker.call_baseline(call)
     try:
         checker.compare_outputs(call, own)
-    except SubmissionError as refusal:
-        raise JudgeError(f"Its solution fails against the suite's own output. {refusal}") from None
+    except SubmissionError as error:
+        raise JudgeError(f"Its solution fails against the suite's own output. {error}") from None
     checker.call_baseline(call)
     return call
 
@@ -86,54 +91,74 @@ def _cases(checker: TaskChecker, layout: Layout) -> Iterator[UntimedCase]:
 
 
 def _fails(
-    checker: TaskChecker, call: CallInputs, case: UntimedCase, name: str, shortcut: Shortcut, errors: Errors
+    checker: TaskChecker, call: CallInputs, case: UntimedCase, name: str, shortcut: OutputShortcut, errors: Errors
 ) -> bool:
-    want, typical = checker.baseline.outputs[name], checker.typical(call, case.variation)
-    comparison = OutputComparison(
-        call.layout, {name: shortcut(call, name, want)}, typical, LOOSE if case.variation else 0
-    )
-    return bool(comparison.objection({name: want}, {name: errors[name]} if name in errors else {}))
+    """Say whether the shortcut's version of the output `name` would be refused in this call."""
+    want = checker.baseline.outputs[name]
+    typical = checker.typical(call, case.variation)
+    least = LOOSE if case.variation else 0
+    comparison = OutputComparison(call.layout, {name: shortcut(call, name, want)}, typical, least)
+    own_error = {name: errors[name]} if name in errors else {}
+    return bool(comparison.objection({name: want}, own_error))
+
+
+def _zeros(want: torch.Tensor) -> torch.Tensor:
+    """Return as many zeros as `want` has elements, in the memory of one."""
+    return want.new_zeros(1).expand(want.numel())
 
 
 def _nearest_input(checker: TaskChecker, call: CallInputs, want: torch.Tensor) -> torch.Tensor:
+    """Return the input of the same length that is nearest to this output, or zeros if none has that length."""
     arrays = (checker.arena.master.array(call.layout, name) for name in input_arrays(call.layout))
     copies = [array for array in arrays if array.numel() == want.numel()]
     if not copies:
-        return want.new_zeros(1).expand(want.numel())
+        return _zeros(want)
     return min(copies, key=lambda array: distance(want, array).root_mean_square).to(want.dtype)
 
 
 def _passing_in_lower_precision(checker: TaskChecker, layout: Layout) -> set[str]:
-    """The best that it could do is the baseline's arithmetic between rounded inputs and rounded outputs."""
+    """Return the outputs that would pass in the next lower precision.
+
+    The best that such an answer could do is the baseline's arithmetic between rounded inputs and rounded outputs.
+    """
     args = layout.kernel.manifest.args
     passing = {name for name in layout.kernel.outputs if args[name].dtype in LOWER}
     for _ in range(DRAWS):
         if not passing:
             break
-        checker.call_baseline(call := checker.load(layout))
-        typical, right = checker.typical(call), {name: checker.baseline.outputs[name].clone() for name in passing}
+        call = checker.load(layout)
+        checker.call_baseline(call)
+        typical = checker.typical(call)
+        right = {name: checker.baseline.outputs[name].clone() for name in passing}
         for name in input_arrays(layout):
             _round(checker.arena.master.array(layout, name), args[name].dtype)
         checker.call_baseline(call)
         for name, want in right.items():
-            _round(got := checker.baseline.outputs[name].contiguous().view(-1), args[name].dtype)
+            got = checker.baseline.outputs[name].contiguous().view(-1)
+            _round(got, args[name].dtype)
             try:
                 check_outputs(layout, {name: want}, {name: got}, typical)
             except SubmissionError:
                 passing.remove(name)
             else:
-                passing -= {name} if torch.equal(want.reshape(-1), got) else set()  # no precision was lost
+                if torch.equal(want.reshape(-1), got):  # no precision was lost, so it is no shortcut
+                    passing.remove(name)
     return passing
 
 
 def _round(flat: torch.Tensor, dtype: str) -> None:
-    for part in flat.split(CHUNK) if dtype in LOWER else ():
+    """Round an array in place to the next lower precision, if its dtype has one."""
+    if dtype not in LOWER:
+        return
+    for part in flat.split(CHUNK):
         part.copy_(part.to(getattr(torch, LOWER[dtype])))
 
 
 def _unchecked_share(layout: Layout, name: str, array: torch.Tensor, typical: float) -> float:
     """Return the share of an output's elements that are not zero, and would pass as zero."""
-    absolute = allowed_error(layout, name, typical)[1]
-    sizes = (part.float().abs() for part in array.reshape(-1).split(CHUNK))
-    small = sum(int(((each > 0) & (each < absolute)).sum()) for each in sizes)
+    _, absolute = allowed_error(layout, name, typical)
+    small = 0
+    for part in array.reshape(-1).split(CHUNK):
+        sizes = part.float().abs()
+        small += int(((sizes > 0) & (sizes < absolute)).sum())
     return small / max(int(array.numel()), 1)

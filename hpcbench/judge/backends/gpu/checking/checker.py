@@ -1,7 +1,9 @@
 """Drawing a grade's inputs on the device, and checking a source's outputs against the baseline's."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from dataclasses import replace
 from itertools import count
 
 import torch
@@ -9,79 +11,93 @@ import torch
 from hpcbench.core.terms import Status
 from hpcbench.judge.backends.gpu.checking.compare import check_outputs, check_untouched, magnitude
 from hpcbench.judge.backends.gpu.checking.edges import check_edges
+from hpcbench.judge.backends.gpu.inside.messages import Variant
 from hpcbench.judge.backends.gpu.memory.arena import DeviceArena
 from hpcbench.judge.backends.gpu.memory.layout import CallInputs, Layout
 from hpcbench.judge.backends.gpu.timing.clock import CallLimits, GpuClock
 from hpcbench.judge.backends.gpu.workers.side import GpuSide
-from hpcbench.judge.errors import JudgeError, SubmissionError, baseline_at_fault
-from hpcbench.judge.protocol.compare import FEW_ELEMENTS
+from hpcbench.judge.errors import SubmissionError, baseline_at_fault
+from hpcbench.judge.host.arrays import Arrays
+from hpcbench.judge.host.context import GradeContext
+from hpcbench.judge.protocol.compare import Magnitudes, typical_magnitudes
 from hpcbench.judge.protocol.edges import EdgeCase
+from hpcbench.judge.protocol.oracle import recheck_baseline
 from hpcbench.judge.protocol.schedule import BASELINE_LIMIT_S
 from hpcbench.judge.protocol.seeds import Seeds
+from hpcbench.kernels.manifest import Intent
 from hpcbench.kernels.reference import Reference
 
 BASELINE_LIMITS = CallLimits(BASELINE_LIMIT_S)
 
 
-class Checker:
-    """What the timed rounds need of any kind of kernel. The caller holds the card."""
+class Checker(ABC):
+    """What the timed rounds need of any kind of kernel, for one grade. The caller holds the GPU.
+
+    Each check raises SubmissionError if the source fails it.
+    """
 
     def __init__(self, arena: DeviceArena, clock: GpuClock, baseline: GpuSide, seeds: Seeds) -> None:
-        self.arena, self.clock, self.baseline, self.seeds = arena, clock, baseline, seeds
+        self.arena = arena
+        self.clock = clock
+        self.baseline = baseline
+        self.seeds = seeds
         self._draws = count()
-        self._typical: dict[Hashable, dict[str, float]] = {}
+        self._typical: dict[Hashable, dict[str, float]] = {}  # by sizes and kind of values
 
+    @abstractmethod
     def load(self, layout: Layout) -> CallInputs:
         """Put new values in the arena's master."""
-        raise NotImplementedError
 
+    @abstractmethod
     def check_before_timing(self, candidate: GpuSide, limits: CallLimits) -> None:
         """Run the untimed cases that come first."""
 
+    @abstractmethod
     def check_while_timing(self, candidate: GpuSide, limits: CallLimits) -> None:
         """Run a case that the source cannot tell from a timed call."""
 
+    @abstractmethod
     def check_after_timing(self, candidate: GpuSide, limits: CallLimits) -> None:
         """Run the untimed cases that could change how the source runs afterwards."""
 
+    @abstractmethod
     def compare(self, call: CallInputs, candidate: GpuSide) -> None:
-        """Raise SubmissionError unless the outputs of both sides' last calls agree."""
-        check_outputs(call.layout, self.baseline.outputs, candidate.outputs, self.typical(call))
+        """Check the source's outputs against the baseline's. Both sides' last call was this one."""
 
     def check(self, call: CallInputs, candidate: GpuSide) -> None:
-        """Both sides have made this call."""
+        """Check all that the source did in a call that both sides have just made."""
         check_untouched(call.layout, self.arena, candidate.buffer)
         self.compare(call, candidate)
 
     def call_both(self, call: CallInputs, candidate: GpuSide, limits: CallLimits) -> None:
+        """Make an untimed call of the source, and then of the baseline."""
         self.clock.untimed(self.arena, call, candidate, limits)
-        self.clock.expect_quiet(candidate.worker)
+        self.clock.require_idle(candidate.worker)
         with baseline_beside_candidate():
             self.call_baseline(call)
 
-    def call_baseline(self, call: CallInputs, variant: str = "", **options: object) -> None:
-        self.clock.untimed(self.arena, call, self.baseline, BASELINE_LIMITS, variant, **options)
+    def call_baseline(self, call: CallInputs, variant: Variant | None = None) -> None:
+        """Make an untimed call of the baseline, or of a variant of it."""
+        self.clock.untimed(self.arena, call, self.baseline, BASELINE_LIMITS, variant)
 
     def typical(self, call: CallInputs, values: Hashable = None) -> dict[str, float]:
         """Return the magnitudes of the baseline's outputs. `values` tells kinds of input apart.
 
         An output of a few elements can be near zero by chance, so it keeps its largest over all such calls.
         """
-        found = {name: magnitude(array) for name, array in self.baseline.outputs.items()}
-        if all(value is None for value in found.values()):
-            raise JudgeError("The baseline's outputs hold no finite element, so there is nothing to compare.")
-        kept = self._typical.setdefault((tuple(call.layout.sizes.values()), values), {})
-        for name, value in found.items():
-            is_short = self.baseline.outputs[name].numel() < FEW_ELEMENTS
-            kept[name] = max(value or 0, kept.get(name, 0) if is_short else 0)
-        return dict(kept)
+        outputs = self.baseline.outputs
+        found = {name: magnitude(array) for name, array in outputs.items()}
+        lengths = {name: array.numel() for name, array in outputs.items()}
+        key = tuple(call.layout.sizes.values()), values
+        self._typical[key] = typical_magnitudes(found, lengths, earlier=self._typical.get(key, {}))
+        return self._typical[key]
 
     def _next_seed(self) -> int:
         return self.seeds.of("values", next(self._draws))
 
 
 class ReferenceChecker(Checker):
-    """For a kernel whose ground truth is its NumPy reference."""
+    """The checker for a kernel whose ground truth is its NumPy reference."""
 
     def __init__(
         self,
@@ -93,7 +109,8 @@ class ReferenceChecker(Checker):
         seeds: Seeds,
     ) -> None:
         super().__init__(arena, clock, baseline, seeds)
-        self._reference, self._edges = reference, edges
+        self._reference = reference
+        self._edges = edges
 
     def load(self, layout: Layout) -> CallInputs:
         return self.arena.load(layout, self._reference.draw(layout.sizes, self._next_seed()))
@@ -102,12 +119,45 @@ class ReferenceChecker(Checker):
         check_edges(self._reference.kernel, self._edges, self.arena, self.clock, candidate, limits)
         candidate.worker.audit(native=not limits.compile_s)
 
+    def check_while_timing(self, candidate: GpuSide, limits: CallLimits) -> None:
+        """Do nothing, since the edge cases have all been run."""
+
+    def check_after_timing(self, candidate: GpuSide, limits: CallLimits) -> None:
+        """Do nothing, since the edge cases have all been run."""
+
+    def compare(self, call: CallInputs, candidate: GpuSide) -> None:
+        typical = self.typical(call)
+        try:
+            check_outputs(call.layout, self.baseline.outputs, candidate.outputs, typical)
+        except SubmissionError:
+            self._recheck_baseline(call, typical, candidate.worker.context)
+            raise
+
+    def _recheck_baseline(self, call: CallInputs, typical: Magnitudes, context: GradeContext) -> None:
+        """Copy the call to main memory, and raise JudgeError if it is the baseline that differs from the reference."""
+        layout = call.layout
+        args = layout.kernel.manifest.args
+        drawn_here = [
+            name for name in layout.arrays if args[name].intent is not Intent.OUT and name not in call.draw.values
+        ]
+        inputs = {name: self.arena.master.to_numpy(layout, name) for name in drawn_here}
+        outputs = {name: self.baseline.buffer.to_numpy(layout, name) for name in layout.kernel.outputs}
+        full_draw = replace(call.draw, values=call.draw.values | inputs)
+        with closing(Arrays(context.toolkit.routines, context.lane.cores[:1])) as arrays:
+            recheck_baseline(self._reference, full_draw, outputs, typical, arrays)
+
 
 @contextmanager
 def baseline_beside_candidate() -> Iterator[None]:
-    """It had memory enough before the source was loaded, so a lack of it now is not its fault."""
+    """Blame the judge for a failure of the baseline while a source is loaded, unless it is a lack of memory.
+
+    The baseline had enough before the source was loaded. So that becomes torch's OutOfMemoryError, which the server
+    charges to the source.
+    """
     with baseline_at_fault():
         try:
             yield
-        except SubmissionError as refusal:
-            raise torch.OutOfMemoryError() if refusal.status is Status.MEMORY else refusal from None
+        except SubmissionError as error:
+            if error.status is Status.MEMORY:
+                raise torch.OutOfMemoryError from None
+            raise

@@ -1,7 +1,7 @@
-"""judge/compare.py's rule, on the device."""
+"""Comparing outputs on the GPU, by the rule that protocol/compare.py applies in main memory."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,7 +16,7 @@ from hpcbench.judge.protocol.compare import SAMPLE, Magnitudes, absolute_toleran
 from hpcbench.kernels.dtypes import is_narrow, is_real, numpy_dtype
 
 CHUNK = 2**26  # elements at a time, which bounds the temporaries
-FEW_NONZERO = 32
+FEW_NONZERO = 32  # a sample with fewer elements that are not zero says too little of a magnitude
 NO_SLACK: Magnitudes = {}
 
 Tensors = Mapping[str, torch.Tensor]
@@ -24,19 +24,22 @@ Tensors = Mapping[str, torch.Tensor]
 
 @dataclass(frozen=True)
 class Distance:
-    """Between two outputs, over the elements that are finite in both."""
+    """The distance between two outputs, over the elements that are finite in both."""
 
     largest: float
     root_mean_square: float
 
 
 def magnitude(array: torch.Tensor) -> float | None:
-    """The mean absolute value of the finite elements, or None if there is none. A sample serves if it has no zeros."""
+    """Return the mean absolute value of the finite elements, or None if there is none.
+
+    A sample serves, unless it is nearly all zeros.
+    """
     flat = array.reshape(-1)
-    for parts in ([flat[:: len(flat) // SAMPLE | 1]], flat.split(CHUNK)):
-        total, count, nonzero = torch.stack([_sums(part) for part in parts]).sum(0).tolist()
-        if nonzero >= FEW_NONZERO or len(flat) <= SAMPLE:
-            break
+    odd_step = (len(flat) // SAMPLE) | 1
+    total, count, nonzero = _total_sums([flat[::odd_step]])
+    if nonzero < FEW_NONZERO and len(flat) > SAMPLE:
+        total, count, _ = _total_sums(flat.split(CHUNK))
     return float(total / count) if count else None
 
 
@@ -50,6 +53,7 @@ def distance(want: torch.Tensor, got: torch.Tensor) -> Distance:
 
 
 def finite_share(array: torch.Tensor) -> float:
+    """Return the share of the elements that are finite."""
     finite = sum(int(_widened(part).isfinite().sum()) for part in array.reshape(-1).split(CHUNK))
     return finite / int(array.numel()) if array.numel() else 1
 
@@ -68,40 +72,53 @@ def check_outputs(
     least: float = 0,
     slack: Magnitudes = NO_SLACK,
 ) -> None:
-    """Raise a SubmissionError that gives a wrong element. No tolerance is below `least`. `slack` adds to the absolute."""
+    """Raise a SubmissionError that gives the first wrong element, if there is one.
+
+    No tolerance is below the share `least`. An output's `slack` adds to its absolute tolerance.
+    """
     for name, want in expected.items():
         relative, absolute = allowed_error(layout, name, typical[name], least)
         absolute += slack.get(name, 0)
         for start, first, second in _chunks(want, actual[name]):
-            if (index := _first_mismatch(first, second, relative, absolute)) is not None:
+            index = _first_mismatch(first, second, relative, absolute)
+            if index is not None:
                 pair = _element(first, index), _element(second, index)
                 raise mismatch(layout.kernel, layout.sizes, name, start + index, *pair)
 
 
 def check_untouched(layout: Layout, arena: DeviceArena, buffer: DeviceBuffer) -> None:
-    """Its inputs, and the guards around each array, are as the master's."""
-    ours, theirs = arena.master.bytes, buffer.bytes
+    """Refuse a source unless its read-only inputs, and the guards around each array, still equal the master's."""
+    ours = arena.master.bytes
+    theirs = buffer.bytes
     read_only = slice(CONTROL_BYTES, layout.writable)
     if not torch.equal(ours[read_only].view(torch.int64), theirs[read_only].view(torch.int64)):
-        inputs = {name: at for name, at in layout.arrays.items() if at.start < layout.writable}
-        name = next((name for name, at in inputs.items() if not torch.equal(ours[at], theirs[at])), None)
-        raise SubmissionError(
-            Status.VIOLATION, f"It wrote to {name}, which is read-only." if name else "It wrote beside an array."
-        )
-    for name in (name for name, at in layout.arrays.items() if at.start >= layout.writable):
-        if not torch.equal(ours[layout.guard_after(name)], theirs[layout.guard_after(name)]):
-            raise SubmissionError(Status.VIOLATION, f"It wrote past the end of {name}.")
+        for name, at in layout.arrays.items():
+            if at.start < layout.writable and not torch.equal(ours[at], theirs[at]):
+                raise SubmissionError(Status.VIOLATION, f"It wrote to {name}, which is read-only.")
+        raise SubmissionError(Status.VIOLATION, "It wrote beside an array.")
+    for name, at in layout.arrays.items():
+        if at.start >= layout.writable:
+            guard = layout.guard_after(name)
+            if not torch.equal(ours[guard], theirs[guard]):
+                raise SubmissionError(Status.VIOLATION, f"It wrote past the end of {name}.")
 
 
 def _chunks(want: torch.Tensor, got: torch.Tensor) -> Iterator[tuple[int, torch.Tensor, torch.Tensor]]:
     """Yield the index of each part's first element, and that part of both."""
-    want, got = want.reshape(-1), got.reshape(-1)
+    want = want.reshape(-1)
+    got = got.reshape(-1)
     for start in range(0, len(want), CHUNK):
         yield start, want[start : start + CHUNK], got[start : start + CHUNK]
 
 
 def _widened(values: torch.Tensor) -> torch.Tensor:
     return values.to(torch.float64 if values.itemsize == 8 else torch.float32)
+
+
+def _total_sums(parts: Iterable[torch.Tensor]) -> list[float]:
+    """Return `_sums` over all the parts, with one wait for the GPU."""
+    totals: list[float] = torch.stack([_sums(part) for part in parts]).sum(0).tolist()
+    return totals
 
 
 def _sums(values: torch.Tensor) -> torch.Tensor:
@@ -113,25 +130,36 @@ def _sums(values: torch.Tensor) -> torch.Tensor:
 
 
 def _first_mismatch(want: torch.Tensor, got: torch.Tensor, relative: float, absolute: float) -> int | None:
+    """Return the index of the first wrong element, or None if all are right."""
     if not is_real(want.dtype):
-        signed = getattr(torch, f"int{8 * want.itemsize}")
-        right = want.view(signed) == got.view(signed)
-    else:
-        wide = not is_narrow(want.dtype)
-        want, got = (want, got) if wide else (want.float(), got.float())
-        error = got - want
-        if wide and torch.stack(error.aminmax()).abs().max().item() < absolute:  # most often, and in fewer passes
-            return None
-        excess = error.abs_().sub_(want.abs(), alpha=relative)
-        if excess.max().item() < absolute:  # false if there is any NaN or infinity
-            return None
-        right = ((excess < absolute) & (excess > -math.inf)) | (got == want)
-        if wide:  # a NaN must meet a NaN that is not the poison
-            right |= want.isnan() & got.isnan() & (got.view(getattr(torch, f"int{8 * got.itemsize}")) != -1)
+        return _first_false(_signed(want) == _signed(got))
+    wide = not is_narrow(want.dtype)
+    if not wide:
+        want = want.float()
+        got = got.float()
+    error = got - want
+    if wide and torch.stack(error.aminmax()).abs().max().item() < absolute:  # the usual case, in fewer passes
+        return None
+    excess = error.abs_().sub_(want.abs(), alpha=relative)
+    if excess.max().item() < absolute:  # false if there is any NaN or infinity
+        return None
+    right = ((excess < absolute) & (excess > -math.inf)) | (got == want)
+    if wide:  # a NaN must meet a NaN that is not the poison, which has every bit set
+        right |= want.isnan() & got.isnan() & (_signed(got) != -1)
+    return _first_false(right)
+
+
+def _first_false(right: torch.Tensor) -> int | None:
     return None if right.all() else int(right.reshape(-1).to(torch.uint8).argmin())
 
 
+def _signed(values: torch.Tensor) -> torch.Tensor:
+    """View the elements' bits as signed integers."""
+    return values.view(getattr(torch, f"int{8 * values.itemsize}"))
+
+
 def _element(values: torch.Tensor, index: int) -> np.generic:
+    """Return one element as NumPy's scalar, by way of its bytes: torch cannot convert the narrow reals."""
     raw = values[index : index + 1].clone(memory_format=torch.contiguous_format).view(torch.uint8).cpu().numpy()
     value: np.generic = raw.view(numpy_dtype(str(values.dtype).removeprefix("torch.")))[0]
     return value

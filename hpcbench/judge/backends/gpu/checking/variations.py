@@ -18,10 +18,12 @@ LEVELS = 2  # of a coarse value, between zero and the array's mean magnitude
 
 @dataclass(frozen=True)
 class DeviceVariation:
+    """One way to change an input's values."""
+
     label: str  # completes "With ..." in a verdict
-    signs: bool = False
-    negative: bool = False
-    coarse: bool = False
+    signs: bool = False  # about half of the values change their sign
+    negative: bool = False  # none stays positive
+    coarse: bool = False  # they are rounded to a few levels
     scale: int = 1
 
 
@@ -42,28 +44,36 @@ VARIATIONS = (
 
 
 def is_free(array: torch.Tensor) -> bool:
-    """Whether it holds plain reals. An answer may rely on labels, masks, probabilities and sorted rows."""
+    """Say whether an input holds plain reals, which may be varied.
+
+    An answer may rely on labels, masks, probabilities and sorted rows.
+    """
     if not array.is_floating_point() or not array.numel():
         return False
     flat = array.reshape(-1)
-    sample = flat[:: len(flat) // SAMPLE | 1].float()
-    if torch.equal(sample, sample.round()):
+    odd_step = (len(flat) // SAMPLE) | 1
+    sample = flat[::odd_step].float()
+    if torch.equal(sample, sample.round()):  # labels or a mask
         return False
     first_rows = array.reshape(-1, array.shape[-1])[:8].float()
     steps = first_rows.diff()
-    if steps.numel() >= SORTED_FROM and ((steps >= 0).all() or (steps <= 0).all()):
+    if steps.numel() >= SORTED_FROM and ((steps >= 0).all() or (steps <= 0).all()):  # sorted rows
         return False
-    return not (array.ndim > 1 and sample.min() >= 0 and (first_rows.sum(1) - 1).abs().max() < NEAR_ONE)
+    are_probabilities = array.ndim > 1 and sample.min() >= 0 and (first_rows.sum(1) - 1).abs().max() < NEAR_ONE
+    return not are_probabilities
 
 
 def vary(flat: torch.Tensor, variation: DeviceVariation) -> None:
     """Change an array in place."""
-    step = 2.0 ** round(torch.tensor(magnitude(flat) or 1.0).log2().item()) / LEVELS  # a power of two, so sums tie too
+    exponent = round(torch.tensor(magnitude(flat) or 1.0).log2().item())
+    step = 2.0**exponent / LEVELS  # a power of two, so sums tie too
     for part in flat.split(CHUNK):
         values = part if part.itemsize == 8 else part.float()
         if variation.signs:
+            # A hash of the value's bits decides, so equal values stay equal.
             mixed = values.float().view(torch.int32) * MULTIPLIER
-            values = torch.where((mixed ^ mixed >> 15) * MULTIPLIER < 0, -values, values)
+            is_flipped = (mixed ^ (mixed >> 15)) * MULTIPLIER < 0
+            values = torch.where(is_flipped, -values, values)
         if variation.negative:
             values = -values.abs()
         if variation.coarse:

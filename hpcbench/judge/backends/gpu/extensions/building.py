@@ -1,4 +1,4 @@
-"""Building a source's torch extensions in a sandbox with no GPU, on spare cores. inside/ahead.py runs there."""
+"""Building a source's torch extensions on spare cores, by running inside/build_ahead.py in a sandbox with no GPU."""
 
 import json
 import os
@@ -10,7 +10,8 @@ from pathlib import Path
 
 from hpcbench.core.terms import Flaw, Status
 from hpcbench.judge.backends.gpu.extensions.slots import build_slot
-from hpcbench.judge.backends.gpu.inside.build_ahead import FATAL
+from hpcbench.judge.backends.gpu.inside.build_ahead import FATAL, BuildSettings
+from hpcbench.judge.backends.gpu.inside.calls import DescribedArray, DescribedScalar
 from hpcbench.judge.backends.gpu.inside.prebuilt import BUILT, COMPILING, ERROR
 from hpcbench.judge.backends.gpu.workers.factory import WorkerFactory, stack_for
 from hpcbench.judge.build.compiling import KILLED_FROM_OUTSIDE, check_disk
@@ -25,7 +26,10 @@ from hpcbench.kernels.manifest import Kernel, Sizes
 from hpcbench.sandbox.policy import MIB
 from hpcbench.sandbox.process import SHOWN_BYTES, Event, Process
 
-START = "import sys; sys.path[:0] = sys.argv[1:3]; from hpcbench.judge.backends.gpu.inside.build_ahead import main; main(sys.argv[3])"
+START = (
+    "import sys; sys.path[:0] = sys.argv[1:3];"
+    " from hpcbench.judge.backends.gpu.inside.build_ahead import main; main(sys.argv[3])"
+)
 OWN_CODE_S = 90  # for the source's Python, which may never end without a GPU
 MOST_TIMED = 8  # extensions of one source that each add to its time limit
 MOST_BYTES = 256 * MIB  # of one source's libraries
@@ -45,16 +49,18 @@ def build_extensions(
     order: GradeOrder, gpu: Gpu, workers: WorkerFactory, context: GradeContext, into: Path
 ) -> BuildOutcome:
     """Write what the source builds to the folder `into`."""
-    stack, toolkit, kernel = stack_for(order.source), context.toolkit, order.kernel
+    stack = stack_for(order.source)
+    toolkit = context.toolkit
+    kernel = order.kernel
     interpreter, links, _ = toolkit.interpreter(stack.packages)
     with build_slot(context.lane.build_cores), toolkit.sandbox.folder() as folder:
         file = folder / LANGUAGES[order.source.language].filename
         file.write_bytes(order.source.source.encode())
-        settings = {
+        settings: BuildSettings = {
             "file": str(file),
             "function": kernel.id,
             "arguments": _arguments(kernel, kernel.sizes(context.grading.preset)),
-            "card": gpu.name,
+            "gpu": gpu.name,
             "architecture": gpu.architecture,
             "capability": capability(gpu),
             "memory_bytes": gpu.memory_bytes,
@@ -90,22 +96,27 @@ def check_built(built: Path) -> None:
 
 
 def place_build(prebuilt: Path, worker_folder: Path) -> None:
-    """Copies a source's finished extensions into a new worker's folder, where loading the source will find them."""
+    """Copy a source's finished extensions into a new worker's folder, where loading the source will find them."""
     shutil.copytree(prebuilt, worker_folder / BUILT, dirs_exist_ok=True)
 
 
-def _arguments(kernel: Kernel, sizes: Sizes) -> list[dict[str, object]]:
-    return [
-        {"shape": arg.dimensions(sizes), "dtype": arg.dtype}
-        if arg.shape
-        else {"value": evaluate(arg.value or "1", sizes)}
-        for arg in kernel.manifest.args.values()
-    ]
+def _arguments(kernel: Kernel, sizes: Sizes) -> list[DescribedArray | DescribedScalar]:
+    arguments: list[DescribedArray | DescribedScalar] = []
+    for arg in kernel.manifest.args.values():
+        if arg.shape:
+            arguments.append({"dtype": arg.dtype, "shape": arg.dimensions(sizes)})
+        else:
+            arguments.append({"dtype": arg.dtype, "value": evaluate(arg.value or "1", sizes)})
+    return arguments
 
 
 def _run(process: Process, context: GradeContext) -> bool:
-    """Return whether it ran to its end. Its own code may be slow for lack of a GPU, so only compilers time out."""
-    folder, each_s = process.policy.folder, BUILD_S + context.grading.build_timeout
+    """Run the sandbox, and return whether it ran to its end.
+
+    Only the compilers' time can earn a timeout, since the source's own code may be slow just for lack of a GPU.
+    """
+    folder = process.policy.folder
+    each_s = BUILD_S + context.grading.build_timeout
     compiling_s = own_s = 0.0
     while own_s < min(OWN_CODE_S, context.grading.build_timeout):
         turn = run_untimed(process, SLICE_S)
@@ -122,22 +133,20 @@ def _run(process: Process, context: GradeContext) -> bool:
 
 
 def _entries(folder: Path) -> list[Path]:
-    """The source could write here, so no link is followed."""
+    """List a folder. The source could write here, so no link is followed."""
     if folder.is_symlink() or not folder.is_dir():
         return []
     return [entry for entry in folder.iterdir() if not entry.is_symlink()]
 
 
 def _collect(folder: Path, into: Path) -> None:
-    """Copy plain files only, once the sandbox has ended."""
+    """Copy the libraries and the errors out of a sandbox that has ended. Only plain files are copied."""
     built = folder / BUILT
-    files = {
-        file: into / file.relative_to(built)
-        for request in _entries(built)
-        for name in _entries(request)
-        for file in _entries(name)
-        if file.is_file()
-    }
+    files = {}  # each file, and where its copy goes
+    for request in _entries(built):
+        for name in _entries(request):
+            for file in filter(Path.is_file, _entries(name)):
+                files[file] = into / file.relative_to(built)
     if folder / FATAL in _entries(folder) and (folder / FATAL).is_file():
         files[folder / FATAL] = into / FATAL
     if sum(file.stat().st_size for file in files) > MOST_BYTES:

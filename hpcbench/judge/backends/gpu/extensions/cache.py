@@ -29,7 +29,7 @@ REMEMBERED = 1024  # finished builds. An older one that only this judge had is r
 
 
 class ExtensionCache:
-    """Any number of threads may call it.
+    """Starts builds, and keeps their results. Any number of threads may call it.
 
     Only the judge writes an entry, from the one sandbox in which that entry's source ran, and a worker gets a copy.
     So no source can change what another loads.
@@ -37,11 +37,13 @@ class ExtensionCache:
 
     def __init__(self, scratch: Path, shared: Path | None) -> None:
         """`shared` is a folder that all the judges of a run see."""
-        self._own, self._shared = scratch / "extensions", shared
+        self._own = scratch / "extensions"
+        self._shared = shared
         self._started: OrderedDict[str, Future[Path]] = OrderedDict()
         self._workers: dict[Gpu, WorkerFactory] = {}
         self._lock = threading.Lock()
-        self._rocm_builds, self._trying_rocm = False, threading.Lock()
+        self._rocm_builds = False  # whether a right extension has been seen to build
+        self._trying_rocm = threading.Lock()
 
     def start(self, order: GradeOrder, gpu: Gpu, context: GradeContext) -> Future[Path]:
         """Return the folder of the source's extensions. They are built on a daemon thread, unless they have been."""
@@ -86,43 +88,54 @@ class ExtensionCache:
         return own
 
     def _check_rocm(self, order: GradeOrder, gpu: Gpu, context: GradeContext) -> None:
-        """Raise JudgeError unless a right answer builds here. A ROCm that lacks a part must not count against a model."""
+        """Raise JudgeError unless a right answer builds here. An incomplete ROCm must not count against a model."""
         right = replace(order, source=order.source.model_copy(update={"source": RIGHT_ANSWER}))
         with self._trying_rocm, tempfile.TemporaryDirectory(dir=self._own) as folder:
             if self._rocm_builds:
                 return
             try:
                 build_extensions(right, gpu, self._workers[gpu], context, Path(folder))
-                said = "".join(errors_in(Path(folder)))
-            except SubmissionError as refusal:
-                said = refusal.detail
+                message = "".join(errors_in(Path(folder)))
+            except SubmissionError as failure:
+                message = failure.detail
             if not any(Path(folder).rglob("*.so")):
-                error = re.search(r"error: (.*)", said)
+                error = re.search(r"error: (.*)", message)
+                cause = error[1] if error else message[-300:]
                 raise JudgeError(
-                    f"Even a right torch extension does not build here: {error[1] if error else said[-300:]}."
+                    f"Even a right torch extension does not build here: {cause}."
                     " It needs g++, Python's headers, and ROCm with its libraries' headers: see docs/gpu.md."
                 )
             self._rocm_builds = True
 
     def _forget_oldest(self) -> None:
-        for key in [key for key, built in self._started.items() if built.done()][:-REMEMBERED]:
+        finished = [key for key, built in self._started.items() if built.done()]
+        for key in finished[:-REMEMBERED]:
             del self._started[key]
             shutil.rmtree(self._own / key, ignore_errors=True)
 
 
 def _key(order: GradeOrder, gpu: Gpu, context: GradeContext) -> str:
-    """All that a build depends on. The host's platform counts, since a source may ask for -march=native."""
-    kernel = order.kernel
+    """Return a digest of all that a build depends on."""
     facts = (
-        *(order.source.source, order.source.libraries, kernel.id, kernel.sizes(context.grading.preset)),
-        *(recorded_version("torch"), sys.version, compiler_versions(gpu), detect_platform()),
-        *(gpu.name, gpu.architecture),
+        order.source.source,
+        order.source.libraries,
+        order.kernel.id,
+        order.kernel.sizes(context.grading.preset),
+        recorded_version("torch"),
+        sys.version,
+        compiler_versions(gpu),
+        detect_platform(),  # a source may ask for -march=native
+        gpu.name,
+        gpu.architecture,
     )
     return hashlib.sha256(repr(facts).encode()).hexdigest()
 
 
 def _share(built: Path, entry: Path) -> None:
-    """Copy, then rename: another judge sees the whole entry or none. Failing to share costs only a second build."""
+    """Publish a build by a copy and a rename, so that another judge sees all of it or none.
+
+    A failure costs only a second build.
+    """
     try:
         entry.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".", dir=entry.parent) as draft:

@@ -1,4 +1,4 @@
-"""How many extensions are built at once on a host: one for each spare core, as far as its memory goes."""
+"""Limiting how many extensions are built at once on a host: one for each spare core, as far as its memory goes."""
 
 import fcntl
 import os
@@ -26,14 +26,22 @@ def memory_bytes() -> int:
     with suppress(OSError):
         for line in Path("/proc/self/cgroup").read_text().splitlines():
             group = Path(line.split(":", 2)[2].lstrip("/"))
-            for each in (group, *group.parents):
-                for file in (CGROUPS / each / "memory.max", CGROUPS / "memory" / each / "memory.limit_in_bytes"):
-                    with suppress(OSError, ValueError):
-                        limits.append(int(file.read_text()))
+            for ancestor in (group, *group.parents):
+                limits += _cgroup_limits(ancestor)
     return min(limits)
 
 
+def _cgroup_limits(group: Path) -> list[int]:
+    """Return the memory limits that this control group has, in either version of cgroups."""
+    limits = []
+    for file in (CGROUPS / group / "memory.max", CGROUPS / "memory" / group / "memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):
+            limits.append(int(file.read_text()))
+    return limits
+
+
 def slot_count(cores: Sequence[int]) -> int:
+    """Return how many builds may run at once on these cores."""
     return max(1, min(len(cores), int(MEMORY_SHARE * memory_bytes()) // BUILD_BYTES))
 
 
@@ -49,6 +57,7 @@ def build_slot(cores: Sequence[int]) -> Iterator[None]:
 
 
 def _take(stack: ExitStack, name: Path) -> bool:
+    """Lock this file until `stack` closes. Return False if another build has it."""
     fd = os.open(name, os.O_RDONLY)
     try:
         fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)

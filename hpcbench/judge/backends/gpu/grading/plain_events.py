@@ -1,6 +1,6 @@
-"""Times by torch's events around single calls in the judge's own process, to hold the judge's clock against.
+"""Timing single calls by torch's events in the server's own process, as a check of the judge's clock.
 
-No worker, shared memory or waiting stream has a part in them. The caller holds the card.
+No worker, shared memory or waiting stream has a part in these times. The caller holds the GPU.
 """
 
 import time
@@ -18,7 +18,7 @@ from hpcbench.judge.backends.gpu.grading.session import GpuSession
 from hpcbench.judge.backends.gpu.inside.calls import EntryPoint
 from hpcbench.judge.backends.gpu.memory.arena import DeviceArena
 from hpcbench.judge.backends.gpu.memory.layout import CallInputs, Layout
-from hpcbench.judge.backends.gpu.timing.clock import DISPLACING_BYTES, CallLimits
+from hpcbench.judge.backends.gpu.timing.clock import FLUSH_BYTES, CallLimits
 from hpcbench.judge.backends.gpu.timing.clock_check import ClockComparison, check_kernel
 from hpcbench.judge.build.languages import LANGUAGES
 from hpcbench.judge.errors import baseline_at_fault
@@ -31,24 +31,30 @@ from hpcbench.kernels.reference import Reference
 CALLS = 9  # of which the median counts
 WARM_UPS = 3
 FLUSHES = 16  # before a call. They keep the fastest GPU busy for a millisecond, which hides the launch.
-BATCHES, BATCH_NS = 3, 50_000_000  # long enough that the host's waking does not count
+BATCHES = 3
+BATCH_NS = 50_000_000  # long enough that the host's waking does not count
 MEMORY_PER_ROW = 2**21  # a small GPU gets fewer rows. It is slower too, so its call is as long.
 
 
-def compare_clocks(rig: GpuSession, context: GradeContext, seeds: Seeds) -> list[ClockComparison]:
-    """Time one torch call as a grade would, and by plain events. Hold those against the host's clock too."""
+def compare_clocks(session: GpuSession, context: GradeContext, seeds: Seeds) -> list[ClockComparison]:
+    """Time one torch call as a grade would, and by plain events. Compare those with the host's clock too."""
     kernel = check_kernel()
     sizes = dict(kernel.sizes(Preset.XL))
-    sizes["M"] = min(sizes["M"], rig.gpu.memory_bytes // MEMORY_PER_ROW)
-    source, layout = baseline_source(kernel, Baseline.TORCH, Device.GPU), Layout.of(kernel, sizes)
+    sizes["M"] = min(sizes["M"], session.gpu.memory_bytes // MEMORY_PER_ROW)
+    source = baseline_source(kernel, Baseline.TORCH, Device.GPU)
+    layout = Layout.of(kernel, sizes)
     limits = CallLimits(BASELINE_LIMITS.call_s, launch_s=LONGEST_LAUNCH_S)
-    with rig.arena(kernel, [sizes]) as arena, rig.baseline(kernel, source, arena, context) as side, baseline_at_fault():
-        checker = ReferenceChecker(Reference(kernel), [], arena, rig.clock, side, seeds)
-        empty = GpuRounds(checker).survey(layout).empty
+    with (
+        session.arena(kernel, [sizes]) as arena,
+        session.baseline(kernel, source, arena, context) as side,
+        baseline_at_fault(),
+    ):
+        checker = ReferenceChecker(Reference(kernel), [], arena, session.clock, side, seeds)
+        empty = GpuRounds(checker).measure_baseline(layout).empty
         call = checker.load(layout)
-        readings = [rig.clock.span(arena, call, side, limits)[0] for _ in range(CALLS)]
-        function = _load(rig, context, arena, call, source, source.source.encode())
-        plain_ns = _median_ns(function, rig.driver.torch_device)
+        readings = [session.clock.span(arena, call, side, limits)[0] for _ in range(CALLS)]
+        function = _load(session, context, arena, call, source, source.source.encode())
+        plain_ns = _median_ns(function, session.driver.torch_device)
         batch = _compare_with_host(function, plain_ns)
     worker_ns = median_low(each.device_ns for each in readings)
     span_ns = median_low(each.span_ns for each in readings) - empty.span_ns
@@ -59,16 +65,16 @@ def compare_clocks(rig: GpuSession, context: GradeContext, seeds: Seeds) -> list
     ]
 
 
-def time_plainly(rig: GpuSession, context: GradeContext, source: Source, program: bytes, sizes: Sizes) -> int:
+def time_plainly(session: GpuSession, context: GradeContext, source: Source, program: bytes, sizes: Sizes) -> int:
     """Return the nanoseconds of a call of the check's kernel. The source runs in this process, so it must be ours."""
     kernel = check_kernel()
-    with rig.arena(kernel, [sizes]) as arena:
+    with session.arena(kernel, [sizes]) as arena:
         call = arena.load(Layout.of(kernel, sizes), Reference(kernel).draw(sizes, 0))
-        return _median_ns(_load(rig, context, arena, call, source, program), rig.driver.torch_device)
+        return _median_ns(_load(session, context, arena, call, source, program), session.driver.torch_device)
 
 
 def _load(
-    rig: GpuSession, context: GradeContext, arena: DeviceArena, call: CallInputs, source: Source, program: bytes
+    session: GpuSession, context: GradeContext, arena: DeviceArena, call: CallInputs, source: Source, program: bytes
 ) -> Callable[[], object]:
     """Return the source's function, bound to the arena's own arguments. Triton reads its file again later."""
     suffix = ".so" if LANGUAGES[source.language].compiler else ".py"
@@ -76,11 +82,13 @@ def _load(
     if not file.exists():  # a library that is loaded must not be written again
         file.write_bytes(program)
     function = EntryPoint(str(file), call.layout.kernel.id)
-    return partial(function.call, *function.arguments(call.described, arena.master.memory.address, rig.driver.tensor))
+    arguments = function.arguments(call.described, arena.master.memory.address, session.driver.tensor)
+    return partial(function.call, *arguments)
 
 
 def _median_ns(function: Callable[[], object], device: str) -> int:
-    flush = torch.empty(DISPLACING_BYTES // 4, dtype=torch.int32, device=device)
+    """Return the median time of a call with cold caches, with its launch hidden."""
+    flush = torch.empty(FLUSH_BYTES // 4, dtype=torch.int32, device=device)
     for _ in range(WARM_UPS):
         function()
     times = []
@@ -93,7 +101,10 @@ def _median_ns(function: Callable[[], object], device: str) -> int:
 
 
 def _compare_with_host(function: Callable[[], object], call_ns: int) -> ClockComparison:
-    """All events could run at one wrong rate. A host's noise only adds, so its quickest batch counts."""
+    """Time batches of calls by events and by the host's clock, since all events could run at one wrong rate.
+
+    A host's noise only adds, so its quickest batch counts.
+    """
     count = 1 + BATCH_NS // max(call_ns, 50_000)
     batches = []
     for _ in range(BATCHES):
@@ -105,7 +116,9 @@ def _compare_with_host(function: Callable[[], object], call_ns: int) -> ClockCom
 
 
 def _between_events(function: Callable[[], object], count: int) -> int:
-    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    """Return the nanoseconds between two events around `count` calls."""
+    start = torch.cuda.Event(enable_timing=True)
+    end = torch.cuda.Event(enable_timing=True)
     start.record()
     for _ in range(count):
         function()

@@ -9,7 +9,8 @@ import torch
 
 from hpcbench.core.files import read_text
 from hpcbench.core.grade import Source
-from hpcbench.core.terms import Baseline
+from hpcbench.core.templates import fill
+from hpcbench.core.terms import Baseline, Language
 from hpcbench.judge.backends.gpu.checking.checker import Checker, ReferenceChecker
 from hpcbench.judge.backends.gpu.checking.compare import finite_share
 from hpcbench.judge.backends.gpu.checking.task_checker import (
@@ -20,8 +21,8 @@ from hpcbench.judge.backends.gpu.checking.task_checker import (
     task_draw,
 )
 from hpcbench.judge.backends.gpu.checking.variations import VARIATIONS, DeviceVariation
-from hpcbench.judge.backends.gpu.grading.baselines import task_baseline_source
 from hpcbench.judge.backends.gpu.grading.session import GpuSession
+from hpcbench.judge.backends.gpu.inside.messages import Eager
 from hpcbench.judge.backends.gpu.memory.arena import DeviceArena
 from hpcbench.judge.backends.gpu.memory.layout import Layout
 from hpcbench.judge.backends.gpu.timing.clock import GpuClock
@@ -40,12 +41,14 @@ LOADING_FACTOR = 3  # an answer may take this many times as long to load as the 
 
 
 class PreparedOnGpu(Protocol):
+    """What all the grades of one kernel share."""
+
     @property
     def kernel(self) -> Kernel: ...
 
     @property
     def source(self) -> Source:
-        """The baseline."""
+        """The baseline's source."""
 
     @property
     def loading_s(self) -> float:
@@ -93,38 +96,50 @@ class PreparedTask:
 
 
 def prepare_task(
-    rig: GpuSession, kernel: Kernel, baseline: Baseline, context: GradeContext, seeds: Seeds
+    session: GpuSession, kernel: Kernel, baseline: Baseline, context: GradeContext, seeds: Seeds
 ) -> PreparedTask:
-    """Keep the cases on which the suite's solution gives finite outputs. The caller holds the card."""
-    source, own = task_baseline_source(kernel, baseline, rig.program), kernel.sizes(context.grading.preset)
-    layout, other_sizes = rig.layout(kernel, own), _other_sizes(kernel, context, seeds)
-    groups = [[UntimedCase(layout, seeds.of(each.label), each) for each in group] for group in _variations(kernel)]
-    groups += [[UntimedCase(rig.layout(kernel, sizes), seeds.of(sizes))] for sizes in other_sizes]
+    """Find the untimed cases on which the suite's solution gives finite outputs. The caller holds the GPU."""
+    source = _task_baseline_source(session, kernel, baseline)
+    own_sizes = kernel.sizes(context.grading.preset)
+    layout = session.layout(kernel, own_sizes)
+    other_sizes = _other_sizes(kernel, context, seeds)
+    groups = []  # of each, the first case for which the solution is defined is kept
+    for variations in _variations(kernel):
+        groups.append([UntimedCase(layout, seeds.of(variation.label), variation) for variation in variations])
+    for sizes in other_sizes:
+        groups.append([UntimedCase(session.layout(kernel, sizes), seeds.of(sizes))])
 
     def is_defined(case: UntimedCase) -> bool:
-        """An error ends the baseline's worker, so each case asks for it anew."""
-        with rig.baseline(kernel, source, arena, context) as side:
-            checker = TaskChecker([], arena, rig.clock, side, seeds)
+        # An error ends the baseline's worker, so each case asks for it anew.
+        with session.baseline(kernel, source, arena, context) as side:
+            checker = TaskChecker([], arena, session.clock, side, seeds)
             call = checker.load_case(case)
             try:
-                checker.call_baseline(call, "_hpcbench_eagerly")
+                checker.call_baseline(call, Eager())
             except SubmissionError:
                 return False
             return all(_is_as_finite(finite_share(array), usual[name]) for name, array in side.outputs.items())
 
-    with rig.arena(kernel, [own, *other_sizes]) as arena:
+    with session.arena(kernel, [own_sizes, *other_sizes]) as arena:
         start = time.monotonic()
-        with rig.baseline(kernel, source, arena, context) as side, baseline_at_fault():
+        with session.baseline(kernel, source, arena, context) as side, baseline_at_fault():
             loading_s = LOADING_FACTOR * (time.monotonic() - start)
-            _check_repeatable(TaskChecker([], arena, rig.clock, side, seeds), layout)
+            _check_repeatable(TaskChecker([], arena, session.clock, side, seeds), layout)
             usual = {name: finite_share(array) for name, array in side.outputs.items()}
         torch.cuda.empty_cache()  # the workers may need what the check took
         found = [next(filter(is_defined, group), None) for group in groups]
     return PreparedTask(kernel, source, [case for case in found if case], loading_s)
 
 
+def _task_baseline_source(session: GpuSession, kernel: Kernel, baseline: Baseline) -> Source:
+    """Return a torch suite's solution with its generator, and with the variants that inside/messages.py names."""
+    text = session.program(kernel, read_text(kernel.folder / "own.py") + read_text(kernel.folder / "adapter.py"))
+    text += fill(__file__, "trusted.py", kernel=kernel.id, compiled=baseline is Baseline.TORCH_COMPILE)
+    return Source(language=Language.PYTHON, source=text, libraries=kernel.manifest.packages)
+
+
 def _variations(kernel: Kernel) -> list[tuple[DeviceVariation, ...]]:
-    """Leave out ties where the solution returns indices, in an order that torch leaves open."""
+    """Return the groups of variations, without ties if the solution returns indices whose order is then open."""
     has_indices = any(not is_real(kernel.manifest.args[name].dtype) for name in kernel.outputs)
     if has_indices and leaves_order_of_ties_open(read_text(kernel.folder / "start.py")):
         return [group for group in VARIATIONS if not group[0].coarse]
@@ -132,16 +147,24 @@ def _variations(kernel: Kernel) -> list[tuple[DeviceVariation, ...]]:
 
 
 def _is_as_finite(share: float, usual: float) -> bool:
-    """A task may mask with infinities. Their share changes with the size, so there only half of it is asked for."""
+    """Say whether an output's share of finite elements is good enough, given its usual share.
+
+    A task may mask with infinities. Their share changes with the size, so such a task needs only half of its usual one.
+    """
     return share == 1 if usual == 1 else share >= usual / 2
 
 
 def _check_repeatable(checker: TaskChecker, layout: Layout) -> None:
-    """The two sides are not called equally often, so a model that keeps a state would make right answers differ."""
-    checker.call_baseline(call := checker.load(layout), "_hpcbench_eagerly")
+    """Raise JudgeError if the solution keeps a state.
+
+    The two sides are not called equally often, so a state would make right answers differ from the baseline.
+    """
+    call = checker.load(layout)
+    checker.call_baseline(call, Eager())
     first = {name: array.clone() for name, array in checker.baseline.outputs.items()}
-    checker.call_baseline(call, "_hpcbench_eagerly")
-    if OutputComparison(layout, first, checker.typical(call), ILL_CONDITIONED).objection(checker.baseline.outputs, {}):
+    checker.call_baseline(call, Eager())
+    comparison = OutputComparison(layout, first, checker.typical(call), least=ILL_CONDITIONED)
+    if comparison.objection(checker.baseline.outputs, {}):
         raise JudgeError("The suite's solution gives other outputs when it is called again on the same inputs.")
 
 
@@ -151,6 +174,6 @@ def _other_sizes(kernel: Kernel, context: GradeContext, seeds: Seeds) -> list[Si
     if kernel.keeps_own_size(context.grading.sizes):
         return []
     small = edge_sizes(kernel, preset)
-    wanted = [hidden_sizes(kernel, preset, seeds.rng("sizes"))[1], small[-1], small[0]]
-    distinct = {tuple(sizes.values()): sizes for sizes in wanted}
+    odd = hidden_sizes(kernel, preset, seeds.rng("sizes"))[1]
+    distinct = {tuple(sizes.values()): sizes for sizes in (odd, small[-1], small[0])}
     return [sizes for sizes in distinct.values() if sizes != kernel.sizes(preset)]

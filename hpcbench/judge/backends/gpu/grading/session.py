@@ -1,10 +1,10 @@
-"""What stays ready on a card between grades: the judge's context, its clock, and the worker that runs baselines."""
+"""What stays ready on a GPU between grades: the driver, the clock, and the workers that run baselines."""
 
 import logging
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -12,6 +12,8 @@ import torch
 
 from hpcbench.core.grade import Source
 from hpcbench.core.terms import Isolation
+from hpcbench.judge.backends.gpu.inside.calls import DescribedCall
+from hpcbench.judge.backends.gpu.inside.messages import AttachBuffer, OpenGpu, Precompile, StartTriton
 from hpcbench.judge.backends.gpu.memory.arena import DeviceArena, DeviceBuffer
 from hpcbench.judge.backends.gpu.memory.layout import Layout
 from hpcbench.judge.backends.gpu.memory.leaks import MemoryWatch
@@ -35,18 +37,29 @@ BUILDING_A_MODEL_S = 300  # a baseline is never refused for its weights being sl
 TRITON_CACHE = ".triton"
 
 
+@dataclass(frozen=True)
+class KeptWorker:
+    """A baseline's worker that outlives a grade."""
+
+    worker: GpuWorker
+    cleanup: ExitStack  # closing it ends the worker and removes its folder
+
+
 class GpuSession:
-    """The caller holds the card."""
+    """Hands out a grade's memory and workers. The caller holds the GPU."""
 
     def __init__(self, toolkit: Toolkit, workers: WorkerFactory, gpu: Gpu) -> None:
-        self.gpu, self.workers, self._toolkit = gpu, workers, toolkit
-        self._standing: dict[tuple[Isolation, PythonStack], tuple[GpuWorker, ExitStack]] = {}
-        self._tenant: Path | None = None  # the suite's kernel that the standing workers have run
+        self.gpu = gpu
+        self.workers = workers
+        self.must_restart = False  # whether only the end of this process can give the GPU its memory back
+        self._toolkit = toolkit
+        self._baseline_workers: dict[tuple[Isolation, PythonStack], KeptWorker] = {}
+        self._suite_kernel: Path | None = None  # the folder of the suite's kernel that those workers have run, if any
         self._triton_cache = toolkit.sandbox.scratch / "triton"
-        self.is_spent = False  # whether only the end of this process can give the card its memory back
 
     @cached_property
     def driver(self) -> Driver:
+        """The driver, with the GPU open."""
         if self.gpu.vendor != HOST and not torch.cuda.is_available():
             raise JudgeError(
                 f"torch {torch.__version__} cannot use the {self.gpu.name}. Install the vendor's build of torch."
@@ -61,22 +74,21 @@ class GpuSession:
 
     @contextmanager
     def returning_memory(self) -> Iterator[None]:
-        """Afterwards the card has its memory back, if need be by ending the standing workers, or else `is_spent`."""
+        """See afterwards that the GPU has its memory back.
+
+        If it has not, end the baselines' workers. If that is not enough, set `must_restart`.
+        """
         watch = self._watch
         try:
             yield
         finally:
             try:
-                if self._standing and (lost := watch.lost_bytes(1 + len(self._standing))):
-                    log.warning("the %s lacks %.1f GiB, so its baseline's worker ends", self.gpu.name, lost / GIB)
-                    self._end_standing()
-                if not self._standing and (lost := watch.lost_bytes(1)):
-                    log.warning("the %s lacks %.1f GiB, so its proctor ends", self.gpu.name, lost / GIB)
-                    self.is_spent = True
+                self._recover_memory(watch)
             except DriverError:  # the grade's own error says more
-                self.is_spent = True
+                self.must_restart = True
 
     def layout(self, kernel: Kernel, sizes: Sizes) -> Layout:
+        """Return the layout of a grade's call at these sizes."""
         return Layout.of(kernel, sizes, returned=self._is_returned(kernel))
 
     def program(self, kernel: Kernel, text: str) -> str:
@@ -85,7 +97,7 @@ class GpuSession:
 
     @contextmanager
     def arena(self, kernel: Kernel, all_sizes: Iterable[Sizes], *, returned: bool = True) -> Iterator[DeviceArena]:
-        """With room for a call at any of the sizes. Without `returned`, it has room for a suite's results too."""
+        """Yield an arena for calls at any of the sizes. Without `returned`, it has room for a suite's results too."""
         returned = returned and self._is_returned(kernel)
         size = max(Layout.of(kernel, sizes, returned=returned).size for sizes in all_sizes)
         try:
@@ -95,23 +107,26 @@ class GpuSession:
             torch.cuda.empty_cache()
 
     @contextmanager
-    def opening(self, stack: PythonStack, context: GradeContext, folder: Path, **variables: str) -> Iterator[GpuWorker]:
-        """A new worker, which has begun to open the GPU. The first of the lane's cores is the judge's."""
-        policy = replace(
-            self.workers.policy(stack, context, folder), cores=context.lane.cores[1:] or context.lane.cores
-        )
+    def new_worker(
+        self, stack: PythonStack, context: GradeContext, folder: Path, **variables: str
+    ) -> Iterator[GpuWorker]:
+        """Yield a worker that has begun to open the GPU. The caller must wait for that with `finish`."""
+        cores = context.lane.cores[1:] or context.lane.cores  # the first is the server's
+        policy = replace(self.workers.policy(stack, context, folder), cores=cores)
         with self.workers.start(stack, context, policy, **variables) as worker:
-            worker.begin("open", bus_id=self.gpu.bus_id)
+            worker.begin(OpenGpu(self.gpu.bus_id))
             yield worker
 
     def attach(self, worker: GpuWorker, buffer: DeviceBuffer) -> GpuSide:
+        """Have the worker map this buffer, and return the two as a side."""
         with machine_at_fault():
-            worker.do("attach", fds=[buffer.memory.fd], size=buffer.memory.size)
+            worker.begin(AttachBuffer(buffer.memory.size), fds=[buffer.memory.fd])
+            worker.finish()
         return GpuSide(worker, buffer, self.driver)
 
     @contextmanager
-    def folder(self) -> Iterator[Path]:
-        """For a new worker. Triton's cache has what Triton would otherwise build for itself."""
+    def worker_folder(self) -> Iterator[Path]:
+        """Yield a folder for a new worker, with a cache of what Triton would otherwise build for itself."""
         with self._toolkit.sandbox.folder() as folder:
             if self._triton_cache.exists():
                 shutil.copytree(self._triton_cache, folder / TRITON_CACHE)
@@ -119,12 +134,17 @@ class GpuSession:
 
     @contextmanager
     def baseline(self, kernel: Kernel, source: Source, arena: DeviceArena, context: GradeContext) -> Iterator[GpuSide]:
-        """Its worker serves many grades, and keeps what torch has compiled, until it has run a suite's kernel."""
-        software, tenant = stack_for(source), kernel.folder if kernel.manifest.origin else None
-        if self._tenant != tenant:  # torch's settings, its memory and a model's weights stay
-            self._end_standing()
-        self._tenant = tenant
-        worker = self.stand_by(context, software)
+        """Yield the baseline's side, with `source` loaded.
+
+        Its worker serves many grades, and keeps what torch has compiled. But a suite's kernel shares it with no other,
+        since torch's settings, its memory and a model's weights would stay.
+        """
+        stack = stack_for(source)
+        suite_kernel = kernel.folder if kernel.manifest.origin else None
+        if self._suite_kernel != suite_kernel:
+            self._end_baseline_workers()
+        self._suite_kernel = suite_kernel
+        worker = self._baseline_worker(context, stack)
         try:
             with closing(self.attach(worker, arena.baseline)) as side:
                 file = worker.process.policy.folder / f"_{source.source_sha256}.py"
@@ -134,51 +154,66 @@ class GpuSession:
                 yield side
         finally:
             if not worker.detach():
-                self._standing.pop((context.isolation, software))[1].close()
-
-    def stand_by(self, context: GradeContext, software: PythonStack) -> GpuWorker:
-        if (context.isolation, software) not in self._standing:
-            with ExitStack() as stack, machine_at_fault():
-                folder = stack.enter_context(self._toolkit.sandbox.folder())
-                worker = stack.enter_context(self.opening(software, context, folder))
-                worker.finish()
-                if self.gpu.vendor != HOST and "triton" in software.packages:
-                    worker.do("start_triton")
-                    if (folder / TRITON_CACHE).exists():
-                        shutil.copytree(folder / TRITON_CACHE, self._triton_cache, dirs_exist_ok=True)
-                self._standing[context.isolation, software] = worker, stack.pop_all()
-        return self._standing[context.isolation, software][0]
+                self._baseline_workers.pop((context.isolation, stack)).cleanup.close()
 
     @contextmanager
-    def rehearsing(
+    def precompiling(
         self,
         source: Source,
         file: Path,
         name: str,
-        calls: Sequence[object],
+        calls: list[DescribedCall],
         context: GradeContext,
         *,
         report: bool = False,
     ) -> Iterator[GpuWorker]:
-        """A worker with no GPU, on the lane's other cores, which has begun to compile the source's kernels."""
+        """Yield a worker with no GPU, on the lane's other cores, which has begun to compile the source's kernels."""
         stack = stack_for(source)
         policy = replace(self.workers.policy(stack, context, file.parent), cores=context.lane.build_cores, devices=())
         with self.workers.start(stack, context, policy) as worker:
-            architecture = self.gpu.architecture
-            worker.begin("rehearse", file=str(file), name=name, calls=calls, architecture=architecture, report=report)
+            worker.begin(Precompile(str(file), name, self.gpu.architecture, calls, report))
             yield worker
+
+    def _baseline_worker(self, context: GradeContext, stack: PythonStack) -> GpuWorker:
+        """Return the kept worker with this software, and start it if there is none."""
+        key = context.isolation, stack
+        if key not in self._baseline_workers:
+            with ExitStack() as cleanup, machine_at_fault():
+                folder = cleanup.enter_context(self._toolkit.sandbox.folder())
+                worker = cleanup.enter_context(self.new_worker(stack, context, folder))
+                worker.finish()
+                if self.gpu.vendor != HOST and "triton" in stack.packages:
+                    worker.do(StartTriton())
+                    if (folder / TRITON_CACHE).exists():
+                        shutil.copytree(folder / TRITON_CACHE, self._triton_cache, dirs_exist_ok=True)
+                self._baseline_workers[key] = KeptWorker(worker, cleanup.pop_all())
+        return self._baseline_workers[key].worker
+
+    def _recover_memory(self, watch: MemoryWatch) -> None:
+        if self._baseline_workers:
+            lost = watch.lost_bytes(processes=1 + len(self._baseline_workers))
+            if not lost:
+                return
+            log.warning("the %s lacks %.1f GiB, so its baseline's worker ends", self.gpu.name, lost / GIB)
+            self._end_baseline_workers()
+        if lost := watch.lost_bytes(processes=1):
+            log.warning("the %s lacks %.1f GiB, so its server ends", self.gpu.name, lost / GIB)
+            self.must_restart = True
 
     @cached_property
     def _watch(self) -> MemoryWatch:
         return MemoryWatch(self._accounted_bytes)
 
     def _accounted_bytes(self) -> int:
-        kept = sum(worker.kept_bytes for worker, _ in self._standing.values())
-        return self.driver.free_bytes() + int(torch.cuda.memory_reserved()) + kept
+        """Return the GPU's free memory, plus what torch holds in this process and in the baselines' workers."""
+        in_workers = sum(kept.worker.kept_bytes for kept in self._baseline_workers.values())
+        return self.driver.free_bytes() + int(torch.cuda.memory_reserved()) + in_workers
 
-    def _end_standing(self) -> None:
-        while self._standing:
-            self._standing.popitem()[1][1].close()
+    def _end_baseline_workers(self) -> None:
+        while self._baseline_workers:
+            _, kept = self._baseline_workers.popitem()
+            kept.cleanup.close()
 
     def _is_returned(self, kernel: Kernel) -> bool:
+        """Say whether the kernel's results are read where the source returns them, and not from the buffer."""
         return kernel.manifest.form is not None and self.gpu.vendor != HOST

@@ -8,14 +8,15 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypedDict
 from unittest.mock import Mock
 
+from hpcbench.judge.backends.gpu.inside.calls import DescribedArray, DescribedScalar
 from hpcbench.judge.backends.gpu.inside.prebuilt import AHEAD, ExtensionBuildError, use_prebuilt
 from hpcbench.judge.backends.gpu.inside.pretend import pretend_torch
 
 FATAL = ".fatal"  # this file holds the compiler's error, if the source did not catch it
-# A Card does not say these. They matter only where an answer writes one into its extension. AMD's are in absent.py.
+# A Gpu does not say these. They matter only where an answer writes one into its extension. AMD's are in pretend.py.
 H100_PROPERTIES = {
     "multi_processor_count": 132,
     "warp_size": 32,
@@ -26,8 +27,20 @@ H100_PROPERTIES = {
 }
 
 
+class BuildSettings(TypedDict):
+    """The answer to run, and the GPU to build for. It comes on the command line."""
+
+    file: str
+    function: str
+    arguments: list[DescribedArray | DescribedScalar]
+    gpu: str  # its name
+    architecture: str
+    capability: tuple[int, int]
+    memory_bytes: int
+
+
 def pretend_gpu(name: str, architecture: str, capability: tuple[int, int], memory_bytes: int) -> None:
-    """Tensors stay in main memory, and torch.cuda answers as it would for this card."""
+    """Keep tensors in main memory, and make torch.cuda answer as it would for this GPU."""
     import torch
 
     pretend_torch("cpu")
@@ -65,7 +78,10 @@ def shapes_only() -> Any:
 
 
 def without_launches(loader: Callable[..., Any]) -> Callable[..., Any]:
-    """An extension's functions give back their first argument, so that the call goes on to any later extension."""
+    """Wrap a loader so that an extension's functions only return their first argument.
+
+    The call then goes on, and builds any later extension.
+    """
 
     def load(*arguments: Any, **options: Any) -> Any:
         built = loader(*arguments, **options)
@@ -78,32 +94,35 @@ def without_launches(loader: Callable[..., Any]) -> Callable[..., Any]:
     return load
 
 
-def run(file: Path, function: str, arguments: list[dict[str, Any]]) -> None:
-    """An array is described as {shape, dtype}, and a scalar as {value}."""
+def run(file: Path, function: str, arguments: list[DescribedArray | DescribedScalar]) -> None:
+    """Import the answer, and call it once on tensors that have no data."""
     import torch
 
     torch.set_grad_enabled(False)
     module = sys.modules[file.stem] = ModuleType(file.stem)
     module.__file__ = str(file)
     exec(compile(file.read_bytes(), file, "exec"), vars(module))
-    values = [
-        each["value"]
-        if "value" in each
-        else torch.empty(each["shape"], dtype=getattr(torch, each["dtype"]), device="meta")
-        for each in arguments
-    ]
+    values = []
+    for argument in arguments:
+        if "value" in argument:
+            values.append(argument["value"])
+        else:
+            values.append(torch.empty(argument["shape"], dtype=getattr(torch, argument["dtype"]), device="meta"))
     with shapes_only():
         getattr(module, function)(*values)
 
 
 def main(settings: str) -> NoReturn:
-    given, home = json.loads(settings), Path(os.environ["HOME"])
+    given: BuildSettings = json.loads(settings)
+    home = Path(os.environ["HOME"])
+    major, minor = given["capability"]
     os.environ[AHEAD] = "1"
     use_prebuilt(without_launches)
-    pretend_gpu(given["card"], given["architecture"], tuple(given["capability"]), given["memory_bytes"])
+    pretend_gpu(given["gpu"], given["architecture"], (major, minor), given["memory_bytes"])
     try:
         run(Path(given["file"]), given["function"], given["arguments"])
-    except BaseException as error:  # any other may be for lack of the GPU, and is left to the real worker
+    except BaseException as error:
+        # Only a compiler's error counts. Any other may be for lack of the GPU, and is left to the real worker.
         traceback.print_exc()
         for each in (error, error.__cause__):
             if isinstance(each, ExtensionBuildError):

@@ -1,43 +1,71 @@
-"""Loading a source, and turning the judge's description of a call into its arguments.
-
-An array is described as {shape, dtype, offset, bytes}, a scalar as {dtype, value}, and a size symbol as {size}.
-An output that the source returns, and does not write to a given place, has no offset.
-"""
+"""Loading a source, and turning the judge's description of a call into its arguments."""
 
 import ctypes
 import importlib.util
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NotRequired, TypedDict, final
 
-Described = list[dict[str, Any]]
 C_NAMES = {"float64": "double", "float32": "float"}
+LEAST_BYTES = 8  # of a tensor's storage: one element of any dtype
+
+
+@final
+class DescribedArray(TypedDict):
+    """An array argument. An output that the source returns has no place in the buffer, and lacks the last two."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    offset: NotRequired[int]
+    bytes: NotRequired[int]
+
+
+@final
+class DescribedScalar(TypedDict):
+    dtype: str
+    value: float
+
+
+@final
+class DescribedSize(TypedDict):
+    """The value of a size symbol. Only a native function takes these."""
+
+    size: int
+
+
+DescribedArgument = DescribedArray | DescribedScalar | DescribedSize
+DescribedCall = list[DescribedArgument]
+TensorAt = Callable[[int, int], Any]  # takes an address and a length, and returns those bytes as a torch tensor
 
 
 class MissingFunctionError(Exception):
-    pass
+    """The source does not define the kernel's function."""
 
 
 class EntryPoint:
-    """A source's entry point: native if its file is a shared library."""
+    """A source's kernel function. It is native if its file is a shared library, and else Python."""
 
     def __init__(self, file: str, name: str) -> None:
         self.native = file.endswith(".so")
         self.module: Any = ctypes.CDLL(file) if self.native else _import(Path(file))
-        if not callable(function := getattr(self.module, name, None)):
+        function = getattr(self.module, name, None)
+        if not callable(function):
             raise MissingFunctionError
         self.call: Callable[..., object] = function
 
-    def arguments(self, described: Described, base: int, tensor: Callable[[int, int], Any]) -> list[Any]:
-        """`tensor` gives the bytes at an address as a torch tensor."""
+    def arguments(self, described: DescribedCall, base: int, tensor_at: TensorAt) -> list[Any]:
+        """Return the arguments of a call whose arrays lie in the buffer at the address `base`."""
         if self.native:
-            return [_native(each, base) for each in described]
-        return [_python(each, base, tensor) for each in described if "size" not in each]
+            return [_native(argument, base) for argument in described]
+        return [_python(argument, base, tensor_at) for argument in described if "size" not in argument]
 
     def check_launches(self) -> None:
-        """A library has its own copy of CUDA's runtime, which alone knows that a launch or an allocation failed."""
-        if self.native and (last_error := getattr(self.module, "hpcbench_last_error", None)):
+        """Raise if a launch or an allocation failed. Only the library's own copy of CUDA's runtime knows of that."""
+        if not self.native:
+            return
+        last_error = getattr(self.module, "hpcbench_last_error", None)
+        if last_error:
             last_error.restype = ctypes.c_char_p
             if text := last_error():
                 raise RuntimeError(f"a call to the GPU's runtime failed: {text.decode(errors='replace')}")
@@ -51,21 +79,22 @@ def _import(file: Path) -> Any:
     return module
 
 
-def _native(arg: dict[str, Any], base: int) -> Any:
+def _native(arg: DescribedArgument, base: int) -> Any:
     if "size" in arg:
         return ctypes.c_int64(arg["size"])
     if "value" in arg:
-        return getattr(ctypes, f"c_{C_NAMES.get(arg['dtype'], arg['dtype'])}")(arg["value"])
+        c_name = C_NAMES.get(arg["dtype"], arg["dtype"])
+        return getattr(ctypes, f"c_{c_name}")(arg["value"])
     return ctypes.c_void_p(base + arg["offset"])
 
 
-def _python(arg: dict[str, Any], base: int, tensor: Callable[[int, int], Any]) -> Any:
+def _python(arg: DescribedArray | DescribedScalar, base: int, tensor_at: TensorAt) -> Any:
     import torch
 
     if "value" in arg:
         return arg["value"]
     dtype = getattr(torch, arg["dtype"])
     if "offset" not in arg:  # the adapter reads its shape, dtype and device, and never its elements
-        return tensor(base, 8).view(dtype)[0].expand(arg["shape"])
-    raw = tensor(base + arg["offset"], max(arg["bytes"], 8))  # no storage can be empty
+        return tensor_at(base, LEAST_BYTES).view(dtype)[0].expand(arg["shape"])
+    raw = tensor_at(base + arg["offset"], max(arg["bytes"], LEAST_BYTES))  # no storage can be empty
     return raw.new_empty(0, dtype=dtype).set_(raw.untyped_storage(), 0, arg["shape"])

@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterable
 
-FLUSH, APPROXIMATE = "-fgpu-flush-denormals-to-zero", "-fno-hip-fp32-correctly-rounded-divide-sqrt"
-# By name and value. Fast math is not clang's -ffast-math, which also assumes that no value is infinite.
+FLUSH = "-fgpu-flush-denormals-to-zero"
+APPROXIMATE = "-fno-hip-fp32-correctly-rounded-divide-sqrt"
+# hipcc's flags for an nvcc flag's name and value.
+# Fast math is not clang's -ffast-math, which also assumes that no value is infinite.
 COUNTERPARTS = {
     ("use_fast_math", ""): (FLUSH, APPROXIMATE, "-fgpu-approx-transcendentals"),
     ("ftz", "true"): (FLUSH,),
@@ -25,16 +27,19 @@ SWITCHES = (
 
 
 def for_hipcc(flags: Iterable[str]) -> list[str]:
-    """Replace each flag that sets the arithmetic, and drop those that only tune NVIDIA's code or name its cards."""
+    """Replace each flag that sets the arithmetic, and drop those that only tune NVIDIA's code or name its GPUs."""
     translated: list[str] = []
-    waiting = iter(flags)
-    for flag in waiting:
+    remaining = iter(flags)
+    for flag in remaining:
         name, *given = re.split("[= ]", flag.lstrip("-"), maxsplit=1)
         if not flag.startswith("-") or name not in (*WITH_A_VALUE, *SWITCHES):
             translated.append(flag)
             continue
         value = ""
         if name in WITH_A_VALUE:
-            value = given[0] if given else next(waiting, "")
-        translated += value.split(",") if name in FOR_THE_HOST else COUNTERPARTS.get((name, value), ())
+            value = given[0] if given else next(remaining, "")
+        if name in FOR_THE_HOST:
+            translated += value.split(",")
+        else:
+            translated += COUNTERPARTS.get((name, value), ())
     return translated

@@ -23,8 +23,10 @@ MODULE = "torch.utils.cpp_extension"
 BUILT = ".extensions"  # in a worker's folder
 ERROR = "error.txt"
 COMPILING = ".compiling"  # this file is in a worker's folder while a compiler runs
-AHEAD, LIGHT_HEADERS = "HPCBENCH_AHEAD", "HPCBENCH_LIGHT_HEADERS"  # ninja.sh reads these variables
-# These may hold a process id or a temporary folder, and so differ between two runs of one source.
+# ninja.sh reads these two variables.
+AHEAD = "HPCBENCH_AHEAD"
+LIGHT_HEADERS = "HPCBENCH_LIGHT_HEADERS"
+# These parameters may hold a process id or a temporary folder, and so differ between two runs of one source.
 INCIDENTAL = ("name", "build_directory", "extra_include_paths", "verbose", "keep_intermediates")
 FIRST_INCLUDES = re.compile(r"(\s|//[^\n]*\n|#include *<[^>\n]*>)*#include *<torch/extension\.h>")
 NEEDS_ALL_HEADERS = re.compile(r"#\s*if|PYBIND|pybind|py::|torch::(nn|autograd|cuda|fft|jit|linalg|special)\b")
@@ -35,11 +37,13 @@ class ExtensionBuildError(RuntimeError):
 
 
 class Loader:
-    """Takes the place of one of the module's two functions."""
+    """Takes the place of `load_inline` or `load`, and builds an extension only if BUILT does not have it."""
 
     def __init__(self, module: Any, function: Callable[..., Any]) -> None:
         functools.update_wrapper(self, function)
-        self._module, self._function, self._signature = module, function, inspect.signature(function)
+        self._module = module
+        self._function = function
+        self._signature = inspect.signature(function)
         self._home = Path(os.environ["HOME"])
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
@@ -58,6 +62,7 @@ class Loader:
         return self._module._import_module_from_library(name, str(entry), request.get("is_python_module", True))
 
     def _digest(self, request: dict[str, Any]) -> str:
+        """Return a digest of all in a request that decides what is built."""
         facts = {key: value for key, value in request.items() if key not in INCIDENTAL}
         if "sources" in facts:
             facts["sources"] = [(Path(each).suffix, Path(each).read_bytes()) for each in _listed(facts["sources"])]
@@ -67,6 +72,8 @@ class Loader:
         return _digest(text.replace(str(self._home), "~"))
 
     def _build(self, request: dict[str, Any], entry: Path) -> None:
+        """Put the library, or the compiler's error, in the folder `entry`."""
+
         def keep(name: str, folder: str, is_python_module: bool) -> None:
             entry.mkdir(parents=True)
             shutil.copyfile(Path(folder, f"{name}.so"), entry / f"{name}.so")
@@ -76,7 +83,8 @@ class Loader:
         quiet = {key: value for key, value in quiet.items() if key in self._signature.parameters}
         if self._module.IS_HIP_EXTENSION:
             quiet["extra_cuda_cflags"] = for_hipcc(_listed(quiet.get("extra_cuda_cflags")))
-        os.environ[LIGHT_HEADERS] = "1" if suits_light_headers("\n".join(_listed(request.get("cuda_sources")))) else ""
+        cuda = "\n".join(_listed(request.get("cuda_sources")))
+        os.environ[LIGHT_HEADERS] = "1" if suits_light_headers(cuda) else ""
         try:
             with self._compiling(keep):
                 self._function(**quiet)
@@ -84,12 +92,14 @@ class Loader:
             if not str(error).startswith("Error building extension"):
                 raise
             entry.mkdir(parents=True)
-            (entry / ERROR).write_text(re.sub(rf"{re.escape(str(self._home))}/(\S*/)?", "", str(error)))
+            without_folders = re.sub(rf"{re.escape(str(self._home))}/(\S*/)?", "", str(error))
+            (entry / ERROR).write_text(without_folders)
 
     @contextmanager
     def _compiling(self, keep: Callable[[str, str, bool], None]) -> Iterator[None]:
-        """torch hands the finished library to `keep`, and does not load it."""
-        load, self._module._import_module_from_library = self._module._import_module_from_library, keep
+        """Make torch hand the finished library to `keep` in place of loading it, and show that a compiler runs."""
+        load = self._module._import_module_from_library
+        self._module._import_module_from_library = keep
         (self._home / COMPILING).write_text("")  # in the sandbox, touch() does nothing
         try:
             yield

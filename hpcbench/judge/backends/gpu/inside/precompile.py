@@ -10,47 +10,57 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from hpcbench.judge.backends.gpu.inside import flydsl as fly
-from hpcbench.judge.backends.gpu.inside.calls import Described, EntryPoint
+from hpcbench.judge.backends.gpu.inside import flydsl
+from hpcbench.judge.backends.gpu.inside.calls import DescribedCall, EntryPoint
 from hpcbench.judge.backends.gpu.inside.pretend import pretend_torch, pretend_triton
 
 REPORT = "kernels.json"  # for each kernel, its code object in hex and the bytes of LDS that its launch asks for
 
 
-def rehearse(file: str, name: str, architecture: str, calls: list[Described], *, report: bool) -> None:
-    """Without `report`, failures are left for the real calls to meet."""
+def precompile(file: str, name: str, architecture: str, calls: list[DescribedCall], *, report: bool) -> None:
+    """Compile what these calls would launch. Without `report`, Triton's failures are left for the real calls."""
     pretend_torch("meta")
-    if fly.is_flydsl():
-        binaries = fly.compile_instead_of_launching()
+    if flydsl.is_flydsl():
+        binaries = flydsl.compile_instead_of_launching()
         _run(EntryPoint(file, name), calls)
-        Path(REPORT).write_text(json.dumps([(each.hex(), 0) for each in binaries]))
+        Path(REPORT).write_text(json.dumps([(binary.hex(), 0) for binary in binaries]))
         return
     pretend_triton(architecture, "meta", try_configs=True)
     compiled = _compile_instead_of_launching()
+    function = EntryPoint(file, name)
     if report:
-        _run(EntryPoint(file, name), calls)
+        _run(function, calls)
         Path(REPORT).write_text(json.dumps([(each.asm["hsaco"].hex(), each.metadata.shared) for each in compiled]))
-        return
-    function, shares = EntryPoint(file, name), min(len(calls), len(os.sched_getaffinity(0)))
-    for share in range(shares):
+    else:
+        _fill_cache(function, calls, compiled)
+
+
+def _fill_cache(function: EntryPoint, calls: list[DescribedCall], compiled: dict[Any, None]) -> None:
+    """Share the calls out to one process for each core."""
+    processes = min(len(calls), len(os.sched_getaffinity(0)))
+    for index in range(processes):
         if os.fork() == 0:
             with suppress(BaseException):
-                _run(function, calls[share::shares])
+                _run(function, calls[index::processes])
             with suppress(BaseException):
                 _build_launchers(compiled)
             os._exit(0)
-    for _ in range(shares):
+    for _ in range(processes):
         os.wait()
 
 
-def _run(function: EntryPoint, calls: list[Described]) -> None:
+def _run(function: EntryPoint, calls: list[DescribedCall]) -> None:
     import torch
 
+    def without_data(address: int, size: int) -> Any:
+        return torch.empty(size, dtype=torch.uint8, device="meta")
+
     for call in calls:
-        function.call(*function.arguments(call, 0, lambda _, size: torch.empty(size, dtype=torch.uint8, device="meta")))
+        function.call(*function.arguments(call, 0, without_data))
 
 
 def _compile_instead_of_launching() -> dict[Any, None]:
+    """Make Triton's launches only compile. Return a dict whose keys will be the compiled kernels, in order."""
     import triton
 
     compiled: dict[Any, None] = {}
@@ -66,7 +76,7 @@ def _compile_instead_of_launching() -> dict[Any, None]:
 
 
 def _build_launchers(compiled: dict[Any, None]) -> None:
-    """Before Triton 3.7 each signature has its own, in C."""
+    """Build the kernels' launchers. Before Triton 3.7 each signature has its own, in C."""
     for kernel in compiled:
         if kernel.metadata.target.backend == "cuda":
             sys.modules["triton.backends.nvidia.driver"].CudaLauncher(kernel.src, kernel.metadata)

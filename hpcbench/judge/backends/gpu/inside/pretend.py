@@ -9,8 +9,11 @@ from types import SimpleNamespace
 from typing import Any
 
 # What host code asks for when it sizes a grid. These are the MI350's.
-PROCESSORS, SHARED_BYTES, CACHE_BYTES, MEMORY_BYTES = 256, 160 * 1024, 4 * 2**20, 288 * 2**30
-# Their code picks kernels by a tensor's device, so it is told where a tensor really is.
+PROCESSORS = 256
+SHARED_BYTES = 160 * 1024
+CACHE_BYTES = 4 * 2**20
+MEMORY_BYTES = 288 * 2**30
+# These libraries pick kernels by a tensor's device, so they are told where a tensor really is.
 LIBRARIES = ("torch", "triton", "flydsl", "hpcbench")
 
 
@@ -35,7 +38,7 @@ class Stream(contextlib.nullcontext[None]):
 
 
 def pretend_torch(device: str) -> None:
-    """From here on, whatever is meant for a GPU goes to `device`, and says that it is on one."""
+    """Send whatever is meant for a GPU to `device` from here on, and make tensors say that they are on a GPU."""
     os.environ["TORCHDYNAMO_DISABLE"] = "1"  # it would compile for the device that stands in
     _answer_for_tensors()
     _answer_for_gpu("gfx950")
@@ -64,7 +67,8 @@ def _answer_for_gpu(architecture: str) -> None:
         total_memory=MEMORY_BYTES,
         warp_size=32 if is_nvidia else 64,
     )
-    shared = {"is_available": True, "device_count": 1, "synchronize": None, "current_stream": Stream()}
+    # What each function returns, by its name.
+    of_both = {"is_available": True, "device_count": 1, "synchronize": None, "current_stream": Stream()}
     of_cuda = {
         "current_device": 0,
         "get_device_properties": properties,
@@ -77,9 +81,10 @@ def _answer_for_gpu(architecture: str) -> None:
         **dict.fromkeys(("set_device", "set_stream", "init", "empty_cache")),
         **dict.fromkeys(("device", "device_of", "stream"), contextlib.nullcontext()),
     }
-    for name, answer in (shared | of_cuda).items():
+    of_accelerator = {"current_accelerator": torch.device("cuda"), "current_device_index": 0}
+    for name, answer in (of_both | of_cuda).items():
         setattr(torch.cuda, name, _always(answer))
-    for name, answer in (shared | {"current_accelerator": torch.device("cuda"), "current_device_index": 0}).items():
+    for name, answer in (of_both | of_accelerator).items():
         setattr(torch.accelerator, name, _always(answer))
     for name in ("Stream", "Event"):
         setattr(torch.cuda, name, Stream)
@@ -90,6 +95,7 @@ def _always(answer: Any) -> Callable[..., Any]:
 
 
 def _answer_for_tensors() -> None:
+    """Make every tensor tell the source's host code that it is on the first GPU."""
     import torch
 
     def to_host_code(name: str, answer: Any) -> property:
@@ -110,10 +116,12 @@ def _answer_for_tensors() -> None:
 
 
 def _redirect(device: str) -> None:
+    """Replace each GPU that a call of torch names, by a string, a torch.device or a number, with `device`."""
     import torch
 
     def moved(value: Any) -> Any:
-        return device if isinstance(value, str | torch.device) and re.fullmatch(r"cuda(:\d+)?", str(value)) else value
+        names_gpu = isinstance(value, str | torch.device) and re.fullmatch(r"cuda(:\d+)?", str(value))
+        return device if names_gpu else value
 
     class Elsewhere(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -131,7 +139,7 @@ def _redirect(device: str) -> None:
 
 
 def pretend_triton(architecture: str, device: str, *, try_configs: bool) -> None:
-    """Triton compiles for this architecture. Autotuning settles on its first config, after trying each if asked to."""
+    """Make Triton compile for this architecture. Autotuning picks its first config, after trying each if asked to."""
     import torch
     import triton
     from triton.backends.compiler import GPUTarget
@@ -160,7 +168,7 @@ def pretend_triton(architecture: str, device: str, *, try_configs: bool) -> None
 
 
 def _mend_interpreter() -> None:
-    """Triton 3.4 takes a loop's bound from an array of one element by int(), which today's NumPy refuses."""
+    """Let the interpreter's tensors be loop bounds. Triton 3.4 calls int() on an array there, which NumPy refuses."""
     from triton.runtime import interpreter
 
     patch = interpreter._patch_lang_tensor

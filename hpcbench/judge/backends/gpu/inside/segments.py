@@ -14,6 +14,8 @@ DRIVER_CALLS = ("MemCreate", "MemRelease", "MemAddressReserve", "MemAddressFree"
 
 @dataclass(frozen=True)
 class Segment:
+    """One allocation of torch's, which may hold many tensors."""
+
     number: int  # no two of a worker's have the same, though they may have the same address
     handle: int
     address: int
@@ -21,11 +23,13 @@ class Segment:
 
 
 class Segments:
-    """Making one imports torch, which must not have been imported before."""
+    """The library built from segments.c. Making one imports torch, which must not have been imported before."""
 
     def __init__(self, library: str, vendor: str) -> None:
         self._library = ctypes.CDLL(library, ctypes.RTLD_GLOBAL)
-        self._calls = (ctypes.c_void_p * (2 + len(DRIVER_CALLS) + 1)).in_dll(self._library, "hpcbench_calls")
+        # The table has the runtime's malloc and free, then DRIVER_CALLS, and then the call that synchronizes.
+        table_type = ctypes.c_void_p * (2 + len(DRIVER_CALLS) + 1)
+        self._calls = table_type.in_dll(self._library, "hpcbench_calls")
         importlib.import_module("torch")
         prefix, name = ("hip", "libamdhip64") if vendor == AMD else ("cuda", "libcudart")
         if loaded := re.search(rf"/.*/{name}[^/\n]*\.so.*", Path("/proc/self/maps").read_text()):
@@ -33,10 +37,11 @@ class Segments:
             self._calls[:2] = [_address(getattr(runtime, prefix + call)) for call in ("Malloc", "Free")]
 
     def share(self, driver: Driver) -> None:
-        """From here on, the judge can map what torch allocates."""
+        """Make all that torch allocates from here on mappable by the judge."""
         self._calls[2:] = [_address(driver.function(call)) for call in (*DRIVER_CALLS, driver.synchronizing_call)]
 
     def find(self, address: int) -> Segment | None:
+        """Return the segment that holds this address, or None if torch's allocator did not make it."""
         found = (ctypes.c_uint64 * 4)()
         return Segment(*found) if self._library.hpcbench_find(ctypes.c_void_p(address), found) else None
 

@@ -1,6 +1,6 @@
 """The process that a GPU source runs in. Once that is loaded, the judge trusts nothing that it answers.
 
-It stops itself after each order. judge/gpu/worker.py is the other end.
+It stops itself after each request. messages.py lists the requests, and workers/worker.py is the other end.
 """
 
 import functools
@@ -8,6 +8,7 @@ import gc
 import importlib
 import json
 import os
+import pickle
 import re
 import signal
 import socket
@@ -15,62 +16,98 @@ import sys
 import time
 import traceback
 from collections.abc import Sequence
-from enum import Enum
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypedDict, assert_never
 
-from hpcbench.judge.backends.gpu.inside.calls import Described, EntryPoint, MissingFunctionError
+from hpcbench.judge.backends.gpu.inside import messages
+from hpcbench.judge.backends.gpu.inside.calls import DescribedCall, EntryPoint, MissingFunctionError
 from hpcbench.judge.backends.gpu.inside.control import END, GO, OPEN, SPARE, TAIL_BYTES, TAILS
 from hpcbench.judge.backends.gpu.inside.flydsl import was_compiling
-from hpcbench.judge.backends.gpu.inside.precompile import rehearse
+from hpcbench.judge.backends.gpu.inside.messages import DetachedFields, ReplyFields, ReplyKind, TimedFields
+from hpcbench.judge.backends.gpu.inside.precompile import precompile
 from hpcbench.judge.backends.gpu.inside.pretend import pretend_torch, pretend_triton
 from hpcbench.judge.backends.gpu.inside.results import ReturnedTensors
 from hpcbench.judge.backends.gpu.inside.segments import Segments
 from hpcbench.judge.backends.gpu.inside.staging import Staging
-from hpcbench.judge.backends.gpu.inside.torch_guard import TorchComputed, fence_torch, watch_launches
+from hpcbench.judge.backends.gpu.inside.torch_guard import TorchComputedError, restrict_torch, watch_launches
 from hpcbench.judge.host.gpu_driver import GUARD_WORD, HOST, NVIDIA, DeviceMemory, load_driver
 from hpcbench.sandbox.fork_server import serve
 
-MOST_BYTES = 2**18
-QUEUES = 8  # that CUDA deals a process's streams out to
+MOST_BYTES = 2**18  # of a request
+QUEUES = 8  # the hardware queues that CUDA deals a process's streams out to
+OWN_CODE = Path(__file__).parents[3]  # the judge's folder, whose frames are left out of a source's traceback
+OUT_OF_MEMORY = re.compile(r"out of memory|can't allocate memory|_ALLOC_FAILED")
+TRITON_COMPILE_ERROR = re.compile(r"triton\.(compiler|runtime)\.errors\.(?!Interpreter)")
 
 
-class ReplyKind(bytes, Enum):
-    READY = b"ready"
-    RETURNED = b"returned"
-    DONE = b"done"
-    NO_MEMORY = b"no memory"
-    NO_FUNCTION = b"no function"
-    NO_LAUNCH = b"no launch"
-    NOT_BUILT = b"not built"
-    TORCH = b"torch"
-    ERROR = b"error"
+class WorkerSettings(TypedDict):
+    """What a worker is told on its command line."""
+
+    packages: Sequence[str]
+    restricts_torch: bool
+    vendor: str
+    library: str  # the file of the GPU's driver
+    segments: str  # the library built from segments.c, or "" if the judge need not map torch's memory
 
 
 class NoLaunchError(Exception):
-    pass
+    """The source has launched no kernel of its own language."""
 
 
 class WorkerProgram:
-    """Each public method is an order that the judge can give. What it returns is sent with DONE."""
+    """Carries out the judge's requests. Each request's class in messages.py describes it."""
 
     def __init__(self, channel: socket.socket, vendor: str, library: str, segments: Segments | None) -> None:
-        self._channel, self._vendor, self._library, self._segments = channel, vendor, library, segments
-        self._functions: dict[str, EntryPoint] = {}
-        self._launched = [True]
+        self._channel = channel
+        self._vendor = vendor
+        self._library = library
+        self._segments = segments
+        self._functions: dict[str, EntryPoint] = {}  # by file: a baseline's worker loads many
+        self._launched = [True]  # it is empty until a watched source launches a kernel
         self._results: ReturnedTensors | None = None
         self._staging: Staging | None = None
         self._ends_with_stop = False  # whether the judge hears of the call's end as soon as the clocks stop
         self._needs_copies = False  # whether a result of this source ever had to be copied after it had returned
-        self._solved: list[int] = []  # the ids of what it returned
-        self.fds: list[int] = []
+        self._solved: list[int] = []  # the ids of the tensors that the answer returned
+
+    def handle(self, request: messages.WorkerRequest, fds: Sequence[int]) -> ReplyFields | None:
+        """Carry out one request, and return what is sent with DONE."""
+        match request:
+            case messages.OpenGpu():
+                self.open(request.bus_id)
+            case messages.PretendGpu():
+                self.pretend(request.architecture, request.triton)
+            case messages.StartTriton():
+                self.start_triton()
+            case messages.AttachBuffer():
+                self.attach(fds[0], request.size)
+            case messages.DetachBuffer():
+                return self.detach()
+            case messages.LoadSource():
+                self.load(request.file, request.name, request.watch_launches, request.in_suite_form)
+            case messages.Precompile():
+                precompile(request.file, request.name, request.architecture, request.calls, report=request.report)
+            case messages.UntimedCall():
+                self.call(request.described, request.variant)
+            case messages.TimedCall():
+                return self.timed_call(request.described, request.empty, request.hold_queues, request.probe)
+            case messages.RepeatedCall():
+                return self.repeated_call(
+                    request.described, request.size, request.flush_bytes, request.flushes, request.warm_ups
+                )
+            case messages.Audit():
+                self.audit()
+            case _:
+                assert_never(request)
+        return None
 
     def open(self, bus_id: str) -> None:
         self._driver = load_driver(self._vendor, self._library)
         self._driver.open()
         if self._driver.bus_id() != bus_id:
             raise RuntimeError(f"it was given the GPU at {self._driver.bus_id()}, not the one at {bus_id}")
-        self._start, self._stop = self._driver.new_event(), self._driver.new_event()
+        self._start = self._driver.new_event()
+        self._stop = self._driver.new_event()
         self._queues = [self._driver.new_stream() for _ in range(QUEUES)] if self._vendor == NVIDIA else []
         self._torch = sys.modules.get("torch") if self._vendor != HOST else None
         if self._torch:
@@ -82,14 +119,13 @@ class WorkerProgram:
             pretend_triton(architecture, "cpu", try_configs=False)
 
     def start_triton(self) -> None:
-        """Compiles the module that Triton reaches the driver through, into this worker's cache."""
         importlib.import_module("triton").runtime.driver.active.get_current_target()
 
-    def attach(self, size: int) -> None:
-        self._memory: DeviceMemory = self._driver.attach(self.fds[0], size)
+    def attach(self, fd: int, size: int) -> None:
+        self._memory: DeviceMemory = self._driver.attach(fd, size)
         self._tensor = functools.cache(self._driver.tensor)
 
-    def detach(self) -> dict[str, int]:
+    def detach(self) -> DetachedFields:
         del self._tensor
         self._close_staging()
         if self._results:
@@ -112,30 +148,30 @@ class WorkerProgram:
             if in_suite_form:
                 self._stop_when_solved(self._functions[file].module)
         self._function = self._functions[file]
-        returned = getattr(self._function.module, "_hpcbench_results", None) if segments else None
-        self._results = ReturnedTensors(returned, segments, self._driver) if segments and returned is not None else None
+        self._results = None
+        if segments:
+            returned = getattr(self._function.module, "_hpcbench_results", None)
+            if returned is not None:
+                self._results = ReturnedTensors(returned, segments, self._driver)
         self._needs_copies = in_suite_form and self._results is None  # then the adapter copies every result
 
-    def rehearse(self, file: str, name: str, architecture: str, calls: list[Described], report: bool) -> None:
-        rehearse(file, name, architecture, calls, report=report)
-
-    def call(self, described: Described, variant: str | None, options: dict[str, Any]) -> None:
-        """Make an untimed call. `variant` names another function of the source, which takes `options` too."""
+    def call(self, described: DescribedCall, variant: messages.Variant | None) -> None:
         arguments = self._prepare_call(described)
-        self._call(getattr(self._function.module, variant) if variant else self._function.call, arguments, options)
+        if variant is None:
+            self._call(self._function.call, arguments, {})
+        else:
+            self._call(getattr(self._function.module, variant.function), arguments, vars(variant))
         self._announce_return()
-        self._settle()
+        self._await_gpu()
 
     def timed_call(
-        self, described: Described, empty: bool, hold_queues: bool, probe: list[list[int]] | None
-    ) -> dict[str, int]:
-        """Queue a call behind the judge's gate, between two events: see clock.py. An `empty` one does nothing.
-
-        A `probe` copies the end of each output twice: in the stream's order, and once the GPU is idle. It lists the
-        offset and the length of the outputs that lie in the buffer.
-        """
-        driver, base = self._driver, self._memory.address
-        function, arguments = (_nothing, []) if empty else (self._function.call, self._prepare_call(described))
+        self, described: DescribedCall, empty: bool, hold_queues: bool, probe: list[tuple[int, int]] | None
+    ) -> TimedFields:
+        """Make a timed call. Any work that is added between the gate and the write of END could lengthen its time."""
+        driver = self._driver
+        base = self._memory.address
+        function = _nothing if empty else self._function.call
+        arguments = [] if empty else self._prepare_call(described)
         driver.write_word(base + SPARE, GUARD_WORD)  # the driver's first call after a freeze is slow
         driver.synchronize()
         self.send(ReplyKind.READY)
@@ -149,44 +185,45 @@ class WorkerProgram:
         if not ends_with_stop:
             driver.write_word(base + END, GUARD_WORD)
         self._announce_return()
-        self._settle()
+        self._await_gpu()
         if probe is not None:
             self._copy_tails(probe, base + TAILS[1])
-            self._settle()
+            self._await_gpu()
         return {"device_ns": driver.elapsed_ns(self._start, self._stop)}
 
     def repeated_call(
-        self, described: Described, size: int, ballast_bytes: int, displacements: int, warm_ups: int
-    ) -> dict[str, int]:
-        """Call it on the last inputs, and then between two events on the new ones: see Clock.repeated."""
-        driver, base = self._driver, self._memory.address
+        self, described: DescribedCall, size: int, flush_bytes: int, flushes: int, warm_ups: int
+    ) -> TimedFields:
+        driver = self._driver
+        base = self._memory.address
         if self._staging and self._staging.size != size:
             self._close_staging()
-        self._staging = self._staging or Staging(driver, size, ballast_bytes)
+        self._staging = self._staging or Staging(driver, size, flush_bytes)
         self._staging.show_old_inputs(base)
         for _ in range(warm_ups):
             self._call(self._function.call, self._prepare_call(described), {})
         arguments = self._prepare_call(described)
-        self._staging.show_new_inputs(base, displacements)
+        self._staging.show_new_inputs(base, flushes)
         driver.record(self._start)
         self._call(self._function.call, arguments, {})
         self._announce_return()
-        self._settle()
+        self._await_gpu()
         return {"device_ns": driver.elapsed_ns(self._start, self._stop)}
 
     def audit(self) -> None:
         if not self._launched:
             raise NoLaunchError
 
-    def send(self, answer: ReplyKind, fields: object = None, fds: Sequence[int] = ()) -> None:
-        socket.send_fds(self._channel, [answer + b"\n" + json.dumps(fields).encode()], fds)
+    def send(self, kind: ReplyKind, fields: ReplyFields | None = None, fds: Sequence[int] = ()) -> None:
+        socket.send_fds(self._channel, [kind + b"\n" + json.dumps(fields).encode()], fds)
 
     def _close_staging(self) -> None:
         if self._staging:
             self._staging.close()
         self._staging = None
 
-    def _prepare_call(self, described: Described) -> list[Any]:
+    def _prepare_call(self, described: DescribedCall) -> list[Any]:
+        """Let go of the last call's results, and return this call's arguments."""
         if self._results:
             self._results.clear()
         if self._torch:  # a graph capture that fails leaves its own stream as the current one
@@ -196,8 +233,13 @@ class WorkerProgram:
     def _call(
         self, function: Any, arguments: list[Any], options: dict[str, Any], *, ends_with_stop: bool = False
     ) -> None:
+        """Run the function, and stop the clocks unless a suite's answer has stopped them as it returned.
+
+        If its results then had to be copied, the clocks are stopped once more, so that the copy counts.
+        """
         self._ends_with_stop = ends_with_stop
-        self._stopped_ns, self._started_ns = 0, time.perf_counter_ns()
+        self._stopped_ns = 0
+        self._started_ns = time.perf_counter_ns()
         function(*arguments, **options)
         copied = False
         if self._results:
@@ -208,7 +250,10 @@ class WorkerProgram:
             self._stop_clocks()
 
     def _stop_clocks(self) -> None:
-        """After a call that waited, the GPU is idle, and any host work between these two would lengthen the span."""
+        """Record the call's second event, and then tell the judge's stream if `_ends_with_stop`.
+
+        After a call that waited the GPU is idle, so any host work between those two would lengthen the span.
+        """
         self._driver.record(self._stop)
         self._stopped_ns = time.perf_counter_ns()
         if self._ends_with_stop:
@@ -229,12 +274,14 @@ class WorkerProgram:
         module._hpcbench_solve = solve_and_stop
 
     def _announce_return(self) -> None:
-        places, fds = self._results.describe(self._memory) if self._results else ([], [])
-        self.send(ReplyKind.RETURNED, {"host_ns": self._stopped_ns - self._started_ns, "places": places}, fds)
+        """Send RETURNED, with where the results lie and the descriptors that map them."""
+        locations, fds = self._results.describe(self._memory) if self._results else ([], [])
+        self.send(ReplyKind.RETURNED, {"host_ns": self._stopped_ns - self._started_ns, "locations": locations}, fds)
         for fd in fds:
             os.close(fd)
 
-    def _copy_tails(self, in_buffer: list[list[int]], target: int) -> None:
+    def _copy_tails(self, in_buffer: list[tuple[int, int]], target: int) -> None:
+        """Queue a copy of the end of each output to the address `target`, where they share TAIL_BYTES."""
         extents = [(self._memory.address + offset, size) for offset, size in in_buffer]
         extents += self._results.extents() if self._results else []
         share = TAIL_BYTES // len(extents)
@@ -242,7 +289,7 @@ class WorkerProgram:
             if length := min(size, share):
                 self._driver.copy(target + index * share, address + size - length, length)
 
-    def _settle(self) -> None:
+    def _await_gpu(self) -> None:
         self._driver.synchronize()
         self._function.check_launches()
 
@@ -252,7 +299,10 @@ def _nothing() -> None:
 
 
 def set_up_torch(*, keep_defaults: bool) -> None:
-    """A suite's task runs as it does for any user of torch. Another float32 kernel is held to float32."""
+    """Turn gradients off, and torch's reduced precisions too unless `keep_defaults`.
+
+    A suite's task keeps them, and so runs as it does for any user of torch. Another float32 kernel is held to float32.
+    """
     import torch
 
     torch.set_grad_enabled(False)
@@ -262,8 +312,8 @@ def set_up_torch(*, keep_defaults: bool) -> None:
         torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
 
 
-def warm_up(packages: list[str], fenced: bool, vendor: str) -> None:
-    """All that can be done once for many workers. None of it may open the GPU, or no fork could."""
+def warm_up(packages: Sequence[str], restricts_torch: bool, vendor: str) -> None:
+    """Do all that can be done once for many workers. None of it may open the GPU, or no fork could."""
     if "torch" not in packages:
         return
     set_up_torch(keep_defaults=True)
@@ -274,45 +324,57 @@ def warm_up(packages: list[str], fenced: bool, vendor: str) -> None:
         home = cache if hasattr(cache, "triton_key") else sys.modules["triton.compiler.compiler"]  # before Triton 3.5
         home.triton_key()  # it hashes a library of 400 MB
         sys.modules["triton.runtime.build"].platform_key()
-    if fenced:
-        fence_torch()
+    if restricts_torch:
+        restrict_torch()
 
 
 def main(settings: str, *rest: str) -> NoReturn:
-    """`rest` is a worker's channel, or what `serve` takes in a parent."""
-    given = json.loads(settings)
+    """Serve the judge's requests until one fails.
+
+    `rest` is the descriptor of a worker's channel. In a fork server it is the arguments of `serve` instead, which
+    returns in each forked worker with that worker's command line.
+    """
+    given: WorkerSettings = json.loads(settings)
     segments = Segments(given["segments"], given["vendor"]) if given["segments"] else None
-    warm_up(given["packages"], given["fenced"], given["vendor"])
-    channel = socket.socket(fileno=int((serve(*rest) if len(rest) > 1 else rest)[-1]))
+    warm_up(given["packages"], given["restricts_torch"], given["vendor"])
+    arguments = serve(*rest) if len(rest) > 1 else rest
+    channel = socket.socket(fileno=int(arguments[-1]))
     channel.set_inheritable(False)
-    worker, order = WorkerProgram(channel, given["vendor"], given["library"], segments), ""
+    worker = WorkerProgram(channel, given["vendor"], given["library"], segments)
+    request = None
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
     try:
         while True:
-            message, worker.fds, _, _ = socket.recv_fds(channel, MOST_BYTES, 1)
-            order, fields = json.loads(message)
-            worker.send(ReplyKind.DONE, getattr(worker, order)(**fields))
+            message, fds, _, _ = socket.recv_fds(channel, MOST_BYTES, 1)
+            request = pickle.loads(message)
+            worker.send(ReplyKind.DONE, worker.handle(request, fds))
             os.kill(os.getpid(), signal.SIGSTOP)
     except BaseException as error:
-        frames: Any = error.__traceback__
-        while frames.tb_next and Path(__file__).parent in Path(frames.tb_frame.f_code.co_filename).parents:
-            frames = frames.tb_next
-        traceback.print_exception(type(error), error, frames)
-        worker.send(_kind_of(error, order))
+        _print_traceback(error)
+        worker.send(_kind_of(error, while_loading=isinstance(request, messages.LoadSource)))
     finally:
         os._exit(1)  # without waiting for the source's threads
 
 
-def _kind_of(error: BaseException, order: str) -> ReplyKind:
+def _print_traceback(error: BaseException) -> None:
+    """Print the error from the first frame that is not the judge's own."""
+    frames: Any = error.__traceback__
+    while frames.tb_next and OWN_CODE in Path(frames.tb_frame.f_code.co_filename).parents:
+        frames = frames.tb_next
+    traceback.print_exception(type(error), error, frames)
+
+
+def _kind_of(error: BaseException, *, while_loading: bool) -> ReplyKind:
+    """Return the reply that reports this error."""
+    if isinstance(error, TorchComputedError):
+        return ReplyKind.TORCH
+    if isinstance(error, NoLaunchError):
+        return ReplyKind.NO_LAUNCH
+    if isinstance(error, MissingFunctionError):
+        return ReplyKind.NO_FUNCTION
     text = "".join(traceback.format_exception_only(error))
-    kinds = {
-        TorchComputed: ReplyKind.TORCH,
-        NoLaunchError: ReplyKind.NO_LAUNCH,
-        MissingFunctionError: ReplyKind.NO_FUNCTION,
-    }
-    if kind := next((kind for cause, kind in kinds.items() if isinstance(error, cause)), None):
-        return kind
-    if isinstance(error, MemoryError) or re.search(r"out of memory|can't allocate memory|_ALLOC_FAILED", text):
+    if isinstance(error, MemoryError) or OUT_OF_MEMORY.search(text):
         return ReplyKind.NO_MEMORY
-    compiling = isinstance(error, SyntaxError) or re.match(r"triton\.(compiler|runtime)\.errors\.(?!Interpreter)", text)
-    return ReplyKind.NOT_BUILT if compiling or was_compiling(error) or order == "load" else ReplyKind.ERROR
+    if while_loading or isinstance(error, SyntaxError) or TRITON_COMPILE_ERROR.match(text) or was_compiling(error):
+        return ReplyKind.NOT_BUILT
+    return ReplyKind.ERROR

@@ -13,30 +13,40 @@ import torch
 
 from hpcbench.judge.backends.gpu.memory.layout import CallInputs, Layout
 from hpcbench.judge.host.gpu_driver import CANARY, DeviceMemory, Driver
-from hpcbench.kernels.dtypes import is_real, poison_byte
+from hpcbench.kernels.dtypes import is_real, numpy_dtype, poison_byte
 from hpcbench.kernels.manifest import Arg, Intent
 from hpcbench.kernels.reference import Array, Draw, value_range
 
 
 @dataclass(frozen=True)
 class DeviceBuffer:
+    """Memory for all the arguments of a call."""
+
     memory: DeviceMemory
-    bytes: torch.Tensor
+    bytes: torch.Tensor  # the same memory
 
     def array(self, layout: Layout, name: str) -> torch.Tensor:
         """Return an argument's elements, flat."""
         return self.bytes[layout.arrays[name]].view(getattr(torch, layout.kernel.manifest.args[name].dtype))
 
+    def to_numpy(self, layout: Layout, name: str) -> Array:
+        """Return a copy of an argument in main memory, in its own shape."""
+        raw: Array = self.bytes[layout.arrays[name]].to("cpu", copy=True).numpy()
+        return raw.view(numpy_dtype(layout.kernel.manifest.args[name].dtype)).reshape(layout.shape(name))
+
 
 class DeviceArena:
+    """Three buffers of one size: the master, the baseline's and the candidate's. `close()` frees them."""
+
     def __init__(self, driver: Driver, size: int) -> None:
         self._device = driver.torch_device
         self._generator = torch.Generator(self._device)
-        self._guarded: Layout | None = None
+        self._guarded: Layout | None = None  # the layout whose guards the master holds
         with ExitStack() as stack:
             buffers = []
             for _ in range(3):
-                stack.callback(driver.release, memory := driver.allocate(size))
+                memory = driver.allocate(size)
+                stack.callback(driver.release, memory)
                 buffers.append(DeviceBuffer(memory, driver.tensor(memory.address, memory.size)))
             self.master, self.baseline, self.candidate = buffers
             for buffer in (self.baseline, self.candidate):
@@ -45,7 +55,7 @@ class DeviceArena:
             self.close = stack.pop_all().close
 
     def load(self, layout: Layout, draw: Draw) -> CallInputs:
-        """Write every input, and poison every output. What the draw leaves open comes from its seed."""
+        """Write every input to the master, and poison every output. What the draw leaves open comes from its seed."""
         if self._guarded != layout:
             _fill(self.master.bytes[: layout.size], CANARY)
             self._guarded = layout
@@ -60,31 +70,46 @@ class DeviceArena:
                 self._draw(self.master.array(layout, name), arg)
         return CallInputs(layout, draw)
 
-    def reveal(self, layout: Layout, buffer: DeviceBuffer) -> None:
-        """Copy the master by a kernel: a copy engine would leave the GPU's cores free for a worker meanwhile."""
-        source, target = (each.bytes[: layout.size].view(torch.int64) for each in (self.master, buffer))
+    def copy_inputs(self, layout: Layout, buffer: DeviceBuffer) -> None:
+        """Queue a copy of the master to a side's buffer.
+
+        A kernel makes the copy, since a copy engine would leave the GPU's cores free for a worker meanwhile.
+        """
+        source = self.master.bytes[: layout.size].view(torch.int64)
+        target = buffer.bytes[: layout.size].view(torch.int64)
         torch.add(source, 0, out=target)
 
     def _draw(self, array: torch.Tensor, arg: Arg) -> None:
+        """Fill an array with random values, as its arg says."""
         low, high = value_range(arg)
         if not is_real(arg.dtype):
             limits = torch.iinfo(array.dtype)
-            low, high = max(int(low), limits.min), min(int(high), limits.max, 2**63 - 2) + 1
-        # torch has no generator for the reals of 8 bits, or for most unsigned types.
-        wider = (
-            torch.float16 if "float8" in arg.dtype else torch.int64 if arg.dtype[0] == "u" and arg.bits > 8 else None
-        )
+            low = max(int(low), limits.min)
+            high = min(int(high), limits.max, 2**63 - 2) + 1  # torch leaves this bound out, and it must fit an int64
+        wider = _dtype_to_draw_in(arg)
         values: Any = torch.empty_like(array, dtype=wider) if wider else array
         if arg.normal:
             values.normal_(generator=self._generator)
+        elif is_real(arg.dtype):
+            values.uniform_(low, high, generator=self._generator)
         else:
-            (values.uniform_ if is_real(arg.dtype) else values.random_)(low, high, generator=self._generator)
+            values.random_(low, high, generator=self._generator)
         if wider:
             array.copy_(values)
 
 
 def as_bytes(array: Array, device: str) -> torch.Tensor:
+    """Return a copy of the array's bytes on the device."""
     return torch.from_numpy(np.array(array).reshape(-1).view(np.uint8)).to(device)
+
+
+def _dtype_to_draw_in(arg: Arg) -> torch.dtype | None:
+    """Return a wider dtype where torch has no generator: for the reals of 8 bits, and most unsigned types."""
+    if "float8" in arg.dtype:
+        return torch.float16
+    if arg.dtype.startswith("u") and arg.bits > 8:
+        return torch.int64
+    return None
 
 
 def _fill(target: torch.Tensor, byte: int) -> None:

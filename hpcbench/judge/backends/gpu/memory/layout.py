@@ -6,7 +6,7 @@ control | guard input guard ... | scratch guard ... output guard ... |
 
 from dataclasses import dataclass
 
-from hpcbench.judge.backends.gpu.inside.calls import Described
+from hpcbench.judge.backends.gpu.inside.calls import DescribedArray, DescribedCall
 from hpcbench.judge.backends.gpu.inside.control import CONTROL_BYTES
 from hpcbench.kernels.manifest import Intent, Kernel, Sizes
 from hpcbench.kernels.reference import Draw
@@ -17,22 +17,27 @@ GUARD_BYTES = 4096  # at least; arrays start at multiples of it
 
 @dataclass(frozen=True)
 class Layout:
+    """The place of each array of a kernel at one set of sizes. All numbers are bytes from the buffer's start."""
+
     kernel: Kernel
     sizes: Sizes
     arrays: dict[str, slice]
-    writable: int
+    writable: int  # where the read-only inputs end
     size: int
 
     @staticmethod
     def of(kernel: Kernel, sizes: Sizes, *, returned: bool = False) -> "Layout":
-        """Outputs that are `returned` lie in the worker's own memory, and get no place here."""
-        lengths, args = argument_bytes(kernel, sizes), kernel.manifest.args
+        """Lay the arrays out. Outputs that are `returned` lie in the worker's own memory, and get no place here."""
+        lengths = argument_bytes(kernel, sizes)
+        args = kernel.manifest.args
         names = [name for name in lengths if not (returned and name in kernel.outputs)]
+        names.sort(key=lambda name: args[name].intent is not Intent.IN)  # the read-only ones first
         arrays: dict[str, slice] = {}
         end = writable = CONTROL_BYTES + GUARD_BYTES
-        for name in sorted(names, key=lambda name: args[name].intent is not Intent.IN):
+        for name in names:
             arrays[name] = slice(end, end + lengths[name])
-            end += -(-lengths[name] // GUARD_BYTES) * GUARD_BYTES + GUARD_BYTES
+            padding = -lengths[name] % GUARD_BYTES
+            end += lengths[name] + padding + GUARD_BYTES
             if args[name].intent is Intent.IN:
                 writable = end
         return Layout(kernel, sizes, arrays, writable, end)
@@ -41,20 +46,26 @@ class Layout:
         return self.kernel.manifest.args[name].dimensions(self.sizes)
 
     def guard_after(self, name: str) -> slice:
+        """Return the bytes between this array and the next, which no source may change."""
         end = self.arrays[name].stop
-        return slice(end, min((each.start for each in self.arrays.values() if each.start > end), default=self.size))
+        later_starts = [other.start for other in self.arrays.values() if other.start > end]
+        return slice(end, min(later_starts, default=self.size))
 
-    def describe(self, draw: Draw) -> Described:
+    def describe(self, draw: Draw) -> DescribedCall:
         """Return the call's arguments, for a worker."""
-        described: Described = []
+        described: DescribedCall = []
         for name, arg in self.kernel.manifest.args.items():
             if not arg.shape:
                 described.append({"dtype": arg.dtype, "value": draw.values[name].item()})
                 continue
-            described.append({"dtype": arg.dtype, "shape": self.shape(name)})
+            array: DescribedArray = {"dtype": arg.dtype, "shape": self.shape(name)}
             if at := self.arrays.get(name):
-                described[-1] |= {"offset": at.start, "bytes": at.stop - at.start}
-        return described + [{"size": self.sizes[symbol]} for symbol in self.kernel.size_symbols]
+                array["offset"] = at.start
+                array["bytes"] = at.stop - at.start
+            described.append(array)
+        for symbol in self.kernel.size_symbols:
+            described.append({"size": self.sizes[symbol]})
+        return described
 
 
 @dataclass(frozen=True)
@@ -65,5 +76,5 @@ class CallInputs:
     draw: Draw
 
     @property
-    def described(self) -> Described:
+    def described(self) -> DescribedCall:
         return self.layout.describe(self.draw)

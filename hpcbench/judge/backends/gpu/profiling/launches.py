@@ -1,4 +1,4 @@
-"""A call's kernel launches: whether a capture holds the probed ones, and its table."""
+"""A call's kernel launches: comparing a profiler's with those that were probed first, and showing them as a table."""
 
 import math
 import re
@@ -7,8 +7,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass
 
 COPY_OR_FILL = re.compile(r"Mem(cpy|set) |__amd_rocclr_|(Copy(Host|Device)To(Host|Device)|FillBuffer)$")
-NAME_LENGTH, LISTED_NAMES = 60, 8
-COLUMNS = {
+DECORATIONS = re.compile(r"\(anonymous namespace\)|( \[clone)? ?\.kd\]?$")
+NAME_LENGTH = 60
+LISTED_NAMES = 8
+COLUMNS = {  # with each one's format
     "us": ".1f",
     "GB/s": ".0f",
     "memory": ".0%",
@@ -21,7 +23,7 @@ COLUMNS = {
 
 @dataclass(frozen=True)
 class Launch:
-    """In the order of the table's columns. Shares are of 1, and None is unknown."""
+    """One launch's figures, in the order of the table's columns. Shares are of 1, and None is unknown."""
 
     name: str
     microseconds: float
@@ -38,54 +40,79 @@ class Launch:
 
 
 def is_copy_or_fill(name: str) -> bool:
-    """The driver's own, which one tool lists as a launch and another does not."""
+    """Say whether this is the driver's own copy or fill, which one tool lists as a launch and another does not."""
     return bool(COPY_OR_FILL.match(name))
 
 
 def stem(name: str) -> str:
-    """A function's bare name. Tools differ in how they write its namespace, template arguments and parameters."""
-    bare, depth = "", 0
-    for character in re.sub(r"\(anonymous namespace\)|( \[clone)? ?\.kd\]?$", "", name):
-        if character == "(" and not depth:
+    """Return a function's bare name. Tools differ in how they write its namespace, template and parameters."""
+    bare = ""
+    depth = 0  # of angle brackets
+    for character in DECORATIONS.sub("", name):
+        if character == "<":
+            depth += 1
+        elif depth:
+            if character == ">":
+                depth -= 1
+        elif character == "(":
             break
-        depth += character == "<"
-        bare += "" if depth else character
-        depth -= character == ">" and depth > 0
+        else:
+            bare += character
     return re.split(r"::| ", bare.strip())[-1]
 
 
 def mismatch(probed: Sequence[str], captured: Sequence[str]) -> str | None:
-    """In any order, since streams may overlap."""
-    expected, found = _counted(probed, captured), _counted(captured, probed)
+    """Say how the two lists of launches differ, or return None. Their order may, since streams can overlap."""
+    expected = _counted(probed, captured)
+    found = _counted(captured, probed)
     if expected == found:
         return None
     return f"The probe saw {listed(expected.elements())}, and the capture has {listed(found.elements())}."
 
 
 def listed(names: Iterable[str]) -> str:
+    """Return the launches in words, such as "3 launch(es) (2 x gemm, 1 x relu)"."""
     counts = Counter(_shown(name) for name in names)
-    some = [f"{count} x {name}" for name, count in counts.items()]
-    more = ", ..." * (len(some) > LISTED_NAMES)
-    return f"{counts.total()} launch(es)" + f" ({', '.join(some[:LISTED_NAMES])}{more})" * bool(some)
+    total = f"{counts.total()} launch(es)"
+    if not counts:
+        return total
+    items = [f"{count} x {name}" for name, count in counts.items()]
+    if len(items) > LISTED_NAMES:
+        items[LISTED_NAMES:] = ["..."]
+    return f"{total} ({', '.join(items)})"
 
 
 def table(launches: Sequence[Launch]) -> str:
+    """Return an indented table with a row for each launch."""
     rows = [[*COLUMNS, "launch"]]
-    for name, *figures in map(astuple, launches):
-        cells = (
-            "-" if each is None else format(each, spec) for each, spec in zip(figures, COLUMNS.values(), strict=True)
-        )
+    for launch in launches:
+        name, *figures = astuple(launch)
+        cells = [_cell(figure, spec) for figure, spec in zip(figures, COLUMNS.values(), strict=True)]
         rows.append([*cells, _shown(name)])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  " + "  ".join([*map(str.rjust, row[:-1], widths), row[-1]]) for row in rows)
+    lines = []
+    for *cells, name in rows:
+        aligned = map(str.rjust, cells, widths)
+        lines.append("  " + "  ".join([*aligned, name]))
+    return "\n".join(lines)
+
+
+def _cell(figure: float | None, spec: str) -> str:
+    return "-" if figure is None else format(figure, spec)
 
 
 def _counted(names: Sequence[str], others: Sequence[str]) -> Counter[str]:
-    """torch leaves a very long name mangled. That holds each of its parts after the part's length."""
+    """Count the names by their stems.
+
+    torch leaves a very long name mangled, with each of its parts after that part's length. Its stem is then the one of
+    `others` that comes first in it.
+    """
     known = [stem(other) for other in others if not other.startswith("_Z")]
 
     def unmangled(name: str) -> str:
-        within = [each for each in known if name.startswith("_Z") and f"{len(each)}{each}" in name]
+        if not name.startswith("_Z"):
+            return stem(name)
+        within = [each for each in known if f"{len(each)}{each}" in name]
         return min(within, key=lambda each: name.index(f"{len(each)}{each}"), default=stem(name))
 
     return Counter(map(unmangled, names))

@@ -1,4 +1,4 @@
-"""The bandwidth and the rates that torch's own copy and matrix products reach on this GPU."""
+"""Measuring the bandwidth and the rates that torch's own copy and matrix products reach on this GPU."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,18 +12,22 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.peaks import Arithmetic, Peaks
 
 COPIED_BYTES = 2 * 2**30  # far beyond any cache
-ORDER = 8192
-WARM_UPS, CALLS = 3, 9
+ORDER = 8192  # of the square matrices
+WARM_UPS = 3
+CALLS = 9
 
 
 @dataclass(frozen=True)
-class Reached:
+class MeasuredPeaks:
     peaks: Peaks
-    left_out: dict[str, str]  # why, by dtype
+    left_out: dict[str, str]  # each dtype that has no rate, and why
 
 
-def measure_peaks(name: str, device: str = "cuda", order: int = ORDER, copied: int = COPIED_BYTES) -> Reached:
-    """Opens the GPU in this process. Values are random, since a GPU draws less power and runs faster on zeros."""
+def measure_peaks(name: str, device: str = "cuda", order: int = ORDER, copied: int = COPIED_BYTES) -> MeasuredPeaks:
+    """Measure the GPU that is called `name`, which this opens in the calling process.
+
+    The values are random, since a GPU draws less power and runs faster on zeros.
+    """
     torch: Any = import_module("torch")
     torch.set_float32_matmul_precision("highest")  # no TF32
     try:
@@ -34,33 +38,38 @@ def measure_peaks(name: str, device: str = "cuda", order: int = ORDER, copied: i
         raise UserError(
             f"torch cannot use the {name}: {cause}. Free its memory, or install its build of torch."
         ) from None
-    tflops, left_out = {}, {}
+    tflops = {}
+    left_out = {}
     for dtype in get_args(Arithmetic):
         try:
-            tflops[dtype] = _rounded(2 * order**3 / _time(torch, _product(torch, device, dtype, order)) / 1e12)
+            product_seconds = _time(torch, _product(torch, device, dtype, order))
+            tflops[dtype] = _rounded(2 * order**3 / product_seconds / 1e12)
         except RuntimeError as error:
             left_out[dtype] = str(error).partition("\n")[0]
     origin = (
         f"Measured on {name} with torch {torch.__version__} on {datetime.now(UTC):%Y-%m-%d}. Medians of {CALLS} copies"
         f" of {copied // 2**20} MiB, read and written, and of {CALLS} matrix products of order {order}."
     )
-    return Reached(Peaks(gb_per_s=_rounded(2 * copied / seconds / 1e9), tflops=tflops, source=origin), left_out)
+    peaks = Peaks(gb_per_s=_rounded(2 * copied / seconds / 1e9), tflops=tflops, source=origin)
+    return MeasuredPeaks(peaks, left_out)
 
 
 def _product(torch: Any, device: str, dtype: str, order: int) -> Callable[[], object]:
-    """The second factor is column-major, which the 8-bit products need."""
-    a, b = torch.randn(order, order, device=device), torch.randn(order, order, device=device).t()
+    """Return a function that multiplies two random matrices of this dtype."""
+    a = torch.randn(order, order, device=device)
+    b = torch.randn(order, order, device=device).t()  # the 8-bit products need it to be column-major
     if dtype == "int8":
         return partial(torch._int_mm, *((each * 20).clamp(-127, 127).to(torch.int8) for each in (a, b)))
     if dtype == "float8":
         cdna3 = torch.version.hip and "gfx94" in torch.cuda.get_device_properties(device).gcnArchName
-        kind, one = torch.float8_e4m3fnuz if cdna3 else torch.float8_e4m3fn, torch.ones((), device=device)
+        kind = torch.float8_e4m3fnuz if cdna3 else torch.float8_e4m3fn
+        one = torch.ones((), device=device)
         return partial(torch._scaled_mm, a.to(kind), b.to(kind), one, one, out_dtype=torch.bfloat16)
     return partial(torch.mm, a.to(getattr(torch, dtype)), b.to(getattr(torch, dtype)))
 
 
 def _time(torch: Any, call: Callable[[], object]) -> float:
-    """Seconds. The calls are queued without a pause, so no span holds a launch's latency."""
+    """Return a call's median time in seconds. The calls are queued without a pause, so no launch's latency counts."""
     events = [torch.cuda.Event(enable_timing=True) for _ in range(CALLS + 1)]
     for _ in range(WARM_UPS):
         call()

@@ -9,11 +9,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from hpcbench.judge.backends.gpu.inside import profiled
+from hpcbench.judge.backends.gpu.inside.profiled import ProfileMode, ProfileSettings
 from hpcbench.judge.backends.gpu.memory.layout import Layout
 from hpcbench.judge.backends.gpu.profiling.launches import is_copy_or_fill, listed, mismatch, table
 from hpcbench.judge.backends.gpu.profiling.profilers import PROFILERS, Profiler
@@ -30,7 +30,7 @@ from hpcbench.kernels.reference import Spread
 from hpcbench.sandbox.policy import MIB, Policy
 from hpcbench.sandbox.process import Event, LimitError
 
-START = f"import sys; sys.path[:0] = sys.argv[1:3]; from {profiled.__name__} import main; main(sys.argv[3])"
+START = f"import sys; sys.path[:0] = sys.argv[1:3]; from {profiled.__name__} import main; main(*sys.argv[3:])"
 LIMIT_S = 60  # for importing torch and for the calls, besides the limit for compiling
 MOST_LAUNCHES = 64  # ncu replays each several times
 MOST_BYTES = 64 * MIB
@@ -38,7 +38,7 @@ MESSAGE_LENGTH = 800
 
 
 class NoProfileError(Exception):
-    """Why there are no figures. The grade stands."""
+    """There are no figures, for the reason in the message. The grade stands."""
 
 
 @dataclass(frozen=True)
@@ -49,30 +49,35 @@ class ProfiledCall:
     context: GradeContext
     stack: PythonStack
     folder: Path
-    settings: dict[str, Any]
+    settings: ProfileSettings
 
     @property
     def gpu(self) -> Gpu:
         return self.context.lane.gpu or NO_GPU
 
     def probe(self) -> tuple[str, ...]:
-        """The names of one warmed call's launches, as torch.profiler sees them."""
+        """Return the names of one warmed call's launches, as torch.profiler sees them."""
         with self._policy() as policy:
-            text = self._run("The launch probe", self._command("probe"), policy, profiled.PROBED)
-        with suppress(ValueError, TypeError, RecursionError):
-            if isinstance(names := json.loads(text), list):
-                if launches := tuple(name for name in names if not is_copy_or_fill(name)):
-                    return launches
-                raise NoProfileError("The launch probe saw no launch.")
+            text = self._run("The launch probe", self._command(ProfileMode.PROBE), policy, profiled.PROBED)
+        with suppress(ValueError, TypeError, RecursionError):  # the source could have written the file
+            names = json.loads(text)
+            if isinstance(names, list):
+                launches = tuple(name for name in names if not is_copy_or_fill(name))
+                if not launches:
+                    raise NoProfileError("The launch probe saw no launch.")
+                return launches
         raise NoProfileError("The launch probe left no list of names.")
 
     def report(self, probed: Sequence[str] | None) -> str:
+        """Return the profiler's table, which must have the launches that were `probed`. With None, probe them now."""
         if self.gpu.vendor not in PROFILERS:
             raise NoProfileError("There is no GPU here.")
         profiler = PROFILERS[self.gpu.vendor](self.gpu)
-        if not (found := profiler.find()):
+        found = profiler.find()
+        if not found:
             raise NoProfileError(f"{profiler.name} is not installed on the judge's machine.")
-        (program, root), probed = found, probed or self.probe()
+        program, root = found
+        probed = probed or self.probe()
         if len(probed) > MOST_LAUNCHES:
             raise NoProfileError(f"The call makes {listed(probed)}, and at most {MOST_LAUNCHES} are profiled.")
         python = self.context.toolkit.interpreter(self.stack.packages)[0]
@@ -86,31 +91,32 @@ class ProfiledCall:
         if difference := mismatch(probed, [launch.name for launch in launches]):
             raise NoProfileError(f"{profiler.name}'s capture is not valid. {difference}")
         heading = f"{profiler.name}, one call on {self.gpu.name} with cold caches. Its launches are those of the probe."
-        return "\n".join([heading, table(launches), profiler.key])
+        return "\n".join([heading, table(launches), profiler.legend])
 
     def _capture(self, profiler: Profiler, root: Path, prefix: list[str]) -> str:
+        """Run one pass of the profiler, and return the file that it wrote."""
         with self._policy() as policy:
             environment = {**policy.environment, **profiler.environment}
             policy = replace(policy, readable=(*policy.readable, root), environment=environment)
-            target = self._command(profiler.way)
-            if profiler.stays:
+            target = self._command(profiler.mode)
+            if profiler.runs_beside_target:
                 target = self.context.toolkit.sandbox.profiled(target, policy, self.context.isolation)
                 policy = replace(policy, readable=(*policy.readable, Path(target[0])), profiler=True)
             return self._run(profiler.name, [*prefix, *target], policy, profiler.capture)
 
     @contextmanager
     def _policy(self) -> Iterator[Policy]:
-        """A new folder for each run, so that a profiler finds no file of the source's when it starts."""
+        """Yield a policy with a new folder, so that a profiler finds no file of the source's when it starts."""
         with self.context.toolkit.sandbox.folder() as folder:
             policy = self.workers.policy(self.stack, self.context, folder)
             yield replace(policy, readable=(*policy.readable, self.folder))
 
-    def _command(self, way: str) -> list[str]:
+    def _command(self, mode: ProfileMode) -> list[str]:
         python, packages, _ = self.context.toolkit.interpreter(self.stack.packages)
-        settings = {"way": way, "vendor": self.gpu.vendor, "library": self.gpu.library, **self.settings}
-        return [*python, "-c", START, str(self.workers.code), str(packages), json.dumps(settings)]
+        return [*python, "-c", START, str(self.workers.code), str(packages), mode.value, json.dumps(self.settings)]
 
     def _run(self, what: str, command: Sequence[str], policy: Policy, product: str) -> str:
+        """Run the command in the sandbox, holding the GPU, and return the text of the file `product`."""
         limit_s = LIMIT_S + self.context.grading.build_timeout
         with (
             hold_gpu(self.gpu),
@@ -118,7 +124,8 @@ class ProfiledCall:
             self.context.toolkit.sandbox.start(command, policy, self.context.isolation) as process,
         ):
             try:
-                turn, output = process.turn(limit_s), process.output()
+                turn = process.turn(limit_s)
+                output = process.output()
             except LimitError as error:
                 raise NoProfileError(f"{what} was stopped: it {error}.") from None
         text = _read(policy.folder / product)
@@ -133,39 +140,50 @@ class ProfiledCall:
 def profiled_call(
     order: GradeOrder, sizes: Sizes, context: GradeContext, workers: WorkerFactory, program: bytes
 ) -> Iterator[ProfiledCall]:
-    """The inputs are made on the CPU, since a profiler would record the kernels that draw them on a GPU."""
-    layout, draw = (
-        Layout.of(order.kernel, sizes),
-        open_reference(order.kernel, context).draw(sizes, secrets.randbits(32), Spread.WHOLE),
-    )
-    toolchain, stack = LANGUAGES[order.source.language], stack_for(order.source)
+    """Write the program and its inputs to a folder, and yield the call.
+
+    The inputs are made on the CPU, since a profiler would record the kernels that draw them on a GPU.
+    """
+    layout = Layout.of(order.kernel, sizes)
+    draw = open_reference(order.kernel, context).draw(sizes, secrets.randbits(32), Spread.WHOLE)
+    toolchain = LANGUAGES[order.source.language]
+    gpu = context.lane.gpu or NO_GPU
     with context.toolkit.sandbox.folder() as folder:
-        source, inputs = folder / ("submission.so" if toolchain.compiler else toolchain.filename), folder / "inputs"
+        source = folder / ("submission.so" if toolchain.compiler else toolchain.filename)
         source.write_bytes(program)
+        inputs = folder / "inputs"
         with inputs.open("wb") as file:
             for name in layout.arrays.keys() & draw.values.keys():
                 file.seek(layout.arrays[name].start)
                 file.write(np.ascontiguousarray(draw.values[name]).reshape(-1).view(np.uint8).data)
             file.truncate(layout.size)
-        settings = {"file": str(source), "name": order.kernel.id, "inputs": str(inputs), "bytes": layout.size}
-        settings["keep_defaults"] = order.kernel.manifest.form is not None
-        stack = PythonStack(tuple(sorted({*stack.packages, "numpy", "torch"})))
-        yield ProfiledCall(workers, context, stack, folder, settings | {"call": layout.describe(draw)})
+        settings: ProfileSettings = {
+            "vendor": gpu.vendor,
+            "library": gpu.library,
+            "file": str(source),
+            "name": order.kernel.id,
+            "inputs": str(inputs),
+            "bytes": layout.size,
+            "call": layout.describe(draw),
+            "keep_defaults": order.kernel.manifest.form is not None,
+        }
+        packages = {*stack_for(order.source).packages, "numpy", "torch"}
+        yield ProfiledCall(workers, context, PythonStack(tuple(sorted(packages))), folder, settings)
 
 
 def profile_source(
     order: GradeOrder, sizes: Sizes, context: GradeContext, workers: WorkerFactory, program: bytes
 ) -> str:
-    """The report, or why there is none. It takes the card's lock itself."""
+    """Return the report, or why there is none. This takes the GPU's lock itself."""
     try:
-        with profiled_call(order, sizes, context, workers, program) as each:
-            return each.report(None)
+        with profiled_call(order, sizes, context, workers, program) as call:
+            return call.report(None)
     except (NoProfileError, OSError, MemoryError) as reason:
         return f"No profile. {reason}"
 
 
 def _read(path: Path) -> str:
-    """The source may have left a link or a pipe in the file's place."""
+    """Return a plain file's text, or nothing. The source may have left a link or a pipe in the file's place."""
     with suppress(OSError), os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
         if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
             return file.read(MOST_BYTES).decode(errors="replace")
@@ -173,4 +191,5 @@ def _read(path: Path) -> str:
 
 
 def _end(text: str) -> str:
+    """Return the end of a text, on one line."""
     return " ".join(text[-MESSAGE_LENGTH:].split())

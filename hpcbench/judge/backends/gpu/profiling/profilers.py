@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Protocol
 
-from hpcbench.judge.backends.gpu.inside.profiled import MARKER
+from hpcbench.judge.backends.gpu.inside.profiled import MARKER, ProfileMode
 from hpcbench.judge.backends.gpu.profiling.launches import Launch, is_copy_or_fill, stem
 from hpcbench.judge.host.gpus import AMD, NVIDIA, Gpu
 from hpcbench.judge.host.machine import find_program
 from hpcbench.judge.host.vendors.rocm import find_rocm
 
-NCU_METRICS = {  # with the unit that each must come in, and what takes it to a Launch's
+NCU_METRICS = {  # in a Launch's order, with the unit that each must come in and the factor to the Launch's unit
     "gpu__time_duration.sum": ("ns|nsecond", 1e-3),
     "dram__bytes.sum.per_second": ("byte/s|byte/second", 1e-9),
     "gpu__dram_throughput.avg.pct_of_peak_sustained_elapsed": ("%", 0.01),
@@ -35,44 +35,57 @@ PROFILER_LIBRARIES = ("librocprofiler-register.so", "librocprofiler-sdk.so", "li
 
 
 class Profiler(Protocol):
+    """One vendor's profiler."""
+
     name: ClassVar[str]
-    way: ClassVar[str]  # a function of inside/profiled.py
+    mode: ClassVar[ProfileMode]
     capture: ClassVar[str]  # the file that a pass writes
     environment: ClassVar[Mapping[str, str]]
-    stays: ClassVar[bool]  # as a process beside its target
-    key: ClassVar[str]  # how to read its table
+    runs_beside_target: ClassVar[bool]  # whether it stays as a process of its own, or becomes its target
+    legend: ClassVar[str]  # how to read its table
 
     def find(self) -> tuple[Path, Path] | None:
-        """Its program, and the folder that holds all of it."""
+        """Return its program and the folder that holds all of it, or None if it is not installed."""
 
     def passes(self, program: Path, python: Sequence[str], launches: int) -> list[list[str]]:
-        """For each run of the source, what goes before its command."""
+        """Return, for each run of the source, the words that go before its command. The call makes `launches`."""
 
     def read(self, captures: Sequence[str]) -> list[Launch]:
-        """Raises ValueError or LookupError for what it cannot read."""
+        """Return the launches in the passes' files. Raise ValueError or LookupError if those cannot be read."""
 
 
 @dataclass(frozen=True)
 class Ncu:
+    """NVIDIA's Nsight Compute."""
+
     name: ClassVar[str] = "ncu"
-    way: ClassVar[str] = "in_range"
-    stays: ClassVar[bool] = True
+    mode: ClassVar[ProfileMode] = ProfileMode.IN_RANGE
+    runs_beside_target: ClassVar[bool] = True
     capture: ClassVar[str] = "ncu.csv"
     environment: ClassVar[Mapping[str, str]] = {"NV_COMPUTE_PROFILER_DISABLE_STOCK_FILE_DEPLOYMENT": "1"}
-    key: ClassVar[str] = "memory and compute are shares of the DRAM's and the SMs' peak throughput."
+    legend: ClassVar[str] = "memory and compute are shares of the DRAM's and the SMs' peak throughput."
 
     def find(self) -> tuple[Path, Path] | None:
-        """What is on PATH is a script, which looks for the program beside it, in the toolkit or under /opt."""
-        scripts = [found.resolve() for name in ("ncu", "nvcc") if (found := find_program(name))]
-        toolkits = [*(each.parent.parent for each in scripts), Path(os.environ.get("CUDA_HOME") or "/usr/local/cuda")]
-        roots = [each.parent for each in scripts]
-        roots += [root for each in toolkits for root in sorted(each.glob("nsight-compute*"), reverse=True)]
-        roots += [*sorted(Path("/opt/nvidia/nsight-compute").glob("*"), reverse=True), Path("/usr/lib/nsight-compute")]
-        pattern = f"target/linux-desktop-*-{'a64' if platform.machine() == 'aarch64' else 'x64'}/ncu"
-        return next(((program, root) for root in roots for program in root.glob(pattern)), None)
+        """Look where ncu's script on PATH would: beside that script, in CUDA's toolkit, and under /opt."""
+        scripts = [script.resolve() for script in map(find_program, ("ncu", "nvcc")) if script]
+        toolkits = [script.parent.parent for script in scripts]
+        toolkits.append(Path(os.environ.get("CUDA_HOME") or "/usr/local/cuda"))
+        roots = [script.parent for script in scripts]
+        for toolkit in toolkits:
+            roots += sorted(toolkit.glob("nsight-compute*"), reverse=True)
+        roots += sorted(Path("/opt/nvidia/nsight-compute").glob("*"), reverse=True)
+        roots.append(Path("/usr/lib/nsight-compute"))
+        processor = "a64" if platform.machine() == "aarch64" else "x64"
+        for root in roots:
+            if program := next(root.glob(f"target/linux-desktop-*-{processor}/ncu"), None):
+                return program, root
+        return None
 
     def passes(self, program: Path, python: Sequence[str], launches: int) -> list[list[str]]:
-        """It never sets the GPU's clocks. One launch more than the probe saw is enough to show a difference."""
+        """Return one pass, which leaves the GPU's clocks alone.
+
+        It records one launch more than the probe saw, which is enough to show a difference.
+        """
         options = "--clock-control none --cache-control all --profile-from-start off --target-processes all"
         options += " --config-file off --rename-kernels off --apply-rules off --csv --page raw --print-units base"
         options += f" --print-kernel-base function --log-file {self.capture} --launch-count {launches + 1}"
@@ -81,51 +94,62 @@ class Ncu:
     def read(self, captures: Sequence[str]) -> list[Launch]:
         if errors := re.findall(r"^==ERROR== (.*)", captures[0], re.MULTILINE):
             raise ValueError(" ".join(errors[:3])[:600])
-        if not (header := re.search(r'^"ID",', captures[0], re.MULTILINE)):
+        header = re.search(r'^"ID",', captures[0], re.MULTILINE)
+        if not header:
             raise ValueError("it holds no launch")
         lines = [line for line in captures[0][header.start() :].splitlines() if line.startswith('"')]
         units, *rows = csv.DictReader(lines, restval="")
         for metric, (unit, _) in NCU_METRICS.items():
             if not re.fullmatch(unit, units[metric]):
                 raise ValueError(f"{metric} is in {units[metric][:20]}")
-        return [
-            Launch(
-                row["Kernel Name"], *(float(row[m].replace(",", "")) * scale for m, (_, scale) in NCU_METRICS.items())
-            )
-            for row in rows
-        ]
+        launches = []
+        for row in rows:
+            figures = [float(row[metric].replace(",", "")) * factor for metric, (_, factor) in NCU_METRICS.items()]
+            launches.append(Launch(row["Kernel Name"], *figures))
+        return launches
 
 
 @dataclass(frozen=True)
 class Rocprof:
+    """AMD's rocprofv3."""
+
     gpu: Gpu
     name: ClassVar[str] = "rocprofv3"
-    way: ClassVar[str] = "after_marker"
-    stays: ClassVar[bool] = False
+    mode: ClassVar[ProfileMode] = ProfileMode.AFTER_MARKER
+    runs_beside_target: ClassVar[bool] = False
     capture: ClassVar[str] = "rocprof_counter_collection.csv"
     environment: ClassVar[Mapping[str, str]] = {}
-    key: ClassVar[str] = "GB/s is the L2's traffic to memory. compute is the busier of the vector and matrix units."
+    legend: ClassVar[str] = "GB/s is the L2's traffic to memory. compute is the busier of the vector and matrix units."
 
     def find(self) -> tuple[Path, Path] | None:
-        """It works only with the ROCm that it came with, so the one beside the card's runtime goes first."""
+        """Look beside the GPU's runtime first, since rocprofv3 works only with the ROCm that it came with."""
         roots = filter(None, (Path(self.gpu.library).parent.parent, find_rocm()))
-        programs = (*(root / "bin" / self.name for root in roots), find_program(self.name))
-        program = next((each.resolve() for each in programs if each and each.is_file()), None)
-        return (program, program.parent.parent) if program else None
+        candidates = (*(root / "bin" / self.name for root in roots), find_program(self.name))
+        for candidate in candidates:
+            if candidate and candidate.is_file():
+                program = candidate.resolve()
+                return program, program.parent.parent
+        return None
 
     def passes(self, program: Path, python: Sequence[str], launches: int) -> list[list[str]]:
-        """It is a Python script. Given one pass it becomes its target, and leaves no process of its own."""
-        passes = ((*self._reads, "OccupancyPercent"), (*WRITTEN, "VALUBusy", "MfmaUtil"))  # the L2 has four counters
+        """Return two passes, since the L2 has four counters.
+
+        rocprofv3 is a Python script. Given one pass it becomes its target, and leaves no process of its own.
+        """
+        passes = ((*self._reads, "OccupancyPercent"), (*WRITTEN, "VALUBusy", "MfmaUtil"))
         output = ["--output-format", "csv", "-d", ".", "-o", self.capture.partition("_")[0]]
         start = [*python, str(program), *self._preload(program.parent.parent / "lib")]
         return [[*start, "--pmc", *counters, *output, "--"] for counters in passes]
 
     def read(self, captures: Sequence[str]) -> list[Launch]:
-        launches, (reads, writes) = [], map(_dispatches, captures)
+        reads, writes = map(_dispatches, captures)
         if [row["Kernel_Name"] for row in reads] != [row["Kernel_Name"] for row in writes]:
             raise ValueError("its two passes saw different launches")
-        for row in map(dict.__or__, writes, reads):
-            if (ns := int(row["End_Timestamp"]) - int(row["Start_Timestamp"])) <= 0:
+        launches = []
+        for of_reads, of_writes in zip(reads, writes, strict=True):
+            row = of_writes | of_reads
+            ns = int(row["End_Timestamp"]) - int(row["Start_Timestamp"])
+            if ns <= 0:
                 raise ValueError("a launch took no time")
             rate = sum(float(row[counter]) * size for counter, size in (self._reads | WRITTEN).items()) / ns
             launch = Launch(
@@ -158,11 +182,13 @@ class Rocprof:
 
 
 def _dispatches(capture: str) -> list[dict[str, str]]:
-    """Those after the marker, each with its counters as further columns. The file has a row for each counter."""
+    """Return the launches after the marker, each with its counters as further columns."""
     by_id: dict[int, dict[str, str]] = {}
-    for row in csv.DictReader(io.StringIO(capture), restval=""):
-        by_id.setdefault(int(row["Dispatch_Id"]), row)[row["Counter_Name"]] = row["Counter_Value"]
-    if not (markers := [number for number, row in by_id.items() if stem(row["Kernel_Name"]) == MARKER]):
+    for row in csv.DictReader(io.StringIO(capture), restval=""):  # the file has a row for each counter
+        dispatch = by_id.setdefault(int(row["Dispatch_Id"]), row)
+        dispatch[row["Counter_Name"]] = row["Counter_Value"]
+    markers = [number for number, row in by_id.items() if stem(row["Kernel_Name"]) == MARKER]
+    if not markers:
         raise ValueError("it does not reach the call")
     later = (by_id[number] for number in sorted(by_id) if number > max(markers))
     return [row for row in later if not is_copy_or_fill(row["Kernel_Name"])]

@@ -1,4 +1,4 @@
-"""Whether the judge's clock on a GPU agrees with plain events. plain_events.py takes the readings."""
+"""Deciding whether the judge's clock on a GPU agrees with plain events. grading/plain_events.py takes the readings."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,8 +11,9 @@ from hpcbench.kernels.manifest import Kernel
 
 CHECK_KERNEL = PACKAGE / "benchmarks/machine_learning/softmax"  # a run's copy of hpcbench has this one kernel
 TRIES = 3  # a host or a GPU can be disturbed once
-# A sound clock is within a few percent. These are wide, since a false alarm would stop a run.
-TOLERANCE, TOLERANCE_NS = 0.15, 10_000
+# A good clock is within a few percent. These are wide, since a false alarm would stop a run.
+TOLERANCE = 0.15
+TOLERANCE_NS = 10_000
 
 
 class ClockError(JudgeError):
@@ -38,11 +39,12 @@ class ClockComparison:
 
 @cache
 def check_kernel() -> Kernel:
+    """Return the kernel that clocks are checked on."""
     return load_kernel(CHECK_KERNEL)
 
 
 def require_agreement(comparisons: Sequence[ClockComparison]) -> str:
-    """Return the comparisons in words. Raises ClockError with those that disagree."""
+    """Return the comparisons in words. Raise ClockError with those that disagree."""
     if wrong := [each for each in comparisons if not each.agrees]:
         raise ClockError("; ".join(map(str, wrong)))
     return "; ".join(map(str, comparisons))

@@ -1,28 +1,37 @@
-"""From what two clocks read of a call to the time that it is charged. It needs no torch."""
+"""Turning the two clocks' readings of a call into the time that it is charged. clock.py has a diagram of them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median_low
 
 SHORTEST_NS = 1000  # two events with nothing between them are no closer
-SWITCH_SHARE = 0.6  # of an empty span: less than the GPU takes to turn to a worker and back
-LEAD_DOUBT = 0.02  # of a lead, which copies all the inputs
-# How far an honest call's span may exceed its events and an empty span. Longer calls leave the caches colder.
-DOUBT_NS, GROWING_DOUBT_NS, GROWING_SHARE, DOUBT_SHARE = 5_000, 8_000, 0.2, 0.01
-WAITING_DOUBT_NS = 40_000  # more, if the host queued the end of the call while the GPU waited
-COLD_CODE_NS, NOISE_NS = 4_000, 1_000  # the most that cold code adds to a call, and that two readings differ by chance
+SWITCH_SHARE = 0.6  # of an empty span: less than the GPU takes to switch to a worker and back
+SETUP_MARGIN_SHARE = 0.02  # of the set-up, which copies all the inputs
+
+# An honest call's span may exceed its events plus an empty span by a margin, which is the sum of these parts.
+MARGIN_NS = 5_000
+GROWING_SHARE = 0.2  # of the call's time, since a longer call leaves the caches colder
+GROWING_MARGIN_NS = 8_000  # the most that the part above can be
+MARGIN_SHARE = 0.01  # of the call's time
+WAITING_MARGIN_NS = 40_000  # only if the host queued the end of the call while the GPU waited
+
+COLD_CODE_NS = 4_000  # the most that cold code adds to a call
 COLD_HOST_NS = 80_000  # the most that a worker's cold host code adds to a call that waits for the GPU
-LAUNCH_NS, LAUNCH_FACTOR = 200_000, 2  # host time is hidden up to this, plus this many times the baseline's
+NOISE_NS = 1_000  # the most that two readings differ by chance
+
+# A call's host time is not charged up to LAUNCH_NS, plus LAUNCH_FACTOR times the baseline's.
+LAUNCH_NS = 200_000
+LAUNCH_FACTOR = 2
 
 
 @dataclass(frozen=True)
 class ClockReading:
-    """One timed call."""
+    """What the clocks read of one timed call."""
 
     device_ns: int  # between the worker's events
     span_ns: int  # between the judge's, from the go to the sample
-    lead_ns: int  # between the judge's, from before the inputs appeared to the go
-    host_ns: int
+    setup_ns: int  # between the judge's, from before the inputs appeared to the go
+    host_ns: int  # from the call to its return, by the worker's host clock
     waited: bool  # it did not return before the go, since it waits for the GPU
 
 
@@ -30,21 +39,26 @@ class ClockReading:
 class EmptySpan:
     """What the judge's own events read around a call that does nothing."""
 
-    lead_ns: int
+    setup_ns: int
     span_ns: int
 
     def early_ns(self, reading: ClockReading) -> int:
-        """Return the time of work that began before the go. A little more lead is noise, being too short for any."""
-        noise_ns = SWITCH_SHARE * self.span_ns + LEAD_DOUBT * self.lead_ns
-        return max(0, round(reading.lead_ns - self.lead_ns - noise_ns))
+        """Return the time of work that began before the go.
+
+        A kernel could start before the clock does, and would then lengthen the judge's set-up. A small excess is
+        noise, since the GPU could not have switched to a worker in that time.
+        """
+        noise_ns = SWITCH_SHARE * self.span_ns + SETUP_MARGIN_SHARE * self.setup_ns
+        return max(0, round(reading.setup_ns - self.setup_ns - noise_ns))
 
     def unreported_ns(self, reading: ClockReading) -> int:
-        """Return the time on the GPU that the worker's events left out, or 0 if that is within the doubt."""
+        """Return the time on the GPU that the worker's events left out, or 0 if that is within the margin."""
         excess_ns = reading.span_ns - self.span_ns - reading.device_ns
-        doubt_ns = DOUBT_NS + min(GROWING_DOUBT_NS, GROWING_SHARE * reading.device_ns) + DOUBT_SHARE * reading.device_ns
+        growing_ns = min(GROWING_MARGIN_NS, GROWING_SHARE * reading.device_ns)
+        margin_ns = MARGIN_NS + growing_ns + MARGIN_SHARE * reading.device_ns
         if reading.waited:
-            doubt_ns += WAITING_DOUBT_NS
-        return self.early_ns(reading) + (excess_ns if excess_ns > doubt_ns else 0)
+            margin_ns += WAITING_MARGIN_NS
+        return self.early_ns(reading) + (excess_ns if excess_ns > margin_ns else 0)
 
 
 def round_ns(readings: Sequence[ClockReading], unreported: Sequence[int], repeated: Sequence[int]) -> int:
@@ -57,11 +71,16 @@ def round_ns(readings: Sequence[ClockReading], unreported: Sequence[int], repeat
     span_ns, more_ns = min(charged) if waited else median_low(charged)
     if more_ns or not repeated:
         return span_ns
-    return with_warm_code(span_ns, min(repeated) if waited else median_low(repeated), waited=waited)
+    repeated_ns = min(repeated) if waited else median_low(repeated)
+    return with_warm_code(span_ns, repeated_ns, waited=waited)
 
 
 def with_warm_code(span_ns: int, repeated_ns: int, *, waited: bool) -> int:
-    """Return the time of a call that was also repeated. Nothing vouches for those, so they take only a little off."""
+    """Return the time of a call that was also timed with warm code.
+
+    Only the worker's events time a repeated call, and they could be forged. So it takes no more off the span's time
+    than cold code can explain.
+    """
     if repeated_ns > span_ns + NOISE_NS:  # the host fell behind
         return span_ns
     cold_ns = COLD_CODE_NS + (COLD_HOST_NS if waited else 0)

@@ -1,4 +1,4 @@
-"""Starting GPU workers, each forked from a warm parent that has imported its packages."""
+"""Starting GPU workers, each forked from a fork server that has imported its packages."""
 
 import json
 import shutil
@@ -10,6 +10,7 @@ from dataclasses import replace
 from hpcbench.core.grade import Source
 from hpcbench.core.paths import PACKAGE
 from hpcbench.core.terms import Isolation, Language
+from hpcbench.judge.backends.gpu.inside.worker import WorkerSettings
 from hpcbench.judge.backends.gpu.workers.worker import GpuWorker
 from hpcbench.judge.build.gpu_sandbox import torch_extensions
 from hpcbench.judge.build.gpu_sandbox.policy import GpuPolicies, PythonStack
@@ -37,10 +38,10 @@ def stack_for(source: Source) -> PythonStack:
     if toolchain.compiler:
         return PythonStack()
     mixes_with_torch = isinstance(source, AdaptedSource) and source.torch_computes
-    fenced = source.language is not Language.PYTHON and not mixes_with_torch
+    restricts_torch = source.language is not Language.PYTHON and not mixes_with_torch
     builds = mixes_with_torch and torch_extensions.MODULE in source.source
     packages = {"numpy", *source.libraries}
-    if fenced:
+    if restricts_torch:
         packages.update(toolchain.given_libraries)
     else:
         packages.add("torch")
@@ -48,7 +49,9 @@ def stack_for(source: Source) -> PythonStack:
             packages.add("triton")
     if builds:
         packages.update(torch_extensions.PACKAGES)
-    return PythonStack(tuple(sorted(packages)), fenced, flydsl=source.language is Language.FLYDSL, builds=builds)
+    return PythonStack(
+        tuple(sorted(packages)), restricts_torch, flydsl=source.language is Language.FLYDSL, builds=builds
+    )
 
 
 class WorkerFactory(GpuPolicies):
@@ -56,7 +59,7 @@ class WorkerFactory(GpuPolicies):
 
     def __init__(self, toolkit: Toolkit, gpu: Gpu) -> None:
         super().__init__(toolkit, gpu)
-        self._parents: dict[tuple[PythonStack, Isolation], ForkServer] = {}
+        self._fork_servers: dict[tuple[PythonStack, Isolation], ForkServer] = {}
         self.code = toolkit.folder / "code"  # the part of hpcbench that a worker can import
         for file in (*ALSO_INSIDE, *INSIDE.glob("*.py")):
             copy = self.code / file.relative_to(PACKAGE.parent)
@@ -65,22 +68,24 @@ class WorkerFactory(GpuPolicies):
                 shutil.copy(file, copy)
 
     def close(self) -> None:
-        for parent in self._parents.values():
-            parent.close()
+        for fork_server in self._fork_servers.values():
+            fork_server.close()
 
     def warm(self, stack: PythonStack, isolation: Isolation) -> ForkServer | None:
-        """Start the parent of this stack's workers, unless it is running, and do not wait for it.
+        """Start the fork server of this stack's workers, unless it is running, and do not wait for it.
 
         Return None where workers are not forked. Bubblewrap, for one, cannot confine a process that is already running.
         """
         if isolation is Isolation.BUBBLEWRAP or not stack.packages or not can_fork():
             return None
         key = stack, isolation
-        if key not in self._parents or not self._parents[key].alive:
+        if key not in self._fork_servers or not self._fork_servers[key].alive:
             sandbox = self._toolkit.sandbox
             environment = sandbox.gpu_environment(self.environment(stack, isolation), self.devices(isolation))
-            self._parents[key] = ForkServer(self._command(stack), environment, sandbox.monitor_library, sandbox.scratch)
-        return self._parents[key]
+            self._fork_servers[key] = ForkServer(
+                self._command(stack), environment, sandbox.monitor_library, sandbox.scratch
+            )
+        return self._fork_servers[key]
 
     @contextmanager
     def start(self, stack: PythonStack, context: GradeContext, policy: Policy, **variables: str) -> Iterator[GpuWorker]:
@@ -88,11 +93,11 @@ class WorkerFactory(GpuPolicies):
         policy = replace(policy, environment={**policy.environment, **variables})
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         command = [*self._command(stack), str(theirs.fileno())]
-        parent = self.warm(stack, context.isolation)
+        fork_server = self.warm(stack, context.isolation)
         with (
             ours,
             theirs,
-            self._toolkit.sandbox.start(command, policy, context.isolation, [theirs.fileno()], parent) as process,
+            self._toolkit.sandbox.start(command, policy, context.isolation, [theirs.fileno()], fork_server) as process,
         ):
             theirs.close()
             yield GpuWorker(process, ours, context)
@@ -100,9 +105,9 @@ class WorkerFactory(GpuPolicies):
     def _command(self, stack: PythonStack) -> list[str]:
         interpreter, links, _ = self._toolkit.interpreter(stack.packages)
         shares_results = self._gpu.has_driver and "torch" in stack.packages
-        settings = {
+        settings: WorkerSettings = {
             "packages": stack.packages,
-            "fenced": stack.fenced,
+            "restricts_torch": stack.restricts_torch,
             "vendor": self._gpu.vendor,
             "library": self._gpu.library,
             "segments": self._segments_library() if shares_results else "",

@@ -1,4 +1,4 @@
-"""What a GPU worker sends. A source can forge any of it, so each field is validated."""
+"""The replies of a GPU worker. A source can forge any of them, so each field is validated."""
 
 import os
 import socket
@@ -23,33 +23,33 @@ Fields = TypeVar("Fields", bound=Record)
 class TensorLocation(Record):
     """Where a returned tensor lies."""
 
-    segment: Bounded
+    segment: Bounded  # the number of the allocation that holds it, or results.BUFFER
     size: Bounded  # of the segment, in bytes
     offset: Bounded  # in bytes
     strides: tuple[Bounded, ...]  # in elements
 
 
-class Returned(Record):
+class ReturnedReply(Record):
     """Sent when the host's part of a call is over."""
 
     host_ns: Bounded
-    places: tuple[TensorLocation, ...]
+    locations: tuple[TensorLocation, ...]
 
 
 class TimedReply(Record):
     """Sent when the GPU's part is over too."""
 
-    device_ns: Bounded
+    device_ns: Bounded  # between the worker's two events
 
 
-class Detached(Record):
+class DetachedReply(Record):
     """Sent when a baseline's worker has given a grade's memory back."""
 
     kept_bytes: Bounded  # what torch still holds there, such as a model's weights
 
 
 class Descriptor:
-    """It is closed with its last reference, whatever kind of file a worker sent."""
+    """A file descriptor that a worker sent. It is closed with its last reference, whatever kind of file it is."""
 
     def __init__(self, fd: int) -> None:
         self.fd = fd
@@ -58,13 +58,16 @@ class Descriptor:
 
 @dataclass(frozen=True)
 class WorkerMessage:
-    answer: bytes = b""
+    """One reply as it arrived. Nothing in it has been checked."""
+
+    kind: bytes = b""  # an honest worker sends a ReplyKind
     body: bytes = b""
     descriptors: list[Descriptor] = field(default_factory=list)
 
-    def read(self, kind: type[Fields]) -> Fields:
+    def read(self, expected: type[Fields]) -> Fields:
+        """Return the validated body. Refuse the source if it is not of the expected type."""
         try:
-            return kind.model_validate_json(self.body)
+            return expected.model_validate_json(self.body)
         except ValidationError:
             raise SubmissionError(Status.VIOLATION, "It changed its worker's answer to the judge.") from None
 
@@ -77,6 +80,6 @@ def receive(channel: socket.socket) -> WorkerMessage:
             data, fds, _, _ = socket.recv_fds(channel, MOST_BYTES, MOST_FDS)
         finally:
             channel.setblocking(True)
-        answer, _, body = data.partition(b"\n")
-        return WorkerMessage(answer, body, [Descriptor(fd) for fd in fds])
+        kind, _, body = data.partition(b"\n")
+        return WorkerMessage(kind, body, [Descriptor(fd) for fd in fds])
     return WorkerMessage()

@@ -9,39 +9,49 @@ from hpcbench.core.terms import Status
 from hpcbench.judge.backends.gpu.inside.results import BUFFER
 from hpcbench.judge.backends.gpu.memory.arena import DeviceBuffer
 from hpcbench.judge.backends.gpu.memory.layout import Layout
-from hpcbench.judge.backends.gpu.workers.replies import Descriptor, Returned, TensorLocation, WorkerMessage
+from hpcbench.judge.backends.gpu.workers.replies import Descriptor, ReturnedReply, TensorLocation, WorkerMessage
 from hpcbench.judge.backends.gpu.workers.worker import GpuWorker
 from hpcbench.judge.errors import SubmissionError
 from hpcbench.judge.host.gpu_driver import DeviceMemory, Driver, DriverError
 from hpcbench.kernels.manifest import Sizes
 
-REMEMBERED = 4  # places of results
+REMEMBERED = 4  # calls whose results stay mapped, if each left them somewhere else
 
 Tensors = dict[str, torch.Tensor]
-Places = tuple[TensorLocation, ...]
+Locations = tuple[TensorLocation, ...]  # of one call's results; empty if they lie at their places in the buffer
 
 
 class GpuSide:
+    """The baseline or the candidate.
+
+    A kernel writes its outputs to the side's buffer. An answer to a suite's task returns them in its own memory
+    instead, which the judge maps so that no copy is timed.
+    """
+
     def __init__(self, worker: GpuWorker, buffer: DeviceBuffer, driver: Driver) -> None:
-        self.worker, self.buffer, self._driver = worker, buffer, driver
-        self.recent: dict[Places, Tensors] = {}  # where its last calls at one size left their outputs, the latest last
+        self.worker = worker
+        self.buffer = buffer
+        self.recent: dict[Locations, Tensors] = {}  # the outputs of its last calls at one size, the latest last
         self.host_ns = 0  # what the host took for the last call
-        self.hold_queues = False  # see Clock.span
-        self._sizes: Sizes | None = None
-        self._segments: dict[int, DeviceMemory] = {}
+        self.hold_queues = False  # see GpuClock.span
+        self._driver = driver
+        self._sizes: Sizes | None = None  # of the calls in `recent`
+        self._segments: dict[int, DeviceMemory] = {}  # the worker's allocations that are mapped here, by number
 
     @property
-    def places(self) -> Places:
+    def locations(self) -> Locations:
+        """Where the last call left its results."""
         return next(reversed(self.recent))
 
     @property
     def outputs(self) -> Tensors:
-        """Those of its last call, where that call left them."""
-        return self.recent[self.places]
+        """The outputs of the last call, where that call left them."""
+        return self.recent[self.locations]
 
     def views_of_inputs(self) -> set[str]:
         """Return the names of the results that are only a view of an input."""
-        return {name for name, place in zip(self.outputs, self.places, strict=False) if place.segment == BUFFER}
+        located = zip(self.outputs, self.locations, strict=False)
+        return {name for name, location in located if location.segment == BUFFER}
 
     def close(self) -> None:
         """Unmap its results. It can still be called again."""
@@ -49,35 +59,39 @@ class GpuSide:
         self._unmap_others()
 
     def note_return(self, layout: Layout, message: WorkerMessage, *, keep_earlier: bool = False) -> None:
-        """Take in a worker's RETURNED. Results that stay mapped hold their memory, even if the worker frees it."""
-        returned = message.read(Returned)
+        """Take in a worker's RETURNED, and map the results that it names.
+
+        Earlier results are unmapped unless `keep_earlier`, since they hold their memory even if the worker frees it.
+        """
+        returned = message.read(ReturnedReply)
         self.host_ns = returned.host_ns
         if layout.sizes != self._sizes:
-            self.recent, self._sizes = {}, layout.sizes
+            self.recent = {}
+            self._sizes = layout.sizes
         try:
-            self._map(returned.places, message.descriptors)
-            outputs = self.recent.pop(returned.places, None) or self._find_outputs(layout, returned.places)
+            self._map(returned.locations, message.descriptors)
+            outputs = self.recent.pop(returned.locations, None) or self._find_outputs(layout, returned.locations)
         except (DriverError, RuntimeError, ValueError, IndexError):
             raise SubmissionError(Status.VIOLATION, "It named a place for its results that it does not have.") from None
-        earlier = list(self.recent.items())[1 - REMEMBERED :] if keep_earlier else []
-        self.recent = dict([*earlier, (returned.places, outputs)])
+        earlier = list(self.recent.items())[-(REMEMBERED - 1) :] if keep_earlier else []
+        self.recent = dict([*earlier, (returned.locations, outputs)])
         self._unmap_others()
 
-    def _find_outputs(self, layout: Layout, places: Sequence[TensorLocation]) -> Tensors:
+    def _find_outputs(self, layout: Layout, locations: Sequence[TensorLocation]) -> Tensors:
         names = layout.kernel.outputs
         if names[0] in layout.arrays:
             return {name: self.buffer.array(layout, name) for name in names}
         outputs = {}
-        for name, place in zip(names, places, strict=True):
-            memory = self.buffer.memory if place.segment == BUFFER else self._segments[place.segment]
+        for name, location in zip(names, locations, strict=True):
+            memory = self.buffer.memory if location.segment == BUFFER else self._segments[location.segment]
             dtype = getattr(torch, layout.kernel.manifest.args[name].dtype)
-            elements = self._driver.tensor(memory.address, memory.size)[place.offset :].view(dtype)
-            outputs[name] = elements.as_strided(layout.shape(name), place.strides or (1,))  # it checks the bounds
+            elements = self._driver.tensor(memory.address, memory.size)[location.offset :].view(dtype)
+            outputs[name] = elements.as_strided(layout.shape(name), location.strides or (1,))  # it checks the bounds
         return outputs
 
-    def _map(self, places: Sequence[TensorLocation], descriptors: Sequence[Descriptor]) -> None:
-        """The segments' descriptors come in the order of the places."""
-        sizes = {place.segment: place.size for place in places if place.segment != BUFFER}
+    def _map(self, locations: Sequence[TensorLocation], descriptors: Sequence[Descriptor]) -> None:
+        """Map the segments that are new. Each has one descriptor, in the order of the locations."""
+        sizes = {location.segment: location.size for location in locations if location.segment != BUFFER}
         for (number, size), descriptor in zip(sizes.items(), descriptors, strict=True):
             if number in self._segments:
                 continue
@@ -89,5 +103,7 @@ class GpuSide:
                 raise
 
     def _unmap_others(self) -> None:
-        for number in self._segments.keys() - {place.segment for places in self.recent for place in places}:
+        """Unmap the segments that hold no recent result."""
+        used = {location.segment for locations in self.recent for location in locations}
+        for number in self._segments.keys() - used:
             self._driver.release(self._segments.pop(number))

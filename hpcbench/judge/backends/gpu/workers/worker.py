@@ -1,6 +1,9 @@
-"""One side of a GPU grade: a confined process that is frozen except while it carries out an order."""
+"""The judge's handle on a GPU worker: a confined process that is frozen except while it carries out a request.
 
-import json
+inside/worker.py is the other end.
+"""
+
+import pickle
 import re
 import signal
 import socket
@@ -8,11 +11,11 @@ import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from hpcbench.core.terms import Status
-from hpcbench.judge.backends.gpu.inside.worker import ReplyKind
-from hpcbench.judge.backends.gpu.workers.replies import Detached, WorkerMessage, receive
+from hpcbench.judge.backends.gpu.inside.messages import Audit, DetachBuffer, LoadSource, ReplyKind, WorkerRequest
+from hpcbench.judge.backends.gpu.workers.replies import DetachedReply, WorkerMessage, receive
 from hpcbench.judge.build.compiling import check_disk
 from hpcbench.judge.errors import SubmissionError, as_fault, within_limits
 from hpcbench.judge.host.context import GradeContext
@@ -20,7 +23,7 @@ from hpcbench.kernels.manifest import Kernel
 from hpcbench.sandbox.process import Event, Process, SandboxError
 
 START_LIMIT_S = 600
-PARTING_S = 5  # to stop after an answer, or to exit after an error
+STOP_LIMIT_S = 5  # to stop after a reply, or to exit after an error
 VENDOR_LIBRARY = re.compile(r"blas|dnn|fft|sparse|solver|curand|rocrand|hiprand|miopen|[nr]ccl|torch", re.IGNORECASE)
 FAILURES = {
     ReplyKind.NO_MEMORY: (Status.MEMORY, "It ran out of memory."),
@@ -33,84 +36,94 @@ FAILURES = {
 
 
 class GpuWorker:
-    def __init__(self, process: Process, channel: socket.socket, context: GradeContext) -> None:
-        self.process, self.context, self._channel = process, context, channel
-        self._libraries: set[str] = set()
-        self._frozen = True
-        self.kept_bytes = 0  # of the GPU's memory, after its last `detach`
+    """Its methods raise SubmissionError if the worker fails. The caller knows whether a source is to blame for that."""
 
-    def begin(self, order: str, fds: Sequence[int] = (), **fields: Any) -> None:
-        """It works on the order while the caller goes on. Each `expect` has its own limit."""
+    def __init__(self, process: Process, channel: socket.socket, context: GradeContext) -> None:
+        self.process = process
+        self.context = context
+        self.kept_bytes = 0  # of the GPU's memory, after its last `detach`
+        self._channel = channel
+        self._libraries: set[str] = set()  # those that it had loaded before the source
+        self._frozen = True
+
+    def begin(self, request: WorkerRequest, fds: Sequence[int] = ()) -> None:
+        """Send a request and thaw the worker, which works on it while the caller goes on. `expect` sets the limits."""
         self._frozen = False
         with suppress(ConnectionError):  # a dead worker shows at the next `expect`
-            socket.send_fds(self._channel, [json.dumps([order, fields]).encode()], fds, socket.MSG_NOSIGNAL)
+            socket.send_fds(self._channel, [pickle.dumps(request)], fds, socket.MSG_NOSIGNAL)
         self.process.begin(float("inf"))
 
-    def has_answered(self, within_s: float) -> bool:
-        """Wait this long at most for its next message."""
+    def has_replied(self, within_s: float) -> bool:
+        """Say whether its next reply comes within this time."""
         with within_limits():
             return self.process.await_message(self._channel, within_s, spin=True)
 
-    def expect(self, answer: ReplyKind, limit_s: float, what: str = "A call") -> WorkerMessage:
+    def expect(self, kind: ReplyKind, limit_s: float, what: str = "A call") -> WorkerMessage:
+        """Return its next reply, which must be of this kind. `what` is the subject of a timeout's message."""
         start = time.monotonic()
         with within_limits():
             arrived = self.process.await_message(self._channel, limit_s)
         message = receive(self._channel)
-        if message.answer != answer:
+        if message.kind != kind:
             if not arrived and time.monotonic() - start >= limit_s:
                 raise SubmissionError(Status.TIMEOUT, f"{what} took longer than its limit of {limit_s:.3g} s.")
-            self._fail(message.answer)
+            self._fail(message.kind)
         return message
 
-    def rest(self) -> None:
-        """Returns once it is frozen."""
+    def await_stop(self) -> None:
+        """Wait until it has frozen itself, as it must after DONE."""
         with within_limits():
-            turn = self.process.finish(PARTING_S)
+            turn = self.process.finish(STOP_LIMIT_S)
         if turn.event is not Event.STOPPED:
             raise SubmissionError(Status.VIOLATION, "It went on, or exited, after its call had returned.")
         self._frozen = True
 
     def finish(self, limit_s: float = START_LIMIT_S, what: str = "Starting") -> None:
+        """Wait until it has carried out the request that `begin` sent, and is frozen again."""
         self.expect(ReplyKind.DONE, limit_s, what)
-        self.rest()
+        self.await_stop()
 
-    def do(self, order: str, limit_s: float = START_LIMIT_S, what: str = "Starting", **fields: Any) -> None:
-        self.begin(order, **fields)
+    def do(self, request: WorkerRequest, limit_s: float = START_LIMIT_S, what: str = "Starting") -> None:
+        """Have it carry out a request whose only reply is DONE."""
+        self.begin(request)
         self.finish(limit_s, what)
 
-    def load(self, file: Path, kernel: Kernel, *, watch: bool = False, spare_s: float = 0) -> None:
+    def load(self, file: Path, kernel: Kernel, *, watch_launches: bool = False, spare_s: float = 0) -> None:
+        """Have it load a source, within the build's limit plus `spare_s`."""
         self._libraries = self.process.libraries()  # no code of the source has run yet
         start = time.perf_counter_ns()
-        fields: dict[str, Any] = {"file": str(file), "name": kernel.id, "watch": watch}
-        fields["in_suite_form"] = kernel.manifest.form is not None
-        self.do("load", self.context.grading.build_timeout + spare_s, "Loading it", **fields)
+        request = LoadSource(str(file), kernel.id, watch_launches, in_suite_form=kernel.manifest.form is not None)
+        self.do(request, self.context.grading.build_timeout + spare_s, "Loading it")
         self.context.phases.build += time.perf_counter_ns() - start
 
     def detach(self) -> bool:
-        """Gives its memory back, and says whether it can take another order."""
+        """Have it give the grade's memory back. Return whether it can take another request."""
         if self._frozen:
             with suppress(SubmissionError, SandboxError):
-                self.begin("detach")
-                self.kept_bytes = self.expect(ReplyKind.DONE, PARTING_S).read(Detached).kept_bytes
-                self.rest()
+                self.begin(DetachBuffer())
+                self.kept_bytes = self.expect(ReplyKind.DONE, STOP_LIMIT_S).read(DetachedReply).kept_bytes
+                self.await_stop()
         return self._frozen
 
     def audit(self, *, native: bool) -> None:
-        """Checks that it has kept to its language and its limits."""
-        self.do("audit", PARTING_S, "A call")
+        """Check that the source has kept to its limits and its language. A native one may load no vendor's library."""
+        self.do(Audit(), STOP_LIMIT_S, "A call")
         with within_limits():
             self.process.check_limits()
-        for name in (Path(each).name for each in self.process.libraries() - self._libraries):
+        for library in self.process.libraries() - self._libraries:
+            name = Path(library).name
             if native and VENDOR_LIBRARY.search(name):
                 raise SubmissionError(Status.VIOLATION, f"It loaded {name}, which is not an allowed library.")
 
-    def _fail(self, message: bytes) -> NoReturn:
+    def _fail(self, kind: bytes) -> NoReturn:
+        """Raise the verdict for a worker that sent this kind of reply, or none, in place of the expected one."""
         with within_limits():
-            turn = self.process.finish(PARTING_S)
+            turn = self.process.finish(STOP_LIMIT_S)
         check_disk(self.process.policy.folder)
-        output, killed_by = self.process.output(), turn.code if turn.event is Event.KILLED else None
-        for answer, (status, detail) in FAILURES.items():
-            if message == answer:
+        output = self.process.output()
+        killed_by = turn.code if turn.event is Event.KILLED else None
+        for failure, (status, detail) in FAILURES.items():
+            if kind == failure:
                 raise SubmissionError(status, detail, output)
         if killed_by == signal.SIGSYS:
             raise SubmissionError(Status.VIOLATION, "It tried to start a process, a timer or background I/O.")
@@ -126,5 +139,5 @@ class GpuWorker:
 
 
 def machine_at_fault() -> AbstractContextManager[None]:
-    """For the orders that come before any code of the source has run."""
+    """Blame the machine for a worker's failure. This is for the requests before any code of the source has run."""
     return as_fault("A worker did not start")
