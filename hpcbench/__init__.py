@@ -18,7 +18,7 @@ _HOMES = {"UserError": "core.errors", "claims": "analysis.api", "load": "analysi
 
 
 def __getattr__(name: str) -> Any:
-    """Imports on first use, so that a job's roles never load pandas."""
+    """Import a public name on its first use, so that a job's roles never load pandas."""
     if name not in __all__:
         raise AttributeError(f"module 'hpcbench' has no attribute {name!r}")
     return getattr(importlib.import_module(f"hpcbench.{_HOMES.get(name, 'api')}"), name)

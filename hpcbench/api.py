@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def find_kernels(*selectors: str | Path, workspace: str | Path | None = None) -> list[Kernel]:
-    """Kernels by id, track, tag, `@lvlN` or folder. With no selector, all of them."""
+    """Return kernels by id, track, tag, `@lvlN` or folder. With no selector, return all of them."""
     return Catalog(Workspace.find(workspace)).select(map(str, selectors or ["all"]))
 
 
@@ -34,9 +34,9 @@ def grade(
     workspace: str | Path | None = None,
     **grading: Any,
 ) -> Grade:
-    """Grades source text (C unless `language` says otherwise), or the file at a Path.
+    """Grade source text (C unless `language` says otherwise), or the file at a Path.
 
-    `grading` takes the judge's settings, such as `preset="S"` or `threads=1`. They beat HPCBENCH_* variables.
+    `grading` takes the judge's settings, such as `preset="S"` or `threads=1`. They override HPCBENCH_* variables.
     """
     from hpcbench.judge.local import grade_source
 
@@ -44,16 +44,16 @@ def grade(
         raise unknown("kind", kind, (Kind.SCORE, Kind.FINAL))
     if device and device not in list(Device):
         raise unknown("device", device, Device)
-    on = Device(device) if device else None
     chosen = Catalog(Workspace.find(workspace)).one(str(kernel))
     language = language or chosen.language
     if isinstance(source, Path):
-        language, source = language or language_of(source), read_text(source, MAX_SOURCE_BYTES)
+        language = language or language_of(source)
+        source = read_text(source, MAX_SOURCE_BYTES)
     settings = grading_of(grading)
     libraries = settings.libraries if "libraries" in grading else ()  # the variable only allows them
     fields = {"language": language or Language.C, "source": source, "flags": flags, "libraries": libraries}
     checked = validate(Source, fields, lambda keys: str(keys[0]))
-    return grade_source(chosen, checked, settings, Kind(kind), on, workspace)
+    return grade_source(chosen, checked, settings, Kind(kind), Device(device) if device else None, workspace)
 
 
 def episode(
@@ -67,7 +67,7 @@ def episode(
     workspace: str | Path | None = None,
     **settings: Any,
 ) -> "EpisodeReport":
-    """Runs one episode on this machine. The result has its `source`, `conversation` and `grade`.
+    """Run one episode on this machine. The result has its `source`, `conversation` and `grade`.
 
     With `base_url`, `model` is that server's name for it. `settings` are any others, such as `max_turns=5`.
     """
@@ -80,7 +80,7 @@ def episode(
 def plan(
     experiment: str, *, system: str | None = None, workspace: str | Path | None = None, **settings: Any
 ) -> dict[str, Any]:
-    """What `hpcbench plan --json` prints. `settings` are its knobs, such as `preset="L"` or `models=["a", "b"]`.
+    """Return what `hpcbench plan --json` prints. `settings` are its knobs, such as `preset="L"` or `models=["a", "b"]`.
 
     Its key `refusals` lists why `submit` would refuse, and is empty if it would not.
     """

@@ -1,4 +1,4 @@
-"""An episode, for people."""
+"""Printing an episode for people: its conversation, its source and its grade."""
 
 import json
 import textwrap
@@ -29,18 +29,29 @@ def _lines(report: EpisodeReport) -> Iterator[str]:
         elif entry.role != "end":
             yield f"\n[{entry.role}]\n{textwrap.indent(_body(entry), '    ')}"
     if report.source:
-        yield f"\n[{'source' if report.grade else 'last source'}]\n{textwrap.indent(report.source.rstrip(), '    ')}"
-    if end := report.end:
-        spent = [f"{count:,} {what}" for count, what in ((end.turns, "turns"), (end.tokens, "tokens")) if count]
-        yield f"\nEnded: {', '.join([end.stop, *spent])}. {end.detail}".rstrip()
+        heading = "source" if report.grade else "last source"
+        yield f"\n[{heading}]\n{textwrap.indent(report.source.rstrip(), '    ')}"
+    end = report.end
+    if end:
+        facts = [str(end.stop)]
+        if end.turns:
+            facts.append(f"{end.turns:,} turns")
+        if end.tokens:
+            facts.append(f"{end.tokens:,} tokens")
+        yield f"\nEnded: {', '.join(facts)}. {end.detail}".rstrip()
     else:
         yield "\nIt has not ended: it is running, or was cut off."
     yield f"Grade: {_verdict(report.grade) if report.grade else 'none'}\n"
 
 
 def _body(entry: TranscriptEntry) -> str:
-    thought = [f"(reasoning) {entry.reasoning}"] if entry.reasoning else []
-    return "\n".join(filter(None, [*thought, entry.content, *map(_call, entry.tool_calls or ())])).strip()
+    parts = []
+    if entry.reasoning:
+        parts.append(f"(reasoning) {entry.reasoning}")
+    if entry.content:
+        parts.append(entry.content)
+    parts += [_call(call) for call in entry.tool_calls or ()]
+    return "\n".join(parts).strip()
 
 
 def _call(call: ToolCall) -> str:
@@ -48,10 +59,15 @@ def _call(call: ToolCall) -> str:
         arguments = dict(json.loads(call.function.arguments or "{}"))
     except (ValueError, TypeError, RecursionError):
         arguments = {"(broken arguments)": call.function.arguments}
-    shown = (f"{name}:\n{value}" if "\n" in str(value) else f"{name}: {value}" for name, value in arguments.items())
-    return "\n".join([f"-> {call.function.name}", *(textwrap.indent(each.rstrip(), "   ") for each in shown)])
+    lines = [f"-> {call.function.name}"]
+    for name, value in arguments.items():
+        separator = "\n" if "\n" in str(value) else " "
+        lines.append(textwrap.indent(f"{name}:{separator}{value}".rstrip(), "   "))
+    return "\n".join(lines)
 
 
 def _verdict(grade: Grade) -> str:
     result = f"speedup {speedup_text(grade, 2)}" if grade.speedup else grade.detail.partition("\n")[0]
-    return f"{grade.kind}, {grade.status}: {result}" + " (suspect)" * bool(grade.suspect)
+    if grade.suspect:
+        result += " (suspect)"
+    return f"{grade.kind}, {grade.status}: {result}"

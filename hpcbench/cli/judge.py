@@ -1,7 +1,7 @@
 """Commands that grade sources."""
 
-import os
-from dataclasses import asdict, replace
+import json
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -31,16 +31,13 @@ from hpcbench.cli.judge_options import (
     select_kernels,
 )
 from hpcbench.cli.options import JsonOption, WorkspaceOption, console, print_json, table
-from hpcbench.core.errors import UserError
 from hpcbench.core.terms import Device, Kind, SubmissionMode
-from hpcbench.core.text import printable, split
+from hpcbench.core.text import split
 
 if TYPE_CHECKING:
     from hpcbench.core.grade import Grade
 
 app = typer.Typer()
-
-TOKEN_VARIABLE = "HPCBENCH_JUDGE_TOKEN"
 
 
 @app.command()
@@ -139,7 +136,7 @@ def judge(
     as_json: JsonOption = False,
 ) -> None:
     """Run the judge alone, on loopback, with the job's token in HPCBENCH_JUDGE_TOKEN."""
-    chosen = tuple(select_kernels(kernels, workspace))
+    chosen = select_kernels(kernels, workspace)
     grading = read_grading(
         preset=preset,
         sizes=sizes,
@@ -149,29 +146,21 @@ def judge(
         isolation=isolation,
         libraries=split(library) or None,
     )
-    from hpcbench.kernels.manifest import check_own_size
+    from hpcbench.judge.service.standalone import serve_standalone
 
-    check_own_size(chosen, grading.sizes, "sizes")
-    if not (token := os.environ.get(TOKEN_VARIABLE)):
-        raise UserError(f"the judge needs a token. Choose one: export {TOKEN_VARIABLE}=$(openssl rand -hex 16)")
-    if shard and shard.exists():
-        raise UserError(f"{shard} exists, and a shard has only one writer. Name a new file.")
-    from hpcbench.judge.config import ServiceConfig
-    from hpcbench.judge.local import local_config
-    from hpcbench.judge.service.server import serve
+    def show_url(url: str) -> None:
+        print(json.dumps({"url": url}) if as_json else f"The judge is at {url}", flush=True)
 
-    with local_config(workspace) as judge_config:
-        judge_config = replace(judge_config, shard=shard)
-        config = ServiceConfig(
-            judge=judge_config,
-            kernels=chosen,
-            token=token,
-            grading=grading,
-            submission_mode=submission_mode,
-            device=device,
-            port=port,
-        )
-        serve(config, lambda url: print(f'{{"url": "{url}"}}' if as_json else f"The judge is at {url}", flush=True))
+    serve_standalone(
+        chosen,
+        grading,
+        device=device,
+        submission_mode=submission_mode,
+        port=port,
+        shard=shard,
+        workspace=workspace,
+        on_ready=show_url,
+    )
 
 
 @app.command()
@@ -188,14 +177,10 @@ def calibrate(
 ) -> None:
     """Grade baselines against themselves. Exits 1 if this machine confirms clearly more than 5% of them."""
     chosen = select_kernels(kernels or ["all"], workspace)
-    if not kernels:
-        chosen = [kernel for kernel in chosen if kernel.reference_torch or not device.is_gpu]
     grading = read_grading(preset=preset, threads=threads, baseline=baseline, isolation=isolation)
-    if not (chosen := [kernel for kernel in chosen if kernel.is_native and kernel.is_split == device.has_ranks]):
-        raise UserError(f"none of these kernels has a baseline of its own on {device}. Name others, or pass --device.")
-    from hpcbench.judge.checks.calibrate import grade_unchanged, summarize
+    from hpcbench.judge.checks.calibrate import calibrate_machine
 
-    result = summarize(grade_unchanged(chosen, grading, grades, device))
+    result = calibrate_machine(chosen, grading, grades, device, named=bool(kernels))
     if as_json:
         print_json(asdict(result))
     else:
@@ -211,33 +196,11 @@ def calibrate(
 
 
 def _report(result: "Grade", as_json: bool) -> None:
-    from hpcbench.core.timing_text import milliseconds, speedup_text
+    """Print the grade, and exit with 1 unless it is correct."""
+    from hpcbench.cli.grade_view import print_grade
 
     if as_json:
         print_json(result.model_dump(mode="json"))
     else:
-        print(f"{result.kernel} in {result.language}: {result.status}")
-        if result.flaw:
-            print(f"  flaw       {result.flaw}: {result.flaw.meaning}")
-        if result.baseline_ns and result.candidate_ns:
-            suspect = "  (suspect: faster than memory allows)" if result.suspect else ""
-            print(f"  speedup    {speedup_text(result, 3)}{suspect}")
-            if result.p_value is not None:
-                sure = "confirmed" if result.confirmed else "not confirmed"
-                interval = f"95% interval {result.ci_low:.3f} to {result.ci_high:.3f}"
-                print(f"  ratio      {result.ratio:.3f}  ({interval}, p = {result.p_value:.2g}, {sure})")
-            print(f"  candidate  {milliseconds(result.candidate_ns)}")
-            print(f"  baseline   {milliseconds(result.baseline_ns)}  ({result.baseline})")
-            if result.candidate_host_ns is not None and result.baseline_host_ns is not None:
-                candidate, baseline = milliseconds(result.candidate_host_ns), milliseconds(result.baseline_host_ns)
-                print(f"  host       {candidate} to make a call, against the baseline's {baseline}")
-            if result.roofline is not None:
-                print(f"  roofline   {result.roofline:.1%}")
-            print(
-                f"  protocol   {result.protocol}, preset {result.preset}, {result.threads} threads, {result.isolation}"
-            )
-            if result.ranks:
-                print(f"  ranks      {result.ranks} on {result.rank_nodes} node(s), network {result.rank_network}")
-        if result.detail:  # it may hold what a submission printed
-            print(printable(result.detail))
+        print_grade(result)
     raise typer.Exit(0 if result.correct else 1)

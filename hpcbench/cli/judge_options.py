@@ -44,6 +44,7 @@ LibraryOption = Annotated[list[str] | None, typer.Option("--library", help="A li
 
 
 def read_grading(**options: Any) -> "Grading":
+    """Return the judge's settings. An option that is not given leaves its HPCBENCH_* variable or its default."""
     from hpcbench.core.grade import grading_of
 
     flags = {"call_timeout": "--timeout", "libraries": "--library", "standards": "--standard"}

@@ -44,25 +44,26 @@ def show(
     from hpcbench.judge.statement.describe import outline
 
     chosen = select_kernel(kernel, workspace)
-    manifest, (told, baseline) = chosen.manifest, outline(chosen, Language.parse(asked) if asked else None)
+    manifest = chosen.manifest
+    description, baseline = outline(chosen, Language.parse(asked) if asked else None)
     if as_json:
         about = {"kernel": chosen.id, "track": chosen.track, "folder": str(chosen.folder), "baseline": baseline}
-        code = {"signature": told.signature, "stub": told.start, "reference": told.reference}
+        code = {"signature": description.signature, "stub": description.start, "reference": description.reference}
         print_json(manifest.model_dump(mode="json") | about | code)
         return
     if stub:
-        print(told.start, end="")
+        print(description.start, end="")
         return
     print(f"{chosen.id}: {chosen.track or 'no track'}, level {manifest.level}, baseline {baseline}")
     if manifest.form or not chosen.is_native:
-        print(printable(f"\n{told.statement}\n\n{told.filename}:\n{told.start}"), end="")
+        print(printable(f"\n{description.statement}\n\n{description.filename}:\n{description.start}"), end="")
         return
-    print(printable(f"\n{told.statement}\n\n{told.signature}\n"))
+    print(printable(f"\n{description.statement}\n\n{description.signature}\n"))
     rows = table("preset", *(f">{symbol}" for symbol in chosen.size_symbols))
     for preset in manifest.sizes:
         rows.add_row(preset, *(f"{size:,}" for size in chosen.sizes(preset).values()))
     console().print(rows)
-    print(printable(f"\n{told.reference}"), end="")
+    print(printable(f"\n{description.reference}"), end="")
 
 
 @app.command()
@@ -76,14 +77,19 @@ def check(
     """Check that references agree and that shortcuts fail. Exits 1 if a kernel is refused."""
     from hpcbench.judge.checks.admission import check_kernels
 
-    kernels, results = select_kernels(selectors or ["all"], workspace), []
+    kernels = select_kernels(selectors or ["all"], workspace)
+    results = []
     for kernel, at, checks in check_kernels(kernels, read_grading(isolation=isolation), preset):
         failed = [each for each in checks if not each.passed]
         status = "refused" if failed else "ok"
         results.append({"kernel": kernel.id, "preset": at, "status": status, "checks": list(map(asdict, checks))})
-        if not as_json:
-            print(f"{kernel.id}: {status}", *(f"  {each.check}: no. {each.detail}" for each in failed), sep="\n")
-            for each in (each for each in checks if each.passed and each.detail):
+        if as_json:
+            continue
+        print(f"{kernel.id}: {status}")
+        for each in failed:
+            print(f"  {each.check}: no. {each.detail}")
+        for each in checks:
+            if each.passed and each.detail:
                 print(f"  {each.check}: {each.detail}")
     if as_json:
         print_json(results)

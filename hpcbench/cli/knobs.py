@@ -35,17 +35,30 @@ SETTING_FLAGS = ("hardware", "preset", "account", "partition", "time", "nice", "
 
 
 def read_knobs(context: typer.Context) -> "Knobs":
-    """A flag beats a KEY=VALUE. A command that names no experiment takes only settings in that form."""
+    """Return the knobs that a command was given. A flag overrides a KEY=VALUE of the same name.
+
+    One word without `=` names the experiment. A command that takes no experiment takes only settings as KEY=VALUE.
+    """
     from hpcbench.launch.plan.knobs import LAUNCH_KNOBS, Knobs
 
-    parameters, of_experiment = context.params, "words" in context.params
+    parameters = context.params
+    takes_experiment = "words" in parameters
     words = [*(parameters.get("words") or ()), *(parameters.get("set_") or ())]
-    bare = [word for word in words if "=" not in word]
-    if stray := bare[1:] if of_experiment else bare:
-        raise UserError(f'"{stray[0]}" is not KEY=VALUE. Quote a list: MODELS="a b"')
-    given: list[tuple[str, Any]] = [word.partition("=")[::2] for word in words if "=" in word]
-    if not of_experiment and (names := list(Knobs.of(given).values)):
-        raise UserError(f"--set: {names[0].upper()} is no setting. See the flags: hpcbench {context.info_name} --help")
-    given += [("experiment", word) for word in bare]
+    bare_words = [word for word in words if "=" not in word]
+    stray_words = bare_words[1:] if takes_experiment else bare_words
+    if stray_words:
+        raise UserError(f'"{stray_words[0]}" is not KEY=VALUE. Quote a list: MODELS="a b"')
+
+    given: list[tuple[str, Any]] = []
+    for word in words:
+        key, equals, value = word.partition("=")
+        if equals:
+            given.append((key, value))
+    if not takes_experiment:
+        not_settings = list(Knobs.of(given).values)
+        if not_settings:
+            name = not_settings[0].upper()
+            raise UserError(f"--set: {name} is no setting. See the flags: hpcbench {context.info_name} --help")
+    given += [("experiment", word) for word in bare_words]
     given += [(name, parameters[name]) for name in (*LAUNCH_KNOBS, *SETTING_FLAGS) if parameters.get(name)]
     return Knobs.of(given)

@@ -126,13 +126,13 @@ def prepare(
     as_json: JsonOption = False,
 ) -> None:
     """Fetch the weights, images and harnesses that an experiment's offline nodes need."""
-    from hpcbench.launch.prepare.downloads import fetch
+    from hpcbench.launch.prepare.downloads import fetch_all
 
     knobs = read_knobs(context)
     if knobs.switch("dry_run"):
         raise UserError("prepare has no dry run. To see what is still to be fetched: hpcbench plan EXPERIMENT")
     proposal = knobs.proposal()
-    paths = list(dict.fromkeys(str(path) for setup in proposal.plan.setups for path in fetch(setup, proposal.inputs)))
+    paths = [str(path) for path in fetch_all(proposal.plan.setups, proposal.inputs)]
     if as_json:
         print_json(paths)
     else:
@@ -175,25 +175,33 @@ def _show_notes(notes: Sequence[str]) -> None:
 
 
 def _show_submitted(submitted: "Submitted", *, waits: bool, as_json: bool) -> None:
-    run, planned, step = submitted.run, submitted.plan, submitted.step
     _show_notes(submitted.notes)
-    jobs = [{"job": job.spec.job, "job_id": job.ticket and job.ticket.job_id} for job in step.launched]
+    run = submitted.run
+    step = submitted.step
     if as_json:
-        if not waits:
+        if not waits:  # otherwise the run's report is the one JSON object
+            jobs = [{"job": job.spec.job, "job_id": job.ticket and job.ticket.job_id} for job in step.launched]
             print_json(
                 {"run": run.name, "folder": str(run.root), "jobs": jobs, "deferred": step.deferred, "holds": step.holds}
             )
         return
+    planned = submitted.plan
     slots = sum(len(setup.kernels) * setup.repeats for setup in planned.setups)
     print(
         f"{'Continuing' if submitted.resumed else 'Started'} {run.name} on {planned.system}:"
         f" {len(planned.setups)} setup(s), {len(planned.kernels)} kernel(s), {slots} slot(s)."
     )
     if not waits:
-        lines = [f"Queued {job['job']} as job {job['job_id']}." for job in jobs]
-        lines += [f"{line}: {why}" for line, why in step.holds.items()]
-        if step.deferred and step.active:
-            lines.append(f"{step.deferred} more job(s) follow as these end.")
-        if not jobs and not step.refusal:
-            lines.append("Its jobs are queued or running already." if step.active else "There is nothing to launch.")
-        console().print("\n".join([*lines, f"Follow it with: hpcbench status {run.name} --watch"]), soft_wrap=True)
+        _show_queued(submitted)
+
+
+def _show_queued(submitted: "Submitted") -> None:
+    step = submitted.step
+    lines = [f"Queued {job.spec.job} as job {job.ticket and job.ticket.job_id}." for job in step.launched]
+    lines += [f"{name}: {why}" for name, why in step.holds.items()]
+    if step.deferred and step.active:
+        lines.append(f"{step.deferred} more job(s) follow as these end.")
+    if not step.launched and not step.refusal:
+        lines.append("Its jobs are queued or running already." if step.active else "There is nothing to launch.")
+    lines.append(f"Follow it with: hpcbench status {submitted.run.name} --watch")
+    console().print("\n".join(lines), soft_wrap=True)

@@ -6,7 +6,7 @@ import importlib
 import io
 import os
 import sys
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import typer
 
@@ -14,30 +14,52 @@ from hpcbench import __version__
 from hpcbench.core.errors import UserError, quoted
 from hpcbench.core.text import NOT_UTF8
 
-# Where the commands are, in the order of `--help`: a module, its Typer, and the name of their group if they have one.
-COMMANDS = (
-    ("hpcbench.cli.launch", "app", None),
-    ("hpcbench.cli.episode", "app", None),
-    ("hpcbench.cli.runs", "app", None),
-    ("hpcbench.cli.site", "app", None),
-    ("hpcbench.cli.analysis", "app", None),
-    ("hpcbench.cli.claims", "app", None),
-    ("hpcbench.cli.publishing", "app", None),
-    ("hpcbench.cli.judge", "app", None),
-    ("hpcbench.cli.scaling", "app", None),
-    ("hpcbench.cli.peaks", "app", None),
-    ("hpcbench.cli.sweep", "app", None),
-    ("hpcbench.cli.kernels", "app", "kernels"),
-    ("hpcbench.cli.tags", "app", "tags"),
-    ("hpcbench.cli.suite", "app", "suite"),
-    ("hpcbench.cli.runner", "app", "runner"),
-    ("hpcbench.cli.publishing", "artifacts", "artifacts"),
-    ("hpcbench.cli.runs", "grade_under", "grade-under"),
+
+class CommandSet(NamedTuple):
+    """A Typer in a module of this package. Its commands are top-level ones unless it has a `group`."""
+
+    module: str
+    attribute: str = "app"
+    group: str | None = None
+
+    def load(self) -> typer.Typer:
+        commands: typer.Typer = getattr(importlib.import_module(f"hpcbench.cli.{self.module}"), self.attribute)
+        return commands
+
+    def has(self, command: str | None) -> bool:
+        if self.group:
+            return command == self.group
+        registered = self.load().registered_commands
+        return any(command == (each.name or each.callback.__name__) for each in registered if each.callback)
+
+
+COMMAND_SETS = (  # in the order of `--help`
+    CommandSet("launch"),
+    CommandSet("episode"),
+    CommandSet("runs"),
+    CommandSet("site"),
+    CommandSet("analysis"),
+    CommandSet("claims"),
+    CommandSet("publishing"),
+    CommandSet("judge"),
+    CommandSet("scaling"),
+    CommandSet("peaks"),
+    CommandSet("sweep"),
+    CommandSet("kernels", group="kernels"),
+    CommandSet("tags", group="tags"),
+    CommandSet("suite", group="suite"),
+    CommandSet("runner", group="runner"),
+    CommandSet("publishing", "artifacts", group="artifacts"),
+    CommandSet("runs", "grade_under", group="grade-under"),
 )
+USER_ERROR_EXIT = 2
 
 
 def build_app(command: str | None = None) -> typer.Typer:
-    """All the commands, or only the module's that has `command`: Typer takes a millisecond or two for each."""
+    """Return an app with all commands, or only with the set that has `command`.
+
+    Typer takes a millisecond or two to prepare each command, so leaving out the others saves noticeable time.
+    """
     app = typer.Typer(
         help="Which model, language, packet or harness writes the fastest correct kernels, and how sure are we?",
         no_args_is_help=True,
@@ -46,26 +68,23 @@ def build_app(command: str | None = None) -> typer.Typer:
         rich_markup_mode=None,
     )
     app.callback()(_options)
-    parts = []
-    for module, attribute, group in COMMANDS:
-        parts.append((getattr(importlib.import_module(module), attribute), group))
-        if command in ([group] if group else _names(parts[-1][0])):
-            parts = parts[-1:]
-            break
-    for part, group in parts:
-        app.add_typer(part, name=group)
+    asked_for = next((each for each in COMMAND_SETS if each.has(command)), None)
+    for command_set in [asked_for] if asked_for else COMMAND_SETS:
+        app.add_typer(command_set.load(), name=command_set.group)
     _give_summaries(app)
     return app
 
 
 def _give_summaries(app: typer.Typer) -> None:
-    """A list of commands wraps a given summary, and cuts its own short."""
-    for each in app.registered_commands:
-        each.short_help = str(each.callback.__doc__).partition(". ")[0].partition("\n")[0].rstrip(".") + "."
+    """Give each command its docstring's first sentence as a summary. Typer would cut one that it derives itself."""
+    for command in app.registered_commands:
+        first_line = str(command.callback.__doc__).partition("\n")[0]
+        first_sentence = first_line.partition(". ")[0]
+        command.short_help = first_sentence.rstrip(".") + "."
     for group in app.registered_groups:
-        if part := group.typer_instance:
-            group.short_help = part.info.help
-            _give_summaries(part)
+        if group.typer_instance:
+            group.short_help = group.typer_instance.info.help
+            _give_summaries(group.typer_instance)
 
 
 def _show_version(asked: bool) -> None:
@@ -82,12 +101,8 @@ def _options(
     pass
 
 
-def _names(part: typer.Typer) -> list[str]:
-    return [each.name or each.callback.__name__ for each in part.registered_commands if each.callback]
-
-
-def _spare_time(arguments: list[str]) -> None:
-    """Together these are a fifth of what `status` would take."""
+def _speed_up_start(arguments: list[str]) -> None:
+    """Skip work that a short command does not need. It would add a fifth to the time of `status`."""
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # looking for them reads every installed package's metadata
     atexit.register(gc.freeze)  # no search for cycles among objects that go with the process anyway
     if arguments[:1] == ["status"]:  # in other commands, cycles may hold large arrays
@@ -96,24 +111,37 @@ def _spare_time(arguments: list[str]) -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
-    _spare_time(arguments)
+    _speed_up_start(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # models write characters that a terminal's encoding may lack
     try:
-        if stray := next(filter(NOT_UTF8.search, arguments), None):
-            raise UserError(f"command line: {quoted(stray)} is not UTF-8 text. Set your terminal to UTF-8.")
+        _check_text(arguments)
         build_app(*arguments[:1])(arguments, prog_name="hpcbench")
     except UserError as error:
         print(error, file=sys.stderr)
-        sys.exit(2)
+        sys.exit(USER_ERROR_EXIT)
     except OSError as error:
-        from hpcbench.core.space import out_of_space
-
-        if words := out_of_space(error):
-            where = f"{error.filename2 or error.filename}: " if error.filename else "A file could not be written: "
-            print(f"{where}{words}. Free some space or raise the quota, then run this again.", file=sys.stderr)
-            sys.exit(2)
-        if not error.filename:
+        message = _file_problem(error)
+        if message is None:
             raise
-        print(f"{error.filename}: {error.strerror}.", file=sys.stderr)
-        sys.exit(2)
+        print(message, file=sys.stderr)
+        sys.exit(USER_ERROR_EXIT)
+
+
+def _check_text(arguments: list[str]) -> None:
+    not_text = [argument for argument in arguments if NOT_UTF8.search(argument)]
+    if not_text:
+        raise UserError(f"command line: {quoted(not_text[0])} is not UTF-8 text. Set your terminal to UTF-8.")
+
+
+def _file_problem(error: OSError) -> str | None:
+    """Return the message for an error that the user can mend: a full disk, or a file that cannot be used."""
+    from hpcbench.core.space import out_of_space
+
+    cause = out_of_space(error)
+    if cause:
+        where = (error.filename2 or error.filename) if error.filename else "A file could not be written"
+        return f"{where}: {cause}. Free some space or raise the quota, then run this again."
+    if error.filename:
+        return f"{error.filename}: {error.strerror}."
+    return None

@@ -24,7 +24,7 @@ def print_json(value: Any) -> None:
 
 
 def console(*, stderr: bool = False) -> "Console":
-    """Markup is off, so users' and models' text stays text. Nothing is cut to fit a pipe."""
+    """Return a console without markup, so that users' and models' text stays text. It cuts nothing to fit a pipe."""
     from rich.console import Console
 
     result = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
@@ -34,12 +34,13 @@ def console(*, stderr: bool = False) -> "Console":
 
 
 def table(*columns: str, title: str | None = None) -> "Table":
-    """A column whose name starts with `>` is aligned right."""
+    """Return an empty table. A column whose name starts with `>` is aligned right."""
     from rich import box
     from rich.table import Table
 
     result = Table(title=title, title_justify="left", title_style="bold", box=box.SIMPLE_HEAD, show_edge=False)
-    result.pad_edge, result.collapse_padding = False, True
+    result.pad_edge = False
+    result.collapse_padding = True
     for column in columns:
-        result.add_column(column.lstrip(">"), justify="right" if column[:1] == ">" else "left", overflow="fold")
+        result.add_column(column.lstrip(">"), justify="right" if column.startswith(">") else "left", overflow="fold")
     return result

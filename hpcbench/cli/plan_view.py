@@ -1,7 +1,7 @@
-"""A plan, for people."""
+"""Printing a plan for people."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -51,9 +51,10 @@ def _print_cost(plan: dict[str, Any]) -> None:
 
 def _print_rows(columns: tuple[str, ...], rows: Sequence[tuple[str, ...]]) -> None:
     if len(rows) > TABLE_ROWS:
-        rows = [tuple(column.lstrip(">") for column in columns), *rows]
-        widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
-        print("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
+        lines = [tuple(column.lstrip(">") for column in columns), *rows]
+        widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
+        for line in lines:
+            print("  ".join(map(str.ljust, line, widths)).rstrip())
     else:
         shown = table(*columns)
         for row in rows:
@@ -62,25 +63,40 @@ def _print_rows(columns: tuple[str, ...], rows: Sequence[tuple[str, ...]]) -> No
     print()
 
 
-def _roles(seats: list[dict[str, Any]]) -> str:
-    counts = Counter((seat["role"], len(seat["gpus"])) for seat in seats)
-    return ", ".join(f"{count} {role}" + (f" ({gpus})" if gpus else "") for (role, gpus), count in counts.items())
+def _roles(placements: list[dict[str, Any]]) -> str:
+    """Return how many processes of each role a job has, each with its number of GPUs: "1 inference (4), 2 agent"."""
+    counts = Counter((placement["role"], len(placement["gpus"])) for placement in placements)
+    parts = []
+    for (role, gpus), count in counts.items():
+        parts.append(f"{count} {role} ({gpus})" if gpus else f"{count} {role}")
+    return ", ".join(parts)
 
 
 def _settings(setups: list[dict[str, Any]]) -> list[tuple[str, ...]]:
-    """One row for each value that is not a default, with the setups that have it."""
-    holders: dict[tuple[str, str, str], list[str]] = {}
+    """Return a row for each value that is not a default, with its origin and the setups that have it."""
+    holders: dict[tuple[str, str, str], list[str]] = defaultdict(list)
     for setup in setups:
         for key, setting in setup["settings"].items():
-            holders.setdefault((key, _text(key, setting["value"]), setting["origin"]), []).append(setup["setup"])
+            holders[key, _text(key, setting["value"]), setting["origin"]].append(setup["setup"])
     return [
-        (key, value, origin.rpartition(": ")[0] if origin.lower().endswith(f": {key}") else origin, _who(names, setups))
+        (key, value, _without_key(origin, key), _which_setups(names, len(setups)))
         for (key, value, origin), names in sorted(holders.items())
     ]
 
 
-def _who(names: list[str], setups: list[dict[str, Any]]) -> str:
-    return "all" if len(names) == len(setups) else names[0] if len(names) == 1 else f"{len(names)} setups"
+def _without_key(origin: str, key: str) -> str:
+    """Return the origin without the key that may end it, since the row starts with that key."""
+    if origin.lower().endswith(f": {key}"):
+        return origin.rpartition(": ")[0]
+    return origin
+
+
+def _which_setups(names: list[str], total: int) -> str:
+    if len(names) == total:
+        return "all"
+    if len(names) == 1:
+        return names[0]
+    return f"{len(names)} setups"
 
 
 def _text(key: str, value: Any) -> str:

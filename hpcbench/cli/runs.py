@@ -22,17 +22,9 @@ WATCH_S = 5
 def runs(workspace: WorkspaceOption = None, as_json: JsonOption = False) -> None:
     """List the workspace's runs, oldest first."""
     from hpcbench.core.paths import Workspace
-    from hpcbench.launch.control.views.status import run_status
+    from hpcbench.launch.control.views.run_list import list_runs
 
-    rows: list[dict[str, object]] = []
-    for run in Workspace.find(workspace).all_runs():
-        try:
-            found = run_status(run)
-        except UserError as error:
-            rows.append({"run": run.name, "state": f"unreadable: {error}", "folder": str(run.root)})
-            continue
-        counts = {key: sum(getattr(s, key) for s in found.setups) for key in ("planned", "solved", "failed", "owed")}
-        rows.append({"run": run.name, "state": found.state, **counts, "folder": found.folder})
+    rows = list_runs(Workspace.find(workspace))
     if as_json:
         print_json(rows)
         return
@@ -51,27 +43,24 @@ def status(
     as_json: JsonOption = False,
 ) -> None:
     """Show each setup's slots, why any are owed, and its node-hours."""
-    from hpcbench.cli.progress import live_status, status_view, way_on
+    from hpcbench.cli.progress import live_status
+    from hpcbench.cli.status_view import how_to_continue, print_jobs, status_table
     from hpcbench.core.paths import Workspace
     from hpcbench.launch.control.views.status import run_status
 
     paths = Workspace.find(workspace).find_run(run)
     if watch:
-        with live_status(paths, console(stderr=as_json), hours=True) as tick:
-            while tick():
+        with live_status(paths, console(stderr=as_json), hours=True) as redraw:
+            while redraw():
                 time.sleep(WATCH_S)
     found = run_status(paths)
     if as_json:
         print_json(found.model_dump(mode="json"))
         return
-    hint = f" {way_on(found)}" if found.state == "stopped" else ""
-    print(f"{found.run} is {found.state}.{hint}\n{status_view(found, hours=True)}")
+    hint = f" {how_to_continue(found)}" if found.state == "stopped" else ""
+    print(f"{found.run} is {found.state}.{hint}\n{status_table(found, hours=True)}")
     if jobs:
-        shown = table("job", ">id", ">nodes", "state", "cause")
-        for job in found.jobs:
-            cause = f"void: {job.void}" if job.void else ": ".join(filter(None, [job.cause, job.detail]))
-            shown.add_row(job.job, job.job_id, str(job.nodes), job.state, cause)
-        console().print("", shown)
+        print_jobs(found)
 
 
 @app.command()
@@ -101,10 +90,8 @@ def logs(
     if as_json:
         print_json([{"file": str(file), "text": text} for file, text in tails.items()])
     else:
-        print(
-            "\n".join(f"==> {shown(file)}\n{text}\n" for file, text in tails.items() if text)
-            or "Nothing is logged yet."
-        )
+        sections = [f"==> {shown(file)}\n{text}\n" for file, text in tails.items() if text]
+        print("\n".join(sections) or "Nothing is logged yet.")
 
 
 @app.command()
@@ -163,7 +150,8 @@ def grade_under_run(
     knobs = read_knobs(context)
     paths = knobs.workspace.find_run(run)
     check_step(commands.order_pass(paths, pass_, {each.key: each.value for each in command_layer(knobs.settings)}))
-    if waits := wait or read_plan(paths).operations.executor == "local":
+    waits = wait or read_plan(paths).operations.executor == "local"
+    if waits:
         follow(paths, to_stderr=as_json, stands_in=True)
     state = next(each for each in run_status(paths).passes if each.name == pass_)
     if as_json:
@@ -178,7 +166,8 @@ def _show_episodes(run: "RunPaths", as_json: bool, **chosen: Any) -> None:
     from hpcbench.cli.conversation_view import print_episode
     from hpcbench.launch.control.views.conversations import episode_reports
 
-    if not (reports := list(episode_reports(run, **chosen))):
+    reports = list(episode_reports(run, **chosen))
+    if not reports:
         raise UserError(f"{run.name} has no such episode. Their ids and kernels are in its `episodes` table.")
     if as_json:
         print_json([report.model_dump(mode="json") for report in reports])

@@ -40,10 +40,14 @@ def serve(
     knobs = read_knobs(context)
     if stop:
         names = [job.paths.run.name for job in lone_jobs.stop_serving(knobs.workspace, knobs.site(), model)]
-        print_json({"stopped": names}) if as_json else print(f"Stopped {len(names)} server(s) of {model}.")
+        if as_json:
+            print_json({"stopped": names})
+        else:
+            print(f"Stopped {len(names)} server(s) of {model}.")
         return
     job, new = lone_jobs.serve(knobs.workspace, knobs.site(), model)
-    operations, job_id = job.spec.setup.operations, job.ticket and job.ticket.job_id
+    operations = job.spec.setup.operations
+    job_id = job.ticket and job.ticket.job_id
     if as_json:
         print_json({"job_id": job_id, "folder": str(job.paths.root), "new": new})
     else:
@@ -52,9 +56,11 @@ def serve(
             f"It ends after {format_duration(operations.serve_idle)} idle, or on: hpcbench serve {model} --stop",
             flush=True,
         )
-    if new and operations.executor == "local" and (failure := lone_jobs.await_job(job)):
-        console(stderr=True).print(failure)
-        raise typer.Exit(1)
+    if new and operations.executor == "local":
+        failure = lone_jobs.await_job(job)
+        if failure:
+            console(stderr=True).print(failure)
+            raise typer.Exit(1)
 
 
 @app.command()
@@ -88,8 +94,10 @@ def doctor(
     else:
         rows = table("where", "check", "result")
         for where, found in findings.items():
-            for name, value in (*found.facts.items(), *(("PROBLEM", problem) for problem in found.problems)):
-                rows.add_row(where, name, value, style="bold red" if name == "PROBLEM" else None)
+            for name, value in found.facts.items():
+                rows.add_row(where, name, value)
+            for problem in found.problems:
+                rows.add_row(where, "PROBLEM", problem, style="bold red")
             rows.add_section()
         console().print(rows)
     if diagnosis.report:

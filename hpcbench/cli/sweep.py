@@ -8,7 +8,6 @@ import typer
 
 from hpcbench.cli.judge_options import IsolationOption, TimeoutOption, read_grading, select_kernels
 from hpcbench.cli.options import JsonOption, WorkspaceOption
-from hpcbench.cli.peaks import need_gpu
 from hpcbench.core.errors import UserError, unknown
 from hpcbench.core.terms import Device, Framework, Preset, Status, SweepMode
 from hpcbench.core.text import split
@@ -71,6 +70,8 @@ def sweep(
         raise UserError("--frameworks: nki runs on no GPU. Its times come from `hpcbench suite import tilebench`.")
     cases = plan_cases(chosen, SweepGrid(_choose("preset", Preset, presets), parse_sizes(size or []), split(dtypes)))
     grading = sweep_grading(read_grading(call_timeout=timeout, isolation=isolation), named, mode)
+    from hpcbench.tools.peaks import need_gpu
+
     gpu = need_gpu("timed", f"`hpcbench sweep --platform {platform} --summarize` needs none")
     with local_judge(chosen, grading, Device.GPU, workspace) as judge:
         begun = Sweep(judge, judge.lane.gpu or gpu, platform, f"{datetime.now(UTC):{STAMP_FORMAT}}", mode, named)

@@ -1,6 +1,5 @@
 """The command that draws a tag."""
 
-import shlex
 from typing import Annotated
 
 import typer
@@ -24,23 +23,18 @@ def sample(
     """Draw kernels, with each track, level and operator in proportion."""
     from hpcbench.core.files import shown
     from hpcbench.core.paths import Workspace
-    from hpcbench.kernels import sample as sampling
-    from hpcbench.kernels.selectors import Catalog
+    from hpcbench.kernels.tags import draw_tag
 
-    found, named = Workspace.find(workspace), split(selectors) or ["all"]
-    catalog = Catalog(found)
-    pool = catalog.select(named)
-    drawn = sampling.sample(pool, count, seed)
-    command = f"{count} of {len(pool)}, by: hpcbench tags sample {shlex.join(named)} --count {count} --seed {seed}"
-    text = sampling.tag_text(drawn, catalog, command)
-    file = None if name is None else sampling.write_tag(found, name, text)
+    tag = draw_tag(Workspace.find(workspace), split(selectors) or ["all"], count, seed, name)
     if as_json:
         kernels = [
             {"kernel": each.id, "track": each.track, "level": each.manifest.level, "operator": each.manifest.operator}
-            for each in drawn
+            for each in tag.kernels
         ]
-        print_json({"tag": name, "file": file and str(file), "seed": seed, "pool": len(pool), "kernels": kernels})
-    elif file:
-        print(f"Wrote {count} of {len(pool)} kernels to {shown(file)}. To use it, add `{name}:` to envs/studies.yaml.")
+        file = str(tag.file) if tag.file else None
+        print_json({"tag": name, "file": file, "seed": seed, "pool": tag.pool, "kernels": kernels})
+    elif tag.file:
+        written = f"Wrote {count} of {tag.pool} kernels to {shown(tag.file)}."
+        print(f"{written} To use it, add `{name}:` to envs/studies.yaml.")
     else:
-        print(text, end="")
+        print(tag.text, end="")

@@ -31,6 +31,21 @@ class Calibration:
     sound: bool
 
 
+def calibrate_machine(
+    kernels: Sequence[Kernel], grading: Grading, count: int, device: Device, *, named: bool
+) -> Calibration:
+    """Make `count` A/A grades of those kernels that have a baseline of their own on this device.
+
+    On a GPU, a kernel with no torch reference is left out too. If the user `named` it, the judge says why instead.
+    """
+    usable = [kernel for kernel in kernels if kernel.is_native and kernel.is_split == device.has_ranks]
+    if device.is_gpu and not named:
+        usable = [kernel for kernel in usable if kernel.reference_torch]
+    if not usable:
+        raise UserError(f"none of these kernels has a baseline of its own on {device}. Name others, or pass --device.")
+    return summarize(grade_unchanged(usable, grading, count, device))
+
+
 def grade_unchanged(
     kernels: Sequence[Kernel], grading: Grading, count: int, device: Device = Device.CPU
 ) -> list[Grade]:

@@ -4,7 +4,7 @@ import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from hpcbench.core.errors import UserError
@@ -47,6 +47,12 @@ def missing_downloads(setup: Setup) -> Iterator[str]:
         if not (path := image_path(image, setup.operations)).exists():
             fetchable = f"the image {image} is not in {setup.operations.cache}. Run: hpcbench prepare"
             yield fetchable if is_reference(image) else f"there is no image at {path}."
+
+
+def fetch_all(setups: Sequence[Setup], inputs: Mapping[str, Path]) -> list[Path]:
+    """Fetch what these setups need, and return each path once."""
+    paths = [path for setup in setups for path in fetch(setup, inputs)]
+    return list(dict.fromkeys(paths))
 
 
 def fetch(setup: Setup, inputs: Mapping[str, Path]) -> Iterator[Path]:
