@@ -49,13 +49,13 @@ class ModelResources:
     prompts: Path
     own_prompts: Path | None = None  # templates that replace those in `prompts`
     packets: Sequence[Packet] = ()
-    installed: Path | None = None
+    installed: Path | None = None  # an outside harness's environment
     traits: Callable[[], ServerTraits] = ServerTraits  # asked when an episode starts, since servers come up later
 
 
 @dataclass(frozen=True, kw_only=True)
 class JobResources:
-    """What all episodes of a job share."""
+    """What all episodes of a job share. `judges` returns the URLs of those that are up now."""
 
     setup: Setup
     judges: Callable[[], Sequence[str]]
@@ -68,82 +68,98 @@ class JobResources:
 
 
 def run_episode(resources: JobResources, slot: Slot, label: str = "", preference: int = 0) -> EpisodeStoppedError:
-    """How the episode ended, once a judge has recorded that. Raises Stopped if none could."""
+    """Run an episode for a slot, and return how it ended. If no judge could record that, it is raised instead.
+
+    `preference` chooses among the judges and the model's replicas, so that the workers spread over them.
+    """
     episode = Episode(episode_id=uuid.uuid4().hex, kernel=slot.kernel, slot=slot.slot, label=label)
-    setup, budget = resources.setup, Budget(resources.setup.conditions)
+    setup = resources.setup
+    budget = Budget(setup.conditions)
     judges = Failover(resources.judges, setup.operations.failover_timeout, Stop.JUDGE, budget, preference)
     with httpx.Client(trust_env=False, verify=False) as http:  # plain HTTP inside the job: no proxy, no certificates
         judge = JudgeClient(http, judges, resources.judge_token, episode)
         judge.open()
         transcript = Transcript(resources.transcript(episode.episode_id))
-        report: dict[str, Any] = {}
+        report: dict[str, Any] = {}  # the fields of EpisodeEnd that are learnt along the way
         is_compiler = not setup.model and setup.imported is None
         folder = resources.folders.get(slot.kernel) if is_compiler else None
         if folder and setup.language is not Language.PYTHON and not (folder / "reference.c").exists():
             stopped = EpisodeStoppedError(Stop.UNSUPPORTED, "the kernel has no reference.c")
         else:
             task = Task(judge.describe(setup.language), setup.conditions, judge, budget, transcript, folder)
-            with _equipped(resources, slot, task, preference, report) as task:
-                stopped = decide_ending(_attempts(resources, slot, task, report), budget)
-                if reason := _why_disk_was_full(resources, task):  # whatever it scored, it did not have a fair chance
-                    stopped = EpisodeStoppedError(Stop.AGENT_ROLE, f"the agents' scratch disk was full: {reason}")
+            if resources.model is None:
+                stopped = _optimize(resources, slot, task, report)
+            else:
+                with _agent_task(resources.model, setup, slot, task, preference, report) as agent_task:
+                    stopped = _optimize(resources, slot, agent_task, report)
+
         transcript.add(TranscriptEntry(role="end", stop=stopped.stop, detail=stopped.detail))
-        waits = {"queued_ms": round(1000 * budget.queued), "outage_ms": round(1000 * budget.outage)}
-        judge.end(EpisodeEnd(stop=stopped.stop, detail=stopped.detail, **dict(budget.usage), **waits, **report))
+        end = EpisodeEnd(
+            stop=stopped.stop,
+            detail=stopped.detail,
+            queued_ms=round(1000 * budget.queued),
+            outage_ms=round(1000 * budget.outage),
+            **dict(budget.usage),
+            **report,
+        )
+        judge.end(end)
     log.info("%s: %s, slot %d: %s %s", episode.episode_id, slot.kernel, slot.slot, stopped.stop, stopped.detail)
     return stopped
 
 
+def _optimize(resources: JobResources, slot: Slot, task: Task, report: dict[str, Any]) -> EpisodeStoppedError:
+    """Run the optimizer, and return how the episode ended once the server's and the disk's faults are counted."""
+    stopped = decide_ending(_run_attempts(resources, slot, task, report), task.budget)
+    if reason := _why_disk_was_full(resources, task):  # whatever it scored, it did not have a fair chance
+        return EpisodeStoppedError(Stop.AGENT_ROLE, f"the agents' scratch disk was full: {reason}")
+    return stopped
+
+
 @contextlib.contextmanager
-def _equipped(
-    resources: JobResources, slot: Slot, task: Task, preference: int, report: dict[str, Any]
-) -> Iterator[Task]:
-    """Gives a model's task its folder, meter and tools, and adds what became of them to the report."""
-    if (side := resources.model) is None:
-        yield task
-        return
-    from hpcbench.optimizers.gateway.server import OpenEpisode
+def _agent_task(
+    model: ModelResources, setup: Setup, slot: Slot, task: Task, preference: int, report: dict[str, Any]
+) -> Iterator[AgentTask]:
+    """Give a task a workspace, a meter and tools, and afterwards add what became of them to the report."""
+    from hpcbench.optimizers.gateway.server import OpenEpisode  # a compiler's job does not pay for these imports
     from hpcbench.optimizers.meter.relay import Meter
 
-    gateway, conditions, token = side.gateway, task.conditions, side.gateway.new_token()
-    with private_folder(side.scratch) as folder:
-        workspace = AgentWorkspace(side.jail, folder, task.description.filename, side.packets, gateway.port, token)
-        workspace.write(task.description.start)
-        prompt = partial(render, side.prompts, side.packets, task.description, conditions, own_folder=side.own_prompts)
+    gateway = model.gateway
+    conditions = task.conditions
+    description = task.description
+    token = gateway.new_token()
+    with private_folder(model.scratch) as folder:
+        workspace = AgentWorkspace(model.jail, folder, description.filename, model.packets, gateway.port, token)
+        workspace.write(description.start)
         agent = AgentTask(
             **vars(task),
             workspace=workspace,
-            prompt=prompt,
+            prompt=partial(render, model.prompts, model.packets, description, conditions, own_folder=model.own_prompts),
             url=gateway.url,
             token=token,
-            installed=side.installed,
-            traits=side.traits(),
+            installed=model.installed,
+            traits=model.traits(),
         )
-        servers = Failover(
-            side.servers, resources.setup.operations.failover_timeout, Stop.SERVER, task.budget, preference
-        )
-        http = gateway.client(hosted=conditions.engine is Engine.ENDPOINT)
         meter = Meter(
-            conditions,
-            task.budget,
-            servers,
-            task.transcript,
-            http,
-            side.key,
-            agent.traits,
-            gateway.admission,
+            conditions=conditions,
+            budget=task.budget,
+            servers=Failover(model.servers, setup.operations.failover_timeout, Stop.SERVER, task.budget, preference),
+            transcript=task.transcript,
+            http=gateway.client(hosted=conditions.engine is Engine.ENDPOINT),
+            key=model.key,
+            traits=agent.traits,
+            admission=gateway.admission,
             slot=f"{slot.kernel}/{slot.slot}",
         )
         tools = judge_tools(conditions.submission_mode)
         with gateway.admit(token, OpenEpisode(meter, tools, partial(call_tool, agent, tools))):
             yield agent
-        report |= {
-            "turns": task.budget.turns,
-            "agent_isolation": side.jail.isolation,
-            "agent_enforced": side.jail.enforced,
-        }
-        with contextlib.suppress(RequestRefusedError):
-            if (source := workspace_source(agent)).source != task.description.start:
+
+        report["turns"] = task.budget.turns
+        report["agent_isolation"] = model.jail.isolation
+        report["agent_enforced"] = model.jail.enforced
+        with contextlib.suppress(RequestRefusedError):  # the agent may have left no readable file
+            source = workspace_source(agent)
+            if source.source != description.start:
                 report["workspace"] = source
 
 
@@ -160,10 +176,10 @@ def _optimizer(resources: JobResources, slot: Slot) -> Callable[[Task], None]:
     return submitter(resources.imported.get((slot.kernel, slot.slot)))
 
 
-def _attempts(resources: JobResources, slot: Slot, task: Task, report: dict[str, Any]) -> EpisodeStoppedError:
-    """Relaunches an optimizer that crashes. Its file and its budget carry over."""
-    setup, budget = resources.setup, task.budget
-    for attempt in range(1, setup.conditions.max_attempts + 1):
+def _run_attempts(resources: JobResources, slot: Slot, task: Task, report: dict[str, Any]) -> EpisodeStoppedError:
+    """Run the optimizer, and again if it crashes. Its file and its budget carry over."""
+    budget = task.budget
+    for attempt in range(1, resources.setup.conditions.max_attempts + 1):
         report["attempts"] = attempt
         try:
             _optimizer(resources, slot)(task)
@@ -178,9 +194,8 @@ def _attempts(resources: JobResources, slot: Slot, task: Task, report: dict[str,
                 failure = EpisodeStoppedError(Stop.CRASHED, str(error))
             else:  # our own code failed, or the program cannot even start: neither may count against the model
                 log.exception("attempt %d failed", attempt)
-                failure = EpisodeStoppedError(
-                    Stop.AGENT_ROLE, str(error) if isinstance(error, Crashed) else repr(error)
-                )
+                detail = str(error) if isinstance(error, Crashed) else repr(error)
+                failure = EpisodeStoppedError(Stop.AGENT_ROLE, detail)
             task.transcript.add(TranscriptEntry(role="attempt", stop=failure.stop, detail=failure.detail))
         else:
             return budget.end(EpisodeStoppedError(Stop.FINISHED))

@@ -40,6 +40,7 @@ def render(
 
 
 def environment() -> "jinja2.Environment":
+    """Return the Jinja environment of all prompts. It is sandboxed, since users bring templates of their own."""
     import jinja2.sandbox
 
     return jinja2.sandbox.SandboxedEnvironment(undefined=jinja2.StrictUndefined, trim_blocks=True)

@@ -165,3 +165,17 @@ def test_each_suites_form_is_found(told, answer, aside):
     kernel = Description.model_construct(**{"kernel": "task", "signature": "", "function": None} | told)
     assert source_in(fenced(answer, aside), kernel) == answer
     assert source_in("I cannot.", kernel) is None
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        "void f(int a) noexcept",
+        "void f(int a) noexcept(true)",
+        "auto f(int a) -> decltype(a + 1)",
+        "auto f(int a) noexcept(sizeof(int) > 2) -> std::pair<int, int>",
+    ],
+)
+def test_a_function_is_found_whatever_follows_its_parameters(head):
+    code = f"{head} {{\n    missing = semicolon\n}}\n"
+    assert extract_code(f"```cpp\n{code}```", "f", suffix=".cpp") == code

@@ -16,6 +16,7 @@ from hpcbench.contrib.polyhedral.scop import prepared, with_axes
 from hpcbench.core.errors import UserError
 from hpcbench.core.terms import Baseline, Device, Language, Status, Stop
 from hpcbench.judge.protocol.baseline import baseline_source
+from hpcbench.judge.statement.signatures import signature
 from hpcbench.kernels.compiled import under_torch_compile
 from hpcbench.kernels.loading import load_kernel
 from hpcbench.launch.control.freeze import new_folder
@@ -291,3 +292,15 @@ def test_torch_compile_compiles_for_each_shape_but_not_each_scalar_and_names_wha
     again, refused = done.stdout.splitlines()
     assert again == "unsupported: torch.compile: it compiles again for each value of a scalar"
     assert refused.startswith("unsupported: torch.compile:") and "no kernel for this" in refused
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", ["rms_norm", "cast_transpose"])
+def test_tvm_takes_bfloat16_and_float8_arrays(name):
+    need_packages("tvm")
+    sources = []
+    described = SimpleNamespace(signature=signature(kernel(name), Language.C), language=Language.C)
+    task = task_of(120, description=described, kernel=kernel(name), folder=kernel(name).folder, submit=sources.append)
+    compilers()["tvm"](task)
+    grade = hpcbench.grade(name, sources[0].source, language=Language.C, preset="S", kind="score")
+    assert grade.correct, grade.detail

@@ -5,6 +5,8 @@ import sqlite3
 
 import pytest
 
+from hpcbench.optimizers import episodes
+from hpcbench.optimizers.task.tools import REFUSED, ToolResult, call_tool
 from hpcbench.runtime.serving.scripted.replies import ScriptedReply
 from hpcbench.store.snapshot import snapshot
 from tests.lab import write
@@ -129,14 +131,55 @@ class TestBuiltInLoops:
         assert "tools" not in rig.server.requests[0]
 
 
-@pytest.mark.parametrize(("mode", "answer"), [("single", "wrong"), ("blind", "Received.")])
-def test_one_submission_ends_the_episode(rig, mode, answer):
-    rig.server.play(edit(3), shell("judge score; judge submit; judge submit"), edit(2), {"call": "submit"})
+@pytest.mark.parametrize("mode", ["single", "blind"])
+def test_one_submission_ends_the_episode(rig, mode):
+    rig.server.play(edit(3), shell("judge submit; judge submit"), edit(2), {"call": "submit"})
     result = rig.episode(submission_mode=mode)
 
     assert (result.end.stop, result.end.turns, result.grade) == ("finished", 2, ("submit", "wrong"))
-    assert [grade.kind for grade in result.grades] == ["score", "submit"][mode == "blind" :]
-    assert answer in str(result.entries) or [e.grade for e in result.entries if e.role == "judge"] == [None]
+    assert [grade.kind for grade in result.grades] == ["submit"]
+
+
+@pytest.fixture
+def judge_results(monkeypatch):
+    """What each `judge` command is given. A submission's is in no transcript, since it ends the episode."""
+    results = {}
+
+    def recording(task, tools, name, arguments):
+        results[name] = call_tool(task, tools, name, arguments)
+        return results[name]
+
+    monkeypatch.setattr(episodes, "call_tool", recording)
+    return results
+
+
+def ask_for_every_grade(rig, mode):
+    """Score and profile a wrong source, both as a tool and as a command, and then submit it."""
+    rig.server.play(
+        edit(3), {"call": "score"}, {"call": "profile"}, shell("judge score; judge profile"), shell("judge submit")
+    )
+    return rig.episode(submission_mode=mode)
+
+
+def test_an_agent_that_is_not_blind_is_told_that_its_source_is_wrong(rig, judge_results):
+    result = ask_for_every_grade(rig, "single")
+
+    assert [text.startswith("wrong") for text in result.said("tool")[1:]] == [True, True, True]
+    assert [judge_results[name].grade.status for name in ("score", "profile", "submit")] == ["wrong"] * 3
+
+
+def test_a_blind_agent_learns_nothing_of_its_grade(rig, judge_results):
+    result = ask_for_every_grade(rig, "blind")
+
+    assert [(grade.kind, grade.status) for grade in result.grades] == [("submit", "wrong")]
+    offered = {tool["function"]["name"] for tool in rig.server.requests[0]["tools"]}
+    assert offered == {"write", "shell", "describe", "submit"}
+    assert [text.startswith("error: there is no tool") for text in result.said("tool")[1:]] == [True, True, True]
+    assert [(judge_results[name].code, judge_results[name].grade) for name in ("score", "profile")] == [
+        (REFUSED, None)
+    ] * 2
+    assert judge_results["submit"] == ToolResult(text="Received.", code=0, grade=None)
+    assert [entry.grade for entry in result.entries if entry.role == "judge"] == [None]
 
 
 def test_optimas_rewards_each_instruction_and_submits_the_best_round(rig):

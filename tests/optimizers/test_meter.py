@@ -1,7 +1,6 @@
 """The meter: what it counts, and what it makes of a server that misbehaves."""
 
 import socket
-import time
 
 import anthropic
 import httpx
@@ -21,6 +20,7 @@ from hpcbench.runtime.serving.scripted.replies import ScriptedReply
 from hpcbench.store.transcript import Transcript, read_transcript
 from tests.lab import solves
 from tests.optimizers.rig import KEY, USAGE, shell
+from tests.support import wait_for
 
 HELLO = [{"role": "user", "content": "Hello"}]
 
@@ -75,8 +75,7 @@ def test_a_stream_is_passed_on_as_it_comes_and_counted_even_if_the_harness_hangs
     ) as answer:
         assert "early" in next(answer.iter_lines())
         assert meter.budget.turns == 0
-    while not meter.budget.turns:
-        time.sleep(0.05)
+    wait_for(lambda: meter.budget.turns)
     assert meter.budget.usage.tokens == sum(USAGE)
 
 

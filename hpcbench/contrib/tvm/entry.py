@@ -2,12 +2,13 @@
 
 import ast
 
+import tvm
+
 from hpcbench.core.templates import fill
 from hpcbench.kernels.dtypes import is_real
 from hpcbench.kernels.manifest import Kernel
 
 C_OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "/", ast.Mod: "%"}
-DLPACK_TYPE_CODES = {"i": 0, "u": 1, "f": 2}  # by a dtype's first letter
 
 
 def entry_function(kernel: Kernel, signature: str, inputs: list[str], copied: list[str]) -> str:
@@ -33,7 +34,8 @@ def _described(kernel: Kernel, name: str, pointer: str) -> str:
     arg = kernel.manifest.args.get(name)
     if arg and arg.shape:
         lengths = _lengths(kernel, name)
-        fields = f"{pointer}, TVM_CPU, 0, {len(lengths)}, {DLPACK_TYPE_CODES[arg.dtype[0]]}, {arg.bits}, 1"
+        type_code = int(tvm.DataType(arg.dtype).type_code)  # as DLPack numbers them
+        fields = f"{pointer}, TVM_CPU, 0, {len(lengths)}, {type_code}, {arg.bits}, 1"
         shape = "(int64_t[]){" + ", ".join(lengths) + "}"
         return f"{{TVM_TENSOR, .pointer = &(struct tvm_tensor){{{fields}, {shape}}}}}"
     if arg and is_real(arg.dtype):

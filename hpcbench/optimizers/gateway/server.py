@@ -38,6 +38,8 @@ TOOL_THREADS = 1024  # each only waits for a judge
 
 @dataclass
 class OpenEpisode:
+    """What the gateway needs to serve one episode. `turns` are its requests to the model that are under way."""
+
     meter: Meter
     tools: Tools
     call_tool: Callable[[str, str | bytes], ToolResult]
@@ -59,7 +61,7 @@ class Gateway:
         self.url = f"http://127.0.0.1:{self.port}"
         routes = [Route(f"/v1{api.path}", partial(self._model, api), methods=["POST"]) for api in APIS.values()]
         routes += [Route("/tools/{name}", self._tool, methods=["POST"]), Route("/mcp", self._mcp, methods=["POST"])]
-        app = Starlette(routes=routes, exception_handlers={HTTPException: _explain})
+        app = Starlette(routes=routes, exception_handlers={HTTPException: _error_response})
         config = uvicorn.Config(
             app,
             log_config=None,
@@ -86,14 +88,16 @@ class Gateway:
         return f"episode-{secrets.token_hex(16)}"
 
     def client(self, *, hosted: bool) -> httpx.AsyncClient:
-        """Only a hosted model is reached through the user's proxy, and needs certificates."""
+        """Return a client for the model's server. Only a hosted one is reached through a proxy, with certificates."""
         timeout = httpx.Timeout(None, connect=CONNECT_S)
         limits = httpx.Limits(keepalive_expiry=2)  # below the servers' 5 s, so that no request meets a closing socket
         return httpx.AsyncClient(trust_env=hosted, verify=hosted and self._certificates, timeout=timeout, limits=limits)
 
     @contextmanager
     def admit(self, token: str, episode: OpenEpisode) -> Iterator[None]:
-        async def dismiss() -> None:
+        """Serve an episode under this token until the block is left, and then cancel its open turns."""
+
+        async def close_episode() -> None:
             for turn in episode.turns:
                 turn.cancel()
             await asyncio.gather(*episode.turns, return_exceptions=True)
@@ -104,7 +108,7 @@ class Gateway:
             yield
         finally:
             del self._episodes[token]
-            asyncio.run_coroutine_threadsafe(dismiss(), self._loop).result()
+            asyncio.run_coroutine_threadsafe(close_episode(), self._loop).result()
 
     @cached_property
     def _certificates(self) -> ssl.SSLContext:
@@ -117,6 +121,10 @@ class Gateway:
         return self._episodes[token]
 
     async def _model(self, api: Api, request: Request) -> Response:
+        """Pass a request to the episode's meter, and its response back as that comes.
+
+        The meter runs as a task of its own, so that a turn is still counted if the harness hangs up.
+        """
         episode = self._episode(request)
         try:
             body = dict(json.loads(await _body(request)))
@@ -126,7 +134,8 @@ class Gateway:
 
         def finished(turn: "asyncio.Task[None]") -> None:
             episode.turns.discard(turn)
-            if not turn.cancelled() and (error := turn.exception()):  # ours, so the episode is rerun
+            error = None if turn.cancelled() else turn.exception()
+            if error:  # it is ours, so the episode is rerun
                 log.error("the meter failed", exc_info=error)
                 episode.meter.budget.end(EpisodeStoppedError(Stop.AGENT_ROLE, f"the meter failed: {error!r}"))
             pieces.put_nowait(None)
@@ -136,7 +145,7 @@ class Gateway:
         turn.add_done_callback(finished)
 
         async def rest() -> AsyncIterator[bytes]:
-            """Pieces that wait together leave together, since each write costs as much as reading an event."""
+            """Yield the body. Waiting pieces are joined, since each write costs as much as reading an event."""
             while True:
                 waiting = [await pieces.get()]
                 waiting += (pieces.get_nowait() for _ in range(pieces.qsize()))
@@ -144,7 +153,8 @@ class Gateway:
                 if None in waiting:
                     return
 
-        if not isinstance(head := await pieces.get(), Head):
+        head = await pieces.get()
+        if not isinstance(head, Head):
             raise HTTPException(400, "The episode has ended.")
         if head.stream:
             return StreamingResponse(rest(), media_type="text/event-stream")
@@ -176,6 +186,7 @@ async def _body(request: Request) -> bytes:
     return bytes(body)
 
 
-async def _explain(request: Request, error: Exception) -> Response:
+async def _error_response(request: Request, error: Exception) -> Response:
+    """Answer with an error in a form that the clients of all three APIs read."""
     status, message = (error.status_code, error.detail) if isinstance(error, HTTPException) else (500, str(error))
     return JSONResponse({"type": "error", "error": {"type": "invalid_request_error", "message": message}}, status)

@@ -8,6 +8,8 @@ from hpcbench.core.setup import Claims
 
 @dataclass(frozen=True, kw_only=True)
 class ImportEntry:
+    """One file of a folder, or one row of an index, before it is given its language and slot."""
+
     place: str  # the file, or the index's line
     kernel: str | None  # None: it matches no kernel
     name: str = ""  # what an index calls the kernel

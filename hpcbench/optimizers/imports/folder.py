@@ -15,7 +15,8 @@ HPCAGENT_ENDING = "__submitted"
 def read_folder(folder: Path, names: KernelNames) -> Iterator[ImportEntry]:
     """Yield an entry for each file that is not hidden, in name order."""
     for file in sorted(files_below(folder), key=_name_order):
-        place, relative = shown(file), file.relative_to(folder)
+        place = shown(file)
+        relative = file.relative_to(folder)
         stem = relative.with_suffix("").as_posix()
         sample = KERNELBENCH_FILE.fullmatch(stem)
         if sample:
@@ -27,6 +28,6 @@ def read_folder(folder: Path, names: KernelNames) -> Iterator[ImportEntry]:
 
 
 def _name_order(file: Path) -> list[str | int]:
-    """Numbers compare by value, so 2.c comes before 10.c."""
+    """Return a sort key in which numbers compare by value, so that 2.c comes before 10.c."""
     parts = re.split(r"([0-9]+)", str(file))
     return [int(part) if index % 2 else part for index, part in enumerate(parts)]

@@ -92,7 +92,7 @@ def _json_rows(index: Path) -> Iterator[tuple[str, Cells]]:
 
 
 def _check_columns(place: str, columns: Collection[str]) -> None:
-    """Other columns are ignored, so a misspelt one would lose its values without a word."""
+    """Refuse a doubled or misspelt column. Unknown ones are ignored, so it would lose its values unnoticed."""
     others = [column for column in columns if column not in IndexRow.model_fields]
     for column in IndexRow.model_fields:
         count = list(columns).count(column)
@@ -113,6 +113,7 @@ def _parse(place: str, cells: Cells) -> IndexRow:
 
 
 def _file_of(place: str, row: IndexRow, index: Path) -> Path | None:
+    """Return the file that a row names, or None if the row holds its source itself."""
     if row.path and row.source:
         raise UserError(f"{place}: it has both a path and a source. Keep one.")
     if row.source:
@@ -128,6 +129,7 @@ def _file_of(place: str, row: IndexRow, index: Path) -> Path | None:
 
 
 def _source_of(place: str, row: IndexRow, file: Path | None) -> str:
+    """Return a row's source, checked against its `sha256` if it gives one."""
     if file:
         try:
             source = read_text(file, MAX_SOURCE_BYTES)

@@ -33,11 +33,12 @@ class KernelNames:
 
 
 def _folded(name: str) -> str:
-    """A name that was typed by hand must not leave its slot empty."""
+    """Ignore case and the like, so that a name that was typed by hand does not leave its slot empty."""
     return unicodedata.normalize("NFKC", name).casefold().removesuffix(".py").rstrip(".")
 
 
 def _task_names(kernel: Kernel) -> list[str]:
+    """Return the names under which a kernel's suite, and papers on it, know its task."""
     origin = kernel.manifest.origin
     if origin is None:
         return []

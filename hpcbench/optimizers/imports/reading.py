@@ -1,4 +1,4 @@
-"""From an import's folder or index to the answer in each slot of each language."""
+"""Reading an import's folder or index, and placing each answer in a slot of a language."""
 
 import hashlib
 import itertools
@@ -106,7 +106,7 @@ def _language_of(entry: ImportEntry, possible: Collection[Language], signs: Lang
 
 
 def _by_slot(entries: Sequence[ImportEntry]) -> dict[int, ImportEntry]:
-    """Entries that name no slot take the free ones, in order."""
+    """Give each of a kernel's entries its slot. Those that name none take the free ones, in order."""
     slots: dict[int, ImportEntry] = {}
     for entry in entries:
         if entry.slot is None:

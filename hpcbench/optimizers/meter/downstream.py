@@ -18,6 +18,8 @@ Send = Callable[[Head | bytes], None]
 
 @dataclass
 class Downstream:
+    """Sends the harness its response: whole, as a stream, or as an error."""
+
     send: Send
     begun: bool = False  # the harness has the start of a stream, so nothing can be tried again unseen
 

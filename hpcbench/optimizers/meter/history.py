@@ -28,6 +28,8 @@ class RequestPrompt:
 
 @dataclass
 class RequestHistory:
+    """One episode's earlier turns, and the server's failures that have not been made good."""
+
     answers: list[ApiResponse] = field(default_factory=list)  # those that were the model's
     answered_body: Json | None = None  # of the last of them
     counted: Counted | None = None  # the last prompt that the server counted
@@ -38,13 +40,13 @@ class RequestHistory:
     _troubles: dict[int, str] = field(default_factory=dict)  # by the number of replies in the conversation
 
     def unrecorded(self, prompt: RequestPrompt) -> list[TranscriptEntry]:
-        """Each request repeats the conversation so far. Return what is new at its position, and only once."""
+        """Return the messages that the transcript lacks. Each request repeats the conversation so far."""
         fresh = [entry for key, entry in prompt.entries.items() if key not in self._recorded]
         self._recorded.update(prompt.entries)
         return fresh
 
     def estimate(self, prompt: RequestPrompt) -> TokenEstimate:
-        """A harness may start anew, or withdraw tools. Then the last count is no floor for this one."""
+        """Estimate a prompt's tokens. The last count is no floor if the harness began anew or withdrew tools."""
         has_shrunk = self.counted is not None and prompt.extent.text_bytes < self.counted.extent.text_bytes
         continues = self._counted_entries <= prompt.entries.keys() and not has_shrunk
         return estimate_prompt(prompt.extent, self.counted, continues=continues)
@@ -53,13 +55,14 @@ class RequestHistory:
         self.answers.append(answer)
         self.answered_body = body
         if tokens := prompt_tokens(answer.usage):
-            self.counted, self._counted_entries = Counted(prompt.extent, tokens), frozenset(prompt.entries)
+            self.counted = Counted(prompt.extent, tokens)
+            self._counted_entries = frozenset(prompt.entries)
 
     def add_trouble(self, prompt: RequestPrompt, detail: str) -> None:
         self._troubles[prompt.extent.replies] = detail
 
     def clear_trouble(self, prompt: RequestPrompt) -> None:
-        """A failure is made good only when the model is asked again at the same point of the conversation."""
+        """Forget a failure at this point of the conversation. Only a reply at the same point makes it good."""
         self._troubles.pop(prompt.extent.replies, None)
         self.resamples = 0
 

@@ -1,4 +1,4 @@
-"""Carrying one episode's requests to its model: judged, retried, counted, limited and written down."""
+"""Carrying one episode's requests to its model: retried, counted, limited and written down."""
 
 import asyncio
 import time
@@ -12,7 +12,7 @@ from hpcbench.core.server_traits import ServerTraits
 from hpcbench.core.settings import Conditions
 from hpcbench.core.terms import Stop
 from hpcbench.optimizers.meter.apis import Api, Json
-from hpcbench.optimizers.meter.blame.delays import find_drip
+from hpcbench.optimizers.meter.blame.delays import find_slow_reply
 from hpcbench.optimizers.meter.blame.evidence import Action, BlameDecision
 from hpcbench.optimizers.meter.downstream import Downstream, Send
 from hpcbench.optimizers.meter.history import RequestHistory, RequestPrompt
@@ -33,6 +33,8 @@ MOST_RESAMPLES = 2
 
 @dataclass
 class Meter:
+    """One episode's proxy to its model. It alone knows the server's address and key."""
+
     conditions: Conditions
     budget: Budget
     servers: Failover
@@ -41,12 +43,15 @@ class Meter:
     key: str = field(repr=False)
     traits: ServerTraits = field(default_factory=ServerTraits)
     admission: Admission = field(default_factory=Admission)
-    memory: RequestHistory = field(default_factory=RequestHistory)
+    history: RequestHistory = field(default_factory=RequestHistory)
     slot: str = ""  # its kernel and number, from which seeds are derived
     reasoning: ReasoningMemory = field(default_factory=ReasoningMemory)
 
     async def exchange(self, api: Api, request: Json, headers: Mapping[str, str], send: Send) -> None:
-        """One turn. It runs to its end even if the harness hangs up, so that the tokens are counted."""
+        """Carry one turn, and `send` the harness its response.
+
+        The turn runs to its end even if the harness hangs up, so that the tokens are counted.
+        """
         harness = Downstream(send)
         try:
             turn = _Turn(self, api, request, {name: headers[name] for name in PASSED_ON if name in headers}, harness)
@@ -58,17 +63,20 @@ class Meter:
             return harness.refuse(str(error))
         try:
             with self.budget.call(turn=True):
-                self.transcript.add(*self.memory.unrecorded(turn.prompt))
+                self.transcript.add(*self.history.unrecorded(turn.prompt))
                 await turn.run()
         except EpisodeStoppedError as stopped:
             harness.refuse(str(stopped))
 
 
 class _Turn:
-    """Asks until the harness can be given an answer, and carries out the verdict on each try."""
+    """Asks until the harness can be given an answer, and carries out the decision on each try."""
 
     def __init__(self, meter: Meter, api: Api, request: Json, headers: dict[str, str], harness: Downstream) -> None:
-        self._meter, self._api, self._request, self._harness = meter, api, request, harness
+        self._meter = meter
+        self._api = api
+        self._request = request
+        self._harness = harness
         self._shaper = Shaper(meter.conditions, meter.traits, meter.slot, meter.reasoning)
         shaped = self._shaper.body(api, request, draw=())  # now, so that a malformed request is refused
         self.prompt = RequestPrompt.of(api, request, shaped)
@@ -81,7 +89,7 @@ class _Turn:
             conditions=meter.conditions,
             traits=meter.traits,
             budget=meter.budget,
-            memory=meter.memory,
+            history=meter.history,
             patience=meter.servers.patience,
             forward=harness.stream,
             hide_usage=shaped.get("stream_options") != request.get("stream_options"),
@@ -89,7 +97,8 @@ class _Turn:
         self._reply_limit: int | None = None  # if the setup's had to be lowered
 
     async def run(self) -> None:
-        meter, is_done = self._meter, False
+        meter = self._meter
+        is_done = False
         while not is_done:
             began = time.monotonic()
             try:
@@ -108,8 +117,10 @@ class _Turn:
                     self._harness.refuse(str(error))
 
     async def _body(self, url: str) -> Json:
-        meter, api = self._meter, self._api
-        body = self._shaper.body(api, self._request, draw=(meter.budget.turns, meter.memory.resamples))
+        """Return what to send on this try."""
+        meter = self._meter
+        api = self._api
+        body = self._shaper.body(api, self._request, draw=(meter.budget.turns, meter.history.resamples))
         if self._reply_limit:
             return with_limit(api, body, self._reply_limit, meter.traits)
         began = time.monotonic()
@@ -118,59 +129,63 @@ class _Turn:
         return body
 
     def _carry_out(self, sample: SampledReply, body: Json) -> bool:
-        """Return whether the harness has had its answer. Raises Unavailable for another try after a pause."""
-        meter, verdict, exchange = self._meter, sample.verdict, sample.exchange
-        if verdict.blames_model:
+        """Act on a decision, and return whether the turn is over. Raises UnavailableError for another try."""
+        meter = self._meter
+        decision = sample.decision
+        exchange = sample.exchange
+        if decision.blames_model:
             meter.servers.worked()
-            meter.memory.clear_trouble(self.prompt)
-            meter.budget.server_error = meter.memory.trouble
-        match verdict.action:
+            meter.history.clear_trouble(self.prompt)
+            meter.budget.server_error = meter.history.trouble
+        match decision.action:
             case Action.ACCEPT:
                 self._accept(sample, body)
                 return True
             case Action.CHARGE_TURN:
                 self._count(
-                    sample, TranscriptEntry(role="assistant", content=f"[unreadable tool call] {verdict.detail}")
+                    sample, TranscriptEntry(role="assistant", content=f"[unreadable tool call] {decision.detail}")
                 )
                 meter.budget.check(turn=True)
                 if self._harness.begun:
-                    self._harness.refuse(verdict.detail)
+                    self._harness.refuse(decision.detail)
                 return self._harness.begun
             case Action.LOWER_LIMIT if not self._harness.begun:
                 meter.budget.outage += sample.answer.seconds
-                self._reply_limit = verdict.reply_limit
+                self._reply_limit = decision.reply_limit
                 return False
             case Action.PASS_ON if exchange.status != httpx.codes.OK:
-                self._note_trouble(verdict.detail)
+                self._note_trouble(decision.detail)
                 self._harness.whole(exchange.status, bytes(exchange.unsent))
                 return True
             case Action.END:
-                if verdict.stop is Stop.CONTEXT and sample.answer.finish:
+                if decision.stop is Stop.CONTEXT and sample.answer.finish:
                     self._count(sample, self._entry(sample))
-                raise EpisodeStoppedError(verdict.stop, verdict.detail, permanent=verdict.permanent)
-        raise self._next_try(verdict, sample.answer.failure.retry_after if sample.answer.failure else 0)
+                raise EpisodeStoppedError(decision.stop, decision.detail, permanent=decision.permanent)
+        raise self._next_try(decision, sample.answer.failure.retry_after if sample.answer.failure else 0)
 
-    def _next_try(self, verdict: BlameDecision, retry_after: float) -> Exception:
-        memory = self._meter.memory
-        if verdict.action is not Action.RETRY:
-            memory.resamples += 1
-        if memory.resamples > MOST_RESAMPLES:
-            return EpisodeStoppedError(Stop.SERVER, verdict.detail)
-        return UnavailableError(verdict.detail, retry_after)
+    def _next_try(self, decision: BlameDecision, retry_after: float) -> Exception:
+        """Return the error that leads to another try, or that ends the episode after too many resamples."""
+        history = self._meter.history
+        if decision.action is not Action.RETRY:
+            history.resamples += 1
+        if history.resamples > MOST_RESAMPLES:
+            return EpisodeStoppedError(Stop.SERVER, decision.detail)
+        return UnavailableError(decision.detail, retry_after)
 
     def _accept(self, sample: SampledReply, body: Json) -> None:
-        meter, exchange = self._meter, sample.exchange
+        meter = self._meter
+        exchange = sample.exchange
         self._count(sample, self._entry(sample))
         self._shaper.remember(self._api, self._request, exchange.reply)
-        meter.memory.add_answer(self.prompt, body, sample.answer)
-        meter.budget.server_delay = find_drip(meter.memory.answers, meter.conditions.budget_time)
+        meter.history.add_answer(self.prompt, body, sample.answer)
+        meter.budget.server_delay = find_slow_reply(meter.history.answers, meter.conditions.budget_time)
         if exchange.streamed:
             self._harness.stream(bytes(exchange.unsent))
         else:
             self._harness.whole(200, bytes(exchange.unsent))
 
     def _entry(self, sample: SampledReply) -> TranscriptEntry:
-        """A key that was split over a stream's events is whole again in the reply."""
+        """Return the reply for the transcript. It is redacted again, as a key split over events is now whole."""
         entry = sample.exchange.reply.entry(sample.answer.usage)
         text = entry.model_dump_json()
         clean = self._redactor.reply(text)
@@ -182,5 +197,5 @@ class _Turn:
         self._meter.transcript.add(entry)
 
     def _note_trouble(self, detail: str) -> None:
-        self._meter.memory.add_trouble(self.prompt, detail)
-        self._meter.budget.server_error = self._meter.memory.trouble
+        self._meter.history.add_trouble(self.prompt, detail)
+        self._meter.budget.server_error = self._meter.history.trouble

@@ -1,4 +1,4 @@
-"""Asking the model once, and gathering evidence until it is clear whose doing the answer is."""
+"""Asking the model once, and gathering evidence until it is clear whose fault any failure is."""
 
 import json
 from collections.abc import Callable
@@ -33,14 +33,18 @@ LEAST_CONTROL_S = 2
 
 @dataclass(frozen=True)
 class SampledReply:
+    """One try at a turn: what came back, and what is to be done about it."""
+
     exchange: Exchange
     answer: ApiResponse
     prompt: TokenEstimate
-    verdict: BlameDecision
+    decision: BlameDecision
 
 
 @dataclass(frozen=True, kw_only=True)
 class Sampler:
+    """Sends one turn's tries, and the control requests that a decision on them needs."""
+
     api: Api
     http: httpx.AsyncClient
     key: str = field(repr=False)
@@ -48,13 +52,14 @@ class Sampler:
     conditions: Conditions
     traits: ServerTraits
     budget: Budget
-    memory: RequestHistory
+    history: RequestHistory
     patience: float  # seconds that a control request may take
     forward: Callable[[bytes], None]  # takes a stream's events as they come
     hide_usage: bool
 
     async def sample(self, url: str, prompt: RequestPrompt, body: Json) -> SampledReply:
-        memory, estimate = self.memory, self.memory.estimate(prompt)
+        history = self.history
+        estimate = history.estimate(prompt)
         exchange = Exchange(self.api, Redactor(self.key), self.forward, self.hide_usage)
         answer = await self._send(exchange, url, body, self.budget.seconds_left, estimate)
         evidence = BlameEvidence(
@@ -65,17 +70,18 @@ class Sampler:
             reply_limit=limit_of(self.api, body),
             budget_time=self.conditions.budget_time,
             traits=self.traits,
-            earlier_answers=memory.answers,
-            earlier_timeouts=memory.timeouts,
+            earlier_answers=history.answers,
+            earlier_timeouts=history.timeouts,
         )
-        verdict = await self._judge(url, body, evidence)
+        decision = await self._decide(url, body, evidence)
         if answer.timed_out:
-            memory.timeouts += 1
+            history.timeouts += 1
         return SampledReply(
-            exchange, replace(answer, usage=Usage()) if verdict.miscounted else answer, estimate, verdict
+            exchange, replace(answer, usage=Usage()) if decision.miscounted else answer, estimate, decision
         )
 
-    async def _judge(self, url: str, body: Json, evidence: BlameEvidence) -> BlameDecision:
+    async def _decide(self, url: str, body: Json, evidence: BlameEvidence) -> BlameDecision:
+        """Send each control request that the decision turns out to need, until there is one."""
         while True:
             try:
                 return decide_answer(evidence)
@@ -84,8 +90,8 @@ class Sampler:
                 evidence = replace(evidence, controls={**evidence.controls, needed.control: answer})
 
     async def _control(self, control: Control, url: str, body: Json, prompt: TokenEstimate) -> ApiResponse:
-        """Some reasoning models refuse a small limit. A short message can do without one, and is then sent again."""
-        body = control_body(control, self.api, body, self.memory.answered_body)
+        """Send a control request. Some reasoning models refuse its small limit, so a short one is tried without."""
+        body = control_body(control, self.api, body, self.history.answered_body)
         answer = await self._send_unseen(url, with_limit(self.api, body, CONTROL_LIMIT, self.traits), prompt)
         is_refused = answer.failure is not None and answer.failure.status == httpx.codes.BAD_REQUEST
         if is_refused and control in (Control.SHORT, Control.BARE):
@@ -93,7 +99,7 @@ class Sampler:
         return answer
 
     async def _send_unseen(self, url: str, body: Json, prompt: TokenEstimate) -> ApiResponse:
-        """The episode is charged neither its tokens nor its time."""
+        """Send a request that the harness never sees, and whose tokens and time are not charged."""
         exchange = Exchange(self.api, Redactor(self.key), forward=lambda data: None)
         seconds = max(min(self.patience, self.conditions.budget_time), LEAST_CONTROL_S)
         answer = await self._send(exchange, url, body, seconds, prompt)

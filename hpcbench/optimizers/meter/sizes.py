@@ -62,6 +62,7 @@ def extent_of(request: Json) -> Extent:
     said: list[str] = []  # by the model
     reasoning: list[str] = []
     attachments = replies = 0
+    # Each value that is still to be walked, with the list that its strings go to.
     left: list[tuple[Any, list[str]]] = [(request.get(field), texts) for field in PROMPT_FIELDS]
     while left:
         value, found = left.pop()
@@ -120,12 +121,15 @@ def estimate_tokens(characters: int) -> int:
 
 
 def prompt_tokens(usage: Usage) -> int | None:
+    """Return the server's count of the whole prompt, cached or not, if it gave one."""
     return None if usage.fresh_tokens is None else usage.fresh_tokens + (usage.cached_tokens or 0)
 
 
 def possible_usage(usage: Usage, prompt: TokenEstimate, reply_characters: int, window: int | None) -> Usage:
     """Return the server's counts, or none if they cannot be those of this exchange."""
-    counted, output, bound = prompt_tokens(usage), usage.output_tokens, window or LARGEST_WINDOW
+    counted = prompt_tokens(usage)
+    output = usage.output_tokens
+    bound = window or LARGEST_WINDOW
     if counted is None or output is None:
         return Usage()
     if counted == 0 or (output == 0 and reply_characters):

@@ -14,24 +14,27 @@ class EpisodeStoppedError(Exception):
     """Ends an episode for a named reason. `permanent` means that every other episode would end the same way."""
 
     def __init__(self, stop: Stop, detail: str = "", *, permanent: bool = False) -> None:
-        super().__init__(f"the episode has ended ({f'{stop}: {detail}' if detail else stop})")
-        self.stop, self.detail, self.permanent = stop, detail, permanent
+        reason = f"{stop}: {detail}" if detail else stop
+        super().__init__(f"the episode has ended ({reason})")
+        self.stop = stop
+        self.detail = detail
+        self.permanent = permanent
 
 
 class Budget:
-    """Safe to share between threads."""
+    """What an episode has spent, and why it has stopped, if it has. Safe to share between threads."""
 
     def __init__(self, conditions: Conditions) -> None:
         self._conditions = conditions
         self._began = time.monotonic()
         self._lock = threading.Lock()
-        self._calls = 0
+        self._calls = 0  # to the model or the judge, that are under way
         self.open_turns = 0  # the calls that wait for the model
         self._counted = 0  # the tokens that bind: the server's count of each turn, or else our estimate
         self.usage = Usage()
         self.turns = 0
-        self.queued = 0.0  # seconds that are recorded, and not charged
-        self.outage = 0.0
+        self.queued = 0.0  # seconds spent waiting behind other episodes, which are recorded and not charged
+        self.outage = 0.0  # seconds lost to a failing server or judge, likewise
         self.stopped: EpisodeStoppedError | None = None
         self.server_error: str | None = None  # a failure of the server that no later answer has made good
         self.server_delay: str | None = None  # a reply that came so slowly that it took much of the time
@@ -45,18 +48,19 @@ class Budget:
         return self._conditions.max_turns - self.turns
 
     def end(self, stopped: EpisodeStoppedError) -> EpisodeStoppedError:
-        """The first reason stands."""
+        """Stop the episode, unless it has stopped already. Return the reason that stands, which is the first."""
         with self._lock:
             self.stopped = self.stopped or stopped
             return self.stopped
 
     def is_over(self) -> bool:
-        """During a call the clock is in doubt, since the call may turn out to be a wait."""
+        """Whether the episode has stopped. Time cannot run out during a call, which may turn out to be a wait."""
         if not self._calls and self.seconds_left <= 0:
             self.end(EpisodeStoppedError(Stop.TIME))
         return self.stopped is not None
 
     def check(self, *, turn: bool) -> None:
+        """Raise EpisodeStoppedError if the episode may not go on. Only a `turn` needs tokens and turns to be left."""
         if self.stopped or self.seconds_left <= 0:
             raise self.end(EpisodeStoppedError(Stop.TIME))
         if turn and self._counted >= self._conditions.budget_tokens:
@@ -66,7 +70,7 @@ class Budget:
 
     @contextmanager
     def call(self, *, turn: bool) -> Iterator[None]:
-        """Around a call to the model (a turn) or the judge. Raises Stopped if the episode may not make it."""
+        """Wrap a call to the model (a turn) or the judge. Raises EpisodeStoppedError if the episode may not make it."""
         try:
             self.check(turn=turn)
             self._count_call(1, turn=turn)
@@ -78,16 +82,12 @@ class Budget:
             raise self.end(stopped) from None
 
     def count_turn(self, usage: Usage, estimate: int = 0) -> None:
-        """A count that is missing for one turn is unknown for the episode, and `estimate` binds in its place.
-
-        A missing cached count is no hit.
-        """
+        """Add a turn. If the server did not count its tokens, the episode's total is unknown, and `estimate` binds."""
         with self._lock:
             if usage.tokens is None or (self.turns and self.usage.tokens is None):
                 self.usage = Usage()
             else:
-                both = ((key, value, getattr(self.usage, key)) for key, value in usage)
-                self.usage = Usage(**{key: (a or 0) + (b or 0) for key, a, b in both if (a, b) != (None, None)})
+                self.usage = _sum_of(self.usage, usage)
             self._counted += usage.tokens or estimate
             self.turns += 1
 
@@ -96,3 +96,13 @@ class Budget:
             self._calls += change
             if turn:
                 self.open_turns += change
+
+
+def _sum_of(total: Usage, turn: Usage) -> Usage:
+    """Add the counts. One that only some turns give, such as the cached tokens, is 0 in the others."""
+    sums = {}
+    for name, count in turn:
+        earlier = getattr(total, name)
+        if count is not None or earlier is not None:
+            sums[name] = (count or 0) + (earlier or 0)
+    return Usage(**sums)

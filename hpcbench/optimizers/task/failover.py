@@ -28,7 +28,7 @@ class Failover:
 
     urls: Callable[[], Sequence[str]]
     patience: float  # seconds of failure before the episode is given up
-    stop: Stop
+    stop: Stop  # how the episode then ends
     budget: Budget
     preference: int = 0
     _url: str | None = None
@@ -36,21 +36,30 @@ class Failover:
     _pause: float = FIRST_PAUSE_S
 
     def url(self) -> str:
+        """Return the replica to use. Raises UnavailableError if none is up."""
         if self._url is None:
-            if not (urls := self.urls()):
+            urls = self.urls()
+            if not urls:
                 raise UnavailableError(f"no {self.stop} is up")
             self._url = urls[self.preference % len(urls)]
         return self._url
 
     def worked(self) -> None:
-        self._failing_since, self._pause = None, FIRST_PAUSE_S
+        """Note a success, which ends any outage."""
+        self._failing_since = None
+        self._pause = FIRST_PAUSE_S
 
     def failed(self, error: UnavailableError, began: float) -> float:
-        """Seconds to pause before the next try. The episode is charged for neither the failed try nor the pause."""
+        """Move on to the next replica, and return the seconds to pause. Raises once the patience is used up.
+
+        The episode is charged for neither the try, which started at `began`, nor the pause.
+        """
         now = time.monotonic()
-        self._url, self.preference = None, self.preference + 1
+        self._url = None
+        self.preference += 1
         self._failing_since = self._failing_since or now
-        pause, self._pause = max(self._pause, error.retry_after), min(2 * self._pause, LONGEST_PAUSE_S)
+        pause = max(self._pause, error.retry_after)
+        self._pause = min(2 * self._pause, LONGEST_PAUSE_S)
         self.budget.outage += now - began
         if now + error.retry_after - self._failing_since >= self.patience:
             raise EpisodeStoppedError(self.stop, str(error))
@@ -58,6 +67,7 @@ class Failover:
         return pause
 
     def call(self, attempt: Callable[[str], T]) -> T:
+        """Call `attempt` with a replica's URL, and again with another's while it raises UnavailableError."""
         while True:
             began = time.monotonic()
             try:

@@ -8,6 +8,8 @@ import json
 import os
 import sys
 
+REFUSED = 2
+
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="judge", description=__doc__)
@@ -21,10 +23,13 @@ def main() -> int:
     headers = {"Authorization": f"Bearer {os.environ['JUDGE_TOKEN']}"}
     connection.request("POST", f"/tools/{given.tool}", json.dumps(arguments), headers)
     answer = json.load(connection.getresponse())
-    if (code := int(answer.get("code", 2))) == 2:
+    code = int(answer.get("code", REFUSED))
+    if code == REFUSED:
         print(answer.get("text", answer), file=sys.stderr)
+    elif given.json:
+        print(json.dumps(answer["grade"] or {"text": answer["text"]}))
     else:
-        print(json.dumps(answer["grade"] or {"text": answer["text"]}) if given.json else answer["text"])
+        print(answer["text"])
     return code
 
 

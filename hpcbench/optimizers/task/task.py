@@ -30,6 +30,8 @@ class Crashed(Exception):
 
 @dataclass
 class Task:
+    """One episode, as its optimizer sees it. docs/extending.md lists the attributes that extensions may use."""
+
     description: Description
     conditions: Conditions
     judge: "JudgeClient"
@@ -37,26 +39,33 @@ class Task:
     transcript: Transcript
     folder: Path | None = None  # the kernel's, for a compiler. A harness is never given it.
     submissions: int = 0
-    candidates: list[tuple[Source, Grade]] = field(default_factory=list)
+    candidates: list[tuple[Source, Grade]] = field(default_factory=list)  # all that were scored
     _one_call: threading.Lock = field(default_factory=threading.Lock)
 
     @property
     def kernel(self) -> Kernel:
+        """The kernel with its reference files, which only a compiler is given."""
         assert self.folder, "only a compiler is given its kernel"
         return load_kernel(self.folder)
 
     @property
     def start(self) -> Source:
+        """The source to start from: a stub, or the reference."""
         return Source(language=self.description.language, source=self.description.start)
 
     def score(self, source: Source, route: str = "/score") -> Grade:
-        if (grade := self._grade(route, source)) is None:
+        """Grade a source on the preview inputs."""
+        grade = self._grade(route, source)
+        if grade is None:
             raise EpisodeStoppedError(Stop.JUDGE, f"{route} answered without a grade")
         self.candidates.append((source, grade))
         return grade
 
     def submit(self, source: Source) -> Grade | None:
-        """None for a blind submission. Where there is only one, it ends the episode."""
+        """Hand a source in, and return its grade, or None if that is withheld (blind).
+
+        Unless the setup allows several submissions, this ends the episode.
+        """
         grade = self._grade("/submit", source)
         self.submissions += 1
         if self.description.submission_mode is not SubmissionMode.MULTI:
@@ -82,4 +91,5 @@ class AgentTask(Task):
     traits: ServerTraits = field(default_factory=ServerTraits)
 
     def shell(self, command: str) -> "Finished":
+        """Run a bash command in the episode's sandbox."""
         return self.workspace.shell(command, SHELL_S, self.budget.is_over)

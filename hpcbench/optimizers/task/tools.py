@@ -34,6 +34,8 @@ _Words = Annotated[list[_Word], BeforeValidator(_as_words)]
 
 
 class ToolResult(Record):
+    """What a tool call gives back. A model reads `text`, and the `judge` command also uses the rest."""
+
     text: str
     code: int = 0  # the shell command's exit code
     grade: Grade | None = None
@@ -51,11 +53,15 @@ class _Graded(Record):
     libraries: _Words = Field([], description="Libraries to link, from the allowed ones.")
 
     def grade(self, task: AgentTask, how: Callable[[Source], Grade | None]) -> ToolResult:
-        asked = {"flags": tuple(self.flags), "libraries": tuple(self.libraries)}
-        if (grade := how(workspace_source(task).model_copy(update=asked))) is None:
+        """Grade the workspace's file with this call's flags and libraries, and remember those if it builds."""
+        flags = tuple(self.flags)
+        libraries = tuple(self.libraries)
+        grade = how(workspace_source(task).model_copy(update={"flags": flags, "libraries": libraries}))
+        if grade is None:
             return ToolResult(text="Received.")
         if grade.status is not Status.BUILD_ERROR:
-            task.workspace.flags, task.workspace.libraries = asked.values()
+            task.workspace.flags = flags
+            task.workspace.libraries = libraries
         return verdict(grade)
 
 
@@ -97,8 +103,12 @@ class Shell(Record):
 
     def run(self, task: AgentTask) -> ToolResult:
         done = task.shell(self.command)
-        ending = "\n[stopped: out of time]" if done.code is None else f"\n[exit code {done.code}]" if done.code else ""
-        return ToolResult(text=(done.output + ending).strip() or "[no output]")
+        text = done.output
+        if done.code is None:
+            text += "\n[stopped: out of time]"
+        elif done.code != 0:
+            text += f"\n[exit code {done.code}]"
+        return ToolResult(text=text.strip() or "[no output]")
 
 
 Tool = Describe | Score | Profile | Submit | Write | Shell
@@ -107,11 +117,13 @@ EDITING: Tools = {"write": Write, "shell": Shell}  # outside harnesses bring the
 
 
 def judge_tools(mode: SubmissionMode) -> Tools:
+    """Return the judge's tools that a model has in this mode. A blind episode can neither score nor profile."""
     feedback: Tools = {} if mode is SubmissionMode.BLIND else {"score": Score, "profile": Profile}
     return {"describe": Describe, **feedback, "submit": Submit}
 
 
 def workspace_source(task: AgentTask) -> Source:
+    """Return the agent's file as it is now, with the last flags and libraries that built."""
     workspace = task.workspace
     return Source(
         language=task.description.language,
@@ -122,6 +134,7 @@ def workspace_source(task: AgentTask) -> Source:
 
 
 def verdict(grade: Grade) -> ToolResult:
+    """Put a grade into the words that a model reads."""
     if not grade.correct:
         return ToolResult(text=f"{grade.status}: {grade.detail}", code=1, grade=grade)
     if grade.candidate_ns is None or grade.baseline_ns is None:
@@ -133,12 +146,14 @@ def verdict(grade: Grade) -> ToolResult:
             f" The rounds varied too much to be sure of that, so it is credited as {format_number(grade.speedup, 2)}."
         )
     if grade.candidate_host_ns is not None and grade.baseline_host_ns is not None:
-        yours, theirs = milliseconds(grade.candidate_host_ns), milliseconds(grade.baseline_host_ns)
+        yours = milliseconds(grade.candidate_host_ns)
+        theirs = milliseconds(grade.baseline_host_ns)
         text += f" The host takes {yours} to make a call, against the baseline's {theirs}."
     return ToolResult(text=f"{text}\n{grade.detail}".strip(), grade=grade)
 
 
 def schemas(tools: Tools) -> list[dict[str, Any]]:
+    """Return each tool's name, description and parameters, which every API and MCP wrap in their own way."""
     described = {name: tool.model_json_schema() for name, tool in tools.items()}
     return [
         {
@@ -155,7 +170,7 @@ def schemas(tools: Tools) -> list[dict[str, Any]]:
 
 
 def call_tool(task: AgentTask, tools: Tools, name: str, arguments: str | bytes) -> ToolResult:
-    """A model's mistake comes back as text, so that it can try again."""
+    """Run a tool, given its arguments as JSON. A model's mistake comes back as text, so that it can try again."""
     try:
         if name not in tools:
             raise RequestRefusedError(f"there is no tool {name!r} here. The tools are {', '.join(tools)}.")
@@ -171,7 +186,10 @@ def _parsed(tool: type[Tool], arguments: str | bytes) -> Tool:
             given = _decoded(given["arguments"])
         return tool.model_validate_json(json.dumps(given or {}))
     except ValidationError as error:
-        found = (f"{'.'.join(map(str, each['loc'])) or 'arguments'}: {each['msg']}" for each in error.errors())
+        found = []
+        for each in error.errors():
+            place = ".".join(map(str, each["loc"])) or "arguments"
+            found.append(f"{place}: {each['msg']}")
         raise RequestRefusedError("; ".join(found)) from None
     except (ValueError, RecursionError) as error:
         raise RequestRefusedError(f"the arguments could not be read as JSON: {error}") from None

@@ -20,24 +20,30 @@ COMMAND = Path(__file__).with_name("judge_command.py")
 
 
 def python_paths(executable: Path) -> tuple[Path, ...]:
-    """What an interpreter needs to start."""
+    """Return what an interpreter needs to start: its real path, and its two library folders."""
     prefix = executable.resolve().parent.parent
     return executable.resolve(), prefix / "lib", prefix / "lib64"
 
 
 def installed_packages(executable: Path) -> list[Path]:
-    """Hidden from agents: hpcbench may be among them, with every kernel's reference.c."""
+    """Return an interpreter's site-packages. Agents must not see them: hpcbench has every reference.c."""
     return [found for path in python_paths(executable)[1:] for found in path.glob("python*/*-packages")]
 
 
 class AgentWorkspace:
-    """The agent controls everything in `folder`, so this side follows no link there and opens nothing that blocks."""
+    """An agent's files and commands, as hpcbench reaches them from outside the sandbox.
+
+    The agent controls everything in `folder`, so this side follows no link there and opens nothing that blocks.
+    """
 
     def __init__(
         self, jail: Jail, folder: Path, filename: str, packets: Sequence[Packet], port: int, token: str
     ) -> None:
-        self._jail, self._filename = jail, filename
-        work, self.home, commands = (folder / name for name in ("work", "home", "bin"))
+        self._jail = jail
+        self._filename = filename
+        self.home = folder / "home"
+        work = folder / "work"
+        commands = folder / "bin"
         for each in (work, self.home, commands, folder / "tmp"):
             each.mkdir()
         shutil.copyfile(COMMAND, commands / "judge")
@@ -67,7 +73,7 @@ class AgentWorkspace:
 
     @contextmanager
     def _work(self) -> Iterator[int]:
-        """The working folder as it is now. The agent may have deleted it, or put something else in its place."""
+        """Yield a descriptor of the working folder, which is made anew if the agent has deleted or replaced it."""
         work = self.cell.cwd
         self.cell.folder.chmod(0o700)
         if work.is_symlink() or work.is_file():
@@ -81,6 +87,7 @@ class AgentWorkspace:
             os.close(fd)
 
     def read(self) -> str:
+        """Return the text of the kernel's file. Raises RequestRefusedError unless it is a plain file of a fit size."""
         try:
             with self._work() as work:
                 fd = os.open(self._filename, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=work)
@@ -95,6 +102,7 @@ class AgentWorkspace:
         return data.decode(errors="replace")
 
     def write(self, source: str) -> None:
+        """Replace the kernel's file, without following whatever is in its place."""
         self.note_disk()
         draft = f".{os.urandom(8).hex()}"
         with self._work() as work:
@@ -106,6 +114,7 @@ class AgentWorkspace:
                 raise RequestRefusedError(f"{self._filename} is a folder. Remove it first.") from None
 
     def shell(self, command: str, seconds: float, is_over: Callable[[], bool]) -> Finished:
+        """Run a bash command for at most `seconds`, or until the episode `is_over`."""
         deadline = time.monotonic() + seconds
         script = 'eval "$(cat)"'  # from standard input, since an argument cannot be as long as a source
         return self.run(["bash", "-c", script], lambda: is_over() or time.monotonic() > deadline, stdin=command)
@@ -120,6 +129,7 @@ class AgentWorkspace:
         readable: Sequence[Path] = (),
         terminals: bool = False,
     ) -> Finished:
+        """Run a program in the sandbox until it exits or `must_end`, with any further variables and folders."""
         environment = {**self.cell.environment, **(variables or {})}
         cell = replace(
             self.cell, environment=environment, readable=(*self.cell.readable, *readable), terminals=terminals

@@ -28,12 +28,13 @@ def run(task: AgentTask) -> None:
 
 
 class MessagesChat:
-    """The meter sets the real reply limit, and marks what is to be cached."""
+    """A Chat on the messages API. The meter sets the real reply limit, and marks what is to be cached."""
 
     def __init__(
         self, client: anthropic.Anthropic, limits: TokenLimits, system: str, tools: list[dict[str, Any]]
     ) -> None:
-        self._client, self._limits = client, limits
+        self._client = client
+        self._limits = limits
         self._messages: list[Any] = []
         self._options: dict[str, Any] = {"model": "model", "max_tokens": USUAL_LIMIT}
         if system:
@@ -56,6 +57,7 @@ class MessagesChat:
         content = whole.get("content") or []
         uses = [block for block in content if block.get("type") == "tool_use"]
         for use, call in zip(uses, reply.tool_calls, strict=True):
-            use["id"], use["input"] = call.id, json.loads(parsable(call.function.arguments))
+            use["id"] = call.id
+            use["input"] = json.loads(parsable(call.function.arguments))
         self._messages.append({"role": "assistant", "content": content})
         return ModelReply(reply.text, reply.tool_calls, cut_off=self._limits.have_cut(API, reply))

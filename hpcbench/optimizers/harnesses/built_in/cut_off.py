@@ -9,6 +9,8 @@ from hpcbench.optimizers.task.task import AgentTask
 
 @dataclass(frozen=True)
 class TokenLimits:
+    """The limits at which a server ends a reply: the reply's own, and the conversation's window."""
+
     reply: int | None = None
     window: int | None = None
 
@@ -17,7 +19,10 @@ class TokenLimits:
         return cls(task.conditions.max_reply_tokens, window_of(task.conditions, task.traits))
 
     def have_cut(self, api: Api, reply: ReplyBuilder) -> bool:
-        """The counts tell too, since llama.cpp calls every response completed, and `tool_calls` may hide a cut."""
+        """Whether a reply ended at one of the limits.
+
+        Its counts are checked too, since llama.cpp calls every response completed, and `tool_calls` may hide a cut.
+        """
         usage = api.usage(reply.counts)
         if reply.finish in CUT_OFF_REASONS:
             return True

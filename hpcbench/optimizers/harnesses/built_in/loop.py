@@ -21,6 +21,8 @@ EMPTY_REPLIES = 4  # in a row, after which the model has nothing more to say
 
 @dataclass(frozen=True)
 class ModelReply:
+    """One reply, in the terms that the loop needs on any API."""
+
     text: str
     calls: Sequence[ToolCall]
     cut_off: bool
@@ -40,8 +42,9 @@ NewChat = Callable[[str, list[dict[str, Any]]], Chat]  # from the system prompt 
 
 
 def run_loop(task: AgentTask, new_chat: NewChat) -> None:
+    """Run one attempt, with tools or with code blocks as the setup's `reply` says."""
     if task.conditions.reply == "code_block":
-        _code_blocks(task, new_chat(task.prompt("system"), []))
+        _use_code_blocks(task, new_chat(task.prompt("system"), []))
         return
     tools = {**EDITING, **judge_tools(task.description.submission_mode)}
     chat = new_chat(task.prompt("system"), schemas(tools))
@@ -53,27 +56,30 @@ def use_tools(task: AgentTask, chat: Chat, tools: Tools, text: str, until_turn: 
 
     Each way of going on takes a turn, and the meter refuses a turn beyond the budget, which raises.
     """
-    said = chat.ask(text)
+    reply = chat.ask(text)
     follow_up = _FollowUp(task, tools)
     while True:
-        if said.calls:
+        if reply.calls:
             follow_up = _FollowUp(task, tools)
-            send = partial(chat.answer, _run_calls(task, tools, said))
-        elif message := follow_up.to(said):
+            send = partial(chat.answer, _run_calls(task, tools, reply))
+        elif message := follow_up.respond_to(reply):
             send = partial(chat.ask, message)
         else:
             return
         if until_turn and task.budget.turns >= until_turn:
             return
-        said = send()
+        reply = send()
 
 
-def _run_calls(task: AgentTask, tools: Tools, said: ModelReply) -> list[tuple[ToolCall, str]]:
-    """The last call of a cut-off reply is not run, even if it can be read: some servers close its half-written JSON."""
-    whole = said.calls[:-1] if said.cut_off else said.calls
+def _run_calls(task: AgentTask, tools: Tools, reply: ModelReply) -> list[tuple[ToolCall, str]]:
+    """Run a reply's calls, and return each with its result.
+
+    The last call of a cut-off reply is not run, even if it can be read: some servers close its half-written JSON.
+    """
+    whole = reply.calls[:-1] if reply.cut_off else reply.calls
     results = [(call, call_tool(task, tools, call.function.name, call.function.arguments).text) for call in whole]
-    if said.cut_off:
-        results.append((said.calls[-1], task.prompt("cut_call")))
+    if reply.cut_off:
+        results.append((reply.calls[-1], task.prompt("cut_call")))
     return results
 
 
@@ -81,19 +87,21 @@ class _FollowUp:
     """Answers a run of replies in which the server found no tool call."""
 
     def __init__(self, task: AgentTask, tools: Tools) -> None:
-        self._task, self._tools = task, tools
+        self._task = task
+        self._tools = tools
         self._empty_replies = 0
         self._has_reminded = False
 
-    def to(self, said: ModelReply) -> str | None:
+    def respond_to(self, reply: ModelReply) -> str | None:
         """Run any calls in the reply's text. Return what to tell the model, or None if it has finished."""
         task = self._task
-        found = find_calls(said.text, self._tools)
+        found = find_calls(reply.text, self._tools)
         results = [(call.name, call_tool(task, self._tools, call.name, call.arguments).text) for call in found.calls]
-        if results or found.problem or said.cut_off:
-            self._empty_replies, self._has_reminded = 0, False
-            return task.prompt("recover", results=results, problem=found.problem, cut_off=said.cut_off)
-        if not without_reasoning(said.text).strip():
+        if results or found.problem or reply.cut_off:
+            self._empty_replies = 0
+            self._has_reminded = False
+            return task.prompt("recover", results=results, problem=found.problem, cut_off=reply.cut_off)
+        if not without_reasoning(reply.text).strip():
             self._empty_replies += 1
             allowed = 2 if task.submissions else EMPTY_REPLIES  # some models end their work with an empty reply
             if self._empty_replies >= allowed:
@@ -105,23 +113,24 @@ class _FollowUp:
         return task.prompt("reminder")
 
 
-def _code_blocks(task: AgentTask, chat: Chat) -> None:
-    """Submits the first code with no known fault. A blind episode has no /score, so there it is the first code."""
+def _use_code_blocks(task: AgentTask, chat: Chat) -> None:
+    """Submit the first code with no known fault. A blind episode has no /score, so there it is the first code."""
     text = task.prompt("task")
     while True:
-        said, problem = chat.ask(text), None
-        if code := source_in(said.text, task.description, cut_off=said.cut_off):
+        reply = chat.ask(text)
+        problem = None
+        if code := source_in(reply.text, task.description, cut_off=reply.cut_off):
             try:
                 problem = _hand_in(task, code)
             except RequestRefusedError as refusal:
                 problem = str(refusal)
             if problem is None:
                 return
-        text = task.prompt("retry", problem=problem, cut_off=said.cut_off, names=entry_points(task.description))
+        text = task.prompt("retry", problem=problem, cut_off=reply.cut_off, names=entry_points(task.description))
 
 
 def _hand_in(task: AgentTask, code: str) -> str | None:
-    """What is wrong with the code, or None if it was accepted."""
+    """Score the code, and submit it if that finds no fault. Return what is wrong with it, or None."""
     task.workspace.write(code)
     source = workspace_source(task)
     grade = None if task.description.submission_mode is SubmissionMode.BLIND else task.score(source)
@@ -131,5 +140,5 @@ def _hand_in(task: AgentTask, code: str) -> str | None:
 
 
 def _is_faultless(grade: Grade) -> bool:
-    """A source that is not portable is `unsupported` too, and its author can mend that."""
+    """Whether the model has nothing to mend. A source that is not portable is `unsupported`, but has a flaw."""
     return grade.status in FAULTLESS and grade.flaw is None

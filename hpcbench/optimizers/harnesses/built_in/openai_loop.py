@@ -25,7 +25,7 @@ def run(task: AgentTask) -> None:
 
 @contextmanager
 def chats(task: AgentTask) -> Iterator[NewChat]:
-    """Retries and time limits are the meter's."""
+    """Yield a function that starts conversations on the setup's API. Retries and time limits are the meter's."""
     with openai.DefaultHttpxClient(trust_env=False, verify=False) as http:
         url = f"{task.url}/v1"
         client = openai.OpenAI(base_url=url, api_key=task.token, http_client=http, max_retries=0, timeout=None)
@@ -36,8 +36,11 @@ def chats(task: AgentTask) -> Iterator[NewChat]:
 
 
 class CompletionsChat:
+    """A Chat on the chat completions API."""
+
     def __init__(self, client: openai.OpenAI, limits: TokenLimits, system: str, tools: list[dict[str, Any]]) -> None:
-        self._client, self._limits = client, limits
+        self._client = client
+        self._limits = limits
         self._messages: list[Any] = [{"role": "system", "content": system}] if system else []
         self._options: dict[str, Any] = {"tools": list(map(API.tool, tools))} if tools else {}
 
@@ -59,7 +62,8 @@ class CompletionsChat:
         kept = {key: value for key, value in message.items() if value not in ([], "")}
         for sent, call in zip(kept.get("tool_calls", ()), calls, strict=True):
             sent.pop("index", None)  # some servers send this field of a stream, and others refuse it
-            sent["id"], sent["type"] = call.id, "function"
+            sent["id"] = call.id
+            sent["type"] = "function"
             sent["function"] = {"name": call.function.name, "arguments": parsable(call.function.arguments)}
         self._messages.append({"role": "assistant", "content": ""} | kept)
         return ModelReply(reply.text, calls, cut_off=self._limits.have_cut(API, reply))

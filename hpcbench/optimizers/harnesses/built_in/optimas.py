@@ -12,16 +12,28 @@ from hpcbench.optimizers.task.tools import EDITING, judge_tools, schemas
 
 
 def run(task: AgentTask) -> None:
+    """Run the control round and then each proposal's, while the turns last, and submit the best source."""
     proposals = task.conditions.optimas_rounds
-    turns = max(1, (task.budget.turns_left - proposals) // (proposals + 1))
-    tried: list[tuple[str, float]] = []
+    turns = max(1, (task.budget.turns_left - proposals) // (proposals + 1))  # of each round
+    tried: list[tuple[str, float]] = []  # each instruction, with its reward
     with chats(task) as new_chat:
-        while len(tried) <= proposals and task.budget.turns_left >= turns + bool(tried):
-            instruction = _propose(task, new_chat, tried) if tried else ""
+        for number in range(proposals + 1):
+            is_control = number == 0
+            needed = turns if is_control else turns + 1  # a proposal takes a turn too
+            if task.budget.turns_left < needed:
+                break
+            instruction = "" if is_control else _propose(task, new_chat, tried)
             tried.append((instruction, _round(task, new_chat, instruction, turns)))
+    _submit_best(task)
+
+
+def _submit_best(task: AgentTask) -> None:
+    """Submit the correct candidates, the fastest first, until one passes on the hidden inputs too."""
     correct = [(source, grade.speedup or 0) for source, grade in task.candidates if grade.correct]
-    for source in dict.fromkeys(source for source, _ in sorted(correct, key=lambda each: -each[1])):
-        if (grade := task.submit(source)) is None or grade.correct:
+    fastest_first = [source for source, _ in sorted(correct, key=lambda each: -each[1])]
+    for source in dict.fromkeys(fastest_first):
+        grade = task.submit(source)
+        if grade is None or grade.correct:
             return
 
 
@@ -36,11 +48,12 @@ def instruction_in(reply: str) -> str:
 
 
 def _round(task: AgentTask, new_chat: NewChat, instruction: str, turns: int) -> float:
-    """The reward: the round's best correct speedup, which is 1 where nothing is timed."""
+    """Let the model work under an instruction. Return its reward: the best correct speedup, or 1 if none is timed."""
     offered = {**EDITING, **judge_tools(task.description.submission_mode)}
     tools = {name: tool for name, tool in offered.items() if name != "submit"}
     task.workspace.write(task.description.start)
-    first, text = len(task.candidates), task.prompt("round", instruction=instruction, turns=turns)
+    first = len(task.candidates)
+    text = task.prompt("round", instruction=instruction, turns=turns)
     chat = new_chat(task.prompt("system"), schemas(tools))
     use_tools(task, chat, tools, f"{task.prompt('task')}\n\n{text}", until_turn=task.budget.turns + turns)
     return max((grade.speedup or float(grade.correct) for _, grade in task.candidates[first:]), default=0)

@@ -16,12 +16,14 @@ API = APIS["responses"]
 
 
 class ResponsesChat:
-    """The server stores nothing, so each reply's items go back with the next request, its reasoning among them."""
+    """A Chat on the Responses API. The server stores nothing, so each reply's items go back, reasoning too."""
 
     def __init__(
         self, client: openai.OpenAI, limits: TokenLimits, stream: bool, system: str, tools: list[Json]
     ) -> None:
-        self._client, self._limits, self._stream = client, limits, stream
+        self._client = client
+        self._limits = limits
+        self._stream = stream
         self._items: list[Any] = []
         self._options: dict[str, Any] = {"model": "model"}
         if system:
@@ -67,7 +69,8 @@ class ResponsesChat:
 
 def _sent_back(output: list[Json], calls: Sequence[ToolCall]) -> list[Json]:
     """Return a reply's items in a form that servers take: none is empty, and reasoning is never the last."""
-    items, next_calls = [], iter(calls)
+    items = []
+    next_calls = iter(calls)
     for item in output:
         if item["type"] == "function_call":
             call = next(next_calls)

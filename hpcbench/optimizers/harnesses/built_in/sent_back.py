@@ -4,7 +4,10 @@ import json
 
 
 def parsable(arguments: str) -> str:
-    """Servers parse earlier tool calls again, and refuse the whole conversation if one is not a JSON object."""
+    """Return a call's arguments, or `{}` if they are no JSON object.
+
+    Servers parse earlier tool calls again, and refuse the whole conversation if one is broken.
+    """
     try:
         return arguments if isinstance(json.loads(arguments), dict) else "{}"
     except (ValueError, RecursionError):

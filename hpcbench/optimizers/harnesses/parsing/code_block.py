@@ -39,8 +39,9 @@ def source_in(reply: str, kernel: Description, *, cut_off: bool = False) -> str 
         return extract_code(reply, *names, cut_off=cut_off, suffix=suffix)
     # No reader here knows this file's definitions, so the longest block that mentions the names must do.
     blocks = sorted((block.code for block in _blocks(reply, cut_off)), key=len, reverse=True)
-    named = (block.strip("\n") + "\n" for block in blocks if block.strip() and all(name in block for name in names))
-    return extract_code(reply, *names, cut_off=cut_off) or next(named, None)
+    named = [block for block in blocks if block.strip() and all(name in block for name in names)]
+    longest = named[0].strip("\n") + "\n" if named else None
+    return extract_code(reply, *names, cut_off=cut_off) or longest
 
 
 def entry_points(kernel: Description) -> list[str]:
@@ -57,7 +58,8 @@ def extract_code(reply: str, *names: str, cut_off: bool = False, suffix: str | N
     The file's `suffix` says which language to look for. Without it, any will do.
     """
     found = _blocks(reply, cut_off)
-    for split in [SPLITTERS[suffix]] if suffix else dict.fromkeys(SPLITTERS.values()):
+    splitters = [SPLITTERS[suffix]] if suffix else list(dict.fromkeys(SPLITTERS.values()))
+    for split in splitters:
         wanted = {name.lower() if split is split_fortran else name for name in names}
         blocks = _in_language(found, split, wanted)
         answers = [index for index, block in enumerate(blocks) if wanted & _names(block)]
@@ -100,7 +102,10 @@ def _functions(block: Code) -> set[str]:
 
 
 def _merit(block: Code, wanted: set[str]) -> tuple[int, int]:
-    """A function that is written out beats a sketch of it, and a sketch beats a variable or an import of its name."""
+    """Rank a block as the answer.
+
+    A function that is written out beats a sketch of it, and a sketch beats a variable or an import of its name.
+    """
     whole = [definition for definition in block if not definition.is_sketch]
     return len(wanted & _functions(whole)), len(wanted & _functions(block))
 
@@ -121,7 +126,8 @@ def _completed(blocks: Sequence[Code], chosen: int, wanted: set[str]) -> str:
 
 def _offers(blocks: Sequence[Code], chosen: int, wanted: set[str]) -> dict[str, Code]:
     """Return, for each name that the chosen block lacks, its definitions in the last block that has any."""
-    own, own_functions = _names(blocks[chosen]), _functions(blocks[chosen])
+    own = _names(blocks[chosen])
+    own_functions = _functions(blocks[chosen])
     offers: dict[str, Code] = {}
     for block in blocks:
         if _is_usage(block, wanted):
@@ -136,12 +142,15 @@ def _offers(blocks: Sequence[Code], chosen: int, wanted: set[str]) -> dict[str, 
 
 
 def _is_usage(block: Code, wanted: set[str]) -> bool:
+    """Whether a block only shows how to call the answer, as a test or a main program does."""
     calls_it = any(definition.needs & wanted for definition in block)
     return calls_it and not wanted & _functions(block)
 
 
 def _helpers(needs: set[str], offers: dict[str, Code], taken: set[Definition]) -> Iterator[Definition]:
     """Yield the definitions for `needs` that are not yet taken, each after those that it needs in turn."""
+    # This is a depth-first search with a stack of its own, since a reply may chain more helpers than Python's holds.
+    # An item is a name to look up, or a definition and whether its needs have been yielded.
     pending: list[str | tuple[Definition, bool]] = [*sorted(needs, reverse=True)]
     while pending:
         item = pending.pop()

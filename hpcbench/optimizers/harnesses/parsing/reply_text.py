@@ -28,16 +28,19 @@ def without_reasoning(reply: str) -> str:
     Some chat templates open the reasoning in the prompt, so all that precedes a lone closing tag is reasoning.
     """
     kept: list[str] = []
-    position, is_inside = 0, False
+    position = 0
+    is_inside = False
     for tag in REASONING_TAG.finditer(reply):
         if tag["opens"]:
             if not is_inside:
                 kept.append(reply[position : tag.start()])
             is_inside = True
         elif is_inside:
-            position, is_inside = tag.end(), False
+            position = tag.end()
+            is_inside = False
         elif not tag["ends_message"]:
-            kept, position = [], tag.end()
+            kept = []
+            position = tag.end()
     if not is_inside:
         kept.append(reply[position:])
     return "\n".join(kept)
@@ -55,13 +58,15 @@ def split_fences(text: str) -> tuple[list[Block], str]:
             if not bare.startswith(fence[0]):
                 inside.append(line.rstrip().rstrip(fence[0]).rstrip())
             blocks.append(Block(tag, textwrap.dedent("\n".join(inside)), closed=True))
-            fence, inside = "", []
+            fence = ""
+            inside = []
             if not FENCE_WITH_TAG.fullmatch(bare):  # with a tag, it also opens the next block
                 continue
         if fence:
             inside.append(line)
         elif opening := OPENING_FENCE.match(bare):
-            fence, tag = opening[1], opening[2].lower()
+            fence = opening[1]
+            tag = opening[2].lower()
         else:
             outside.append(line)
     if fence:

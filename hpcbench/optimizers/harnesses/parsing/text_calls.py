@@ -49,6 +49,8 @@ Read = tuple[list[FunctionCall], int]  # calls, and where they end
 
 @dataclass(frozen=True)
 class TextCalls:
+    """The calls that could be read from a reply's text, in order."""
+
     calls: list[FunctionCall]
     problem: str | None = None  # why the call after these could not be read. Later ones may depend on it, and are left.
 
@@ -57,9 +59,11 @@ def find_calls(reply: str, offered: Collection[str]) -> TextCalls:
     """Read the calls in a reply, apart from those in its reasoning or quoted between backticks in a sentence."""
     text = without_reasoning(reply)
     calls: list[FunctionCall] = []
-    position, is_announced = 0, False
+    position = 0
+    is_announced = False  # a marker has promised a call, and none has been read since
     for _ in range(MAX_STARTS):
-        if not (start := START.search(text, position)):
+        start = START.search(text, position)
+        if not start:
             return TextCalls(calls, "it is not in a form that is known here" if is_announced else None)
         position = start.end()
         if _is_quoted(text, start.start()):
@@ -80,6 +84,7 @@ def find_calls(reply: str, offered: Collection[str]) -> TextCalls:
 
 
 def _is_quoted(text: str, position: int) -> bool:
+    """Whether what starts here follows a backtick inside a sentence."""
     before = text[max(0, position - 2) : position]
     return len(before) == 2 and before[1] == "`" and before[0] in " ("
 
@@ -105,7 +110,8 @@ def _read_parameters(text: str, name: str, position: int, pattern: re.Pattern[st
     while parameter := pattern.match(text, position):
         arguments[parameter[1]] = parameter[2].removeprefix("\n")
         position = parameter.end()
-    if not (end := XML_END.match(text, position)):
+    end = XML_END.match(text, position)
+    if not end:
         raise ValueError("one of its tags is not closed")
     return [_call(name, arguments)], end.end()
 
@@ -118,7 +124,8 @@ def _read_named(text: str, start: re.Match[str], offered: Collection[str]) -> Re
 def _read_python(text: str, start: re.Match[str], offered: Collection[str]) -> Read:
     """Read `[write(source="..."), submit()]`. A list is passed on as its text, which the tools take."""
     calls: list[FunctionCall] = []
-    name, position = start["python_name"], start.end()
+    name = start["python_name"]
+    position = start.end()
     if name not in offered and not start[0].startswith("<"):
         return [], position
     while name:
@@ -126,15 +133,17 @@ def _read_python(text: str, start: re.Match[str], offered: Collection[str]) -> R
         while argument := PYTHON_ARGUMENT.match(text, position):
             arguments[argument[1]] = argument[3] or ast.literal_eval(argument[2])
             position = argument.end()
-        if not (end := PYTHON_END.match(text, position)):
+        end = PYTHON_END.match(text, position)
+        if not end:
             raise ValueError("each argument must be a name, `=` and a string or a list")
         calls.append(_call(name, arguments))
-        name, position = end[1], end.end()
+        name = end[1]  # of the next call, if one follows
+        position = end.end()
     return calls, position
 
 
 def _read_json(text: str, start: re.Match[str], offered: Collection[str]) -> Read:
-    """A reply may hold other JSON too, so broken JSON is a problem only if it looks like a call."""
+    """Read calls written as JSON. A reply may hold other JSON, so broken JSON counts only if it looks like a call."""
     try:
         document, end = DECODER.raw_decode(text, start.start())
     except ValueError:

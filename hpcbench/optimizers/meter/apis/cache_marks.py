@@ -30,7 +30,7 @@ def _count_marks(request: Json) -> int:
 
 
 def _marks_in(blocks: Any) -> int:
-    """A tool's result may hold blocks of its own."""
+    """Count the marks in a list of blocks, and in the blocks that a tool's result holds."""
     if not isinstance(blocks, list):
         return 0
     return sum(bool(block.get("cache_control")) + _marks_in(block.get("content")) for block in blocks)

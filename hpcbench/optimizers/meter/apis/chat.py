@@ -23,6 +23,8 @@ ROLES = {"developer": "system", "function": "tool"}
 
 
 class ChatApi:
+    """An Api, whose methods protocol.py documents."""
+
     name = "chat"
     path = "/chat/completions"
     conversation_field = "messages"
@@ -53,19 +55,22 @@ class ChatApi:
     def entries(self, request: Json) -> Iterator[TranscriptEntry | None]:
         for message in request["messages"]:
             role = ROLES.get(message["role"], message["role"])
-            text, call = valid_unicode(text_of(message.get("content"))), message.get("tool_call_id")
+            text = valid_unicode(text_of(message.get("content")))
+            call = message.get("tool_call_id")
             yield None if role == "assistant" else TranscriptEntry(role=role, content=text, tool_call_id=call)
 
     def read(self, piece: Json, reply: ReplyBuilder) -> None:
         reply.counts = piece.get("usage") or reply.counts
-        reply.error = piece.get("error") or (piece if piece.get("object") == "error" else reply.error)
+        if piece.get("error"):
+            reply.error = piece["error"]
+        elif piece.get("object") == "error":
+            reply.error = piece
         for choice in (piece.get("choices") or [])[:1]:
             reply.error = choice.get("error") or reply.error  # where OpenRouter puts its providers' errors
             if choice.get("finish_reason"):
                 reply.finish = _finish(choice) or reply.finish
-            _read_message(
-                choice.get("message") or choice.get("delta") or {}, reply, is_whole=bool(choice.get("message"))
-            )
+            whole = choice.get("message")
+            _read_message(whole or choice.get("delta") or {}, reply, is_whole=bool(whole))
 
     def usage(self, counts: Json) -> Usage:
         if not isinstance(counts, dict):
@@ -75,6 +80,7 @@ class ChatApi:
 
 
 def _not_empty(message: Json) -> Json:
+    """Give an earlier reply that was empty some text, since many servers refuse an empty message."""
     if message["role"] != "assistant" or message.get("tool_calls") or message.get("function_call"):
         return message
     if text_of(message.get("content")).strip():
@@ -83,7 +89,7 @@ def _not_empty(message: Json) -> Json:
 
 
 def _finish(choice: Json) -> str | None:
-    """OpenRouter says `error` for a call that its provider could not read, and gives that one's word beside it."""
+    """Return the finish reason. For a call that its provider could not read, OpenRouter's own is only `error`."""
     native = finish_of(choice.get("native_finish_reason"))
     return native if native and native.startswith("malformed") else finish_of(choice["finish_reason"])
 
@@ -108,7 +114,8 @@ def _keep_reasoning(message: Json, reply: ReplyBuilder) -> None:
 
 
 def _read_call(part: Json, key: object, reply: ReplyBuilder) -> None:
-    call, function = reply.call(key), part.get("function") or {}
+    call = reply.call(key)
+    function = part.get("function") or {}
     call.id = text_of(part.get("id")) or call.id
     call.name = text_of(function.get("name")) or call.name
     call.argument_parts.append(arguments_of(function.get("arguments")))

@@ -20,6 +20,8 @@ from hpcbench.store.transcript import TranscriptEntry
 
 
 class MessagesApi:
+    """An Api, whose methods protocol.py documents."""
+
     name = "messages"
     path = "/messages"
     conversation_field = "messages"
@@ -66,8 +68,10 @@ class MessagesApi:
 
     def read(self, piece: Json, reply: ReplyBuilder) -> None:
         reply.error = piece.get("error") or reply.error
-        message, delta = piece.get("message") or piece, piece.get("delta") or {}
-        if isinstance(counts := message.get("usage"), dict):
+        message = piece.get("message") or piece
+        delta = piece.get("delta") or {}
+        counts = message.get("usage")
+        if isinstance(counts, dict):
             reply.counts |= {key: count for key, count in counts.items() if count is not None}
         reply.finish = finish_of(message.get("stop_reason") or delta.get("stop_reason")) or reply.finish
         whole = isinstance(piece.get("content"), list)
@@ -77,7 +81,8 @@ class MessagesApi:
             reply.reasoning_parts.append(text_of(block.get("thinking")))
             if block.get("type") == "tool_use":
                 call = reply.call(index)
-                call.id, call.name = text_of(block.get("id")), text_of(block["name"])
+                call.id = text_of(block.get("id"))
+                call.name = text_of(block["name"])
                 if whole or block.get("input"):  # in a stream it starts empty, and follows in pieces
                     call.argument_parts = [arguments_of(block.get("input"))]
             if "partial_json" in block:
@@ -94,7 +99,7 @@ class MessagesApi:
 
 
 def _not_empty(message: Json) -> Json:
-    """Anthropic refuses a text block of white space alone, and a reply that has nothing after its reasoning."""
+    """Mend an earlier reply. Anthropic refuses a text block of white space, and nothing after the reasoning."""
     if message["role"] != "assistant":
         return message
     content = message["content"]

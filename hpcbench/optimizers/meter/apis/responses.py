@@ -22,7 +22,10 @@ ROLES = {"developer": "system"}
 
 
 class ResponsesApi:
-    """A reply's `finish` is the reason why it is incomplete, if the server gives one, and otherwise its status."""
+    """An Api, whose methods protocol.py documents.
+
+    A reply's `finish` is the reason why it is incomplete, if the server gives one, and otherwise its status.
+    """
 
     name = "responses"
     path = "/responses"
@@ -52,9 +55,12 @@ class ResponsesApi:
         return request | {"store": False, "include": [*include, ENCRYPTED_REASONING]}
 
     def entries(self, request: Json) -> Iterator[TranscriptEntry | None]:
-        instructions, items = request.get("instructions"), request["input"]
+        instructions = request.get("instructions")
+        items = request["input"]
+        if isinstance(items, str):
+            items = self.question(items)["input"]
         yield TranscriptEntry(role="system", content=valid_unicode(text_of(instructions))) if instructions else None
-        for item in self.question(items)["input"] if isinstance(items, str) else items:
+        for item in items:
             if item.get("type") == "function_call_output":
                 yield TranscriptEntry(
                     role="tool", content=valid_unicode(text_of(item["output"])), tool_call_id=item.get("call_id")
@@ -85,14 +91,17 @@ class ResponsesApi:
 
 
 def _read_response(response: Json, reply: ReplyBuilder) -> None:
-    """A stream's last event repeats all of the output, which then replaces the pieces."""
+    """Read a whole response. A stream's last event repeats all of the output, which then replaces the pieces."""
     reply.counts = response.get("usage") or reply.counts
     reply.error = response.get("error") or reply.error
     reason = (response.get("incomplete_details") or {}).get("reason")
     reply.finish = finish_of(reason or response.get("status"))
     if not response.get("output"):
         return
-    reply.text_parts, reply.reasoning_parts, reply.refusal_parts, reply.calls = [], [], [], {}
+    reply.text_parts = []
+    reply.reasoning_parts = []
+    reply.refusal_parts = []
+    reply.calls = {}
     for index, item in enumerate(response["output"]):
         if item["type"] == "function_call":
             reply.calls[index] = _call_of(item)
@@ -105,7 +114,8 @@ def _read_response(response: Json, reply: ReplyBuilder) -> None:
 
 
 def _read_event(event: str, piece: Json, reply: ReplyBuilder) -> None:
-    delta, index = text_of(piece.get("delta")), piece.get("output_index")
+    delta = text_of(piece.get("delta"))
+    index = piece.get("output_index")
     if event == "response.output_text.delta":
         reply.text_parts.append(delta)
     elif event == "response.refusal.delta":

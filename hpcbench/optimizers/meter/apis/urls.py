@@ -13,13 +13,13 @@ def join_url(base_url: str, path: str) -> str:
 
 
 def without_deployment(base_url: str) -> str:
-    """Azure serves only some routes below /openai/deployments/NAME. The others are directly below /openai."""
+    """Drop Azure's /deployments/NAME from a URL, for the routes that it serves directly below /openai."""
     parts = urlsplit(base_url)
     return parts._replace(path=AZURE_DEPLOYMENT.sub("", parts.path)).geturl()
 
 
 def openai_headers(base_url: str, key: str) -> dict[str, str]:
-    """Azure reads the key from `api-key`. Its paths have /openai in them, whatever gateway stands in front."""
+    """Return the key's headers. Azure, known by /openai in its paths behind any gateway, reads `api-key`."""
     headers = {"Authorization": f"Bearer {key}"}
     if "openai" in urlsplit(base_url).path.split("/"):
         headers["api-key"] = key

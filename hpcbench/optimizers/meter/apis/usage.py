@@ -15,7 +15,8 @@ def are_counts(*values: Any) -> bool:
 def inclusive_usage(prompt: Any, details: Any, output: Any, total: Any) -> Usage:
     """Read counts in OpenAI's manner, where the prompt's count includes the cached tokens."""
     details = details if isinstance(details, dict) else {}
-    cached, written = details.get("cached_tokens"), details.get("cache_write_tokens")
+    cached = details.get("cached_tokens")
+    written = details.get("cache_write_tokens")
     if not are_counts(prompt, cached, written, output, total):
         return Usage()
     if prompt is None:

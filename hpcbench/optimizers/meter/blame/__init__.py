@@ -1,7 +1,10 @@
-"""The one place that decides whose doing a reply or an ending is. All pure.
+"""The one place that decides whether the model or its server is at fault, for a response or an ending. All pure.
 
 The model is blamed only on evidence: a finish reason or an error code that is known to be its own, token counts
-against the window, or a control request. Whatever is not recognised is the server's doing.
+against the window, or a control request. Whatever is not recognised is the server's fault.
+
+evidence.py has the terms. refusals.py decides on errors, replies.py on replies, window.py on conversations that are
+too long, and delays.py on timeouts.
 """
 
 from hpcbench.core.terms import Stop

@@ -12,12 +12,12 @@ def is_answered(answer: ApiResponse) -> bool:
 
 
 def is_complete(answer: ApiResponse) -> bool:
-    """Some servers give no finish reason. Then only a whole answer with a call or counted text will do."""
+    """Whether a reply came to its end. Without a finish reason, it must be whole and have a call or counted text."""
     if answer.finish is None:
         return answer.is_whole and (answer.has_calls or bool(answer.characters and answer.usage.output_tokens))
     return answer.finish in STOP_REASONS | CUT_OFF_REASONS
 
 
 def is_blank(answer: ApiResponse) -> bool:
-    """A model that chooses to say nothing still writes the token that ends its reply."""
+    """Whether no model wrote anything. One that chooses to say nothing still writes the token that ends its reply."""
     return not (answer.characters or answer.has_calls or answer.usage.output_tokens)

@@ -1,4 +1,4 @@
-"""Whose doing it is that an episode's time ran out."""
+"""Deciding whose fault it is that an episode's time ran out."""
 
 from collections.abc import Sequence
 
@@ -15,20 +15,20 @@ from hpcbench.optimizers.meter.blame.evidence import (
 )
 from hpcbench.optimizers.meter.sizes import estimate_tokens
 
-TRIFLE = 0.05  # of `budget_time`
-LARGE_SHARE = 0.25
-DRIP = 0.1  # of the server's own speed at other times
-BRISK_TOKENS_PER_S = 20  # no reply this fast is a drip
+SMALL_SHARE = 0.05  # of `budget_time`: so short a wait is never the server's fault
+LARGE_SHARE = 0.25  # of `budget_time`: a reply that takes longer is checked for its speed
+SLOW_RATIO = 0.1  # a reply is too slow below this part of the server's own speed at other times
+BRISK_TOKENS_PER_S = 20  # no reply this fast is too slow
 PREFILL_SPEEDUP = 10  # a server reads at least this many times faster than it writes
 
 OUT_OF_TIME = BlameDecision(Action.END, stop=Stop.TIME)
 
 
 def decide_timeout(evidence: BlameEvidence) -> BlameDecision:
-    """Time ran out during a request. That is the model's doing if the wait was a usual one, or it was writing."""
+    """Decide on a request during which time ran out. The model is at fault if the wait was usual, or it was writing."""
     answer = evidence.answer
     longest = max((each.seconds for each in evidence.earlier_answers), default=0)
-    usual_wait = max(TRIFLE * evidence.budget_time, longest)
+    usual_wait = max(SMALL_SHARE * evidence.budget_time, longest)
     if answer.seconds <= usual_wait:
         return OUT_OF_TIME
     if answer.characters and answer.silent_seconds <= usual_wait:
@@ -42,11 +42,11 @@ def decide_timeout(evidence: BlameEvidence) -> BlameDecision:
     return BlameDecision(Action.END if evidence.earlier_timeouts else Action.RETRY, detail)
 
 
-def find_drip(answers: Sequence[ApiResponse], budget_time: float) -> str | None:
+def find_slow_reply(answers: Sequence[ApiResponse], budget_time: float) -> str | None:
     """Describe a reply that did come, but so slowly that the server took a large share of the episode's time."""
     for each in answers:
         is_long = each.seconds > LARGE_SHARE * budget_time
-        if is_long and each.usage.tokens and _is_drip(_speed(each), max(map(_least_speed, answers))):
+        if is_long and each.usage.tokens and _is_too_slow(_speed(each), max(map(_least_speed, answers))):
             return f"the server took {each.seconds:,.0f} s over a reply of {each.usage.output_tokens:,} tokens"
     return None
 
@@ -58,7 +58,7 @@ def _was_writing(evidence: BlameEvidence) -> bool:
         return True
     short = evidence.control(Control.SHORT)
     best = max(map(_least_speed, [short, *evidence.earlier_answers]))
-    return is_answered(short) and not _is_drip(speed, best)
+    return is_answered(short) and not _is_too_slow(speed, best)
 
 
 def _explains_silence(evidence: BlameEvidence) -> bool:
@@ -68,7 +68,9 @@ def _explains_silence(evidence: BlameEvidence) -> bool:
         return False
     is_cut_off = same.finish in CUT_OFF_REASONS or same.usage.output_tokens == CONTROL_LIMIT
     longest_reply = evidence.reply_limit or evidence.window
-    return is_cut_off and not (longest_reply and _is_drip(longest_reply / evidence.answer.seconds, _least_speed(same)))
+    return is_cut_off and not (
+        longest_reply and _is_too_slow(longest_reply / evidence.answer.seconds, _least_speed(same))
+    )
 
 
 def _speed(answer: ApiResponse) -> float:
@@ -82,5 +84,5 @@ def _least_speed(answer: ApiResponse) -> float:
     return written / max(answer.seconds, 1e-3)
 
 
-def _is_drip(speed: float, best: float) -> bool:
-    return speed < min(DRIP * best, BRISK_TOKENS_PER_S)
+def _is_too_slow(speed: float, best: float) -> bool:
+    return speed < min(SLOW_RATIO * best, BRISK_TOKENS_PER_S)

@@ -63,6 +63,8 @@ class ControlNeededError(Exception):
 
 @dataclass(frozen=True, kw_only=True)
 class BlameEvidence:
+    """All that a decision on one response may rest on."""
+
     answer: ApiResponse
     prompt: TokenEstimate
     is_first: bool  # the model has added nothing to this conversation
@@ -75,23 +77,28 @@ class BlameEvidence:
     controls: Mapping[Control, ApiResponse] = field(default_factory=dict)
 
     def control(self, control: Control) -> ApiResponse:
+        """Return a control request's response. If it has not been sent, raise so that the caller sends it."""
         if control not in self.controls:
             raise ControlNeededError(control)
         return self.controls[control]
 
 
 class Action(Enum):
+    """What the meter does next."""
+
     ACCEPT = auto()  # the reply is the model's
     CHARGE_TURN = auto()  # the model wrote a call that cannot be read. That costs a turn, and it is asked again.
     LOWER_LIMIT = auto()  # the prompt fits the window, but not with this reply limit
     RETRY = auto()  # an outage, which is waited out
-    RESAMPLE = auto()  # the server's doing, which waiting does not mend, so it gets only a few tries
+    RESAMPLE = auto()  # the server's fault, which waiting does not mend, so it gets only a few tries
     PASS_ON = auto()  # the harness gets the refusal, since some then drop a feature
     END = auto()
 
 
 @dataclass(frozen=True)
 class BlameDecision:
+    """What to do about one response, and why."""
+
     action: Action
     detail: str = ""
     stop: Stop = Stop.SERVER  # for END
@@ -101,4 +108,5 @@ class BlameDecision:
 
     @property
     def blames_model(self) -> bool:
+        """Whether the outcome is the model's own, so that the server has worked as it should."""
         return self.action in (Action.ACCEPT, Action.CHARGE_TURN) or self.stop.cause is None

@@ -1,4 +1,4 @@
-"""Whose doing an error is."""
+"""Deciding whose fault a server's error is."""
 
 from hpcbench.optimizers.meter.blame import errors
 from hpcbench.optimizers.meter.blame.completion import is_answered
@@ -18,6 +18,7 @@ REQUEST_STATUSES = (400, 422, 424, 500)  # with these, servers report what is wr
 
 
 def decide_failure(evidence: BlameEvidence, failure: ApiFailure) -> BlameDecision:
+    """Decide on an error. Only an unreadable tool call or a conversation that is too long can be the model's."""
     status = failure.status
     if status in REQUEST_STATUSES and errors.has_unreadable_call_code(failure):
         return BlameDecision(Action.CHARGE_TURN, failure.text)
@@ -51,13 +52,14 @@ def _decide_unreadable_call(evidence: BlameEvidence, failure: ApiFailure, contro
 
 
 def _unexplained(failure: ApiFailure) -> BlameDecision:
+    """Blame the server. A plain refusal goes to the harness, and anything else is waited out as an outage."""
     status = failure.status
     is_refusal = status is not None and 400 <= status < 500 and status not in PASSING_STATUSES
     return BlameDecision(Action.PASS_ON if is_refusal else Action.RETRY, failure.text)
 
 
 def _may_be_too_long(evidence: BlameEvidence, failure: ApiFailure) -> bool:
-    """Where the window is known, our own count can raise the question without the server's words, or rule it out."""
+    """Whether to test for length. With a known window, our own count can raise the question, or rule it out."""
     if evidence.window is None:
         return errors.speaks_of_overflow(failure)
     tokens = evidence.prompt.most if errors.speaks_of_overflow(failure) else evidence.prompt.likely
@@ -65,7 +67,7 @@ def _may_be_too_long(evidence: BlameEvidence, failure: ApiFailure) -> bool:
 
 
 def _decide_length(evidence: BlameEvidence, failure: ApiFailure) -> BlameDecision:
-    """The conversation is too long if it is refused before and after the server answers a shorter one."""
+    """Test for length. The conversation is too long if it is refused before and after a shorter one is answered."""
     same = evidence.control(Control.SAME)
     if is_answered(same):
         return _decide_reply_limit(evidence, failure, prompt_tokens(same.usage))
@@ -87,7 +89,7 @@ def _is_alike(other: ApiFailure | None, failure: ApiFailure) -> bool:
 
 
 def _decide_reply_limit(evidence: BlameEvidence, failure: ApiFailure, counted: int | None) -> BlameDecision:
-    """The prompt fits. Some servers refuse it all the same if the longest reply would not."""
+    """Decide on a prompt that fits. Some servers refuse it all the same if the longest reply would not."""
     limit = evidence.reply_limit
     if limit is None:
         return _unexplained(failure)

@@ -17,6 +17,7 @@ UNREADABLE_CALL_REASONS = (
 
 
 def decide_reply(evidence: BlameEvidence) -> BlameDecision:
+    """Decide on a response that is no error, by its finish reason and then by its counts."""
     answer = evidence.answer
     finish = answer.finish or ""
     reason = f'the server ended the reply with "{printable(finish)}"'
@@ -34,7 +35,10 @@ def decide_reply(evidence: BlameEvidence) -> BlameDecision:
 
 
 def _lacks_its_usual_reason(evidence: BlameEvidence) -> bool:
-    """A server that says how its replies end may have no word for one that it aborted, as on vLLM's /v1/messages."""
+    """Whether this server gives finish reasons, and gave none here.
+
+    It may have no word for a reply that it aborted, as on vLLM's /v1/messages.
+    """
     answer = evidence.answer
     if answer.finish or answer.has_calls:
         return False
@@ -44,8 +48,12 @@ def _lacks_its_usual_reason(evidence: BlameEvidence) -> bool:
 
 
 def _is_bare_as_usual(evidence: BlameEvidence) -> bool:
-    """Text with no finish reason and no counts may be a proxy's apology, unless all replies here come like that."""
-    answer, traits = evidence.answer, evidence.traits
+    """Whether this is text with no finish reason and no counts, from a server whose replies all come so.
+
+    From any other server, such text may be a proxy's apology.
+    """
+    answer = evidence.answer
+    traits = evidence.traits
     if answer.finish or not (answer.is_whole and answer.characters):
         return False
     if traits.gives_finish is False and traits.counts_usage is False:
@@ -54,13 +62,14 @@ def _is_bare_as_usual(evidence: BlameEvidence) -> bool:
 
 
 def _could_be_silence(evidence: BlameEvidence) -> bool:
-    """On a server that never counts tokens, only a control request tells a silent model from an outage."""
+    """Whether an empty reply may be the model's. If the server counts no tokens, a control request tells."""
     return evidence.traits.counts_usage is False and is_answered(evidence.control(Control.SHORT))
 
 
 def _decide_full_window(evidence: BlameEvidence, reason: str) -> BlameDecision:
-    """The server says that the reply filled the window. That stands if the counts bear it out."""
-    window, usage = evidence.window, evidence.answer.usage
+    """Decide on a reply that filled the window, as the server says. That stands if the counts bear it out."""
+    window = evidence.window
+    usage = evidence.answer.usage
     if window is None:
         return overflow(evidence, reason) if usage.tokens else BlameDecision(Action.RESAMPLE, reason)
     if (usage.tokens or evidence.prompt.likely) < NEARLY_FULL * window:

@@ -1,4 +1,4 @@
-"""Whose doing it is that a conversation does not fit the window, and whether a server has silently cut one."""
+"""Deciding whose fault it is that a conversation does not fit the window, and whether a server has silently cut one."""
 
 from hpcbench.core.terms import Stop
 from hpcbench.optimizers.meter.blame.completion import is_answered
@@ -13,7 +13,7 @@ WIDEN = "Give the server a larger window, and set `context_length` to it."
 
 
 def overflow(evidence: BlameEvidence, detail: str) -> BlameDecision:
-    """Judge a conversation that has been shown not to fit."""
+    """Decide on a conversation that has been shown not to fit. It is the model's fault only if the model filled it."""
     window = evidence.window
     if window and evidence.prompt.most < window:
         size = f"about {evidence.prompt.likely:,} tokens"
@@ -26,8 +26,9 @@ def overflow(evidence: BlameEvidence, detail: str) -> BlameDecision:
 
 
 def decide_counts(evidence: BlameEvidence) -> BlameDecision:
-    """Judge a whole reply by the server's count of its prompt."""
-    usage, window = evidence.answer.usage, evidence.window
+    """Decide on a whole reply by the server's count of its prompt."""
+    usage = evidence.answer.usage
+    window = evidence.window
     counted = prompt_tokens(usage)
     if counted is None or usage.tokens is None:
         return _decide_uncounted(evidence)
@@ -47,27 +48,28 @@ def _may_be_truncated(evidence: BlameEvidence, counted: int) -> bool:
         return False
     if evidence.traits.truncates and evidence.window and prompt.likely >= NEARLY_FULL * evidence.window:
         return True
-    expected = (
-        prompt.low if evidence.traits.truncates is False else prompt.usual
-    )  # a check costs a whole prompt, uncached
+    # A check costs a whole prompt, uncached, so a server that is known not to truncate is given more leeway.
+    expected = prompt.low if evidence.traits.truncates is False else prompt.usual
     return counted < expected - SLACK_TOKENS
 
 
 def _decide_uncounted(evidence: BlameEvidence) -> BlameDecision:
-    """Without the server's count, only a prompt that cannot have fitted is known to have been cut."""
-    window, low = evidence.window, evidence.prompt.low
+    """Decide without the server's count. Only a prompt that cannot have fitted is then known to have been cut."""
+    window = evidence.window
+    low = evidence.prompt.low
     if window and low >= window:
         return overflow(evidence, f"the prompt has over {low:,} tokens, and the window {window:,}")
     return BlameDecision(Action.ACCEPT)
 
 
 def _decide_truncation(evidence: BlameEvidence, counted: int) -> BlameDecision:
-    """The server has truncated the prompt if words added at its start change nothing in its count."""
+    """Test for truncation. The server has cut the prompt if words added at its start do not change its count."""
     detail = f"the server truncated the conversation: it read {counted:,} of about {evidence.prompt.likely:,} tokens"
     short = evidence.control(Control.BARE)
     if not is_answered(short):
         return BlameDecision(Action.RETRY, f"it seems that {detail}")
-    for_short, has_fallen = prompt_tokens(short.usage) or 0, counted < (evidence.prompt.earlier or 0)
+    for_short = prompt_tokens(short.usage) or 0
+    has_fallen = counted < (evidence.prompt.earlier or 0)
     if for_short == counted or (for_short > counted and not has_fallen):  # its counts do not follow the prompt
         return BlameDecision(Action.ACCEPT)
     padded = evidence.control(Control.PADDED)
@@ -87,7 +89,9 @@ def _decide_truncation(evidence: BlameEvidence, counted: int) -> BlameDecision:
 def _counts_words(evidence: BlameEvidence) -> bool:
     """Whether the padding shows in the count of a conversation that fitted. If it does not, the counts are crude."""
     if evidence.prompt.earlier is None:
-        plain, padded = prompt_tokens(evidence.control(Control.BARE).usage), Control.BARE_PADDED
+        plain = prompt_tokens(evidence.control(Control.BARE).usage)
+        padded = Control.BARE_PADDED
     else:
-        plain, padded = evidence.prompt.earlier, Control.EARLIER_PADDED
+        plain = evidence.prompt.earlier
+        padded = Control.EARLIER_PADDED
     return prompt_tokens(evidence.control(padded).usage) != plain

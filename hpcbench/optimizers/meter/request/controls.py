@@ -25,16 +25,15 @@ def control_body(control: Control, api: Api, body: Json, earlier: Json | None) -
 
 
 def _padded(api: Api, body: Json) -> Json:
-    """The words go into the first message from the user, which is the first that a server drops."""
+    """Add words to the first message from the user, which is the first that a truncating server drops."""
     name = api.conversation_field
     messages = api.question(body[name])[name] if isinstance(body[name], str) else list(body[name])
     for index, message in enumerate(messages):
         if message.get("role") == "user":
             content = message.get("content") or ""
             block = {"type": "input_text" if name == "input" else "text", "text": PADDING}
-            messages[index] = message | {
-                "content": [block, *content] if isinstance(content, list) else PADDING + content
-            }
+            padded = [block, *content] if isinstance(content, list) else PADDING + content
+            messages[index] = message | {"content": padded}
             break
     return body | {name: messages}
 

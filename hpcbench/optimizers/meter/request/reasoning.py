@@ -25,6 +25,7 @@ class ReasoningMemory:
     _replies: dict[Key, _Reasoning] = field(default_factory=dict)
 
     def remember(self, request: Json, reply: ReplyBuilder) -> None:
+        """Keep a reply's reasoning, in whichever fields the server gave it."""
         sent = reply.messages
         kept: Json = {name: reply.reasoning for name in TEXT_FIELDS if name in reply.filled_fields}
         for name in OPAQUE_FIELDS:
@@ -40,7 +41,8 @@ class ReasoningMemory:
 
     def restored(self, request: Json) -> Json:
         """Return the request with each earlier reply's reasoning as the server gave it."""
-        messages, place = [], 0
+        messages = []
+        place = 0
         for message in request["messages"]:
             if message["role"] == "assistant":
                 ids = [call.get("id") for call in message.get("tool_calls") or ()]

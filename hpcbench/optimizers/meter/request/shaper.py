@@ -25,6 +25,8 @@ COUNT_BYTES = 500
 
 @dataclass(frozen=True)
 class Shaper:
+    """Shapes one episode's requests."""
+
     conditions: Conditions
     traits: ServerTraits
     slot: str = ""  # such as saxpy/2. It names no setup, so the two sides of a pair draw the same seeds.
@@ -39,7 +41,7 @@ class Shaper:
         return with_conditions(api, request, self.conditions, self.traits, f"{self.slot} {draw}")
 
     def remember(self, api: Api, request: Json, reply: ReplyBuilder) -> None:
-        """The other APIs define how reasoning goes back, and their harnesses follow that."""
+        """Keep a reply's reasoning on the chat API. The others define how it goes back, and harnesses follow that."""
         if api.name == "chat":
             self.reasoning.remember(request, reply)
 
@@ -50,11 +52,13 @@ class Shaper:
 
         If the server does not count the prompt, or it leaves no room, the body stays as it is.
         """
-        window, limit = window_of(self.conditions, self.traits), limit_of(api, body)
+        window = window_of(self.conditions, self.traits)
+        limit = limit_of(api, body)
         if not (api.needs_limit and self.traits.limit_shares_window and window and limit):
             return body
         prompt = {key: value for key, value in body.items() if key in COUNTED_FIELDS}
-        url, headers = join_url(base_url, COUNT_PATH), {**headers, "Accept-Encoding": "identity"}
+        url = join_url(base_url, COUNT_PATH)
+        headers = {**headers, "Accept-Encoding": "identity"}
         with contextlib.suppress(httpx.HTTPError, TimeoutError, ValueError, LookupError, TypeError):
             async with asyncio.timeout(COUNT_S), http.stream("POST", url, json=prompt, headers=headers) as answer:
                 start = await read_start(answer.raise_for_status(), COUNT_BYTES)

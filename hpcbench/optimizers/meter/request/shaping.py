@@ -52,11 +52,13 @@ def with_limit(api: Api, request: Json, tokens: int | None, traits: ServerTraits
     """Return the request with this reply limit, or with none, in the field that the server reads."""
     body = {key: value for key, value in request.items() if key not in api.limit_fields}
     if tokens is not None:
-        body[traits.limit_field if traits.limit_field in api.limit_fields else api.limit_fields[0]] = tokens
+        field = traits.limit_field if traits.limit_field in api.limit_fields else api.limit_fields[0]
+        body[field] = tokens
     return body
 
 
 def limit_of(api: Api, request: Json) -> int | None:
+    """Return the reply limit that a request carries, if any."""
     return next((request[field] for field in api.limit_fields if field in request), None)
 
 
@@ -66,7 +68,7 @@ def _seed_of(seed: int, draw: str) -> int:
 
 
 def _merged(body: Json, extra: Json) -> Json:
-    """Objects are merged by key, so that `reasoning: {summary: auto}` keeps the effort."""
+    """Merge `extra` into the body, key by key, so that `reasoning: {summary: auto}` keeps the effort."""
     merged = dict(body)
     for key, value in extra.items():
         both_objects = isinstance(value, dict) and isinstance(body.get(key), dict)

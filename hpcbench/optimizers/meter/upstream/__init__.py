@@ -1,0 +1,1 @@
+"""Sending one request to the model's server, and reading its response. Start with exchange.py."""

@@ -28,7 +28,10 @@ class _FailedError(Exception):
 
 @dataclass
 class Exchange:
-    """Used once. A stream is passed on from its first text, so that a failure before that can be retried unseen."""
+    """One request and its response.
+
+    A stream is passed on only from its first text, so that a failure before that can be retried unseen.
+    """
 
     api: Api
     redactor: Redactor
@@ -53,7 +56,9 @@ class Exchange:
         prompt: TokenEstimate,
         window: int | None,
     ) -> ApiResponse:
-        failure, oversized, timed_out = None, False, False
+        """Send the request, and read the response for at most `seconds`. A failure is returned, not raised."""
+        failure = None
+        oversized = timed_out = False
         self._began = self._last_text = time.monotonic()
         try:
             async with asyncio.timeout(seconds):
@@ -70,7 +75,8 @@ class Exchange:
             oversized = True
         except TimeoutError:
             timed_out = True
-        reply, now = self.reply, time.monotonic()
+        reply = self.reply
+        now = time.monotonic()
         arguments = [part for call in reply.calls.values() for part in call.argument_parts]
         characters = sum(map(len, [*reply.text_parts, *reply.reasoning_parts, *reply.refusal_parts, *arguments]))
         usage = Usage() if self._miscounted else self.api.usage(reply.counts)

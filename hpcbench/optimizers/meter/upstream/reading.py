@@ -63,7 +63,8 @@ async def read_events(response: httpx.Response) -> AsyncIterator[list[str]]:
 
     They are split as bytes, since a model's text may hold Unicode's other line ends.
     """
-    rest, count, size = bytearray(), 0, 0
+    rest = bytearray()
+    count = size = 0
     async for chunk in read_chunks(response):
         unsearched = max(0, len(rest) - 3)
         rest += chunk
@@ -83,6 +84,7 @@ async def read_events(response: httpx.Response) -> AsyncIterator[list[str]]:
 
 
 def data_of(event: str) -> str:
+    """Return the data of a server-sent event."""
     return "".join([line[5:].strip() for line in event.split("\n") if line.startswith("data:")])
 
 
@@ -106,7 +108,8 @@ def mend_usage(piece: Json) -> bool:
     is_mended = False
     for holder in (piece, piece.get("message"), piece.get("response")):
         if isinstance(holder, dict) and not _is_usage(holder.get("usage")):
-            holder["usage"], is_mended = dict(NO_TOKENS), True
+            holder["usage"] = dict(NO_TOKENS)
+            is_mended = True
     return is_mended
 
 

@@ -23,12 +23,14 @@ STREAMED_FIELDS = frozenset(
 
 
 class Redactor:
+    """Replaces one key, in any of its JSON spellings, with MARK."""
+
     def __init__(self, key: str) -> None:
         self._key = key
         self._is_secret = not PLACEHOLDER.fullmatch(key)
         self._pattern = _pattern_of(key, whole_word=not self._is_secret)
         self._escape = "\\" if set(key) & set(ESCAPED_AS_THEY_ARE) else "\\u"  # in any other spelling of the key
-        self.reach = LONGEST_ESCAPE * len(key)
+        self.reach = LONGEST_ESCAPE * len(key)  # the most characters that a spelling of the key can have
 
     def error(self, text: str) -> str:
         """Return an error's text without the key."""
@@ -102,29 +104,35 @@ class StreamRedactor:
         return self.flush()
 
     def flush(self) -> list[ServerSentEvent]:
-        events, self._held = self._held, []
+        """Return all the events that are held."""
+        events = self._held
+        self._held = []
         for channel in self._channels.values():
             if channel.held:
                 self._release(channel)
         return events
 
     def _extend(self, channel: _Channel, event: ServerSentEvent, holder: Json, name: str) -> None:
+        """Add a piece of text to its field's channel, and rewrite the held events if they now spell the key."""
         channel.held.append((event, holder))
         channel.text += holder[name]
         whole = channel.sent + channel.text
         clean = self._redactor.reply(whole)
         if clean != whole:
             for each, its_holder in channel.held:
-                each.changed, its_holder[name] = True, ""
+                each.changed = True
+                its_holder[name] = ""
             # What has been sent cannot be taken back, so a key that began there is cut off by the mark.
             start = len(channel.sent) if clean.startswith(channel.sent) else clean.rfind(MARK, 0, len(channel.sent) + 4)
             channel.text = holder[name] = clean[max(start, 0) :]
-        if len(channel.text) > 2 * self._redactor.reach + len(holder[name]) or not self._redactor.may_go_on(clean):
+        has_held_enough = len(channel.text) > 2 * self._redactor.reach + len(holder[name])
+        if has_held_enough or not self._redactor.may_go_on(clean):
             self._release(channel)
 
     def _release(self, channel: _Channel) -> None:
         channel.sent = (channel.sent + channel.text)[-LONGEST_ESCAPE * (HARMLESS_START + 1) :]
-        channel.held, channel.text = [], ""
+        channel.held = []
+        channel.text = ""
 
 
 def _streamed_texts(piece: Json) -> list[tuple[Json, str]]:

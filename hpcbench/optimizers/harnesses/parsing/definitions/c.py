@@ -1,4 +1,8 @@
-"""The definitions of C, and of the languages that look like it."""
+"""The definitions of C, and of the languages that look like it.
+
+This uses patterns, and not core/cpp.py's parser, which passes over a function with a syntax error. Such a function
+must still be found, so that its author gets the compiler's message.
+"""
 
 import re
 from collections.abc import Iterator
@@ -11,7 +15,10 @@ TOKEN = re.compile(r"^[ \t]*+#[ \t]*+(?P<directive>\w*+)(?:[^\n]*\\\n)*[^\n]*+|[
 PRAGMA = re.compile(r"#[ \t]*+pragma[^\n]*+")
 DECLARATOR_FOLLOWS = re.compile(r"[\w \t*,]*+;")  # as in `} name;`
 _FLAT = r"[^(){};]*+"
-FUNCTION = re.compile(rf"\b(\w++)\s*+\({_FLAT}(?:\({_FLAT}(?:\({_FLAT}\){_FLAT})*\){_FLAT})*\)[\w\s:<>*&-]*+\{{")
+_PARENTHESES = rf"\({_FLAT}(?:\({_FLAT}(?:\({_FLAT}\){_FLAT})*\){_FLAT})*\)"  # up to three deep
+_NOEXCEPT = rf"[\s&]*+(?:const\b[\s&]*+)?noexcept\s*+(?:{_PARENTHESES})?"
+_TRAILING_RETURN = rf"\s*+->\s*+(?:decltype\s*+{_PARENTHESES}|[\w\s:<>*&,]*+)"
+FUNCTION = re.compile(rf"\b(\w++)\s*+{_PARENTHESES}(?:{_NOEXCEPT})?(?:{_TRAILING_RETURN})?[\w\s:<>*&-]*+\{{")
 STATEMENTS = {"for", "if", "while", "switch", "catch", "constexpr"}
 MACRO_OR_TYPE = re.compile(r"#[ \t]*+define\s++(\w++)|\b(?:struct|class|union|enum|namespace)\s++(\w++)\s*+[{:]")
 DECLARATION = re.compile(r"\s*+(?:alignas|__attribute__|[\w:]++[\s*&<{]++\w)")
@@ -26,13 +33,14 @@ LOCAL = re.compile(
 
 
 def split_c(source: str) -> list[Definition]:
+    """Split a source into its definitions. Comments and strings are first blanked, so that positions stay."""
     code = NOT_CODE.sub(lambda found: " " * len(found[0]), source)
     spans = pairwise([0, *_ends(code), len(code)])
     return [_definition(source[start:end], code[start:end]) for start, end in spans]
 
 
 def _ends(code: str) -> Iterator[int]:
-    """An `#if` with all that it holds is one definition, and a `#pragma` belongs to what follows it."""
+    """Yield where each definition ends. An `#if` with all that it holds is one, and a `#pragma` joins the next."""
     braces = conditions = 0
     for token in TOKEN.finditer(code):
         directive = token["directive"] or ""
@@ -55,6 +63,8 @@ def _definition(text: str, code: str) -> Definition:
     names = functions | {macro or type_ for macro, type_ in MACRO_OR_TYPE.findall(code)}
     if not functions and DECLARATION.match(code) and not PROTOTYPE.match(code):
         names |= set(DECLARED.findall(NOT_DECLARED.sub("", code)))
-    needs = set(NAME.findall(code)) - set(LOCAL.findall(code)) - names if names else set()
+    needs: set[str] = set()
+    if names:
+        needs = set(NAME.findall(code)) - set(LOCAL.findall(code)) - names
     is_include = not functions and bool(INCLUDE.search(code))
     return Definition(text, functions, names, needs, bool(SKETCH.search(code)), is_include)

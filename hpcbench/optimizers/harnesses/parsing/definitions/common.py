@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, eq=False)
 class Definition:
-    """The texts of a source's definitions add up to the source."""
+    """One top-level piece of a source. The texts of a source's definitions add up to the source."""
 
     text: str
     functions: set[str]  # those with a body, and Python's classes
     names: set[str]  # the functions, and also variables, types, macros and imports
-    needs: set[str]
+    needs: set[str]  # the names that it uses and does not define
     is_sketch: bool  # it has `...` in place of code
     is_include: bool = False
 

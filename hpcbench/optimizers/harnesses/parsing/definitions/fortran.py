@@ -12,7 +12,7 @@ END = re.compile(r"\bend")
 
 
 def split_fortran(source: str) -> list[Definition]:
-    """Each module is one definition, and so is the rest. Fortran ignores case, so names are in lower case."""
+    """Split a source: each module is one definition, and so is the rest. Names are in lower case."""
     ends = [found.end() for found in MODULE_END.finditer(source)]
     return [_definition(source[start:end]) for start, end in pairwise([0, *ends, len(source)])]
 

@@ -21,20 +21,30 @@ IN_FORMAT = re.compile(r"\{(\w++)")
 
 
 def split_python(source: str) -> list[Definition]:
-    code = NOT_CODE.sub(lambda found: (" " if found[0][0] == "#" else '"') * len(found[0]), source)
+    """Split a source into its top-level statements."""
+    code = NOT_CODE.sub(_blanked, source)
     spans = pairwise([0, *_starts(code), len(code)])
     return [_definition(source[start:end], code[start:end]) for start, end in spans]
 
 
+def _blanked(found: re.Match[str]) -> str:
+    """Replace a comment with spaces, or a string with quotes, so that positions stay."""
+    filler = " " if found[0].startswith("#") else '"'
+    return filler * len(found[0])
+
+
 def _starts(code: str) -> Iterator[int]:
-    brackets, is_decorated = 0, False
+    """Yield where each top-level statement starts. A decorator belongs to what follows it."""
+    brackets = 0
+    is_decorated = False
     for token in TOKEN.finditer(code):
         if not token["start"]:
             brackets = brackets + 1 if token[0] in "([{" else max(0, brackets - 1)
         elif not brackets or token[0] in ("def", "class"):  # these two end a bracket that was left open
             if not is_decorated:
                 yield token.start()
-            brackets, is_decorated = 0, token[0].startswith("@")
+            brackets = 0
+            is_decorated = token[0].startswith("@")
 
 
 def _definition(text: str, code: str) -> Definition:
@@ -45,7 +55,8 @@ def _definition(text: str, code: str) -> Definition:
         functions = set(inner[:1]) if HAS_BODY.search(code) else set()
         names = functions
     else:  # an assignment, an import, or an `if` or `try` around some
-        functions, names = set(inner), local
+        functions = set(inner)
+        names = local
     parameters = PARAMETER.findall(" ".join(PARAMETERS.findall(code)))
     used = {*NAME.findall(code), *IN_FORMAT.findall(text)}
     needs = used - local - {*parameters, *LOOP_VARIABLE.findall(code)}
