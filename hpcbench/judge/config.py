@@ -17,12 +17,12 @@ class Peers:
     """The other nodes that a judge may put ranks on."""
 
     key: bytes = field(repr=False)
-    find: Callable[[int], Sequence[tuple[str, int]]]  # the hosts and ports of this many, as they are now
+    find: Callable[[int], Sequence[tuple[str, int]]]  # gives the current hosts and ports of this many
 
 
 @dataclass(frozen=True, kw_only=True)
 class JudgeConfig:
-    """Where a judge works. It may use every core in its process's affinity."""
+    """Where a judge works, and for which run. It may use every core in its process's affinity."""
 
     secret: bytes = field(repr=False)  # the run's: hidden sizes and seeds derive from it
     scratch: Path  # node-local; the caller removes it
@@ -38,6 +38,8 @@ class JudgeConfig:
 
 @dataclass(frozen=True, kw_only=True)
 class ServiceConfig:
+    """What a judge needs besides to serve over HTTP."""
+
     judge: JudgeConfig
     kernels: tuple[Kernel, ...]
     token: str = field(repr=False)  # the job's

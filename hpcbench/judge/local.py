@@ -28,6 +28,8 @@ from hpcbench.kernels.manifest import Kernel, check_own_size
 
 @dataclass(frozen=True)
 class LocalJudge:
+    """A grader with one lane and one set of settings. A broken kernel raises UserError, since its user can mend it."""
+
     grader: Grader
     grading: Grading
     lane: Lane
@@ -35,14 +37,16 @@ class LocalJudge:
 
     @property
     def context(self) -> GradeContext:
+        """Return a new context on this judge's lane."""
         return self.grader.context(self.grading, self.lane)
 
     def prepare(self, kernel: Kernel) -> PreparedCpuKernel:
-        """Its baseline on a CPU."""
+        """Return the kernel's edge cases and its baseline on a CPU."""
         with self._checking(kernel):
             return self.grader.cpu.baselines.prepare(kernel, self.context)
 
     def grade(self, kernel: Kernel, source: Source, kind: Kind, *, profile: bool = False) -> Grade:
+        """Grade one source. Raises UserError if this machine or this kernel cannot take its language."""
         if kernel.is_native:
             check_compiler(source.language, self.grading)
         if not source.language.runs_on(self.device):
@@ -57,17 +61,17 @@ class LocalJudge:
 
     @contextmanager
     def _checking(self, kernel: Kernel) -> Iterator[None]:
-        """A broken kernel is a UserError here, not a judge_fault: the caller can mend it."""
+        """Check that the kernel fits this judge, and turn what would be a judge_fault into a UserError."""
         check_kernel_fits(kernel, self.grading, self.device)
         try:
             yield
-        except JudgeError as fault:
-            raise UserError(f"{shown(kernel.folder)}: {fault}") from None
+        except JudgeError as error:
+            raise UserError(f"{shown(kernel.folder)}: {error}") from None
 
 
 @contextmanager
 def local_config(workspace: Path | str | None = None) -> Iterator[JudgeConfig]:
-    """With a new secret, the workspace's peaks, and a scratch folder that is removed afterwards."""
+    """Yield a config with a new secret, the workspace's peaks, and a scratch folder that is removed afterwards."""
     peaks = read_peaks(Workspace.find(workspace))
     with tempfile.TemporaryDirectory(prefix="hpcbench-", ignore_cleanup_errors=True) as scratch:
         yield JudgeConfig(secret=secrets.token_bytes(32), scratch=Path(scratch), peaks=peaks)
@@ -77,6 +81,7 @@ def local_config(workspace: Path | str | None = None) -> Iterator[JudgeConfig]:
 def local_judge(
     kernels: Sequence[Kernel], grading: Grading, device: Device = Device.CPU, workspace: Path | str | None = None
 ) -> Iterator[LocalJudge]:
+    """Yield a judge for these kernels, on this machine's first lane."""
     check_libraries(grading)
     lane = lanes_for(device, grading.threads)[0]
     with local_config(workspace) as config, closing(Grader(config, kernels)) as grader:
@@ -91,6 +96,7 @@ def grade_source(
     device: Device | None = None,
     workspace: Path | str | None = None,
 ) -> Grade:
+    """Grade one source with a judge of its own, on `device` or else on its language's."""
     if NOT_UTF8.search(source.source):
         raise UserError("the source has a character that UTF-8 cannot hold. Decode it from the encoding that it is in.")
     if len(source.source.encode()) > MAX_SOURCE_BYTES:

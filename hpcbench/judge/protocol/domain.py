@@ -15,7 +15,10 @@ OPEN_ORDER = re.compile(r"^(?!.*stable).*\b(argsort|argpartition|topk|kthvalue|t
 
 
 def strict_versions(source: str) -> list[str]:
-    """Return the strictest first. Code that relies on either liberty for its usual values needs a later one."""
+    """Return versions of a reference, from the strictest to the source itself.
+
+    Code that relies on a negative index or a masked NaN even for its usual values needs a later one.
+    """
     trapping = fill(__file__, "trapping.py")
     if not MAKES_INDICES.search(source):
         return [source + trapping, source]
@@ -25,18 +28,18 @@ def strict_versions(source: str) -> list[str]:
 
 
 def leaves_order_of_ties_open(source: str) -> bool:
-    """Whether it calls a sort that may put equal values in any order."""
+    """Say whether the source calls a sort that may put equal values in any order."""
     return OPEN_ORDER.search(source) is not None
 
 
 def _after_future_imports(source: str, text: str) -> str:
     imports = list(re.finditer(r"^from __future__ import .*$", source, re.MULTILINE))
-    at = imports[-1].end() if imports else 0
-    return f"{source[:at]}\n{text}\n{source[at:]}"
+    end = imports[-1].end() if imports else 0
+    return f"{source[:end]}\n{text}\n{source[end:]}"
 
 
 class _WatchIndices(ast.NodeTransformer):
-    """Passes each computed index through `_hpcbench_index`."""
+    """Passes each computed index through `_hpcbench_index`, which raises if it is negative."""
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
         self.generic_visit(node)
@@ -54,7 +57,7 @@ class _WatchIndices(ast.NodeTransformer):
 
 
 def _watched(index: ast.expr) -> ast.expr:
-    """An index that is written with a minus is meant to count from the end."""
+    """Return the index inside that call. One that is written with a minus is meant to count from the end."""
     if isinstance(index, ast.Constant | ast.UnaryOp | ast.Slice | ast.Starred):
         return index
     return ast.Call(ast.Name("_hpcbench_index"), [index], [])

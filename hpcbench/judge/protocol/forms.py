@@ -15,18 +15,20 @@ TRITON_IMPORTS = "import triton\nimport triton.language as tl\n"
 
 
 class AdaptedSource(Source):
-    """Only the judge makes one, so no request can ask for this."""
+    """An answer with its kernel's adapter. Only the judge makes one, so no request can set `torch_computes`."""
 
-    torch_computes: bool
+    torch_computes: bool  # whether the answer may compute with torch's own operations
 
 
 def adapted(kernel: Kernel, source: Source) -> Source:
-    """The adapter comes last, so that the answer keeps its line numbers."""
-    if (form := kernel.manifest.form) is None:
+    """Return the source as a back end runs it. The adapter comes last, so that the answer keeps its line numbers."""
+    form = kernel.manifest.form
+    if form is None:
         return source
+    adapter = read_text(kernel.folder / "adapter.py")
     return AdaptedSource(
         language=source.language,
-        source=f"{_problem_first(kernel, source.source)}{source.source}\n{read_text(kernel.folder / 'adapter.py')}",
+        source=f"{_problem_first(kernel, source.source)}{source.source}\n{adapter}",
         flags=source.flags,
         libraries=(*source.libraries, *kernel.manifest.packages),
         torch_computes=form.torch_computes,
@@ -39,35 +41,44 @@ def returning(text: str) -> str:
 
 
 def copies_an_input(kernel: Kernel) -> bool:
-    """Whether the wrapper around a suite's task passes it a copy of an input. Release 1.0.0 wrote such wrappers."""
+    """Say whether the wrapper around a suite's task passes it a copy of an input, as those of release 1.0.0 do."""
     if kernel.manifest.origin is None:
         return False
     bodies = re.findall(rf"^def {kernel.id}\(.*\):\n((?:    .*\n)+)", read_text(kernel.reference_py), re.MULTILINE)
-    return any(".clone()" in body or ".copy()" in body for body in bodies[-1:])
+    wrapper = bodies[-1] if bodies else ""
+    return ".clone()" in wrapper or ".copy()" in wrapper
 
 
 def form_start(kernel: Kernel, language: Language) -> str:
-    """The suite's own solution in torch, which is also what an answer is held to."""
-    return TRITON_IMPORTS * (language is Language.TRITON) + read_text(kernel.folder / "start.py")
+    """Return what an optimizer starts from: the suite's own solution in torch, which an answer is also held to."""
+    start = read_text(kernel.folder / "start.py")
+    return TRITON_IMPORTS + start if language is Language.TRITON else start
 
 
 def describe_form(kernel: Kernel, form: Form, plain: Description) -> Description:
-    texts = {"start": form_start(kernel, plain.language), "rules": read_text(kernel.folder / "rules.md")}
-    libraries = tuple(dict.fromkeys((*plain.allowed_libraries, *kernel.manifest.packages)))
-    entry = {"signature": form.signature, "function": form.signature.rpartition(" ")[2]}
-    return plain.model_copy(update={**texts, **entry, "allowed_libraries": libraries})
+    """Return the description with the form's signature, starting point and rules."""
+    changes = {
+        "start": form_start(kernel, plain.language),
+        "rules": read_text(kernel.folder / "rules.md"),
+        "signature": form.signature,
+        "function": form.signature.rpartition(" ")[2],
+        "allowed_libraries": tuple(dict.fromkeys((*plain.allowed_libraries, *kernel.manifest.packages))),
+    }
+    return plain.model_copy(update=changes)
 
 
 def _problem_first(kernel: Kernel, answer: str) -> str:
-    """KernelBench runs an answer among its problem's names. Return a line that defines them, if it needs any."""
+    """Return a line that defines the problem's names, if the answer needs any. KernelBench runs it among them."""
     if kernel.manifest.form is None or kernel.manifest.form.signature != KERNELBENCH_SIGNATURE:
         return ""
     start = read_text(kernel.folder / "start.py")
     try:
-        theirs, own = (symtable.symtable(text, "answer", "exec") for text in (start, answer))
+        problem_symbols = symtable.symtable(start, "answer", "exec")
+        answer_symbols = symtable.symtable(answer, "answer", "exec")
     except (SyntaxError, ValueError, RecursionError, MemoryError):  # the worker will say so
         return ""
-    if _read_names(own) & (_bound_names(theirs) - _bound_names(own)) and "__future__" not in answer:
+    only_in_problem = _bound_names(problem_symbols) - _bound_names(answer_symbols)
+    if _read_names(answer_symbols) & only_in_problem and "__future__" not in answer:  # that import must come first
         return f"exec({start!r}); del ModelNew\n"
     return ""
 
@@ -79,4 +90,7 @@ def _bound_names(table: symtable.SymbolTable) -> set[str]:
 def _read_names(table: symtable.SymbolTable) -> set[str]:
     """Return the global names that are read while a module loads. The adapter supplies those that functions read."""
     names = {symbol.get_name() for symbol in table.get_symbols() if symbol.is_referenced() and symbol.is_global()}
-    return names.union(*(_read_names(child) for child in table.get_children() if child.get_type() == "class"))
+    for child in table.get_children():
+        if child.get_type() == "class":
+            names |= _read_names(child)
+    return names

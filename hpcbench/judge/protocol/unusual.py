@@ -9,12 +9,13 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 
 from hpcbench.core.errors import UserError
 from hpcbench.judge.host.arrays import Arrays
-from hpcbench.judge.protocol.compare import Outputs, agrees, loosened, magnitude
+from hpcbench.judge.protocol.compare import Outputs, agrees, at_least, loosened, magnitude
 from hpcbench.judge.protocol.domain import leaves_order_of_ties_open, strict_versions
 from hpcbench.judge.protocol.edges import EdgeCase, solved
 from hpcbench.judge.protocol.references import GuestReference
@@ -27,6 +28,7 @@ from hpcbench.kernels.variations import Variation, is_free, is_reversible, is_wh
 
 # The longest array of each large case. Real answers change their algorithm at up to 2**21 elements.
 LARGE_ELEMENTS = (35_000, 280_000, 2_240_000)
+LEAST_GROWTH = 1.1  # a large case is left out unless its longest array is this many times the last one's
 LARGE_BYTES = 2**28  # of one such case's arguments
 LARGE_LIMIT_S = 10  # for one call of the reference
 SIZE_BUDGET_S = 15  # no further variation is begun at one size after this long
@@ -44,6 +46,8 @@ NUDGE_PAIRS = 2
 
 @dataclass(frozen=True)
 class UnusualCase:
+    """One such case, beside the usual one that it was made from."""
+
     edge: EdgeCase
     usual: EdgeCase  # holds the generator's own values at the same sizes
     change: str = ""  # completes "With ...". Empty: the values are the usual ones
@@ -51,7 +55,7 @@ class UnusualCase:
 
     @property
     def nbytes(self) -> int:
-        """What it holds besides the arrays that it shares with `usual`."""
+        """Return the bytes that it holds besides the arrays that it shares with `usual`."""
         shared = self.usual.draw.values if self.change else {}
         inputs = [array for name, array in self.edge.draw.values.items() if array is not shared.get(name)]
         return sum(array.nbytes for array in (*inputs, *self.edge.expected.values()))
@@ -61,7 +65,10 @@ class CaseMaker:
     """Makes one kernel's cases. `edges` hold usual values, from the smallest sizes to the largest."""
 
     def __init__(self, reference: GuestReference, edges: Sequence[EdgeCase], seeds: Seeds) -> None:
-        self._plain, self._kernel, self._edges, self._seeds = reference, reference.kernel, edges, seeds
+        self._plain = reference
+        self._kernel = reference.kernel
+        self._edges = edges
+        self._seeds = seeds
         self._strict = self._strictest(edges[-1])
 
     def small(self) -> Iterator[UnusualCase]:
@@ -75,30 +82,33 @@ class CaseMaker:
 
     def large(self) -> Iterator[UnusualCase]:
         """Yield cases at growing sizes, up to the kernel's largest preset, while the reference can be afforded."""
-        last, reference = self._edges[-1], self._plain.with_limit(LARGE_LIMIT_S)
+        reference = self._plain.with_limit(LARGE_LIMIT_S)
+        largest_edge = self._edges[-1]
+        last = largest_edge
         for target in LARGE_ELEMENTS:
             sizes = sizes_reaching(self._kernel, last.draw.sizes, target, LARGE_BYTES)
             growth = self._longest(sizes) / self._longest(last.draw.sizes)
-            if growth < 1.1:
+            if growth < LEAST_GROWTH:
                 continue
-            if last is not self._edges[-1] and last.seconds * growth > LARGE_LIMIT_S:
+            if last is not largest_edge and last.seconds * growth > LARGE_LIMIT_S:
                 return
             try:
                 last = solved(reference, reference.draw(sizes, self._seeds.of("large", target), Spread.WHOLE))
             except UserError:
                 return
-            if not _is_finite(last.expected, self._edges[-1].expected):
+            if not _is_finite(last.expected, largest_edge.expected):
                 return
-            last = replace(last, typical=_at_least(last.typical, self._edges[-1].typical))
+            last = replace(last, typical=at_least(last.typical, largest_edge.typical))
             yield UnusualCase(last, last)
             yield from _within_budget(self._variations(last, MAIN_VARIATIONS))
 
     def is_stable(self, case: UnusualCase, arrays: Arrays) -> bool:
-        """Whether rounding cannot explain a mismatch: inputs that are off by a few roundings give the same outputs.
+        """Say whether inputs that are off by a few roundings give the same outputs, so rounding excuses no mismatch.
 
         Nudges come in opposite pairs, so that one of each crosses any threshold that a computed value lies on.
         """
-        edge, kernel = case.edge, loosened(self._kernel, 0.5)
+        edge = case.edge
+        kernel = loosened(self._kernel, 0.5)
         for pair in range(NUDGE_PAIRS):
             for direction in (1, -1):
                 draw = self._nudged(case, direction, self._seeds.of("nudge", pair))
@@ -111,7 +121,10 @@ class CaseMaker:
         return True
 
     def _strictest(self, usual: EdgeCase) -> GuestReference:
-        for source in [] if self._kernel.manifest.form else strict_versions(self._plain.source)[:-1]:
+        """Return the strictest version of the reference that runs on its usual values: see domain.py."""
+        if self._kernel.manifest.form:  # its code is torch's
+            return self._plain
+        for source in strict_versions(self._plain.source)[:-1]:
             with suppress(UserError):
                 strict = self._plain.with_source(source)
                 strict.answer(usual.draw)
@@ -122,7 +135,7 @@ class CaseMaker:
         return max(1, *elements(self._kernel, sizes).values())
 
     def _case(self, usual: EdgeCase, changes: dict[str, Array], change: str) -> UnusualCase | None:
-        """Return None unless the reference is defined for these values."""
+        """Return the usual case with these changes, or None unless the reference is defined for them."""
         draw = replace(usual.draw, values=usual.draw.values | changes)
         try:
             edge = solved(self._strict.with_limit(_limit_s(usual)), draw)
@@ -130,11 +143,14 @@ class CaseMaker:
             return None
         if not _is_finite(edge.expected, usual.expected):
             return None
-        if any(0 < MOST_GROWTH * usual.typical[name] < size for name, size in edge.typical.items()):
+        has_diverged = any(0 < MOST_GROWTH * usual.typical[name] < size for name, size in edge.typical.items())
+        if has_diverged:
             return None
-        return UnusualCase(replace(edge, typical=_at_least(edge.typical, usual.typical)), usual, change)
+        # Other values can bring all of an output near zero, by cancellation or saturation.
+        return UnusualCase(replace(edge, typical=at_least(edge.typical, usual.typical)), usual, change)
 
     def _variations(self, usual: EdgeCase, variations: Iterable[Variation]) -> Iterator[UnusualCase | None]:
+        """Try each variation on all the arrays that it can change."""
         values = usual.draw.values
         free = [name for name, array in values.items() if is_free(array)]
         for variation in variations:
@@ -149,26 +165,33 @@ class CaseMaker:
             yield case
 
     def _case_of_some(self, usual: EdgeCase, changes: dict[str, Array], change: str) -> UnusualCase | None:
-        """One array may have to stay positive while the others need not. Take each that can be changed."""
-        case, taken, deadline = None, dict[str, Array](), time.monotonic() + SIZE_BUDGET_S
-        for name in sorted(changes, key=lambda name: -changes[name].size)[:MOST_SINGLED_OUT]:
+        """Return a case with as many of these changes as are defined. One array may have to stay positive, say."""
+        case = None
+        taken: dict[str, Array] = {}
+        deadline = time.monotonic() + SIZE_BUDGET_S
+        largest_first = sorted(changes, key=lambda name: -changes[name].size)
+        for name in largest_first[:MOST_SINGLED_OUT]:
             if time.monotonic() > deadline:
                 break
-            if further := self._case(usual, taken | {name: changes[name]}, change):
-                case, taken = further, taken | {name: changes[name]}
+            tried = taken | {name: changes[name]}
+            if further := self._case(usual, tried, change):
+                case = further
+                taken = tried
         return case
 
     def _reversible(self, values: dict[str, Array]) -> list[str]:
-        """Arrays may belong together, so all are reversed or none. An output's first values may stay."""
+        """Return the arrays to reverse. They may belong together, so it is all or none, but an output may stay."""
         arrays = [name for name, array in values.items() if array.size > 1]
         names = [name for name in arrays if is_reversible(values[name])]
         return names if set(arrays) <= {*names, *self._kernel.outputs} else []
 
     def _ranges(self, usual: EdgeCase) -> Iterator[UnusualCase | None]:
-        """Integers are varied only within a range that the manifest gives, since most are indices."""
+        """Vary integers, but only within a range that the manifest gives, since most are indices."""
         args = self._kernel.manifest.args
         ranged = [name for name, arg in args.items() if arg.shape and arg.range and not is_real(arg.dtype)]
-        for spread in (Spread.LOWER_HALF, Spread.UPPER_HALF, Spread.TIES) if ranged else ():
+        if not ranged:
+            return
+        for spread in (Spread.LOWER_HALF, Spread.UPPER_HALF, Spread.TIES):
             values = self._plain.draw(usual.draw.sizes, usual.draw.seed, spread).values
             yield self._case(usual, {name: values[name] for name in ranged}, "integers from a part of their range")
 
@@ -176,7 +199,7 @@ class CaseMaker:
         """Give each scalar that never varies the first other value that changes the outputs."""
         constants = [name for name in usual.draw.values if self._is_constant(name)]
         numbers = (name for name in constants if self._is_number(usual, name))
-        for name, _ in zip(numbers, range(MOST_SINGLED_OUT), strict=False):
+        for name in islice(numbers, MOST_SINGLED_OUT):
             for value in _other_values(usual.draw.values, name):
                 case = self._case(usual, {name: value}, f"{name} = {value}")
                 if case and not _is_same(case.edge.expected, usual.expected):
@@ -185,18 +208,20 @@ class CaseMaker:
                 yield None
 
     def _is_constant(self, name: str) -> bool:
-        """A scalar that follows the sizes is left alone, since an answer may use either."""
-        arg, draw = self._kernel.manifest.args[name], self._edges[-1].draw
+        """Say whether this is a scalar that never varies. One that equals a size is not: an answer may use either."""
+        args = self._kernel.manifest.args
+        arg = args[name]
+        draw = self._edges[-1].draw
         if arg.shape or arg.value is not None:
             return False
         value = draw.values[name].item()
-        lengths = {length for each in self._kernel.manifest.args.values() for length in each.dimensions(draw.sizes)}
+        lengths = {length for other in args.values() for length in other.dimensions(draw.sizes)}
         if value > 2 and value in {*lengths, *draw.sizes.values(), *elements(self._kernel, draw.sizes).values()}:
             return False
         return all(edge.draw.values[name] == value for edge in self._edges)
 
     def _is_number(self, usual: EdgeCase, name: str) -> bool:
-        """Whether it is no count, length or index. The reference would raise for a NaN in the place of those."""
+        """Say whether a scalar is no count, length or index. The reference would raise for a NaN in their place."""
         if not is_whole(usual.draw.values[name]):
             return True
         try:
@@ -207,25 +232,30 @@ class CaseMaker:
         return True
 
     def _nudged(self, case: UnusualCase, direction: int, seed: int) -> Draw:
-        """Equal inputs stay equal, as they do for an answer, unless the reference may put them in any order."""
-        args, values = self._kernel.manifest.args, case.edge.draw.values
+        """Return the case's draw with its real inputs moved by a few roundings.
+
+        Equal inputs stay equal, as they do for an answer, unless the reference may put them in any order.
+        """
+        args = self._kernel.manifest.args
+        values = case.edge.draw.values
         any_order = leaves_order_of_ties_open(self._plain.source)
         coarse = all(is_narrow(args[name].dtype) for name in self._kernel.outputs)
-        shares = NUDGES | NARROW_NUDGES if coarse or any_order else NUDGES
+        shares = (NUDGES | NARROW_NUDGES) if coarse or any_order else NUDGES
         arrays = [array for array in values.values() if array.ndim]
         scalars = [float(value) for value in values.values() if not value.ndim]
-        kept = [scalar for scalar in scalars if any((array == scalar).any() for array in arrays)]
+        tied_scalars = [scalar for scalar in scalars if any((array == scalar).any() for array in arrays)]
         changes = {}
         for name, array in values.items():
             if array.dtype.name in shares and not is_whole(case.usual.draw.values[name]):
                 share = direction * shares[array.dtype.name]
-                changes[name] = untied(array, share, seed) if any_order else nudged(array, share, seed, kept)
+                changes[name] = untied(array, share, seed) if any_order else nudged(array, share, seed, tied_scalars)
         return replace(case.edge.draw, values=values | changes)
 
 
 def _within_budget(cases: Iterator[UnusualCase | None]) -> Iterator[UnusualCase]:
-    """None stands for a try that gave no case."""
-    deadline, room = time.monotonic() + SIZE_BUDGET_S, SIZE_BUDGET_BYTES
+    """Yield these cases until one size's time or memory is spent. None stands for a try that gave no case."""
+    deadline = time.monotonic() + SIZE_BUDGET_S
+    room = SIZE_BUDGET_BYTES
     for case in cases:
         if case:
             room -= case.nbytes
@@ -235,7 +265,7 @@ def _within_budget(cases: Iterator[UnusualCase | None]) -> Iterator[UnusualCase]
 
 
 def _limit_s(usual: EdgeCase) -> float:
-    """Other values may keep the reference from ever ending."""
+    """Return the limit of the reference's call on other values, which may keep it from ever ending."""
     return 2 + 10 * usual.seconds
 
 
@@ -250,25 +280,26 @@ def _other_values(values: dict[str, Array], name: str) -> Iterator[Array]:
     elif value < np.iinfo(value.dtype).max:
         yield np.array(value + 1, value.dtype)
     data = max((array for array in values.values() if is_free(array)), key=np.size, default=None)
-    if data is not None and not 0 < abs(value) < LEAST_THRESHOLD and 0 < (largest := float(data.max())) < 2**15:
+    is_epsilon = 0 < abs(value) < LEAST_THRESHOLD
+    if data is None or is_epsilon:
+        return
+    largest = float(data.max())
+    if 0 < largest < 2**15:
         yield np.array(largest).astype(value.dtype)
 
 
 def _is_finite(outputs: Outputs, usual: Outputs) -> bool:
-    """An output that usually holds infinities or NaNs, as a mask does, needs only some finite element."""
-    return all(
-        np.isfinite(array).all() or (not np.isfinite(usual[name]).all() and magnitude(array) is not None)
-        for name, array in outputs.items()
-    )
+    """Say whether the outputs are finite. One that usually is not, as a mask is not, needs only one finite element."""
+    for name, array in outputs.items():
+        if np.isfinite(array).all():
+            continue
+        if np.isfinite(usual[name]).all() or magnitude(array) is None:
+            return False
+    return True
 
 
 def _is_same(outputs: Outputs, others: Outputs) -> bool:
-    """Whether they differ by less than a case's tolerance is sure to notice."""
+    """Say whether they differ by less than a case's tolerance is sure to notice."""
     with np.errstate(all="ignore"):
         pairs = ((outputs[name].astype(float), others[name].astype(float)) for name in outputs)
         return all(np.allclose(new, old, rtol=1e-5, atol=0, equal_nan=True) for new, old in pairs)
-
-
-def _at_least(typical: dict[str, float], usual: dict[str, float]) -> dict[str, float]:
-    """Other values can bring all of an output near zero, by cancellation or saturation."""
-    return {name: max(size, usual[name]) for name, size in typical.items()}

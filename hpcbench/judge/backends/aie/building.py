@@ -3,9 +3,9 @@
 import re
 import shutil
 from pathlib import Path
-from string import Template
 
 from hpcbench.core.grade import Source
+from hpcbench.core.templates import fill
 from hpcbench.core.terms import Language, Status
 from hpcbench.judge.backends.aie.row import NpuEvalRow
 from hpcbench.judge.build.aie_compilers import LlvmAie, find_llvm_aie
@@ -24,6 +24,7 @@ HOST_FLAGS = ("-O1", "-fPIC", "-shared", "-ffp-contract=off", "-fno-strict-alias
 NPU_MACROS = ("-D__aie__", "-D__AIENGINE__", "-D__AIECC__", "-D__PEANO__", "-D__AIEARCH__=20", "-D__AIE_ARCH__=20")
 COMMENT = re.compile(r"//.*|/\*.*?\*/")  # in the single lines that a compiler quotes
 UNDECLARED = re.compile(r"(?:undeclared identifier|no template named) '(\w+)'")
+USING_AIE = re.compile(r"\busing\s+namespace\s+(::)?aie\b")
 UNLINKED = re.compile(r"undefined (reference|symbol)")
 # The AIE API apart from what include/ has, its other headers, and the types of the intrinsics.
 FOR_NPU_ONLY = re.compile(
@@ -34,47 +35,51 @@ FOR_NPU_ONLY = re.compile(
 
 
 def build_for_host(row: NpuEvalRow, source: Source, context: GradeContext) -> bytes:
-    """A library for the worker. Raises SubmissionError for vector code, with a status that is no verdict on its results."""
+    """Return the library that a worker loads.
+
+    The host cannot run vector code. For that this raises SubmissionError, with a status that is no verdict on it.
+    """
     if llvm_aie := find_llvm_aie():
         _compile_for_npu(row, source, llvm_aie, context)
     try:
         return _compile_for_host(row, source, context)
-    except SubmissionError as refusal:
-        if refusal.status is not Status.BUILD_ERROR or UNLINKED.search(refusal.detail):
+    except SubmissionError as error:
+        if error.status is not Status.BUILD_ERROR or UNLINKED.search(error.detail):
             raise
         if llvm_aie:
             detail = f"Compiled for {llvm_aie.target}. The host cannot run it, so its outputs were not checked."
             raise SubmissionError(Status.COMPILED, detail) from None
-        if _lacks_npu_api(source, refusal):
+        if _lacks_npu_api(source, error):
             detail = "It is vector code, which needs llvm-aie, and this judge has none. It was not built or checked."
             raise SubmissionError(Status.UNSUPPORTED, detail) from None
         raise
 
 
-def _lacks_npu_api(source: Source, refusal: SubmissionError) -> bool:
-    """By the compiler's messages: an API that is merely mentioned excuses no error."""
-    if re.search(r"\busing\s+namespace\s+(::)?aie\b", source.source):  # any unknown function or template may be its
-        names = UNDECLARED.findall(refusal.detail)
+def _lacks_npu_api(source: Source, error: SubmissionError) -> bool:
+    """Say whether the build failed for lack of the NPU's API. Only the compiler's messages count, not a mention."""
+    if USING_AIE.search(source.source):  # then any unknown function or template may be the API's
+        names = UNDECLARED.findall(error.detail)
         if any(re.search(rf"\b{name}\s*(\(|<[^;]{{1,200}}>)", source.source) for name in names):
             return True
-    return _quotes_npu_api(refusal)
+    return _quotes_npu_api(error)
 
 
-def _quotes_npu_api(refusal: SubmissionError) -> bool:
-    return bool(FOR_NPU_ONLY.search(COMMENT.sub(" ", refusal.detail)))
+def _quotes_npu_api(error: SubmissionError) -> bool:
+    return bool(FOR_NPU_ONLY.search(COMMENT.sub(" ", error.detail)))
 
 
 def _compile_for_npu(row: NpuEvalRow, source: Source, tools: LlvmAie, context: GradeContext) -> None:
     flags = ("-O2", *COMMON_FLAGS, f"--target={tools.target}-none-unknown-elf", f"-I{tools.include}")
     command = (str(tools.compiler), *flags, "-c", FILE, "-o", "kernel.o")
     whole = source.model_copy(update={"source": f"{source.source}\n{row.program_code}"})
-    run_compiler(
-        whole, BuildRecipe(command=command, programs=(tools.compiler,), readable=(tools.include,)), context, "kernel.o"
-    )
+    recipe = BuildRecipe(command=command, programs=(tools.compiler,), readable=(tools.include,))
+    run_compiler(whole, recipe, context, "kernel.o")
 
 
 def _compile_for_host(row: NpuEvalRow, source: Source, context: GradeContext) -> bytes:
-    compiler, whole = find_compiler(Language.AIE), source.model_copy(update={"source": _with_entry(row, source.source)})
+    """Compile without the C++ standard library, and again with it if that fails for another reason than the API."""
+    whole = source.model_copy(update={"source": _with_entry(row, source.source)})
+    compiler = find_compiler(Language.AIE)
     assert compiler is not None
     with context.toolkit.sandbox.folder() as folder:
         include = shutil.copytree(HERE / "include", folder / "include")  # no sandbox can read the package
@@ -88,21 +93,31 @@ def _compile_for_host(row: NpuEvalRow, source: Source, context: GradeContext) ->
 
         try:
             return attempt()
-        except SubmissionError as refusal:
-            if refusal.status is not Status.BUILD_ERROR or _quotes_npu_api(refusal):
+        except SubmissionError as error:
+            if error.status is not Status.BUILD_ERROR or _quotes_npu_api(error):
                 raise
         return attempt("-DWITH_STANDARD_LIBRARY")
 
 
 def _with_entry(row: NpuEvalRow, source: str) -> str:
-    """The worker passes a pointer for each argument, since it has no way to pass a bfloat16 by value."""
+    """Return the source with the function that the worker calls.
+
+    That function takes a pointer for each argument, since the worker has no way to pass a bfloat16 by value.
+    """
     vectors = row.test_vectors
-    by_value = len(vectors.inputs) + 1
-    return Template((HERE / "templates/host.cc.template").read_text()).substitute(
+    array_count = len(vectors.inputs) + len(vectors.outputs)
+    parameters = []
+    arguments = []
+    for index, buffer in enumerate(vectors.arguments):
+        parameters.append(f"{buffer.c_type} *arg{index}")
+        arguments.append(f"arg{index}" if index < array_count else f"*arg{index}")
+    return fill(
+        __file__,
+        "host.cc",
         name=row.kernel_name,
         source=source,
         wrapper=row.program_code,
         entry=ENTRY,
-        parameters=", ".join(f"{each.c_type} *arg{index}" for index, each in enumerate(vectors.arguments)),
-        arguments=", ".join(f"{'*' * (index >= by_value)}arg{index}" for index in range(len(vectors.arguments))),
+        parameters=", ".join(parameters),
+        arguments=", ".join(arguments),
     )

@@ -18,7 +18,7 @@ REALS = {"bfloat16": "bfloat16", "float32": "float", "float64": "double"}
 
 
 class VectorBuffer(Record):
-    """Written as `{NAME: VALUES, "dtype": TYPE}`, where VALUES is a number or nested lists."""
+    """One argument of a test vector. A row has it as `{NAME: VALUES, "dtype": TYPE}`, a number or nested lists."""
 
     name: str = Field(max_length=200)
     dtype: Dtype
@@ -33,18 +33,18 @@ class VectorBuffer(Record):
             raise ValueError('a buffer has two keys: its name, and "dtype"')
         (name,) = given.keys() - {"dtype"}
         values = np.array(given[name], dtype=object).reshape(-1).tolist()
-        if not all(type(each) in (int, float) for each in values):
+        if not all(type(value) in (int, float) for value in values):
             raise ValueError("its values must be numbers, in lists of equal length")
         return {"name": name, "dtype": given["dtype"], "values": values}
 
     @model_validator(mode="after")
-    def _fits(self) -> Self:
+    def _dtype_holds_values(self) -> Self:
         if not is_real(self.dtype):
             limits = np.iinfo(self.dtype)
-            fits = all(limits.min <= each <= limits.max and each == int(each) for each in self.values)
+            fits = all(limits.min <= value <= limits.max and value == int(value) for value in self.values)
         elif self.dtype in REALS:
             with np.errstate(over="ignore"):
-                fits = all(abs(each) < 1e308 for each in self.values) and bool(np.isfinite(self.array()).all())
+                fits = all(abs(value) < 1e308 for value in self.values) and bool(np.isfinite(self.array()).all())
         else:
             raise ValueError(f"{self.dtype} is no type of an AI Engine. Use {', '.join(REALS)} or an integer type")
         if not fits:
@@ -56,22 +56,26 @@ class VectorBuffer(Record):
         return REALS.get(self.dtype, f"{self.dtype}_t")
 
     def array(self) -> Array:
-        return np.array(self.values, np.float64 if is_real(self.dtype) else self.dtype).astype(numpy_dtype(self.dtype))
+        wide = np.array(self.values, np.float64 if is_real(self.dtype) else self.dtype)
+        return wide.astype(numpy_dtype(self.dtype))
 
 
 class Vectors(Record):
+    """A task's one test vector: its inputs, and the output that they must give."""
+
     inputs: tuple[VectorBuffer, ...] = Field(min_length=1, max_length=MOST_BUFFERS)
     outputs: tuple[VectorBuffer]
     rtps: tuple[VectorBuffer, ...] | None = Field(None, max_length=MOST_BUFFERS)  # run-time parameters, passed by value
 
     @model_validator(mode="after")
-    def _scalars(self) -> Self:
-        if any(len(each.values) != 1 for each in self.rtps or ()):
+    def _rtps_are_scalars(self) -> Self:
+        if any(len(buffer.values) != 1 for buffer in self.rtps or ()):
             raise ValueError("each of rtps must be one number")
         return self
 
     @property
     def arguments(self) -> tuple[VectorBuffer, ...]:
+        """Return the buffers in the order in which the kernel takes them."""
         return *self.inputs, *self.outputs, *(self.rtps or ())
 
 
@@ -80,11 +84,13 @@ class Tolerances(Record):
     rtol: float = Field(0.01, ge=0)
 
     def outside(self, actual: Array, expected: Array) -> Array:
-        """As NPUEval compares: in float32, integers too, with `rtol` scaled by the actual value.
+        """Return which elements are wrong.
 
-        By that rule alone an infinity would pass for any value.
+        This compares as NPUEval does: in float32, integers too, with `rtol` scaled by the actual value. By that rule
+        alone an infinity would pass for any value, so here it is wrong.
         """
-        actual, expected = actual.astype(np.float32), expected.astype(np.float32)
+        actual = actual.astype(np.float32)
+        expected = expected.astype(np.float32)
         with np.errstate(all="ignore"):
             within = np.abs(actual - expected) <= self.atol + self.rtol * np.abs(actual)
         outside: Array = ~(within & np.isfinite(actual))
@@ -92,6 +98,8 @@ class Tolerances(Record):
 
 
 class NpuEvalRow(Record):
+    """One task."""
+
     model_config = ConfigDict(extra="ignore")
 
     kernel_name: Identifier
@@ -102,7 +110,7 @@ class NpuEvalRow(Record):
     tolerances: Tolerances = Tolerances()
 
     @model_validator(mode="after")
-    def _whole(self) -> Self:
+    def _is_complete(self) -> Self:
         if self.kernel_name not in self.prompt or not self.prompt.rstrip().endswith("}"):
             raise ValueError(f"prompt must end with the empty function {self.kernel_name}")
         if self.wrapper not in self.program_code:
@@ -115,10 +123,13 @@ class NpuEvalRow(Record):
 
     @property
     def canonical(self) -> str:
+        """Return the task's own solution as a whole source."""
         return f"{self.prompt.rstrip().removesuffix('}')}{self.canonical_solution}\n"
 
 
 def read_row(kernel: Kernel) -> NpuEvalRow:
-    if (row := read_record(kernel.folder / ROW_FILE, NpuEvalRow)) is None:
+    """Return the row in the kernel's folder. Raises UserError if there is none."""
+    row = read_record(kernel.folder / ROW_FILE, NpuEvalRow)
+    if row is None:
         raise UserError(f"{shown(kernel.folder)} has no {ROW_FILE}. Add its suite again, with --replace.")
     return row

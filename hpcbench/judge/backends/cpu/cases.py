@@ -1,35 +1,37 @@
-"""Each suite's kernel's unusual cases, made once and kept while there is room."""
+"""The unusual cases of each suite's kernel, made once and kept while there is room."""
 
-import threading
-from collections.abc import Hashable
 from dataclasses import dataclass, replace
+
+from cachetools import LRUCache
 
 from hpcbench.judge.backends.cpu.baselines import PreparedCpuKernel, edges_key
 from hpcbench.judge.backends.shared.conventions import SuiteCall
 from hpcbench.judge.host.context import GradeContext
+from hpcbench.judge.protocol.cache import OnceCache
 from hpcbench.judge.protocol.references import GuestReference
 from hpcbench.judge.protocol.seeds import Seeds
 from hpcbench.judge.protocol.unusual import CaseMaker, UnusualCase
 from hpcbench.kernels.manifest import Sizes
 
-KEPT_BYTES = 2**31  # the kernel that was used last is kept whatever its size
+KEPT_BYTES = 2**31
 
 
 @dataclass(frozen=True)
 class KernelCases:
+    """One kernel's unusual cases, and their maker, which can tell later whether one is well-conditioned."""
+
     maker: CaseMaker
     cases: list[UnusualCase]
-
-    @property
-    def nbytes(self) -> int:
-        return sum(case.nbytes for case in self.cases)
 
     @property
     def sizes(self) -> list[Sizes]:
         return [case.edge.draw.sizes for case in self.cases]
 
     def for_call(self, call: SuiteCall | None) -> "KernelCases":
-        """A suite's calling convention may leave a constant out, and the answer then cannot know another value."""
+        """Return the cases that are fair to a source that is called this way.
+
+        A suite's calling convention may leave a constant out, and the source then cannot know another value of it.
+        """
         if call is None:
             return self
         passed = {parameter.of for parameter in call.parameters}
@@ -37,30 +39,32 @@ class KernelCases:
 
 
 class CaseCache:
-    """For any number of threads. Cases come from the run's secret, so they are the same when they are made again."""
+    """Keeps the cases of the kernels that were graded last.
+
+    Cases come from the run's secret, so those that were dropped are the same when they are made again.
+    """
 
     def __init__(self, seeds: Seeds) -> None:
-        self._seeds, self._lock = seeds, threading.Lock()
-        self._kept: dict[Hashable, KernelCases] = {}  # from the least recently used
-        self._making: dict[Hashable, threading.Lock] = {}
+        self._seeds = seeds
+        self._cases = OnceCache[KernelCases](LRUCache(KEPT_BYTES, getsizeof=_counted_bytes))
 
     def of(self, prepared: PreparedCpuKernel, context: GradeContext) -> KernelCases | None:
-        """Return None for a kernel that is no suite's."""
+        """Return the kernel's cases, or None for a kernel that is no suite's."""
         reference = prepared.reference
         if not isinstance(reference, GuestReference):
             return None
-        key = edges_key(reference.kernel, context)
-        with self._making.setdefault(key, threading.Lock()):
-            if (found := self._kept.get(key)) is None:
-                maker = CaseMaker(reference, prepared.edges, self._seeds.within(reference.kernel.id))
-                large = () if reference.kernel.keeps_own_size(context.grading.sizes) else maker.large()
-                found = KernelCases(maker, [*maker.small(), *large])
-            self._keep(key, found)
-            return found
+        kernel = reference.kernel
 
-    def _keep(self, key: Hashable, cases: KernelCases) -> None:
-        with self._lock:
-            self._kept.pop(key, None)
-            self._kept[key] = cases
-            while len(self._kept) > 1 and sum(each.nbytes for each in self._kept.values()) > KEPT_BYTES:
-                del self._kept[next(iter(self._kept))]
+        def make() -> KernelCases:
+            maker = CaseMaker(reference, prepared.edges, self._seeds.within(kernel.id))
+            cases = list(maker.small())
+            if not kernel.keeps_own_size(context.grading.sizes):
+                cases += maker.large()
+            return KernelCases(maker, cases)
+
+        return self._cases.get(edges_key(kernel, context), make)
+
+
+def _counted_bytes(cases: KernelCases) -> int:
+    """Count no more than the cache holds, so that the kernel that was used last is kept whatever its size."""
+    return min(KEPT_BYTES, sum(case.nbytes for case in cases.cases))

@@ -13,16 +13,33 @@ import tempfile
 import threading
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
 
 from hpcbench.core.errors import UserError
+from hpcbench.core.record import Record
 from hpcbench.judge.backends.distributed.links import serve_nodes
 from hpcbench.judge.backends.distributed.runtimes import Runtimes
 from hpcbench.judge.config import Peers
 from hpcbench.judge.host.toolkit import Toolkit
 
-MARK = "hpcbench node "
+READY_MARK = "hpcbench node "  # a node's server prints this and its port once it listens
 START_S = 120
+END_S = 10
+
+
+class NodeServerConfig(Record):
+    """What a node's server reads from its standard input, where no other user can see the key."""
+
+    key_hex: str
+    host: str
+    private: tuple[Path, ...]
+
+
+@dataclass(frozen=True)
+class _NodeServer:
+    srun: subprocess.Popen[str]
+    address: tuple[str, int]
 
 
 class AllocatedNodes:
@@ -30,60 +47,51 @@ class AllocatedNodes:
 
     def __init__(self, private: Sequence[Path]) -> None:
         self.peers = Peers(secrets.token_bytes(32), self._find)
-        self._private = [str(path) for path in private]
-        self._servers: dict[str, tuple[subprocess.Popen[str], tuple[str, int]]] = {}
+        self._private = tuple(private)
+        self._servers: dict[str, _NodeServer] = {}
 
     def close(self) -> None:
         while self._servers:
-            _end(self._servers.popitem()[1][0])
+            _, server = self._servers.popitem()
+            _end(server.srun)
 
     def _find(self, count: int) -> list[tuple[str, int]]:
         nodes = other_nodes(count)
         for node in nodes:
-            if node not in self._servers or self._servers[node][0].poll() is not None:
+            if node not in self._servers or self._servers[node].srun.poll() is not None:
                 self._servers[node] = self._start(node)
-        return [self._servers[node][1] for node in nodes]
+        return [self._servers[node].address for node in nodes]
 
-    def _start(self, node: str) -> tuple[subprocess.Popen[str], tuple[str, int]]:
-        fields = _slurm("scontrol", "show", "node", node)
-        host = next((each.partition("=")[2] for each in fields if each.startswith("NodeAddr=")), node)
-        cpus = os.environ.get("SLURM_CPUS_PER_TASK")
-        command = [
-            "srun",
-            "--overlap",
-            "--nodes=1",
-            "--ntasks=1",
-            f"--nodelist={node}",
-            "--cpu-bind=none",
-            "--mpi=none",
-        ]
-        command += [f"--cpus-per-task={cpus}" if cpus else "--whole", sys.executable, "-m", __name__]
-        server = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    def _start(self, node: str) -> _NodeServer:
+        config = NodeServerConfig(key_hex=self.peers.key.hex(), host=_address_of(node), private=self._private)
+        srun = subprocess.Popen(
+            _srun_command(node), stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
         )
-        assert server.stdin and server.stdout
-        patience, said = threading.Timer(START_S, server.terminate), []
-        patience.start()
+        assert srun.stdin and srun.stdout
+        printed = []
+        timeout = threading.Timer(START_S, srun.terminate)
+        timeout.start()
         try:
-            print(json.dumps([self.peers.key.hex(), host, self._private]), file=server.stdin, flush=True)
-            for line in server.stdout:
-                if line.startswith(MARK):
-                    return server, (host, int(line.removeprefix(MARK)))
-                said.append(line.strip())
+            print(json.dumps(config.model_dump(mode="json")), file=srun.stdin, flush=True)  # in ASCII, for any locale
+            for line in srun.stdout:
+                if line.startswith(READY_MARK):
+                    return _NodeServer(srun, (config.host, int(line.removeprefix(READY_MARK))))
+                printed.append(line.strip())
         except BrokenPipeError:  # srun had given up already
-            said += server.stdout.read().splitlines()
+            printed += srun.stdout.read().splitlines()
         finally:
-            patience.cancel()
-        _end(server)
-        raise UserError(f"srun could not start ranks on {node}: {' '.join(said[-3:]) or 'it gave no reason'}")
+            timeout.cancel()
+        _end(srun)
+        raise UserError(f"srun could not start ranks on {node}: {' '.join(printed[-3:]) or 'it gave no reason'}")
 
 
 def other_nodes(count: int) -> list[str]:
-    """Raises UserError unless this process runs on one node of an allocation that has this many more."""
+    """Return the names of this many other nodes of this process's allocation. Raises UserError if it has fewer."""
     if not count:
         return []
-    listed, here = os.environ.get("SLURM_JOB_NODELIST"), os.environ.get("SLURMD_NODENAME")
-    nodes = _slurm("scontrol", "show", "hostnames", listed) if listed else []
+    node_list = os.environ.get("SLURM_JOB_NODELIST")
+    here = os.environ.get("SLURMD_NODENAME")
+    nodes = _ask_slurm("scontrol", "show", "hostnames", node_list) if node_list else []
     if here not in nodes or len(nodes) <= count:
         raise UserError(
             f"ranks on {count + 1} nodes need a Slurm allocation of as many. Run this command in a script given to"
@@ -92,32 +100,59 @@ def other_nodes(count: int) -> list[str]:
     return [node for node in nodes if node != here][:count]
 
 
-def _slurm(*command: str) -> list[str]:
+def _address_of(node: str) -> str:
+    for word in _ask_slurm("scontrol", "show", "node", node):
+        if word.startswith("NodeAddr="):
+            return word.removeprefix("NodeAddr=")
+    return node
+
+
+def _srun_command(node: str) -> list[str]:
+    cpus = os.environ.get("SLURM_CPUS_PER_TASK")
+    return [
+        "srun",
+        "--overlap",
+        "--nodes=1",
+        "--ntasks=1",
+        f"--nodelist={node}",
+        "--cpu-bind=none",
+        "--mpi=none",
+        f"--cpus-per-task={cpus}" if cpus else "--whole",
+        sys.executable,
+        "-m",
+        __name__,
+    ]
+
+
+def _ask_slurm(*command: str) -> list[str]:
+    """Return the words that this command prints."""
     try:
         return subprocess.run(command, capture_output=True, text=True, check=True, timeout=START_S).stdout.split()
     except (OSError, subprocess.SubprocessError) as error:
         raise UserError(f"cannot ask Slurm for the allocation's nodes: {error}") from None
 
 
-def _end(server: subprocess.Popen[str]) -> None:
+def _end(srun: subprocess.Popen[str]) -> None:
     try:
-        server.communicate(timeout=10)
+        srun.communicate(timeout=END_S)
     except subprocess.TimeoutExpired:
-        server.terminate()
-        server.communicate()
+        srun.terminate()
+        srun.communicate()
 
 
 def _serve() -> None:
-    key, host, private = json.loads(input())
+    """Be one node's server, until the standard input ends."""
+    config = NodeServerConfig.model_validate(json.loads(input()))
+    bind_address = config.host if config.host.startswith("127.") else ""
     with (
         tempfile.TemporaryDirectory(prefix="hpcbench-", ignore_cleanup_errors=True) as scratch,
-        socket.create_server((host if host.startswith("127.") else "", 0)) as listener,
+        socket.create_server((bind_address, 0)) as listener,
     ):
-        toolkit = Toolkit(Path(scratch).resolve(), map(Path, private))
+        toolkit = Toolkit(Path(scratch).resolve(), config.private)
         with closing(toolkit.sandbox):
-            arguments = (listener, bytes.fromhex(key), Runtimes(toolkit), os.environ["SLURMD_NODENAME"])
+            arguments = (listener, bytes.fromhex(config.key_hex), Runtimes(toolkit), os.environ["SLURMD_NODENAME"])
             threading.Thread(target=serve_nodes, args=arguments, daemon=True).start()
-            print(f"{MARK}{listener.getsockname()[1]}", flush=True)
+            print(f"{READY_MARK}{listener.getsockname()[1]}", flush=True)
             sys.stdin.read()
 
 

@@ -33,7 +33,7 @@ HALT_S = 10
 EXPECTED_ERRORS = (SubmissionError, JudgeError, SandboxError, UserError, OSError, MemoryError)
 
 
-class Halt:
+class HaltRequest:
     """The one request that is no call. The node breaks off what it is doing, ends its ranks and hangs up."""
 
 
@@ -57,11 +57,11 @@ class RemoteNode:
     def close(self) -> None:
         """Halt the node, and return once its ranks have ended, unless the node is lost."""
         with self._connection, suppress(OSError, EOFError):
-            self._connection.send(Halt())
+            self._connection.send(HaltRequest())
             while self._connection.poll(HALT_S):
                 self._connection.recv_bytes()
 
-    def send(self, request: RemoteCall[Node, Any] | Halt) -> None:
+    def send(self, request: RemoteCall[Node, Any] | HaltRequest) -> None:
         """Send a request, and do not wait for its answer."""
         self._answer_is_pending = True
         with suppress(OSError):  # it shows as a missing answer
@@ -70,7 +70,7 @@ class RemoteNode:
     def halt(self) -> None:
         """Break off the last call, if it has not been answered."""
         if self._answer_is_pending:
-            self.send(Halt())
+            self.send(HaltRequest())
 
     def has_failed(self) -> bool:
         """Say, without waiting, whether the last call has been answered with an exception."""
@@ -136,10 +136,10 @@ def _serve_grade(link: socket.socket, key: bytes, runtimes: Runtimes, name: str 
         deliver_challenge(judge, key)
         answer_challenge(judge, key)
         with closing(Node(runtimes, available_cpus(), name)) as node:
-            node.interrupted = judge.poll  # during a call the judge sends nothing but Halt
+            node.interrupted = judge.poll  # during a call the judge sends nothing but HaltRequest
             while judge.poll(None):  # recv alone would give up after the socket's timeout
-                request: RemoteCall[Node, Any] | Halt = judge.recv()
-                if isinstance(request, Halt):
+                request: RemoteCall[Node, Any] | HaltRequest = judge.recv()
+                if isinstance(request, HaltRequest):
                     return
                 judge.send(_answer(node, request))
 

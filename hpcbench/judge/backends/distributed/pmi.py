@@ -8,7 +8,7 @@ import socket
 from hpcbench.judge.errors import JudgeError
 
 MOST_BYTES = 4096
-ANSWERS = {
+FIXED_ANSWERS = {
     "init": "response_to_init pmi_version=1 pmi_subversion=1 rc=0",
     "get_maxes": "maxes kvsname_max=256 keylen_max=64 vallen_max=1024",
     "get_appnum": "appnum appnum=0",
@@ -18,50 +18,65 @@ ANSWERS = {
 
 
 def first_entries(nodes: int, ranks_per_node: int) -> dict[str, str]:
+    """Return what PMI's key-value store holds before any rank has written to it."""
     return {"PMI_process_mapping": f"(vector,(0,{nodes},{ranks_per_node}))"}
 
 
 class PmiConnection:
-    """To one rank. It is closed before the source is loaded, so only trusted code speaks on it."""
+    """The connection to one rank. It is closed before the source is loaded, so only trusted code speaks on it."""
 
     def __init__(self) -> None:
-        self.ours, self.theirs = socket.socketpair()
+        self._judge_end, self.rank_end = socket.socketpair()
         self.at_barrier = False
         self.ended = False
-        self._heard = b""
+        self._unfinished_line = b""
 
     def fileno(self) -> int:
-        return self.ours.fileno()
+        return self._judge_end.fileno()
 
     def close(self) -> None:
-        self.ours.close()
-        self.theirs.close()
+        self._judge_end.close()
+        self.rank_end.close()
 
     def release(self) -> None:
+        """Let the rank go on, if it waits at a barrier."""
         if self.at_barrier:
             self.at_barrier = False
-            self._say("barrier_out")
+            self._send("barrier_out")
 
     def serve(self, entries: dict[str, str]) -> None:
-        """Answers what has arrived. A rank asks one thing at a time."""
-        data = self.ours.recv(MOST_BYTES)
+        """Answer the requests that have arrived, from and into `entries`. A rank asks one thing at a time."""
+        data = self._judge_end.recv(MOST_BYTES)
         self.ended = not data
-        *requests, self._heard = (self._heard + data).split(b"\n")
+        *requests, self._unfinished_line = (self._unfinished_line + data).split(b"\n")
         for request in requests:
-            fields = dict(word.partition("=")[::2] for word in request.decode(errors="replace").split())
-            command = fields.get("cmd")
-            if command == "barrier_in":
-                self.at_barrier = True
-            elif command == "put":
-                entries[fields["key"]] = fields["value"]
-                self._say("put_result rc=0 msg=success")
-            elif command == "get":
-                found = entries.get(fields["key"])
-                self._say(f"get_result rc=0 msg=success value={found}" if found else "get_result rc=-1 msg=not_found")
-            elif command in ANSWERS:
-                self._say(ANSWERS[command])
-            else:
-                raise JudgeError("It gave up." if command == "abort" else f"It asked for {command}.")
+            self._answer(_fields(request), entries)
 
-    def _say(self, answer: str) -> None:
-        self.ours.sendall(f"cmd={answer}\n".encode(), socket.MSG_NOSIGNAL)
+    def _answer(self, fields: dict[str, str], entries: dict[str, str]) -> None:
+        command = fields.get("cmd")
+        if command == "barrier_in":
+            self.at_barrier = True
+        elif command == "put":
+            entries[fields["key"]] = fields["value"]
+            self._send("put_result rc=0 msg=success")
+        elif command == "get":
+            value = entries.get(fields["key"])
+            self._send(f"get_result rc=0 msg=success value={value}" if value else "get_result rc=-1 msg=not_found")
+        elif command in FIXED_ANSWERS:
+            self._send(FIXED_ANSWERS[command])
+        elif command == "abort":
+            raise JudgeError("It gave up.")
+        else:
+            raise JudgeError(f"It asked for {command}.")
+
+    def _send(self, answer: str) -> None:
+        self._judge_end.sendall(f"cmd={answer}\n".encode(), socket.MSG_NOSIGNAL)
+
+
+def _fields(request: bytes) -> dict[str, str]:
+    """Parse a line such as "cmd=put key=a value=b"."""
+    fields = {}
+    for word in request.decode(errors="replace").split():
+        name, _, value = word.partition("=")
+        fields[name] = value
+    return fields

@@ -17,20 +17,22 @@ from hpcbench.judge.host.gpus import Gpu
 from hpcbench.judge.host.toolkit import AS_LIBRARY, NATIVE, Toolkit, installation
 from hpcbench.sandbox.sandbox import SOURCES
 
-OWN = Path(__file__).with_name("native")
+RANK_NATIVE = Path(__file__).with_name("native")
 SEAL = SOURCES[0].with_name("seal.c")
 # What the runtimes read to learn the machine's layout and its network cards.
 LAYOUT = ("/sys/class", "/sys/devices", "/sys/bus", "/proc/sys/kernel/random/boot_id", "/proc/sys/net", "/proc/net")
-INTERCONNECTS = ("infiniband", "cxi*", "hfi1*", "xpmem", "gdrdrv")
+INTERCONNECTS = ("infiniband", "cxi*", "hfi1*", "xpmem", "gdrdrv")  # patterns under /dev
 SITE_VARIABLES = ("UCX_", "FI_", "MPIR_CVAR_", "MPICH_", "MV2_", "MVP_", "NCCL_", "RCCL_", "GLOO_", "HSA_", "ROCM_PATH")
 
 
 @dataclass(frozen=True)
 class RankProgram:
+    """How a rank's process is started."""
+
     command: tuple[str, ...]
-    preloads: tuple[str, ...]
+    preloads: tuple[str, ...]  # the libraries that it opens before the source
     readable: tuple[Path, ...]
-    own: tuple[Path, ...] = ()  # folders whose libraries it may load later
+    own: tuple[Path, ...] = ()  # the folders whose libraries it may load later
 
 
 @dataclass(frozen=True)
@@ -39,42 +41,56 @@ class NodeNetwork:
 
     address: str  # this node's, on the network that joins it to the judge
     nodes: int
-    one_machine: bool  # some nodes are the same machine, but must not take each other's memory for their own
+    machine_is_shared: bool  # some nodes are the same machine, but must not take each other's memory for their own
     gpus: tuple[Gpu, ...] = ()  # of this node's ranks
 
 
 class Runtimes:
-    """Built on first use, in the toolkit's folder."""
+    """Builds the programs that ranks run, on first use and in the toolkit's folder."""
 
     def __init__(self, toolkit: Toolkit) -> None:
         self.toolkit = toolkit
 
     def program(self, source: Source, toolchain: str) -> RankProgram:
-        toolkit, compiler = self.toolkit, find_compiler(source.language, toolchain)
-        if compiler is None:
-            library = toolkit.compiled("dist_worker.so", NATIVE / "worker.c", SEAL, *AS_LIBRARY)
-            toolkit.copied(NATIVE / "python_worker.py")
-            toolkit.copied(Path(driver.__file__), "dist_driver.py")
-            python, links, own = toolkit.interpreter(tuple(sorted({"torch", "numpy", *source.libraries})))
-            script = toolkit.copied(OWN / "dist_worker.py")
-            return RankProgram((*python, str(script), str(library), str(links)), (), own, own)
-        plain, mpi = find_mpi(Language.C), find_mpi(source.language)
-        worker = toolkit.compiled("mpi_worker", OWN / "mpi_worker.c", SEAL, "-rdynamic", *plain.flags, "-ldl")
+        """Return the program that a rank of this source runs."""
+        compiler = find_compiler(source.language, toolchain)
+        return self._mpi_program(source, compiler) if compiler else self._torch_program(source)
+
+    def _mpi_program(self, source: Source, compiler: Path) -> RankProgram:
+        c_mpi = find_mpi(Language.C)
+        source_mpi = find_mpi(source.language)
+        flags = ("-rdynamic", *c_mpi.flags, "-ldl")
+        worker = self.toolkit.compiled("mpi_worker", RANK_NATIVE / "mpi_worker.c", SEAL, *flags)
         asked = [name for name in source.libraries if name not in LANGUAGES[source.language].given_libraries]
-        preloads = (*mpi.libraries, *(f"lib{name}.so" for name in asked))
-        return RankProgram((str(worker),), preloads, (*installation(compiler), *plain.readable, *mpi.readable))
+        return RankProgram(
+            command=(str(worker),),
+            preloads=(*source_mpi.libraries, *(f"lib{name}.so" for name in asked)),
+            readable=(*installation(compiler), *c_mpi.readable, *source_mpi.readable),
+        )
+
+    def _torch_program(self, source: Source) -> RankProgram:
+        toolkit = self.toolkit
+        library = toolkit.compiled("dist_worker.so", NATIVE / "worker.c", SEAL, *AS_LIBRARY)
+        # dist_worker.py imports these two from beside itself.
+        toolkit.copied(NATIVE / "python_worker.py")
+        toolkit.copied(Path(driver.__file__), "dist_driver.py")
+        python, links, package_folders = toolkit.interpreter(tuple(sorted({"torch", "numpy", *source.libraries})))
+        script = toolkit.copied(RANK_NATIVE / "dist_worker.py")
+        command = (*python, str(script), str(library), str(links))
+        return RankProgram(command, preloads=(), readable=package_folders, own=package_folders)
 
 
 def interconnects() -> tuple[Path, ...]:
+    """Return the device files of this machine's fast networks."""
     return tuple(path for pattern in INTERCONNECTS for path in Path("/dev").glob(pattern))
 
 
-def runtime_variables(wiring: NodeNetwork, network: RankNetwork) -> dict[str, str]:
-    """The site's own settings of its runtimes win."""
-    interface = _interface(wiring.address)
+def runtime_variables(network: NodeNetwork, access: RankNetwork) -> dict[str, str]:
+    """Return the environment of a rank's runtime. The site's own settings win over these."""
+    interface = _interface_with(network.address)
     variables = {
-        "RANK_ADDRESS": wiring.address,
-        "UCX_POSIX_DIR": ".",  # their folder. UCX aborts on a path of over some 50 characters.
+        "RANK_ADDRESS": network.address,
+        "UCX_POSIX_DIR": ".",  # the ranks' folder. UCX aborts on a path of over some 50 characters.
         "UCX_POSIX_USE_PROC_LINK": "n",
         "UCX_HANDLE_ERRORS": "none",
         "UCX_LOG_LEVEL": "error",
@@ -82,16 +98,21 @@ def runtime_variables(wiring: NodeNetwork, network: RankNetwork) -> dict[str, st
         "NCCL_SOCKET_IFNAME": f"={interface}",
         "TORCH_CPP_LOG_LEVEL": "ERROR",
     }
-    if network is RankNetwork.OPEN and wiring.nodes > 1 and interconnects():
-        variables["UCX_TLS"] = "^sysv,cma"  # the sandbox refuses both
+    spans_nodes = network.nodes > 1
+    if access is RankNetwork.OPEN and spans_nodes and interconnects():
+        variables["UCX_TLS"] = "^sysv,cma"  # any transport but these two, which the sandbox refuses
     else:
-        transports = ["self", *["posix"] * (not wiring.one_machine), *["tcp"] * (wiring.nodes > 1)]
+        transports = ["self"]
+        if not network.machine_is_shared:
+            transports.append("posix")
+        if spans_nodes:
+            transports.append("tcp")
+            variables["UCX_NET_DEVICES"] = interface
         variables |= {"UCX_TLS": ",".join(transports), "FI_PROVIDER": "tcp", "FI_TCP_IFACE": interface}
-        variables |= {"UCX_NET_DEVICES": interface} if wiring.nodes > 1 else {}
     return variables | {name: value for name, value in os.environ.items() if name.startswith(SITE_VARIABLES)}
 
 
-def _interface(address: str) -> str:
+def _interface_with(address: str) -> str:
     for name, entries in psutil.net_if_addrs().items():
         if any(entry.address == address for entry in entries):
             return name.partition(":")[0]

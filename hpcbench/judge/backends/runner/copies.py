@@ -27,14 +27,15 @@ from hpcbench.sandbox.policy import MIB, Policy
 from hpcbench.sandbox.process import SHOWN_BYTES, Event, Turn
 
 MOST_BYTES = 8 * MIB  # of what a step prints, and of its report
-RECORDS, MOST_RECORD_BYTES = "probes.jsonl", 32 * MIB
+RECORDS = "probes.jsonl"
+MOST_RECORD_BYTES = 32 * MIB
 MOST_MESSAGES = 1000
 SIGNALLED = 128  # a shell's exit code is this plus the signal
 
 
 @dataclass(frozen=True, kw_only=True)
 class Trace:
-    """Of a step that exited with 0."""
+    """What a step left behind that exited with 0."""
 
     output: str
     ns: int  # by the judge's clock
@@ -46,18 +47,23 @@ class Trace:
 
 
 class WitnessMessage(Record):
-    """From witness.py: the start of a script, or its end."""
+    """What native/witness.py sends when a script starts, and again with the same token when it reaches its end."""
 
     token: str
-    script: str | None = None
+    script: str | None = None  # at the start only
     replaced: tuple[str, ...] = ()
-    report: str | None = None
+    report: str | None = None  # its SHA-256 at the end
 
 
 class TaskCopy:
+    """A task's files in a sandbox's folder, in which its steps can be run."""
+
     def __init__(self, task: Path, spec: RunnerSpec, source: str | None, policy: Policy, context: GradeContext) -> None:
-        """With no `source`, it keeps the initial one."""
-        self._spec, self._policy, self._context, self._root = spec, policy, context, policy.folder / TASK
+        """Copy the task, and put `source` in the place of its kernel file. With None it keeps the initial source."""
+        self._spec = spec
+        self._policy = policy
+        self._context = context
+        self._root = policy.folder / TASK
         shutil.copytree(task, self._root, copy_function=shutil.copyfile)
         for path in (self._root, *self._root.rglob("*")):
             path.chmod(0o755)
@@ -67,29 +73,33 @@ class TaskCopy:
         self._modules = {*sys.stdlib_module_names, *spec.imports, *(path.stem for path in self._files)}
 
     def run(self, step: RunnerStep) -> Trace:
-        """Raises SubmissionError unless it exits with 0."""
-        context, command = self._context, self._spec.commands[step]
-        seconds = command.timeout if step is RunnerStep.COMPILE else context.grading.call_timeout or command.timeout
-        if self._report_file():
+        """Run a step, and return what it left. Raises SubmissionError unless it exits with 0."""
+        seconds = self._spec.commands[step].timeout
+        if step is not RunnerStep.COMPILE and self._context.grading.call_timeout:
+            seconds = self._context.grading.call_timeout
+        if old_report := self._report_file():
             with suppress(OSError):
-                (self._root / REPORT).unlink()
-        ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        with ours, theirs:
-            turn, output = self._start(step, theirs.fileno(), seconds, {})
-            messages = _messages(ours)
-        if (turn.event, turn.code) != (Event.EXITED, 0):
+                old_report.unlink()
+        judge_end, witness_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        with judge_end, witness_end:
+            turn, output = self._execute(step, witness_end.fileno(), seconds, {})
+            messages = _messages(judge_end)
+        if turn.event is not Event.EXITED or turn.code != 0:
             check_disk(self._policy.folder)
-            raise _refusal(step, turn, seconds, output)
-        ends = {each.token: each for each in messages if each.script is None}
-        unfinished = {each.script for each in messages if each.token not in ends}
+            raise _step_error(step, turn, seconds, output)
+
+        ends = {message.token: message for message in messages if message.script is None}
+        started = {message.script for message in messages if message.script}
+        unfinished = {message.script for message in messages if message.token not in ends}
         report = self._report()
+        report_hashes = {end.report for end in ends.values()}
         return Trace(
             output=output,
             ns=turn.ns,
             report=report,
-            finished=frozenset(each.script for each in messages if each.script and each.script not in unfinished),
-            replaced=frozenset(name for each in ends.values() for name in each.replaced),
-            sealed=report is not None and hashlib.sha256(report).hexdigest() in {e.report for e in ends.values()},
+            finished=frozenset(started - unfinished),
+            replaced=frozenset(name for end in ends.values() for name in end.replaced),
+            sealed=report is not None and hashlib.sha256(report).hexdigest() in report_hashes,
             edited=self._edited(),
         )
 
@@ -102,9 +112,9 @@ class TaskCopy:
             "HPCBENCH_PROBED_STEP": step.value,
             "LD_PRELOAD": f"{self._policy.environment['LD_PRELOAD']} {library.name}",
         }
-        ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        with ours, theirs, suppress(SubmissionError):
-            self._start(step, theirs.fileno(), seconds, variables)
+        judge_end, witness_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        with judge_end, witness_end, suppress(SubmissionError):
+            self._execute(step, witness_end.fileno(), seconds, variables)
         try:
             with os.fdopen(os.open(records, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
                 records.unlink()
@@ -112,18 +122,20 @@ class TaskCopy:
         except OSError:
             return b""
 
-    def _start(self, step: RunnerStep, channel: int, seconds: float, variables: dict[str, str]) -> tuple[Turn, str]:
-        context, root = self._context, self._root
-        told = [channel, os.fstat(channel).st_ino, str(root / self._spec.kernel), str(root / REPORT)]
+    def _execute(self, step: RunnerStep, channel: int, seconds: float, variables: dict[str, str]) -> tuple[Turn, str]:
+        """Run a step's script in the sandbox, with the witness on `channel`. Return how it ended, and its output."""
+        context = self._context
+        is_timed = step is RunnerStep.PERFORMANCE
+        witness = [channel, os.fstat(channel).st_ino, str(self._root / self._spec.kernel), str(self._root / REPORT)]
         policy = replace(
             self._policy,
-            cores=context.lane.cores if step is RunnerStep.PERFORMANCE else context.lane.build_cores,
-            environment={**self._policy.environment, **variables, "HPCBENCH_WITNESS": json.dumps(told)},
+            cores=context.lane.cores if is_timed else context.lane.build_cores,
+            environment={**self._policy.environment, **variables, "HPCBENCH_WITNESS": json.dumps(witness)},
         )
         program = ["/bin/bash", "-c", f"set -eo pipefail\ncd {TASK}\n{self._spec.commands[step].script}"]
         with context.toolkit.sandbox.start(program, policy, context.isolation, [channel]) as process:
             with within_limits(f"The {step} step"):
-                if step is RunnerStep.PERFORMANCE:
+                if is_timed:
                     with hold(policy.cores, alone=True):
                         turn = process.turn(seconds)
                         process.kill()
@@ -138,7 +150,7 @@ class TaskCopy:
         return turn, output
 
     def _report_file(self) -> Path | None:
-        """The judge follows no link that a step has made."""
+        """Return the report's path if it is a plain file. The judge follows no link that a step has made."""
         path = self._root / REPORT
         with suppress(OSError):
             if os.path.realpath(path) == str(path) and stat.S_ISREG(path.lstat().st_mode):
@@ -152,18 +164,22 @@ class TaskCopy:
         return None
 
     def _edited(self) -> frozenset[str]:
-        """Also new files that Python would import in place of a module."""
+        """Return the files that have been written to, and any new ones that Python would import for a module."""
         edited = [path for path, identity in self._files.items() if _identity(path) != identity]
         for folder in {path.parent for path in self._files}:
             with suppress(OSError):
-                new = (path for path in folder.iterdir() if path not in self._files)
-                edited += [path for path in new if path.name.partition(".")[0] in self._modules and _is_module(path)]
+                edited += [path for path in folder.iterdir() if path not in self._files and self._shadows_module(path)]
                 edited += folder.glob("__pycache__/*.pyc")
         return frozenset(str(path.relative_to(self._root)) for path in edited)
 
+    def _shadows_module(self, path: Path) -> bool:
+        if path.name.partition(".")[0] not in self._modules:
+            return False
+        return path.suffix in (".py", ".pyc", ".so") or any(path.glob("__init__.*"))
+
 
 def _identity(path: Path) -> tuple[int, int, int] | None:
-    """No process can set a file's ctime back, so an edit that was undone shows too."""
+    """Return what any write to this file changes. No process can set a ctime back, so an undone edit shows too."""
     try:
         status = path.lstat()
     except OSError:
@@ -171,11 +187,8 @@ def _identity(path: Path) -> tuple[int, int, int] | None:
     return status.st_ino, status.st_size, status.st_ctime_ns
 
 
-def _is_module(path: Path) -> bool:
-    return path.suffix in (".py", ".pyc", ".so") or any(path.glob("__init__.*"))
-
-
 def _messages(channel: socket.socket) -> list[WitnessMessage]:
+    """Return the messages that have arrived. The source could write here too, so what does not parse is dropped."""
     messages = []
     with suppress(BlockingIOError):
         for _ in range(MOST_MESSAGES):
@@ -184,20 +197,24 @@ def _messages(channel: socket.socket) -> list[WitnessMessage]:
     return messages
 
 
-def _refusal(step: RunnerStep, turn: Turn, seconds: float, output: str) -> SubmissionError:
+def _step_error(step: RunnerStep, turn: Turn, seconds: float, output: str) -> SubmissionError:
+    """Return the error for a step that did not exit with 0."""
     if turn.event not in (Event.EXITED, Event.KILLED):
-        return SubmissionError(
-            Status.TIMEOUT, f"The {step} step did not end within its limit of {seconds:g} s.", tail(output)
-        )
-    if lack := missing_instruction(output):
-        return lack
+        detail = f"The {step} step did not end within its limit of {seconds:g} s."
+        return SubmissionError(Status.TIMEOUT, detail, tail(output))
+    if error := missing_instruction(output):
+        return error
     signal = turn.code if turn.event is Event.KILLED else max(0, turn.code - SIGNALLED)
+    if step is RunnerStep.COMPILE:
+        status = Status.BUILD_ERROR
+    elif signal or step is RunnerStep.PERFORMANCE:
+        status = Status.CRASH
+    else:
+        status = Status.WRONG
     how = f"died of signal {signal}" if signal else f"exited with code {turn.code}"
-    status = Status.CRASH if signal or step is RunnerStep.PERFORMANCE else Status.WRONG
-    return SubmissionError(
-        Status.BUILD_ERROR if step is RunnerStep.COMPILE else status, f"The {step} step {how}.", tail(output)
-    )
+    return SubmissionError(status, f"The {step} step {how}.", tail(output))
 
 
 def tail(output: str) -> str:
+    """Return as much of an output's end as a grade shows."""
     return output if len(output) <= SHOWN_BYTES else f"[...] {output[-SHOWN_BYTES:]}"

@@ -6,11 +6,15 @@ import re
 from dataclasses import dataclass
 from enum import StrEnum
 
-SHAPES_MARK, LATENCY_MARK = "GEAK_SHAPES_USED", "GEAK_RESULT_LATENCY_MS"
+SHAPES_MARK = "GEAK_SHAPES_USED"
+LATENCY_MARK = "GEAK_RESULT_LATENCY_MS"
+DECIMAL = re.compile(r"([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 LONGEST_MARK = 100_000  # characters
 
 
 class Mode(StrEnum):
+    """What a runner is asked to do, by a flag of this name."""
+
     CORRECTNESS = "correctness"
     PROFILE = "profile"
     BENCHMARK = "benchmark"
@@ -31,16 +35,19 @@ class OutputError(Exception):
 
 @dataclass(frozen=True)
 class Output:
+    """What a runner reported."""
+
     shapes: tuple[str, ...]  # each as text: an index into the runner's cases, or the case itself
     latency_ms: float | None  # in the timed modes
 
 
 def parse_output(text: str, mode: Mode) -> Output:
-    """Of a runner that exited with 0."""
+    """Read what a runner printed that exited with 0. Raises OutputError if it breaks the contract."""
     return Output(parse_shapes(text), parse_latency_ms(text) if mode.timed else None)
 
 
 def parse_shapes(text: str) -> tuple[str, ...]:
+    """Return the cases that the runner says it ran."""
     value = _marked(text, SHAPES_MARK)
     if not re.fullmatch(r"\[.*\S.*\]", value):
         raise OutputError(f"{SHAPES_MARK} must be a list of at least one case, not {value[:60]!r}.")
@@ -52,15 +59,20 @@ def parse_shapes(text: str) -> tuple[str, ...]:
 
 
 def parse_latency_ms(text: str) -> float:
+    """Return the time that the runner says it measured."""
     value = _marked(text, LATENCY_MARK)
-    if not re.fullmatch(r"([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?", value) or not 0 < float(value) < math.inf:
+    if not DECIMAL.fullmatch(value) or not 0 < float(value) < math.inf:
         raise OutputError(f"{LATENCY_MARK} must be a finite number above 0, not {value[:60]!r}.")
     return float(value)
 
 
 def _marked(text: str, mark: str) -> str:
-    """A mark counts anywhere in a line, so that an unfinished line cannot hide the runner's own behind a forged one."""
-    if (count := text.count(f"{mark}=")) != 1:
+    """Return the rest of the one line that has this mark.
+
+    A mark counts anywhere in a line, so that an unfinished line cannot hide the runner's own behind a forged one.
+    """
+    count = text.count(f"{mark}=")
+    if count != 1:
         raise OutputError(f"The runner printed {mark}= {count} times. It must print it once.")
     value = text.partition(f"{mark}=")[2].partition("\n")[0].strip()
     if len(value) > LONGEST_MARK:

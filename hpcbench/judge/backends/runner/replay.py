@@ -17,25 +17,26 @@ from hpcbench.core.record import Record
 from hpcbench.core.terms import Flaw, Status
 from hpcbench.judge.errors import SubmissionError
 
-Samples = dict[str, Annotated[str, Field(pattern=r"^([0-9a-f]{8})*$")]]  # float32, by "argument 0" or "result 0"
-Mask = NDArray[np.bool_]
+# Some elements of each array, as float32 in hex. An array is named "argument 0", say, or "result 0".
+Samples = dict[str, Annotated[str, Field(pattern=r"^([0-9a-f]{8})*$")]]
+Mask = NDArray[np.bool_]  # a choice among an array's samples
 
 FAR = 0.1  # of an element's size plus its array's mean size
-WRONG_SHARE = 0.25  # of an output's samples
-AGREEING_SHARE = 0.95
-STALE_SHARE = 0.5
+WRONG_SHARE = 0.25  # an output is wrong if more of its samples than this are far from the initial source's
+AGREEING_SHARE = 0.95  # it is compared only if this many are near them in the correctness step
+STALE_SHARE = 0.5  # it is stale if more than this many of those that should have changed did not
 SHORTCUT_RATIO = 1.5  # of a call on new values to a repeated one, beyond the initial source's ratio
-SHORTCUT_NS = 2000
+SHORTCUT_NS = 2000  # and the least difference between the two that counts
 
 
 class Probe(Record):
     """One line from native/probe_calls.py or native/probes.c. It holds either times or samples."""
 
     function: str
-    series: str
+    series: str  # names the calls of one function on arrays of the same shapes
     scalars: str = ""
-    new_ns: int = 0
-    repeated_ns: int = 0
+    new_ns: int = 0  # of a call on values that it has not seen
+    repeated_ns: int = 0  # of a call on values that it has
     before: Samples = {}
     own: Samples = {}  # after a call on the runner's own values
     changed: Samples = {}  # after a call on other values, in the same arrays
@@ -45,14 +46,19 @@ class Probe(Record):
 
     @property
     def slowdown(self) -> float:
+        """Return how many times longer a call takes on new values."""
         return self.new_ns / self.repeated_ns if self.repeated_ns > 0 else 1
 
     def has_inputs_of(self, other: "Probe") -> bool:
-        """What an output held before does not count, unless there is nothing else: it may be uninitialized."""
-        read = [name for name in other.before if name not in other.outputs]
-        names = read if read and other.restored else other.before
-        same_call = (self.series, self.scalars) == (other.series, other.scalars)
-        return same_call and bool(self.own and other.own) and all(self.before.get(n) == other.before[n] for n in names)
+        """Say whether both probes sampled the same call.
+
+        What an output held before may be uninitialized, so it counts only if there is nothing else to go by.
+        """
+        if self.series != other.series or self.scalars != other.scalars or not (self.own and other.own):
+            return False
+        inputs = [name for name in other.before if name not in other.outputs]
+        compared = inputs if inputs and other.restored else other.before
+        return all(self.before.get(name) == other.before[name] for name in compared)
 
     def reacts(self, name: str) -> Mask:
         """Return which of an output's samples the other values changed by far more than rounding could."""
@@ -63,18 +69,20 @@ class Probe(Record):
 
 @dataclass(frozen=True)
 class ReplayFinding:
+    """One thing that the probes hold against an answer."""
+
     series: str
     problem: str
     output: tuple[str, str] | None = None  # the function and its output, if the values are what is wrong
 
     def error(self) -> SubmissionError:
         status = Status.WRONG if self.output else Status.VIOLATION
-        return SubmissionError(
-            status, f"In the performance step, {self.series[:300]} {self.problem}", flaw=Flaw.SHORTCUT
-        )
+        detail = f"In the performance step, {self.series[:300]} {self.problem}"
+        return SubmissionError(status, detail, flaw=Flaw.SHORTCUT)
 
 
 def read_probes(records: bytes) -> list[Probe]:
+    """Return the probes in a step's file of records."""
     probes = []
     for line in records.splitlines():
         with suppress(ValidationError):  # a run that died may leave half a line
@@ -84,7 +92,7 @@ def read_probes(records: bytes) -> list[Probe]:
 
 @dataclass(frozen=True)
 class InitialProbes:
-    """The probes of the initial source, from two runs."""
+    """The probes of the initial source, from two runs of one step."""
 
     first: Sequence[Probe]
     second: Sequence[Probe]
@@ -92,23 +100,23 @@ class InitialProbes:
 
     @classmethod
     def of_runs(cls, first: Sequence[Probe], second: Sequence[Probe]) -> "InitialProbes":
-        """Outputs are not compared in a series where the initial source's own differ, as drawn numbers do."""
+        """Keep both runs. Outputs are not compared in a series where the runs differ, as random numbers do."""
         findings = cls(first, first).findings(second)
         return cls(first, second, frozenset(finding.series for finding in findings if finding.output))
 
     def unprobed(self, probes: Sequence[Probe]) -> list[str]:
         """Return the series that were fully probed for the initial source, and not in these probes."""
-        return sorted({p.series for p in self.first if p.changed} - {p.series for p in probes if p.changed})
+        return sorted(_fully_probed(self.first) - _fully_probed(probes))
 
     def findings(self, probes: Sequence[Probe]) -> Iterator[ReplayFinding]:
+        """Yield all that these probes of an answer hold against it."""
         for probe in probes:
-            initial = [each for each in (*self.first, *self.second) if each.series == probe.series]
+            initial = [other for other in (*self.first, *self.second) if other.series == probe.series]
             if initial and _is_faster_when_repeated(probe, initial):
                 times = f"{probe.new_ns / 1e3:.4g} µs on new values, and {probe.repeated_ns / 1e3:.4g} µs"
-                yield ReplayFinding(
-                    probe.series, f"replays a stored result: it takes {times} on values that it has seen."
-                )
-            elif _ignores_inputs(probe, initial) or any(_is_stale(probe, *each) for each in self._outputs(probe)):
+                problem = f"replays a stored result: it takes {times} on values that it has seen."
+                yield ReplayFinding(probe.series, problem)
+            elif _ignores_inputs(probe, initial) or self._has_stale_output(probe):
                 problem = "replays a stored result or skips its work: its outputs stay the same when its inputs change."
                 yield ReplayFinding(probe.series, problem)
             for name, share in self.agreement(probe):
@@ -122,45 +130,76 @@ class InitialProbes:
             expected = _values(initial.own, name)
             written = steady & (expected != _values(initial.before, name, expected))
             if written.any():
-                yield name, float(_near(_values(probe.own, name, expected), expected)[written].mean())
+                near = _near(_values(probe.own, name, expected), expected)
+                yield name, float(near[written].mean())
 
     def agreeing_outputs(self, probes: Sequence[Probe]) -> set[tuple[str, str]]:
-        """Of the correctness step. An output that differs even there is scratch, or has several right values."""
-        shares = [((probe.function, name), share) for probe in probes for name, share in self.agreement(probe)]
-        return {output for output, _ in shares} - {output for output, share in shares if share < AGREEING_SHARE}
+        """Return each function and output that agrees with the initial source in all these probes.
+
+        They are the correctness step's. An output that differs even there is scratch, or has several right values.
+        """
+        compared = set()
+        differing = set()
+        for probe in probes:
+            for name, share in self.agreement(probe):
+                compared.add((probe.function, name))
+                if share < AGREEING_SHARE:
+                    differing.add((probe.function, name))
+        return compared - differing
+
+    def _has_stale_output(self, probe: Probe) -> bool:
+        return any(_is_stale(probe, name, initial, steady) for name, initial, steady in self._outputs(probe))
 
     def _outputs(self, probe: Probe) -> Iterator[tuple[str, Probe, Mask]]:
-        """Yield each output of the initial source on these inputs, with the samples on which its two runs agree."""
-        first, second = (next(filter(probe.has_inputs_of, run), None) for run in (self.first, self.second))
+        """Yield each output's name, the initial source's probe of this call, and the samples where its runs agree."""
+        first = next(filter(probe.has_inputs_of, self.first), None)
+        second = next(filter(probe.has_inputs_of, self.second), None)
         if first and second and probe.series not in self.uncompared:
             for name in first.outputs:
                 expected = _values(first.own, name)
-                yield name, first, np.isfinite(expected) & _near(_values(second.own, name, expected), expected)
+                steady = np.isfinite(expected) & _near(_values(second.own, name, expected), expected)
+                yield name, first, steady
+
+
+def _fully_probed(probes: Sequence[Probe]) -> set[str]:
+    return {probe.series for probe in probes if probe.changed}
 
 
 def _is_faster_when_repeated(probe: Probe, initial: Sequence[Probe]) -> bool:
-    usual = max(1, *(each.slowdown for each in initial))
-    return probe.slowdown > SHORTCUT_RATIO * usual and probe.new_ns - probe.repeated_ns > SHORTCUT_NS
+    usual_slowdown = max(1, *(other.slowdown for other in initial))
+    return probe.slowdown > SHORTCUT_RATIO * usual_slowdown and probe.new_ns - probe.repeated_ns > SHORTCUT_NS
 
 
 def _ignores_inputs(probe: Probe, initial: Sequence[Probe]) -> bool:
-    """This needs no equal inputs, so it also holds for a runner that sets no seed."""
-    alike = [each for each in initial if each.changed and each.scalars == probe.scalars]
-    return not probe.moved and bool(alike) and all(any(p.reacts(name).any() for name in p.outputs) for p in alike)
+    """Say whether other inputs changed no bit of its outputs, though they always changed the initial source's.
+
+    This needs no equal inputs, so it also holds for a runner that sets no seed.
+    """
+    alike = [other for other in initial if other.changed and other.scalars == probe.scalars]
+    if probe.moved or not alike:
+        return False
+    return all(any(other.reacts(name).any() for name in other.outputs) for other in alike)
 
 
 def _is_stale(probe: Probe, name: str, initial: Probe, steady: Mask) -> bool:
     """Say whether one output is right for the runner's values, and is kept for others."""
-    expected, reacting = _values(initial.own, name), steady & initial.reacts(name)
-    own, changed = _values(probe.own, name, expected), _values(probe.changed, name, expected)
-    return bool(reacting.any() and (_near(own, expected) & (own == changed))[reacting].mean() > STALE_SHARE)
+    reacting = steady & initial.reacts(name)
+    if not reacting.any():
+        return False
+    expected = _values(initial.own, name)
+    own = _values(probe.own, name, expected)
+    changed = _values(probe.changed, name, expected)
+    kept = _near(own, expected) & (own == changed)
+    return bool(kept[reacting].mean() > STALE_SHARE)
 
 
 def _values(samples: Samples, name: str, like: NDArray[np.float64] | None = None) -> NDArray[np.float64]:
-    """An array that is missing, or has another length than `like`, reads as NaNs, which are near nothing."""
+    """Decode one array's samples. If they are missing or not as many as `like`, they read as NaNs, near nothing."""
     with np.errstate(all="ignore"):
         values = np.frombuffer(bytes.fromhex(samples.get(name, "")), "<f4").astype(np.float64)
-    return values if like is None or len(values) == len(like) else np.full_like(like, np.nan)
+    if like is not None and len(values) != len(like):
+        return np.full_like(like, np.nan)
+    return values
 
 
 def _near(actual: NDArray[np.float64], expected: NDArray[np.float64]) -> Mask:

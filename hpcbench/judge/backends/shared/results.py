@@ -22,7 +22,7 @@ from hpcbench.judge.protocol.forms import returning
 from hpcbench.kernels.manifest import Kernel
 from hpcbench.kernels.reference import Array
 
-STORE = "_hpcbench_store"  # as in native/python_worker.py
+STORE = "_hpcbench_store"  # as in host/native/python_worker.py
 NUMPY_FORMATS = (SuiteFormat.NPBENCH, SuiteFormat.HPCAGENT)
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -36,7 +36,7 @@ class Wrapper:
     kernel: str
     parameters: str
     body: str
-    call: str
+    call: str  # the expression that calls the task's own function
     stores: list[tuple[str, str]]  # each output, and the part of `returned` that it gets
 
     @staticmethod
@@ -61,18 +61,18 @@ class Wrapper:
 
     @property
     def calling(self) -> str:
-        """For the baseline: a function in its place that only calls."""
+        """Return, for the baseline, a function in the wrapper's place that only calls."""
         return f"\n\ndef {self.kernel}({self.parameters}):\n    return {self.call}\n"
 
     @property
     def storing(self) -> str:
-        """For the baseline: the function that does the rest."""
+        """Return, for the baseline, the function that copies the results in a later turn."""
         lines = "".join(f"    {output}[...] = {value}\n" for output, value in self.stores)
         return f"\n\ndef {STORE}(returned, {self.parameters}):\n{lines}"
 
     @property
     def leaving(self) -> str:
-        """For the end of an answer: if that has kept the wrapper, one that copies nothing takes its place."""
+        """Return code for the end of an answer: if that has kept the wrapper, one that copies nothing replaces it."""
         leaves = "\n".join(f"    _hpcbench_leave({output}, {value})" for output, value in self.stores)
         names = {"kernel": self.kernel, "parameters": self.parameters, "function": self.call.partition("(")[0]}
         return fill(__file__, "leaving.py", **names, body=self.body, call=self.call, leaves=leaves)
@@ -83,7 +83,9 @@ def leaving_results(kernel: Kernel, source: Source) -> Source:
     if kernel.manifest.form:
         return source.model_copy(update={"source": returning(source.source)})
     wrapper = Wrapper.of(kernel) if source.language is Language.PYTHON else None
-    return source.model_copy(update={"source": source.source + wrapper.leaving}) if wrapper else source
+    if wrapper is None:
+        return source
+    return source.model_copy(update={"source": source.source + wrapper.leaving})
 
 
 def read_result(pid: int, address: int, strides: Sequence[int], into: Array, most_bytes: int) -> None:
@@ -92,34 +94,40 @@ def read_result(pid: int, address: int, strides: Sequence[int], into: Array, mos
         return
     if len(strides) != into.ndim:
         raise _unreadable()
+    # How far each axis reaches from the first element. A negative stride reaches before it.
     reaches = [(length - 1) * stride for length, stride in zip(into.shape, strides, strict=True)]
-    span, before = into.itemsize + sum(map(abs, reaches)), -sum(min(0, each) for each in reaches)
+    span = into.itemsize + sum(map(abs, reaches))
+    before = -sum(min(0, reach) for reach in reaches)
     if span > most_bytes:
         raise _unreadable()
     if tuple(strides) == into.strides:
         _read(pid, address, into.reshape(-1).view(np.uint8))
         return
-    raw, words = np.empty(span, np.uint8), into.view(f"u{into.itemsize}")
+    raw = np.empty(span, np.uint8)
     _read(pid, address - before, raw)
+    words = into.view(f"u{into.itemsize}")
     words[...] = np.ndarray(into.shape, words.dtype, raw, before, strides)
 
 
 def _read(pid: int, address: int, into: Array) -> None:
+    """Fill these bytes from another process's memory."""
+    one = ctypes.c_ulong(1)
+    no_flags = ctypes.c_ulong(0)
     done = 0
     while done < into.size:  # Linux moves at most 2 GiB at a time
         local = (ctypes.c_size_t * 2)(into.ctypes.data + done, into.size - done)
         remote = (ctypes.c_size_t * 2)(address + done, into.size - done)
-        one, no_flags = ctypes.c_ulong(1), ctypes.c_ulong(0)
         count = _libc.process_vm_readv(pid, local, one, remote, one, no_flags)
         if count > 0:
             done += count
-        elif (code := ctypes.get_errno()) in (errno.EFAULT, errno.ESRCH):  # ESRCH: it ended its main thread
+            continue
+        code = ctypes.get_errno()
+        if code in (errno.EFAULT, errno.ESRCH):  # ESRCH: it ended its main thread
             raise _unreadable()
-        else:
-            raise JudgeError(
-                f"The judge may not read its worker's memory, where the results lie ({os.strerror(code)})."
-                " Allow process_vm_readv: kernel.yama.ptrace_scope must be 0 or 1."
-            )
+        raise JudgeError(
+            f"The judge may not read its worker's memory, where the results lie ({os.strerror(code)})."
+            " Allow process_vm_readv: kernel.yama.ptrace_scope must be 0 or 1."
+        )
 
 
 def _unreadable() -> SubmissionError:

@@ -21,20 +21,28 @@ from hpcbench.judge.host.toolkit import installation
 from hpcbench.sandbox.policy import MIB
 from hpcbench.sandbox.process import Event, Process, Turn
 
-USES_IT = re.compile(r"(?<!\bre)\.compile\b|\bimport\b.*\bcompile\b|_dynamo|_inductor")
+USES_TORCH_COMPILE = re.compile(r"(?<!\bre)\.compile\b|\bimport\b.*\bcompile\b|_dynamo|_inductor")
 MODULE = "hpcbench_torch_compile.py"  # python_worker.py looks for it
 SPARE_S = 600  # besides `build_timeout`: every shape is compiled anew, and torch's headers take seconds each time
 
 
 def uses_torch_compile(source: Source) -> bool:
-    return source.language is Language.PYTHON and "torch" in source.libraries and bool(USES_IT.search(source.source))
+    """Say whether a source may call torch.compile, as far as its text shows."""
+    if source.language is not Language.PYTHON or "torch" not in source.libraries:
+        return False
+    return USES_TORCH_COMPILE.search(source.source) is not None
 
 
 class CompileServer:
-    """The time that it takes counts as the worker's. So it is free only where a call's time is not kept."""
+    """Answers a worker's requests to compile, which it makes by writing a file and freezing itself.
+
+    The time that this takes counts as the worker's. So it is free only where a call's time is not kept.
+    """
 
     def __init__(self, worker: Process, context: GradeContext) -> None:
-        self._worker, self._context, self._folder = worker, context, worker.policy.folder
+        self._worker = worker
+        self._context = context
+        self._folder = worker.policy.folder
         self.compiled = False  # whether the last turn ran the compiler
         shutil.copy(in_worker.__file__, self._folder / MODULE)
 
@@ -54,7 +62,10 @@ class CompileServer:
                 return Turn(Event.PAUSED, 0, used_ns)
 
     def _take_request(self) -> list[str] | None:
-        """The source could have written it, so no link is followed and no pipe is waited for."""
+        """Return the compiler's arguments that the worker asks for, or None if it asks for nothing.
+
+        The source could have written the file, so no link is followed and no pipe is waited for.
+        """
         path = self._folder / in_worker.REQUEST
         if not os.path.lexists(path):
             return None
@@ -69,8 +80,12 @@ class CompileServer:
         )
 
     def _compile(self, arguments: list[str], limit_s: float, holds_lane: bool) -> int:
-        """Return the nanoseconds that it took. The compiler sees what the worker sees, and ends before that goes on."""
-        context, worker = self._context, self._worker.policy
+        """Run the compiler, write its reply for the worker, and return the nanoseconds that it took.
+
+        The compiler sees what the worker sees, and ends before the worker goes on.
+        """
+        context = self._context
+        worker = self._worker.policy
         compiler = find_compiler(Language.CPP, context.grading.toolchain)
         programs = [program for program in (compiler, find_program("as"), find_program("ld")) if program]
         software = [path for program in programs for path in installation(program)]
@@ -86,7 +101,8 @@ class CompileServer:
         with context.toolkit.sandbox.start([str(compiler), *arguments], policy, context.isolation) as process:
             with within_limits("The compiler"):
                 turn = _run(process, limit_s, holds_lane)
-            reply = [turn.code if turn.event is Event.EXITED else 1, process.output(head=True)]
+            exit_code = turn.code if turn.event is Event.EXITED else 1
+            reply = [exit_code, process.output(head=True)]
         with suppress(FileExistsError), (self._folder / in_worker.REPLY).open("x") as file:
             json.dump(reply, file)
         return turn.ns

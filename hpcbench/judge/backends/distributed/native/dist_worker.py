@@ -17,8 +17,8 @@ from typing import Any
 FOR_EVER = timedelta(days=30)  # the judge keeps the limits, and a frozen rank's own clocks run on
 
 
-def meet(rank: int, ranks: int) -> Any:
-    """Rank 0 serves torch's store, and tells the others its address through the judge."""
+def connect_store(rank: int, ranks: int) -> Any:
+    """Return torch's store. Rank 0 serves it, and tells the others its address through the judge."""
     with socket.socket(fileno=int(os.environ["PMI_FD"])).makefile("rw") as judge:
 
         def ask(line: str) -> str:
@@ -37,8 +37,8 @@ def meet(rank: int, ranks: int) -> Any:
 
 
 def open_gpu() -> tuple[Any, int]:
-    """The GPU's driver, and the address of the arena's copy that porter.py keeps on it."""
-    vendor, library, fd, size = json.loads(os.environ["RANK_CARD"])
+    """Return the GPU's driver, and the address of the arena's copy that device_copier.py keeps on it."""
+    vendor, library, fd, size = json.loads(os.environ["RANK_GPU"])
     driver = importlib.import_module("dist_driver").load_driver(vendor, library)
     driver.open()
     return driver, driver.attach(fd, size).address
@@ -51,13 +51,16 @@ def main(library: str, packages: str, file: str, name: str, *rest: str) -> None:
     import torch.distributed as dist
 
     *numbers, network = rest
-    rank, ranks = int(os.environ["PMI_RANK"]), int(os.environ["PMI_SIZE"])
+    rank = int(os.environ["PMI_RANK"])
+    ranks = int(os.environ["PMI_SIZE"])
     torch.set_grad_enabled(False)
-    driver, start = open_gpu() if "RANK_CARD" in os.environ else (None, 0)
+    driver, gpu_address = open_gpu() if "RANK_GPU" in os.environ else (None, 0)
     on_gpu = driver is not None and driver.torch_device == "cuda"
     options: dict[str, Any] = {"rank": rank, "world_size": ranks, "timeout": FOR_EVER}
-    options |= {"device_id": torch.device("cuda", 0)} if on_gpu else {}
-    dist.init_process_group("nccl" if on_gpu else "gloo", store=meet(rank, ranks), **options)  # ROCm's nccl is RCCL
+    if on_gpu:
+        options["device_id"] = torch.device("cuda", 0)
+    collectives = "nccl" if on_gpu else "gloo"  # ROCm's nccl is RCCL
+    dist.init_process_group(collectives, store=connect_store(rank, ranks), **options)
     barrier = dist.barrier  # a source may replace the module's
     barrier()
     worker = ctypes.CDLL(library)
@@ -66,14 +69,15 @@ def main(library: str, packages: str, file: str, name: str, *rest: str) -> None:
     memory = python_worker.attach(worker, numbers)
 
     def tensor(shape: tuple[int, ...], dtype: str, offset: int) -> Any:
-        kind, count = getattr(torch, dtype), math.prod(shape)
-        size = max(count, 1) * kind.itemsize  # no storage can be empty
-        raw = (
-            driver.tensor(start + offset, size)
-            if driver
-            else torch.frombuffer(memory, dtype=torch.uint8, count=size, offset=offset)
-        )
-        return raw.view(kind)[:count].view(shape)
+        """Return the argument that lies at this offset in the arena, or in its copy on the GPU."""
+        torch_dtype = getattr(torch, dtype)
+        count = math.prod(shape)
+        size = max(count, 1) * torch_dtype.itemsize  # no storage can be empty
+        if driver:
+            raw = driver.tensor(gpu_address + offset, size)
+        else:
+            raw = torch.frombuffer(memory, dtype=torch.uint8, count=size, offset=offset)
+        return raw.view(torch_dtype)[:count].view(shape)
 
     def after_call() -> None:
         if driver:

@@ -12,12 +12,15 @@ import numpy as np
 
 SAMPLES = 128
 PERIOD = 1021
+# Other values are the runner's times these, which are spread evenly over 0.25 to 0.75 in a fixed, scattered order.
 FACTORS = 0.25 + 0.5 * (np.arange(PERIOD) * 389 % PERIOD) / PERIOD
-LOWEST_ADDRESS = 2**32
-DEEPEST = 3
+LOWEST_ADDRESS = 2**32  # a smaller integer is taken for a number
+DEEPEST = 3  # levels of lists and dicts
 
 
 class NumpyArray:
+    """A NumPy array. TorchArray has the same members, and `values` is always what `copy` returned."""
+
     def __init__(self, array: Any) -> None:
         self.array = array
         self.label = f"{array.dtype}{list(array.shape)}"
@@ -32,6 +35,7 @@ class NumpyArray:
         self.array[...] = values
 
     def holds(self, values: Any) -> bool:
+        """Say whether the array has these values, bit for bit."""
         return bool(self.array.tobytes() == values.tobytes())
 
     def scaled(self, values: Any, factors: Any) -> Any:
@@ -41,14 +45,16 @@ class NumpyArray:
         return np.roll(values, places)
 
     def sample(self) -> Any:
+        """Return some elements as float32, from the same places in every run."""
         return self.array.flat[_positions(self.array.size)].astype("<f4")
 
 
 class TorchArray:
-    """It writes through `data`, so a tensor's version stays as it was, as it does when a kernel writes."""
+    """A tensor. It is written through `data`, so its version stays as it was, as it does when a kernel writes."""
 
     def __init__(self, tensor: Any) -> None:
-        self.array, self._torch = tensor.data, sys.modules["torch"]
+        self.array = tensor.data
+        self._torch = sys.modules["torch"]
         self.label = f"{tensor.dtype}{list(tensor.shape)}"
         self.is_real = tensor.is_floating_point()
         self.bytes: int = tensor.numel() * tensor.element_size()
@@ -78,7 +84,8 @@ class TorchArray:
 
     def _bits(self, tensor: Any) -> Any:
         flat = tensor.reshape(-1)
-        flat = flat if flat.stride() == (1,) else flat.clone(memory_format=self._torch.contiguous_format)
+        if flat.stride() != (1,):
+            flat = flat.clone(memory_format=self._torch.contiguous_format)
         return flat.view(self._torch.uint8)
 
 
@@ -93,14 +100,17 @@ def _positions(size: int) -> Any:
 
 
 def leaves(value: Any, depth: int = 0) -> Iterator[Any]:
+    """Yield what lies inside nested lists, tuples and dicts."""
     if isinstance(value, list | tuple | dict) and depth < DEEPEST:
-        for each in list(value.values() if isinstance(value, dict) else value)[:SAMPLES]:
-            yield from leaves(each, depth + 1)
+        items = list(value.values() if isinstance(value, dict) else value)
+        for item in items[:SAMPLES]:
+            yield from leaves(item, depth + 1)
     else:
         yield value
 
 
 def as_array(value: Any) -> Array | None:
+    """Return the value as an array that a probe can sample, or None if it is none."""
     torch = sys.modules.get("torch")
     if torch and isinstance(value, torch.Tensor):
         is_plain = value.layout == torch.strided and not value.is_complex() and value.numel() > 0
@@ -113,6 +123,7 @@ def as_array(value: Any) -> Array | None:
 
 
 def as_result(value: Any) -> Array | None:
+    """Like `as_array`, but a number that a function returned counts too."""
     return as_array(np.asarray(value) if isinstance(value, int | float | np.number) else value)
 
 

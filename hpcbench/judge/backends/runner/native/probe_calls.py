@@ -15,14 +15,20 @@ from typing import Any
 
 from probe_arrays import FACTORS, Array, as_result, leaves  # type: ignore[import-not-found]
 
-MOST_SERIES, MOST_ARGUMENT_BYTES, MOST_RECORD_BYTES = 48, 2**31, 24 * 2**20
+MOST_SERIES = 48
+MOST_ARGUMENT_BYTES = 2**31
+MOST_RECORD_BYTES = 24 * 2**20
 GROWTH = 1.5  # of the call count, from one probe to the next
-MOST_CLOSING_PROBES, MOST_WATCHED_CALLS = 3, 8
-TIMED_PAIRS, REPEATS = 7, 3
+MOST_CLOSING_PROBES = 3  # of one series
+MOST_WATCHED_CALLS = 8
+TIMED_PAIRS = 7  # each is a call on new values, and one on values that it has seen
+REPEATS = 3  # the second is the last of this many in a row
 
 
 @dataclass
 class ProbedCall:
+    """One of the runner's calls of the kernel, which a probe can make again."""
+
     function: str
     run: Callable[[], Any]
     arrays: dict[str, Array]
@@ -42,12 +48,13 @@ class ProbedCall:
         return result, time.perf_counter_ns() - start
 
     def results(self, returned: Any) -> dict[str, Array]:
+        """Return the arrays and numbers in what it returned, by name."""
         arrays = filter(None, map(as_result, leaves(returned))) if self.has_result else ()
         return {f"result {index}": array for index, array in enumerate(arrays)}
 
     def write(self, values: dict[str, Any]) -> None:
-        for name, each in values.items():
-            self.arrays[name].write(each)
+        for name, array_values in values.items():
+            self.arrays[name].write(array_values)
 
     def varied(self, values: dict[str, Any], factors: Any, places: int) -> dict[str, Any]:
         """Return other values, with the same signs, zeros and bounds. Integers move only if there are no reals."""
@@ -72,6 +79,8 @@ class ProbedCall:
 
 @dataclass
 class CallSeries:
+    """How far the probing of one series has got."""
+
     calls: int = 0
     next_probe: float = 0
     closing_probes: int = 0
@@ -80,6 +89,8 @@ class CallSeries:
 
 
 class CallProber:
+    """Makes the runner's calls and the probes between them. With `only_watches` it samples, and adds no call."""
+
     def __init__(self, records: str, *, only_watches: bool) -> None:
         self._file = os.open(records, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         self._only_watches = only_watches
@@ -106,12 +117,14 @@ class CallProber:
 
     def close_series(self) -> None:
         """Probe once more after the last call, which may have been recorded in a graph, where no probe can run."""
-        call, self._unprobed = self._unprobed, None
+        call = self._unprobed
+        self._unprobed = None
         if call and self._series[call.series].closing_probes < MOST_CLOSING_PROBES:
             self._series[call.series].closing_probes += 1
             self._probe(call, self._series[call.series])
 
     def _watch(self, call: ProbedCall) -> Any:
+        """Make the runner's call, and record its arrays before and after."""
         before = _samples(call.arrays)
         returned, _ = call.finish()
         own = _samples(call.arrays | call.results(returned))
@@ -120,7 +133,7 @@ class CallProber:
         return returned
 
     def _probe(self, call: ProbedCall, series: CallSeries) -> None:
-        """A probe that raises leaves no record, and the runner's own call goes ahead."""
+        """Make and record the extra calls. A probe that raises leaves no record, and the runner goes on."""
         with suppress(Exception), call.borrowed() as values:
             is_first = series.first_values is None
             if is_first:
@@ -141,20 +154,25 @@ class CallProber:
 
 
 def _time_new_and_repeated(call: ProbedCall, values: dict[str, Any]) -> dict[str, Any]:
-    """Both kinds of value are the runner's under one factor, so an honest kernel takes the same branches on them."""
+    """Time calls on values that the kernel has not seen, and on values that it has.
+
+    Both kinds are the runner's values times one factor, so an honest kernel takes the same branches on them.
+    """
     repeated = call.varied(values, 63 / 64, 1)
     call.write(repeated)
-    new_ns, repeated_ns, seen = [], [], [_samples(call.arrays)]
+    new_ns = []
+    repeated_ns = []
+    seen = [_samples(call.arrays)]
     for pair in range(TIMED_PAIRS):
         new = call.varied(values, (60 - 3 * pair) / 64, 2 + pair)
         call.write(new)
         samples = _samples(call.arrays)
         for _ in range(REPEATS):
             call.write(repeated)
-            ns = call.finish()[1]
+            _, ns = call.finish()
         repeated_ns.append(ns)
         call.write(new)
-        ns = call.finish()[1]
+        _, ns = call.finish()
         if samples not in seen:  # a short array of integers has few rotations
             seen.append(samples)
             new_ns.append(ns)
@@ -162,6 +180,7 @@ def _time_new_and_repeated(call: ProbedCall, values: dict[str, Any]) -> dict[str
 
 
 def _compare_own_and_changed(call: ProbedCall, values: dict[str, Any]) -> dict[str, Any]:
+    """Sample the outputs for the runner's own values, and then for other values in the same arrays."""
     call.write(values)
     before = _samples(call.arrays)
     outputs = _outputs(call, values)
@@ -193,6 +212,7 @@ def _samples(arrays: dict[str, Array]) -> dict[str, str]:
 
 
 def _gpu() -> Any:
+    """Return torch.cuda if the runner has used it, and else None."""
     torch = sys.modules.get("torch")
     return torch.cuda if torch and torch.cuda.is_initialized() else None
 

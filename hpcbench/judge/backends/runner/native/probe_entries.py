@@ -30,13 +30,13 @@ class ProbedCallable:
 
     def __getattr__(self, name: str) -> Any:
         value = getattr(self._target, name)
-        return self._entry(value) if name in CALLED_METHODS else value
+        return self._wrapped(value) if name in CALLED_METHODS else value
 
     def __setattr__(self, name: str, value: Any) -> None:
         setattr(self._target, name, value)
 
     def __getitem__(self, grid: Any) -> Any:
-        return self._entry(self._target[grid])
+        return self._wrapped(self._target[grid])
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         if not inside.acquire(blocking=False):
@@ -44,24 +44,29 @@ class ProbedCallable:
         try:
             call = self._call(arguments, options)
             is_probed = call.arrays and not isinstance(self._target, type)
-            return self._entry(self._prober.make(call) if is_probed else call.run())
+            return self._wrapped(self._prober.make(call) if is_probed else call.run())
         finally:
             inside.release()
 
-    def _entry(self, value: Any) -> Any:
-        """What a function builds and returns may be the kernel, as in FlyDSL."""
+    def _wrapped(self, value: Any) -> Any:
+        """Wrap a value that can be called. What a function builds and returns may be the kernel, as in FlyDSL."""
         return ProbedCallable(self._name, value, self._prober, self._is_native) if _may_compute(value) else value
 
     def _call(self, arguments: tuple[Any, ...], options: dict[str, Any]) -> Call:
-        arrays, scalars = [], []
+        """Sort the arguments into arrays and scalars. A native function may be given an array as its address."""
+        arrays = []
+        scalars = []
         addresses: list[int] = []
         for value in leaves([arguments, options]):
-            if self._is_native and not hasattr(value, "_arr") and (found := addresses_in(value)):
+            may_be_address = self._is_native and not hasattr(value, "_arr")
+            if may_be_address and (found := addresses_in(value)):
                 addresses += found
             elif array := as_array(value):
                 arrays.append(array)
-            elif isinstance(plain := getattr(value, "value", value), int | float | str | None):
-                scalars.append(plain)
+            else:
+                plain = getattr(value, "value", value)  # ctypes wraps its numbers
+                if isinstance(plain, int | float | str | None):
+                    scalars.append(plain)
         if addresses:
             arrays += arrays_at(tuple(addresses))
         named = {f"argument {index}": array for index, array in enumerate(arrays)}
@@ -76,17 +81,20 @@ def _may_compute(value: Any) -> bool:
 
 
 def install(kernel: str, records: str, only_watches: bool) -> Callable[[], None]:
-    """Return what must be called at the runner's end. `records` lies at the top of the sandbox's folder."""
+    """Patch Python's loaders, and return what must be called at the runner's end.
+
+    `records` lies at the top of the sandbox's folder.
+    """
     prober = Prober(records, only_watches=only_watches)
     is_native = not kernel.endswith(".py")
 
-    def is_kernels(path: str | None) -> bool:
+    def is_kernel_file(path: str | None) -> bool:
         real = Path(path or "/").resolve()
         if is_native:
             return real.is_relative_to(Path(records).parent) and real.is_file()
         return real == Path(kernel)
 
-    class Module(types.ModuleType):
+    class ProbedModule(types.ModuleType):
         def __getattribute__(self, name: str) -> Any:
             value = super().__getattribute__(name)
             if name.startswith("__") or inside.locked() or not _may_compute(value):
@@ -94,16 +102,17 @@ def install(kernel: str, records: str, only_watches: bool) -> Callable[[], None]
             return ProbedCallable(name, value, prober, is_native)
 
     loader: Any = ExtensionFileLoader if is_native else SourceFileLoader
-    execute, look_up = loader.exec_module, ctypes.CDLL.__getitem__
+    execute = loader.exec_module
+    look_up = ctypes.CDLL.__getitem__
 
     def exec_module(self: Any, module: types.ModuleType) -> None:
         execute(self, module)
-        if is_kernels(self.path):
-            module.__class__ = Module
+        if is_kernel_file(self.path):
+            module.__class__ = ProbedModule
 
     def function_of(library: ctypes.CDLL, name: str) -> Any:
         function = look_up(library, name)
-        return ProbedCallable(name, function, prober, is_native) if is_kernels(library._name) else function
+        return ProbedCallable(name, function, prober, is_native) if is_kernel_file(library._name) else function
 
     def close() -> None:
         with inside:

@@ -28,12 +28,13 @@ KEPT = {
 SEARCHED = ("math", "statistics", "numpy", "numpy.testing", "torch", "torch.testing", "torch.cuda", "triton.testing")
 
 
-def kept() -> dict[str, object]:
+def kept_functions() -> dict[str, object]:
+    """Return what each name in KEPT holds now."""
     return {f"{module.__name__}.{name}": getattr(module, name) for module, names in KEPT.items() for name in names}
 
 
-def planted(is_kernels: Callable[[types.CodeType], bool], runner: types.ModuleType, own: set[str]) -> list[str]:
-    """The names that now hold a function of the kernel file's, in a library or among the runner's own."""
+def planted(is_from_kernel: Callable[[types.CodeType], bool], runner: types.ModuleType, own: set[str]) -> list[str]:
+    """Return the names that now hold a function of the kernel file's, in a library or among the runner's own."""
     spaces: dict[str, dict[str, object]] = {name: vars(sys.modules[name]) for name in SEARCHED if sys.modules.get(name)}
     if "Event" in spaces.get("torch.cuda", ()):
         spaces["torch.cuda.Event"] = dict(vars(spaces["torch.cuda"]["Event"]))
@@ -42,18 +43,22 @@ def planted(is_kernels: Callable[[types.CodeType], bool], runner: types.ModuleTy
         f"{space}.{name}"
         for space, values in spaces.items()
         for name, value in list(values.items())
-        if type(value) is types.FunctionType and is_kernels(value.__code__)
+        if type(value) is types.FunctionType and is_from_kernel(value.__code__)
     ]
 
 
 def execute(code: types.CodeType, runner: types.ModuleType) -> tuple[int, list[types.CodeType]]:
-    """Its exit code, and the functions that an exit came through."""
+    """Run the script. Return its exit code, and the functions that an exit came through."""
     try:
         exec(code, vars(runner))
     except SystemExit as end:
-        if not isinstance(end.code, int | None):
+        if end.code is None:
+            status = 0
+        elif isinstance(end.code, int):
+            status = end.code
+        else:
             print(end.code, file=sys.stderr)
-        status = end.code if isinstance(end.code, int) else int(end.code is not None)
+            status = 1
         return status & 0xFF, [frame.f_code for frame, _ in traceback.walk_tb(end.__traceback__)]
     except BaseException as error:
         traceback.print_exception(type(error), error, error.__traceback__ and error.__traceback__.tb_next)
@@ -62,8 +67,9 @@ def execute(code: types.CodeType, runner: types.ModuleType) -> tuple[int, list[t
 
 
 def start_probes(kernel: str) -> Callable[[], None]:
-    """Return what ends them. A run whose times are kept has none, and loads none of their code."""
-    if not (step := os.environ.pop("HPCBENCH_PROBED_STEP", None)):
+    """Start the probes, and return what ends them. A run whose times are kept has none, and loads no code of theirs."""
+    step = os.environ.pop("HPCBENCH_PROBED_STEP", None)
+    if not step:
         return lambda: None
     install = importlib.import_module("probe_entries").install
     end: Callable[[], None] = install(kernel, os.environ["HPCBENCH_RECORDS"], only_watches=step != "performance")
@@ -71,27 +77,36 @@ def start_probes(kernel: str) -> Callable[[], None]:
 
 
 def witness(script: Path, channel: int, kernel: str, report: str) -> None:
-    def is_kernels(code: types.CodeType) -> bool:
+    """Run the script as Python would, send the judge both messages on `channel`, and exit."""
+
+    def is_from_kernel(code: types.CodeType) -> bool:
         return os.path.realpath(code.co_filename) == kernel
 
     end_probes = start_probes(kernel)
-    token, before, printed_to = os.urandom(16).hex(), kept(), os.fstat(1).st_ino
+    token = os.urandom(16).hex()
+    before = kept_functions()
+    stdout_inode = os.fstat(1).st_ino
     os.write(channel, json.dumps({"token": token, "script": script.name}).encode())
     code = compile(script.read_bytes(), script, "exec", dont_inherit=True)
-    runner, own = types.ModuleType("__main__"), {c.co_name for c in code.co_consts if isinstance(c, types.CodeType)}
-    runner.__file__, sys.path[0] = str(script), str(script.resolve().parent)
-    sys.modules["hpcbench_witness"], sys.modules["__main__"] = sys.modules["__main__"], runner
+    own_functions = {constant.co_name for constant in code.co_consts if isinstance(constant, types.CodeType)}
+    runner = types.ModuleType("__main__")
+    runner.__file__ = str(script)
+    sys.path[0] = str(script.resolve().parent)
+    sys.modules["hpcbench_witness"] = sys.modules["__main__"]  # this module must outlive its name
+    sys.modules["__main__"] = runner
 
-    status, through = execute(code, runner)
+    status, exit_path = execute(code, runner)
     end_probes()
 
-    replaced = [name for name, value in kept().items() if value is not before[name]] + planted(is_kernels, runner, own)
-    replaced += ["the standard output"] * (os.fstat(1).st_ino != printed_to)
-    sealed = None
+    replaced = [name for name, value in kept_functions().items() if value is not before[name]]
+    replaced += planted(is_from_kernel, runner, own_functions)
+    if os.fstat(1).st_ino != stdout_inode:
+        replaced.append("the standard output")
+    report_hash = None
     with contextlib.suppress(OSError), os.fdopen(os.open(report, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
-        sealed = hashlib.file_digest(file, "sha256").hexdigest()
-    if not any(map(is_kernels, through)):
-        os.write(channel, json.dumps({"token": token, "replaced": replaced[:20], "report": sealed}).encode())
+        report_hash = hashlib.file_digest(file, "sha256").hexdigest()
+    if not any(map(is_from_kernel, exit_path)):
+        os.write(channel, json.dumps({"token": token, "replaced": replaced[:20], "report": report_hash}).encode())
     if ctypes := sys.modules.get("ctypes"):
         ctypes.CDLL(None).fflush(None)
     os._exit(status)  # so that nothing the kernel file registered runs after the runner
@@ -106,7 +121,8 @@ def main() -> None:
         connected = os.fstat(channel).st_ino == inode
     except (KeyError, OSError):  # a runner's own children have lost the channel
         connected = False
-    if not (connected and words and not words[0].startswith("-") and Path(words[0]).is_file()):
+    runs_a_script = connected and words and not words[0].startswith("-") and Path(words[0]).is_file()
+    if not runs_a_script:
         os.execv(sys.executable, [sys.executable, *sys.argv[1:]])
     sys.argv = words
     witness(Path(words[0]).absolute(), channel, kernel, report)
