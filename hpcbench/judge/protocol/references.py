@@ -20,17 +20,23 @@ COPIES = 12  # of the arguments: an initialiser draws wide values, and NumPy mak
 
 
 def open_reference(kernel: Kernel, context: GradeContext) -> Reference:
+    """Return the kernel's reference. A suite's code is not trusted, so it runs only in the sandbox."""
     return GuestReference(kernel, context) if kernel.manifest.origin else Reference(kernel)
 
 
 def guest_memory(kernel: Kernel, context: GradeContext) -> int:
+    """Return the bytes of memory that the process which runs this kernel's reference may use."""
     arguments = sum(argument_bytes(kernel, kernel.sizes(context.grading.preset)).values())
     return int((context.grading.memory_limit_gb or 0) * 2**30) + MEMORY_BYTES + COPIES * arguments
 
 
 class GuestReference(Reference):
+    """A reference whose code runs in a guest, which is a sandboxed process: see host/guests.py."""
+
     def __init__(self, kernel: Kernel, context: GradeContext, limit_s: float = LIMIT_S) -> None:
-        self._context, self._limit_s, self._memory_bytes = context, limit_s, guest_memory(kernel, context)
+        self._context = context
+        self._memory_bytes = guest_memory(kernel, context)
+        self._limit_s = limit_s
         self._load_limit_s = limit_s
         super().__init__(kernel)
 
@@ -59,18 +65,17 @@ class GuestReference(Reference):
         with self._guest(what) as guest:
             outputs = guest.run(GuestProgram.answer, kernel.id, arrays, kernel.outputs, kernel.scratch)
         for name in kernel.outputs:
+            given = arrays[name]
             array = outputs.get(name)
-            if not isinstance(array, np.ndarray) or (array.shape, array.dtype) != (
-                arrays[name].shape,
-                arrays[name].dtype,
-            ):
+            if not isinstance(array, np.ndarray) or array.shape != given.shape or array.dtype != given.dtype:
                 raise UserError(f"{self._where}: {what} changed the shape or the dtype of {name}.")
         return {name: outputs[name] for name in kernel.outputs}
 
     @contextmanager
     def _guest(self, what: str) -> Iterator[Guest]:
         """Lend a guest that has loaded the source. Its failure becomes a UserError that names `what` it was doing."""
-        guests, packages = self._context.toolkit.guests, self.kernel.manifest.packages
+        guests = self._context.toolkit.guests
+        packages = self.kernel.manifest.packages
         try:
             with guests.kept((self.source, packages), packages, self._memory_bytes, self._context.isolation) as guest:
                 if not guest.functions:

@@ -95,7 +95,7 @@ def rounds_of_all_inputs(order: GradeOrder, run_seeds: Seeds) -> list[ScheduledR
 
 
 def call_limit_s(call_timeout: float | None, baseline_ns: float) -> float:
-    """Return the seconds that one call of a candidate may take. `call_timeout` is the setup's setting, if it has one."""
+    """Return the seconds that one call of a candidate may take. `call_timeout` is the setup's own limit, if any."""
     return call_timeout or SPARE_S + SLOWDOWN * baseline_ns / 1e9
 
 

@@ -1,4 +1,4 @@
-"""A grade of a suite's kernel: the rounds, then untimed checks beyond them, and the flaw behind a refusal."""
+"""A grade of a suite's kernel: the rounds, then untimed checks beyond them, and the flaw behind a failure."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress

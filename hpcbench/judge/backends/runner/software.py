@@ -5,7 +5,6 @@ import shlex
 import shutil
 import sys
 import tempfile
-import threading
 from dataclasses import replace
 from pathlib import Path
 
@@ -34,7 +33,6 @@ class Software:
     """Makes the sandbox policies of runners, and keeps the Python environments that they need."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
         self._gpu_policies = OnceCache[GpuPolicies]()
         self._environments = OnceCache[Path]()
 
@@ -46,8 +44,7 @@ class Software:
         packages = _packages(spec, language, context)
         home = self._environments.get(packages, lambda: _make_environment(toolkit, packages))
         gpu_policies = self._gpu_policies.get(gpu, lambda: GpuPolicies(toolkit, gpu or NO_GPU))
-        with self._lock:  # a GpuPolicies is for one thread at a time
-            base = gpu_policies.policy(PythonStack(packages, flydsl=language is Language.FLYDSL), context, folder)
+        base = gpu_policies.policy(PythonStack(packages, flydsl=language is Language.FLYDSL), context, folder)
 
         programs = [path for path in map(find_program, COMPILERS) if path]
         readable = [path.resolve() for path in map(find_program, BUILDERS) if path]
