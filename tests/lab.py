@@ -172,7 +172,7 @@ READY = [
 def install_engine(lab, engine):
     """Adds the model `m`, served by engine_stand_in.py. Returns a function that lists that program's starts."""
     program = lab.root / "bin" / "vllm"
-    lab.write("bin/vllm", f'#!/bin/sh\nexec {sys.executable} {ROOT}/tests/launch/engine_stand_in.py "$@"\n')
+    lab.write("bin/vllm", f'#!/bin/sh\nexec {sys.executable} {ROOT}/tests/runtime/engine_stand_in.py "$@"\n')
     program.chmod(0o755)
     lab.env |= {"PATH": f"{program.parent}:{lab.env['PATH']}", "STAND_IN": str(lab.root)}
     layer = (

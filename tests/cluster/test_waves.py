@@ -7,7 +7,7 @@ import pytest
 
 from hpcbench.runtime.state import latest_state
 from tests.lab import READY, install_engine, solves
-from tests.optimizers.rig import edit, shell
+from tests.optimizers.local_job import edit, shell
 from tests.small_model import CACHE
 from tests.support import need, wait_for
 

@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from tests.docs.pages import blocks, shell_lines
-from tests.optimizers.rig import Tally
+from tests.optimizers.local_job import RecordingServer
 from tests.support import ROOT, borrowing_venv, need
 
 README = ROOT / "README.md"
@@ -42,7 +42,7 @@ def test_the_demo_and_the_endpoint_command_run_in_a_clone(tmp_path):
     assert len(re.findall(r"(?m)^speed +served +8 +0 ", printed)) == 3
     assert len(list(clone.glob("runs/demo-*/analysis/figures/speedups.png"))) == 1
 
-    with Tally("no-key-needed") as server:
+    with RecordingServer("no-key-needed") as server:
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         server.play({"call": "write", "arguments": {"source": SAXPY.read_text()}}, {"call": "submit"}, {"say": "done"})
         line, found = re.subn(r"BASE_URL=\S+", f"BASE_URL={server.url}", endpoint)

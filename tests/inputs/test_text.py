@@ -69,17 +69,23 @@ def test_a_roles_variables_modules_and_binds_reach_it_whole(root, bash):
     binds = [f"/{text}" for text in AWKWARD]
     setup = setup_with(root, judge={"env": variables, "modules": AWKWARD}, agent={"image": "/a b", "binds": binds})
     place = {"folder": root / AWKWARD_FOLDER / "j", "scratch": root, "node": "n", "bind": "", "host": "", "cpus": ()}
-    post = RoleContext(
-        **place, start=0, seat=place_wave(setup, 1)[0], job_id="1", deadline=None, exclusive=False, gpu_variables={}
+    context = RoleContext(
+        **place,
+        start=0,
+        placement=place_wave(setup, 1)[0],
+        job_id="1",
+        deadline=None,
+        exclusive=False,
+        gpu_variables={},
     )
 
-    words = bash(*wrap(["env", "-0"], setup.conditions.judge, setup.operations, post, {"PYTHONPATH": ""}))
+    words = bash(*wrap(["env", "-0"], setup.conditions.judge, setup.operations, context, {"PYTHONPATH": ""}))
     assert words[: len(AWKWARD) + 1] == ["load", *AWKWARD]
-    assert {f"{name}={text}" for name, text in variables.items()} | {f"PYTHONPATH={post.job.run.code}"} <= {*words}
-    words = bash(*wrap(["true"], setup.conditions.agent, setup.operations, post, {}))
+    assert {f"{name}={text}" for name, text in variables.items()} | {f"PYTHONPATH={context.job.run.code}"} <= {*words}
+    words = bash(*wrap(["true"], setup.conditions.agent, setup.operations, context, {}))
     assert {"/a b", *(f"--bind={bind}" for bind in binds)} <= {*words}
     with pytest.raises(UserError, match="a path with a comma"):
-        wrap(["true"], setup.conditions.agent, setup.operations, post, {}, [root / "a,b"])
+        wrap(["true"], setup.conditions.agent, setup.operations, context, {}, [root / "a,b"])
 
 
 @pytest.mark.parametrize("key", ["account", "partition", "dependency", "exclude_nodes", "sbatch_options"])

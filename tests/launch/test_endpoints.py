@@ -7,12 +7,12 @@ import pytest
 
 import hpcbench
 from tests.lab import solves, source
-from tests.optimizers.rig import KEY, Tally, shell
+from tests.optimizers.local_job import KEY, RecordingServer, shell
 
 
 @pytest.fixture
 def server(lab):
-    with Tally(KEY) as server:
+    with RecordingServer(KEY) as server:
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         server.play(**{f"Kernel: times{n}": [shell("env; printf '\\033[2J'"), *solves(f"times{n}")] for n in (2, 3, 5)})
         lab.write("layers/model-m.env", f"ENGINE=endpoint\nMODEL_ID=a/b\nBASE_URL={server.url}\nAPI_KEY_ENV=MY_KEY\n")

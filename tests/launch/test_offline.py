@@ -65,18 +65,18 @@ def setup_with(lab, monkeypatch):
     return make
 
 
-def post_of(job, scratch, rank=0, host="127.0.0.1"):
+def context_of(job, scratch, rank=0, host="127.0.0.1"):
     (own := scratch / f"inference-{rank}").mkdir(parents=True)
     place = {"node": "n", "bind": "127.0.0.1", "host": host, "cpus": tuple(os.sched_getaffinity(0)), "scratch": own}
-    seat = Placement(role=Role.INFERENCE, rank=rank, node=0)
+    placement = Placement(role=Role.INFERENCE, rank=rank, node=0)
     return RoleContext(
-        folder=job, start=0, seat=seat, job_id="1", deadline=None, exclusive=False, gpu_variables={}, **place
+        folder=job, start=0, placement=placement, job_id="1", deadline=None, exclusive=False, gpu_variables={}, **place
     )
 
 
 def engines_variables(lab, setup, scratch):
     engine = program(lab, "vllm", ENGINE)
-    with start_server(post_of(new_folder(lab.workspace.runs, "x").job("j").root, scratch), setup) as server:
+    with start_server(context_of(new_folder(lab.workspace.runs, "x").job("j").root, scratch), setup) as server:
         assert server.process.wait(60) == 0
     return dict(each.split("=", 1) for each in Path(f"{engine}.env").read_text().split("\0") if each)
 
@@ -124,8 +124,10 @@ def test_gpt_oss_is_refused_until_prepare_has_fetched_its_vocabulary(lab, setup_
 def test_pyxis_unpacks_an_image_once_for_all_steps_of_a_node_and_it_is_removed(lab, setup_with, tmp_path):
     srun, _ = program(lab, "srun", SRUN), program(lab, "enroot", ENROOT)
     setup = setup_with(container_runtime="pyxis", inference={"image": "/image.sqsh"})
-    posts = [post_of(tmp_path / "run/j", tmp_path / "a node's", rank) for rank in range(2)]
-    commands = [wrap(["echo", "ran"], setup.conditions.inference, setup.operations, post, {}) for post in posts * 3]
+    contexts = [context_of(tmp_path / "run/j", tmp_path / "a node's", rank) for rank in range(2)]
+    commands = [
+        wrap(["echo", "ran"], setup.conditions.inference, setup.operations, context, {}) for context in contexts * 3
+    ]
 
     with ThreadPoolExecutor(len(commands)) as pool:
         assert [*pool.map(partial(subprocess.check_output, timeout=60), commands)] == [b"ran\n"] * 6
@@ -145,7 +147,7 @@ def test_each_stage_gets_the_address_that_the_others_reach(tmp_path, monkeypatch
 
     def meet(rank):
         node.rank = rank
-        return stages.join_stages(post_of(tmp_path / "run/j", tmp_path, rank, host=f"n{rank}"), 2, 5000 + rank)
+        return stages.join_stages(context_of(tmp_path / "run/j", tmp_path, rank, host=f"n{rank}"), 2, 5000 + rank)
 
     with ThreadPoolExecutor(2) as pool:
         met = [*pool.map(meet, range(2))]

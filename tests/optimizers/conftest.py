@@ -7,7 +7,7 @@ import pytest
 
 from hpcbench.optimizers.gateway.server import Gateway
 from tests.lab import Lab
-from tests.optimizers.rig import KEY, Rig, Tally
+from tests.optimizers.local_job import KEY, LocalJob, RecordingServer
 
 
 @pytest.fixture(scope="session")
@@ -18,7 +18,7 @@ def gateway():
 
 @pytest.fixture
 def server():
-    with Tally(KEY) as server:
+    with RecordingServer(KEY) as server:
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         yield server
         server.shutdown()
@@ -26,12 +26,12 @@ def server():
 
 @pytest.fixture(scope="session")
 def _shared(tmp_path_factory):
-    rig = Rig(Lab(tmp_path_factory.mktemp("agents") / "my étude"))
-    yield rig
-    rig.close()
+    local_job = LocalJob(Lab(tmp_path_factory.mktemp("agents") / "my étude"))
+    yield local_job
+    local_job.close()
 
 
 @pytest.fixture
-def rig(_shared, gateway, server):
+def local_job(_shared, gateway, server):
     _shared.gateway, _shared.server = gateway, server
     return _shared

@@ -10,7 +10,7 @@ from hpcbench.optimizers.task.tools import REFUSED, ToolResult, call_tool
 from hpcbench.runtime.serving.scripted.replies import ScriptedReply
 from hpcbench.store.snapshot import snapshot
 from tests.lab import write
-from tests.optimizers.rig import KEY, USAGE, edit, shell
+from tests.optimizers.local_job import KEY, USAGE, edit, shell
 from tests.support import need
 
 OUTSIDE = [
@@ -39,21 +39,21 @@ def solution(harness):
 
 
 @pytest.mark.parametrize("harness", HARNESSES, indirect=True)
-def test_an_episode_completes_and_the_meter_counts_what_the_server_sent(rig, harness):
+def test_an_episode_completes_and_the_meter_counts_what_the_server_sent(local_job, harness):
     first, *rest = solution(harness)
-    rig.server.play(first | {"think": "Look first."}, *rest)
+    local_job.server.play(first | {"think": "Look first."}, *rest)
     sampling = {"temperature": 0.25, "top_p": 0.5, "top_k": 7}
-    result = rig.episode(harness, **sampling, max_reply_tokens=999, optimas_rounds=1, budget={"time": "3m"})
+    result = local_job.episode(harness, **sampling, max_reply_tokens=999, optimas_rounds=1, budget={"time": "3m"})
 
     assert (result.end.stop, result.end.attempts, result.grade) == ("finished", 1, ("submit", "ok")), result.entries
-    assert result.usage == rig.server.sent
-    assert result.end.turns == len(rig.server.requests) >= 4
-    for request in rig.server.requests:
+    assert result.usage == local_job.server.sent
+    assert result.end.turns == len(local_job.server.requests) >= 4
+    for request in local_job.server.requests:
         assert sampling.items() <= request.items()
         assert [value for key, value in request.items() if key.startswith("max_")] == [999]
         assert ("cache_control" in str(request["messages"][-1])) == (harness in ("anthropic", "claude"))
-    assert "Look first." in str(rig.server.requests[2]["messages"])
-    assert any(request.get("stream") for request in rig.server.requests) == (harness == "claude")
+    assert "Look first." in str(local_job.server.requests[2]["messages"])
+    assert any(request.get("stream") for request in local_job.server.requests) == (harness == "claude")
     assert any("ok: speedup" in text for text in result.said("tool"))
     prompt = "\n".join(result.said("system") + result.said("user"))
     assert all(text in prompt for text in ("You optimize one compute kernel", "Kernel: times2\n"))
@@ -63,13 +63,13 @@ def test_an_episode_completes_and_the_meter_counts_what_the_server_sent(rig, har
 
 
 @pytest.mark.parametrize("harness", HARNESSES, indirect=True)
-def test_the_token_budget_stops_each_harness_and_its_file_is_harvested(rig, harness):
-    rig.server.play(edit(), *[shell("env")] * 6, *[{"say": "Hm."}] * 9)
+def test_the_token_budget_stops_each_harness_and_its_file_is_harvested(local_job, harness):
+    local_job.server.play(edit(), *[shell("env")] * 6, *[{"say": "Hm."}] * 9)
     turns = 12 if harness == "miniswe" else 7  # past where the harness's own limits on repetition would end it
-    result = rig.episode(harness, optimas_rounds=1, budget={"tokens": turns * sum(USAGE), "time": "3m"})
+    result = local_job.episode(harness, optimas_rounds=1, budget={"tokens": turns * sum(USAGE), "time": "3m"})
 
     assert (result.end.stop, result.end.turns, result.grade) == ("tokens", turns, ("harvested", "ok")), result.entries
-    assert len(rig.server.requests) == turns
+    assert len(local_job.server.requests) == turns
     assert "JUDGE_TOKEN=" in result.said("tool")[1]
     assert KEY not in str(result.entries)
 
@@ -77,64 +77,66 @@ def test_the_token_budget_stops_each_harness_and_its_file_is_harvested(rig, harn
 @pytest.mark.full
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize(("model_id", "window"), [("small", 32_768), ("claude-sonnet-4-5", 200_000)])
-def test_claude_code_keeps_none_of_the_window_back(rig, model_id, window):
+def test_claude_code_keeps_none_of_the_window_back(local_job, model_id, window):
     sizes = (window // 2, window - 2000, window - 100)
-    rig.server.play(*(shell(f"echo {size}", usage=(size, 0, 7)) for size in sizes), {"say": "Done.", "usage": None})
-    result = rig.episode("claude", model_id=model_id, context_length=window, budget={"time": "3m"})
+    local_job.server.play(
+        *(shell(f"echo {size}", usage=(size, 0, 7)) for size in sizes), {"say": "Done.", "usage": None}
+    )
+    result = local_job.episode("claude", model_id=model_id, context_length=window, budget={"time": "3m"})
     assert (result.end.stop, result.end.attempts, result.end.turns) == ("finished", 1, 4), result.end.detail
 
 
 @pytest.mark.parametrize("harness", OUTSIDE, indirect=True)
-def test_outside_harnesses_work_under_landlock_too_and_a_killed_attempt_is_relaunched(rig, harness):
+def test_outside_harnesses_work_under_landlock_too_and_a_killed_attempt_is_relaunched(local_job, harness):
     parent = '$(cut -d" " -f4 /proc/$p/stat)'  # the harness is the shell's ancestor whose parent is the jailer
     suicide = f"p=$$; until grep -qx jailer /proc/{parent}/comm; do p={parent}; done; kill -9 $p"
-    rig.server.play(shell(f"if [ ! -e once ]; then touch once; {suicide}; fi"), *solution(harness))
-    result = rig.episode(harness, agent={"isolation": "landlock"}, budget={"time": "3m"})
+    local_job.server.play(shell(f"if [ ! -e once ]; then touch once; {suicide}; fi"), *solution(harness))
+    result = local_job.episode(harness, agent={"isolation": "landlock"}, budget={"time": "3m"})
 
     assert (result.end.stop, result.end.attempts, result.grade) == ("finished", 2, ("submit", "ok")), result.entries
-    assert (result.end.agent_isolation, result.usage) == ("landlock", rig.server.sent)
+    assert (result.end.agent_isolation, result.usage) == ("landlock", local_job.server.sent)
 
 
 @pytest.mark.parametrize("harness", ["openai", "anthropic"])
 class TestBuiltInLoops:
-    def test_the_turn_limit_stops_it_and_its_best_candidate_is_promoted(self, rig, harness):
-        rig.server.play(write("times2"), {"call": "score"}, write("times2", 9), *[{"call": "describe"}] * 9)
-        result = rig.episode(harness, max_turns=4)
+    def test_the_turn_limit_stops_it_and_its_best_candidate_is_promoted(self, local_job, harness):
+        local_job.server.play(write("times2"), {"call": "score"}, write("times2", 9), *[{"call": "describe"}] * 9)
+        result = local_job.episode(harness, max_turns=4)
         assert (result.end.stop, result.end.turns, result.grade) == ("turns", 4, ("promoted", "ok"))
 
-    def test_mistakes_in_tool_calls_go_back_to_the_model(self, rig, harness):
+    def test_mistakes_in_tool_calls_go_back_to_the_model(self, local_job, harness):
         mistakes = [{"call": "write", "arguments": '{"source": "unclosed'}, {"call": "fly"}]
-        rig.server.play(
+        local_job.server.play(
             *mistakes, write("times2"), {"call": "submit", "arguments": {"flags": ["-fplugin=x"]}}, {"call": "submit"}
         )
-        result = rig.episode(harness)
+        result = local_job.episode(harness)
 
         assert [text.split(":")[0] for text in result.said("tool")[:2]] == ["error", "error"]
         assert "-fplugin=x" in result.said("tool")[3]
         assert result.grade == ("submit", "ok")
-        assert "unclosed" not in str(rig.server.requests[-1]) or harness == "anthropic"
+        assert "unclosed" not in str(local_job.server.requests[-1]) or harness == "anthropic"
 
-    def test_code_blocks_get_the_compilers_message_until_one_passes(self, rig, harness):
+    def test_code_blocks_get_the_compilers_message_until_one_passes(self, local_job, harness):
         good = write("times2")["arguments"]["source"]
-        rig.server.play(
+        local_job.server.play(
             {"say": "Let me think."},
             {"say": f"```c\n{good[:70]}", "cut_off": True},
             {"say": f"```c\n{good.replace('x[i]', 'z[i]')}```"},
             {"say": f"Fixed:\n```c\n{good}```\nBuild it with:\n```sh\ngcc a.c\n```"},
         )
-        result = rig.episode(harness, reply="code_block")
+        result = local_job.episode(harness, reply="code_block")
 
         assert [any(hint in text for text in result.said("user")) for hint in ("no code", "cut off", "undeclared")] == [
             True
         ] * 3
         assert (result.end.stop, result.end.turns, result.grade) == ("finished", 4, ("submit", "ok"))
-        assert "tools" not in rig.server.requests[0]
+        assert "tools" not in local_job.server.requests[0]
 
 
 @pytest.mark.parametrize("mode", ["single", "blind"])
-def test_one_submission_ends_the_episode(rig, mode):
-    rig.server.play(edit(3), shell("judge submit; judge submit"), edit(2), {"call": "submit"})
-    result = rig.episode(submission_mode=mode)
+def test_one_submission_ends_the_episode(local_job, mode):
+    local_job.server.play(edit(3), shell("judge submit; judge submit"), edit(2), {"call": "submit"})
+    result = local_job.episode(submission_mode=mode)
 
     assert (result.end.stop, result.end.turns, result.grade) == ("finished", 2, ("submit", "wrong"))
     assert [grade.kind for grade in result.grades] == ["submit"]
@@ -153,26 +155,26 @@ def judge_results(monkeypatch):
     return results
 
 
-def ask_for_every_grade(rig, mode):
+def ask_for_every_grade(local_job, mode):
     """Score and profile a wrong source, both as a tool and as a command, and then submit it."""
-    rig.server.play(
+    local_job.server.play(
         edit(3), {"call": "score"}, {"call": "profile"}, shell("judge score; judge profile"), shell("judge submit")
     )
-    return rig.episode(submission_mode=mode)
+    return local_job.episode(submission_mode=mode)
 
 
-def test_an_agent_that_is_not_blind_is_told_that_its_source_is_wrong(rig, judge_results):
-    result = ask_for_every_grade(rig, "single")
+def test_an_agent_that_is_not_blind_is_told_that_its_source_is_wrong(local_job, judge_results):
+    result = ask_for_every_grade(local_job, "single")
 
     assert [text.startswith("wrong") for text in result.said("tool")[1:]] == [True, True, True]
     assert [judge_results[name].grade.status for name in ("score", "profile", "submit")] == ["wrong"] * 3
 
 
-def test_a_blind_agent_learns_nothing_of_its_grade(rig, judge_results):
-    result = ask_for_every_grade(rig, "blind")
+def test_a_blind_agent_learns_nothing_of_its_grade(local_job, judge_results):
+    result = ask_for_every_grade(local_job, "blind")
 
     assert [(grade.kind, grade.status) for grade in result.grades] == [("submit", "wrong")]
-    offered = {tool["function"]["name"] for tool in rig.server.requests[0]["tools"]}
+    offered = {tool["function"]["name"] for tool in local_job.server.requests[0]["tools"]}
     assert offered == {"write", "shell", "describe", "submit"}
     assert [text.startswith("error: there is no tool") for text in result.said("tool")[1:]] == [True, True, True]
     assert [(judge_results[name].code, judge_results[name].grade) for name in ("score", "profile")] == [
@@ -182,8 +184,8 @@ def test_a_blind_agent_learns_nothing_of_its_grade(rig, judge_results):
     assert [entry.grade for entry in result.entries if entry.role == "judge"] == [None]
 
 
-def test_optimas_rewards_each_instruction_and_submits_the_best_round(rig):
-    rig.server.play(
+def test_optimas_rewards_each_instruction_and_submits_the_best_round(local_job):
+    local_job.server.play(
         write("times2", 9),
         {"call": "score"},
         **{
@@ -191,7 +193,7 @@ def test_optimas_rewards_each_instruction_and_submits_the_best_round(rig):
             "Double it.": [write("times2"), {"call": "score"}],
         },
     )
-    result = rig.episode("optimas", optimas_rounds=2, submission_mode="single")
+    result = local_job.episode("optimas", optimas_rounds=2, submission_mode="single")
 
     proposals = [text for text in result.said("user") if "You write the instruction" in text]
     assert '<tried reward="0.00">(no instruction)</tried>' in proposals[0]
@@ -201,9 +203,11 @@ def test_optimas_rewards_each_instruction_and_submits_the_best_round(rig):
     assert result.grade == ("submit", "ok")
 
 
-def test_transcripts_are_the_same_on_every_api_and_reasoning_goes_back(rig):
-    rig.lab.write("mine/task.md.j2", "Double {{ kernel.kernel }}.")
-    rig.server.play({"think": "Look first.", **shell("echo hi")}, {"think": "Hm", "cut_off": True}, {"say": "Done."})
+def test_transcripts_are_the_same_on_every_api_and_reasoning_goes_back(local_job):
+    local_job.lab.write("mine/task.md.j2", "Double {{ kernel.kernel }}.")
+    local_job.server.play(
+        {"think": "Look first.", **shell("echo hi")}, {"think": "Hm", "cut_off": True}, {"say": "Done."}
+    )
     transcripts = []
     for harness, settings, sign in [
         ("openai", {}, "'reasoning_content': 'Look first.'"),
@@ -211,8 +215,8 @@ def test_transcripts_are_the_same_on_every_api_and_reasoning_goes_back(rig):
         ("openai", {"api": "responses"}, "'encrypted_content': 'scripted'"),
         ("openai", {"api": "responses", "stream": True}, "'encrypted_content': 'scripted'"),
     ]:
-        result = rig.episode(harness, max_turns=3, prompts="mine", **settings)
-        last = rig.server.requests[-1]
+        result = local_job.episode(harness, max_turns=3, prompts="mine", **settings)
+        last = local_job.server.requests[-1]
         assert sign in str(last) and "(nothing)" in str(last)
         assert last.get("stream") == settings.get("stream")
         assert result.said("user")[0] == "Double times2."
@@ -225,19 +229,19 @@ def test_transcripts_are_the_same_on_every_api_and_reasoning_goes_back(rig):
     assert transcripts[1:] == [transcripts[0]] * 3
 
 
-def test_optimas_works_on_the_responses_api(rig):
-    rig.server.play(*solution("optimas"))
-    assert rig.episode("optimas", api="responses", optimas_rounds=1).grade == ("submit", "ok")
-    assert {request["store"] for request in rig.server.requests} == {False}
+def test_optimas_works_on_the_responses_api(local_job):
+    local_job.server.play(*solution("optimas"))
+    assert local_job.episode("optimas", api="responses", optimas_rounds=1).grade == ("submit", "ok")
+    assert {request["store"] for request in local_job.server.requests} == {False}
 
 
-def test_a_seed_repeats_a_slot_and_differs_between_slots_and_after_an_unreadable_call(rig):
+def test_a_seed_repeats_a_slot_and_differs_between_slots_and_after_an_unreadable_call(local_job):
     def seeds(slot):
-        rig.server.requests.clear()
-        rig.server.first = [ScriptedReply(status=500, say="error parsing tool call: raw=...")]
-        rig.episode(seed=7, slot=slot, max_turns=2)
-        return [request["seed"] for request in rig.server.requests if "Kernel: times2" in str(request)]
+        local_job.server.requests.clear()
+        local_job.server.first = [ScriptedReply(status=500, say="error parsing tool call: raw=...")]
+        local_job.episode(seed=7, slot=slot, max_turns=2)
+        return [request["seed"] for request in local_job.server.requests if "Kernel: times2" in str(request)]
 
-    rig.server.play({"say": "Hm."})
+    local_job.server.play({"say": "Hm."})
     first, second = seeds(1), seeds(2)
     assert (seeds(1), len({*first, *second})) == (first, 4)

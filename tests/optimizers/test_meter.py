@@ -1,6 +1,8 @@
 """The meter: what it counts, and what it makes of a server that misbehaves."""
 
 import socket
+import threading
+from types import SimpleNamespace
 
 import anthropic
 import httpx
@@ -19,7 +21,7 @@ from hpcbench.optimizers.task.failover import Failover
 from hpcbench.runtime.serving.scripted.replies import ScriptedReply
 from hpcbench.store.transcript import Transcript, read_transcript
 from tests.lab import solves
-from tests.optimizers.rig import KEY, USAGE, shell
+from tests.optimizers.local_job import KEY, USAGE, shell
 from tests.support import wait_for
 
 HELLO = [{"role": "user", "content": "Hello"}]
@@ -67,7 +69,12 @@ def test_totals_and_transcripts_are_the_same_for_both_apis_streamed_or_not(
     assert reply.tool_calls[0].function.model_dump() == {"name": "f", "arguments": '{"x": "1"}'}
 
 
-def test_a_stream_is_passed_on_as_it_comes_and_counted_even_if_the_harness_hangs_up(gateway, server, meter):
+def test_a_stream_is_passed_on_as_it_comes_and_counted_even_if_the_harness_hangs_up(
+    gateway, server, meter, monkeypatch
+):
+    hung_up = threading.Event()  # the server's pause after its first event lasts until then
+    clock = SimpleNamespace(sleep=lambda seconds: seconds and hung_up.wait(30))
+    monkeypatch.setattr("hpcbench.runtime.serving.scripted.server.time", clock)
     server.play({"say": "early", "after": "1s"})
     body = {"messages": HELLO, "stream": True}
     with httpx.stream(
@@ -75,6 +82,7 @@ def test_a_stream_is_passed_on_as_it_comes_and_counted_even_if_the_harness_hangs
     ) as answer:
         assert "early" in next(answer.iter_lines())
         assert meter.budget.turns == 0
+    hung_up.set()
     wait_for(lambda: meter.budget.turns)
     assert meter.budget.usage.tokens == sum(USAGE)
 
@@ -88,21 +96,21 @@ def test_a_bad_request_never_reaches_the_model(gateway, server, meter, token, bo
     assert (answer.status_code, server.requests, meter.budget.stopped) == (status, [], None)
 
 
-def test_outages_are_retried_after_the_asked_pause_and_not_charged(rig):
-    rig.server.play(*solves("times2"))
-    rig.server.first = [ScriptedReply(status=429, retry_after="6"), ScriptedReply(status=503)]
-    result = rig.episode(budget={"time": "6s"})
+def test_outages_are_retried_after_the_asked_pause_and_not_charged(local_job):
+    local_job.server.play(*solves("times2"))
+    local_job.server.first = [ScriptedReply(status=429, retry_after="6"), ScriptedReply(status=503)]
+    result = local_job.episode(budget={"time": "6s"})
 
     assert result.end.outage_ms >= 6000
     assert result.end.queued_ms > 0
     assert (result.end.turns >= 3, result.grade[1]) == (True, "ok")
 
 
-def test_a_dead_replica_is_passed_over(rig):
-    rig.server.play(*solves("times2"))
+def test_a_dead_replica_is_passed_over(local_job):
+    local_job.server.play(*solves("times2"))
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        result = rig.episode(servers=[f"http://127.0.0.1:{closed.getsockname()[1]}/v1", rig.server.url])
+        result = local_job.episode(servers=[f"http://127.0.0.1:{closed.getsockname()[1]}/v1", local_job.server.url])
     assert (result.end.stop, result.grade) == ("finished", ("submit", "ok"))
 
 
@@ -115,37 +123,37 @@ def test_a_dead_replica_is_passed_over(rig):
         ({"status": 500, "say": "error parsing tool call: raw=..."}, "turns"),
     ],
 )
-def test_a_failure_is_a_named_stop(rig, reply, stop):
-    rig.server.play(shell("true"), reply, **{"Say OK": [{"say": "OK"}]})
-    assert rig.episode(failover_timeout="0.3s", max_turns=3).end.stop == stop
+def test_a_failure_is_a_named_stop(local_job, reply, stop):
+    local_job.server.play(shell("true"), reply, **{"Say OK": [{"say": "OK"}]})
+    assert local_job.episode(failover_timeout="0.3s", max_turns=3).end.stop == stop
 
 
-def test_a_server_that_refuses_tools_is_met_with_the_setting_for_that(rig):
-    rig.server.play({"status": 400, "say": "m does not support tools"})
-    assert "set `reply` to code_block" in rig.episode().end.detail
+def test_a_server_that_refuses_tools_is_met_with_the_setting_for_that(local_job):
+    local_job.server.play({"status": 400, "say": "m does not support tools"})
+    assert "set `reply` to code_block" in local_job.episode().end.detail
 
 
-def test_a_wrong_key_is_not_retried_or_written_down(rig):
-    result = rig.episode(key="a-wrong-secret")
+def test_a_wrong_key_is_not_retried_or_written_down(local_job):
+    result = local_job.episode(key="a-wrong-secret")
     assert (result.end.stop, result.end.attempts, result.end.outage_ms) == ("server", 1, 0)
     assert "the key is wrong" in result.end.detail
     assert "a-wrong-secret" not in str(result)
 
 
-def test_missing_usage_is_null_and_not_zero(rig):
-    rig.server.play(shell("true"), shell("true", usage=None), shell("true"))
-    assert rig.episode().usage == (None, None, None)
+def test_missing_usage_is_null_and_not_zero(local_job):
+    local_job.server.play(shell("true"), shell("true", usage=None), shell("true"))
+    assert local_job.episode().usage == (None, None, None)
 
 
-def test_the_time_limit_ends_a_slow_command(rig):
-    rig.server.play(shell("sleep 100"))
-    assert rig.episode(budget={"time": "3s"}).end.stop == "time"
+def test_the_time_limit_ends_a_slow_command(local_job):
+    local_job.server.play(shell("sleep 100"))
+    assert local_job.episode(budget={"time": "3s"}).end.stop == "time"
 
 
-def test_a_request_that_the_server_lost_is_sent_again(rig):
-    rig.server.play({"say": "hi"})
-    rig.server.first = [ScriptedReply(say="never", after=30)]
-    result = rig.episode(budget={"time": "4s"})
+def test_a_request_that_the_server_lost_is_sent_again(local_job):
+    local_job.server.play({"say": "hi"})
+    local_job.server.first = [ScriptedReply(say="never", after=30)]
+    result = local_job.episode(budget={"time": "4s"})
     assert (result.end.stop, result.end.turns, result.end.outage_ms > 2000) == ("finished", 2, True)
 
 
@@ -169,13 +177,13 @@ def test_reasoning_that_shows_only_in_the_total_is_counted():
     assert APIS["chat"].usage({"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 5110}).tokens == 5110
 
 
-def test_half_a_surrogate_pair_in_a_reply_does_no_harm(rig):
-    rig.server.play(shell("true"))
-    rig.server.first = [ScriptedReply.model_construct(say="a\ud83d")]
-    result = rig.episode()
+def test_half_a_surrogate_pair_in_a_reply_does_no_harm(local_job):
+    local_job.server.play(shell("true"))
+    local_job.server.first = [ScriptedReply.model_construct(say="a\ud83d")]
+    result = local_job.episode()
     assert (result.end.stop, result.said("assistant")[0]) == ("finished", "a\ufffd")
 
 
-def test_a_hung_server_is_not_taken_for_a_slow_model(rig):
-    rig.server.play({"say": "hm", "after": "20s"}, **{"Say OK": [{"say": "OK"}]})
-    assert rig.episode(budget={"time": "2s"}, failover_timeout="0.3s").end.stop == "server"
+def test_a_hung_server_is_not_taken_for_a_slow_model(local_job):
+    local_job.server.play({"say": "hm", "after": "20s"}, **{"Say OK": [{"say": "OK"}]})
+    assert local_job.episode(budget={"time": "2s"}, failover_timeout="0.3s").end.stop == "server"

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.lab import write
-from tests.optimizers.rig import shell
+from tests.optimizers.local_job import shell
 
 GOOD = write("times2")["arguments"]["source"]
 AS_TEXT = {"say": f"<function=write>\n<parameter=source>\n{GOOD}</parameter>\n</function>\n</tool_call>"}
@@ -17,8 +17,8 @@ BROKEN = {"say": '<tool_call>{"name": "write", "arguments": {"source": "a "b"}}<
     [{}, *(pytest.param(each, marks=pytest.mark.full) for each in ({"harness": "anthropic"}, {"api": "responses"}))],
     ids=["chat", "messages", "responses"],
 )
-def test_an_episode_survives_each_kind_of_reply(rig, setup):
-    rig.server.play(
+def test_an_episode_survives_each_kind_of_reply(local_job, setup):
+    local_job.server.play(
         {"say": "Let me see."},
         shell("echo half > times2.c", cut_off=True),
         shell("grep -c half times2.c"),
@@ -29,7 +29,7 @@ def test_an_episode_survives_each_kind_of_reply(rig, setup):
         AS_TEXT,
         {"say": json.dumps({"name": "submit", "arguments": json.dumps({"flags": '["-funroll-loops"]'})})},
     )
-    result = rig.episode(**setup)
+    result = local_job.episode(**setup)
 
     assert (result.end.stop, result.grade) == ("finished", ("submit", "ok")), result.entries
     cut, count = result.said("tool")
@@ -43,22 +43,22 @@ def test_an_episode_survives_each_kind_of_reply(rig, setup):
     ("reply", "stop", "turns"),
     [(BROKEN, "turns", 6), ({"say": "<think>Hm.</think>"}, "finished", 4), ({"say": "No."}, "finished", 2)],
 )
-def test_recovery_ends(rig, reply, stop, turns):
-    rig.server.play(*[reply] * 9)
-    end = rig.episode(max_turns=6).end
+def test_recovery_ends(local_job, reply, stop, turns):
+    local_job.server.play(*[reply] * 9)
+    end = local_job.episode(max_turns=6).end
     assert (end.stop, end.turns) == (stop, turns)
 
 
-def test_recovery_keeps_to_a_round_of_optimas(rig):
-    rig.server.play(*[BROKEN] * 9)
-    result = rig.episode("optimas", optimas_rounds=1, max_turns=5)
+def test_recovery_keeps_to_a_round_of_optimas(local_job):
+    local_job.server.play(*[BROKEN] * 9)
+    result = local_job.episode("optimas", optimas_rounds=1, max_turns=5)
     assert (result.end.stop, result.end.turns) == ("finished", 5)
-    told = ["could not be read" in str(request) for request in rig.server.requests]
+    told = ["could not be read" in str(request) for request in local_job.server.requests]
     assert told == [False, True, False, False, True]
 
 
 @pytest.mark.full
-def test_the_mcp_tools_take_a_list_as_json_text(rig):
+def test_the_mcp_tools_take_a_list_as_json_text(local_job):
     arguments = {"flags": '["-funroll-loops"]', "libraries": "[]"}
     request = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "submit", "arguments": arguments}}
     program = f"""
@@ -67,8 +67,8 @@ headers = {{"Authorization": "Bearer " + os.environ["JUDGE_TOKEN"]}}
 headers |= dict.fromkeys(["Content-Type", "Accept"], "application/json")
 print(web.urlopen(web.Request(os.environ["JUDGE_URL"] + "/mcp", {json.dumps(request).encode()!r}, headers)).read())
 """
-    rig.server.play(write("times2"), shell(f"python3 <<'END'{program}END"))
-    result = rig.episode()
+    local_job.server.play(write("times2"), shell(f"python3 <<'END'{program}END"))
+    result = local_job.episode()
 
     assert "Accepted." in result.said("tool")[1]
     assert [entry.flags for entry in result.entries if entry.role == "judge"] == [("-funroll-loops",)]

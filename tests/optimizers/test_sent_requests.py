@@ -36,13 +36,13 @@ TURNS = [
 ]
 
 
-def sent(rig, api, **settings):
+def sent(local_job, api, **settings):
     """The requests of an episode with reasoning, a call, a broken call and an empty reply."""
-    rig.server.play(*TURNS)
-    rig.server.requests.clear()
-    rig.episode(HARNESS[api], api=api, max_turns=4, max_reply_tokens=999, **settings)
-    assert len(rig.server.requests) == 4
-    return list(rig.server.requests)
+    local_job.server.play(*TURNS)
+    local_job.server.requests.clear()
+    local_job.episode(HARNESS[api], api=api, max_turns=4, max_reply_tokens=999, **settings)
+    assert len(local_job.server.requests) == 4
+    return list(local_job.server.requests)
 
 
 def without(field, value):
@@ -90,8 +90,8 @@ def vllm_complaints(requests):
         ("messages", {"extra_body": {"service_tier": "auto"}}),  # its SDK has no sampling parameters
     ],
 )
-def test_requests_have_the_official_sdks_types(rig, api, settings):
-    requests = sent(rig, api, reasoning_effort="low", **settings)
+def test_requests_have_the_official_sdks_types(local_job, api, settings):
+    requests = sent(local_job, api, reasoning_effort="low", **settings)
     if api == "chat":  # OpenAI never sends this field, so it is never sent back there
         requests = without("reasoning_content", requests)
     assert [request for request in requests if not fits(request, SDK_TYPE[api])] == []
@@ -102,13 +102,15 @@ def test_requests_have_the_official_sdks_types(rig, api, settings):
     assert not fits(without("role", last), SDK_TYPE[api])
 
 
-def test_vllm_reads_every_field_of_every_request(rig):
+def test_vllm_reads_every_field_of_every_request(local_job):
     common = {"temperature": 0.5, "top_p": 0.9, "top_k": 20, "reasoning_effort": "none"}
     common["extra_body"] = {"cache_salt": "salt"}
-    chat = sent(rig, "chat", seed=1, **common)
-    responses = sent(rig, "responses", seed=1, stream=True, **common)
+    chat = sent(local_job, "chat", seed=1, **common)
+    responses = sent(local_job, "responses", seed=1, stream=True, **common)
     learnt = ServerTraits(reasoning_fields={"chat_template_kwargs": {"enable_thinking": False}})
-    messages = without("cache_control", sent(rig, "messages", traits=learnt, **common))  # vLLM caches without marks
+    messages = without(
+        "cache_control", sent(local_job, "messages", traits=learnt, **common)
+    )  # vLLM caches without marks
     count = {key: value for key, value in messages[-1].items() if key in COUNTED_FIELDS}
     ours = [("count", count)]
     for api, requests in {"chat": chat, "responses": responses, "messages": messages}.items():

@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.optimizers.rig import edit, shell
+from tests.optimizers.local_job import edit, shell
 from tests.support import need
 
 
@@ -19,13 +19,13 @@ from tests.support import need
         pytest.param("bubblewrap", marks=pytest.mark.full),
     ]
 )
-def run(request, rig):
+def run(request, local_job):
     if request.param == "bubblewrap":
         need("bwrap")
 
     def run(*commands, **agent):
-        rig.server.play(*map(shell, commands))
-        return rig.episode(agent={"isolation": request.param, **agent})
+        local_job.server.play(*map(shell, commands))
+        return local_job.episode(agent={"isolation": request.param, **agent})
 
     return run
 
@@ -43,15 +43,15 @@ def test_it_can_build_and_run_code_and_call_the_judge(run):
     assert result.end.agent_enforced.startswith("files network")
 
 
-def test_it_cannot_read_a_neighbour_a_shard_a_kernel_or_a_key(run, rig, monkeypatch):
+def test_it_cannot_read_a_neighbour_a_shard_a_kernel_or_a_key(run, local_job, monkeypatch):
     run("true")
-    neighbours = [scratch / "neighbour" for scratch, _ in rig.jails.values()]
+    neighbours = [scratch / "neighbour" for scratch, _ in local_job.jails.values()]
     for file in neighbours:
         file.write_text("PRIVATE")
     files = [
         *neighbours,
-        *rig.judge("multi")[1].shards(),
-        *rig.lab.root.glob("benchmarks/*/times2/reference.c"),
+        *local_job.judge("multi")[1].shards(),
+        *local_job.lab.root.glob("benchmarks/*/times2/reference.c"),
         Path(__file__),
     ]
     monkeypatch.setenv("REAL_KEY", "PRIVATE")
@@ -68,9 +68,11 @@ def test_it_cannot_read_a_neighbour_a_shard_a_kernel_or_a_key(run, rig, monkeypa
 
 
 def test_its_processes_share_one_memory_limit_and_the_episode_goes_on(run):
-    holder = 'python3 -c \'import time; held = b"x" * ({} << 20); time.sleep(1); print("survived")\''
+    holder = 'python3 -c \'import os, time; held = b"x" * ({} << 20); {}; print("survived")\''
+    until_one_has_ended = 'any(os.path.exists("ended") or time.sleep(0.05) for _ in range(600))'
+    large, small = (holder.format(megabytes, until_one_has_ended) for megabytes in (70, 40))
     reserver = "python3 -c 'import mmap, time; held = mmap.mmap(-1, 1 << 30); time.sleep(0.3); print(\"survived\")'"
-    result = run(f"{holder.format(70)} & {holder.format(40)}; wait", reserver, memory_limit_gb=0.1)
+    result = run(f"{large} & {small} & wait -n; touch ended; wait", reserver, memory_limit_gb=0.1)
 
     together, untouched = result.said("tool")
     assert (together.splitlines().count("survived"), together.count("may use 0.1 GiB of memory")) == (1, 1)
@@ -78,10 +80,10 @@ def test_its_processes_share_one_memory_limit_and_the_episode_goes_on(run):
 
 
 @pytest.mark.full
-def test_files_in_the_sandboxs_own_memory_count_against_its_limit(rig):
+def test_files_in_the_sandboxs_own_memory_count_against_its_limit(local_job):
     need("bwrap")
-    rig.server.play(shell("head -c 60M /dev/zero | tee /tmp/a > /dev/shm/a; sleep 5; echo survived"))
-    (said,) = rig.episode(agent={"isolation": "bubblewrap", "memory_limit_gb": 0.1}).said("tool")
+    local_job.server.play(shell("head -c 60M /dev/zero | tee /tmp/a > /dev/shm/a; sleep 30; echo survived"))
+    (said,) = local_job.episode(agent={"isolation": "bubblewrap", "memory_limit_gb": 0.1}).said("tool")
     assert "may use 0.1 GiB" in said
     assert "survived" not in said
 

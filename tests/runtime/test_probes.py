@@ -15,7 +15,7 @@ from hpcbench.runtime.serving.probing import probes
 from hpcbench.runtime.serving.probing.limits import first_reply
 from hpcbench.runtime.serving.probing.probes import NotAnsweringError, prober_of
 from hpcbench.runtime.serving.probing.readiness import NonsenseError, check_ready
-from tests.launch.model_server import ModelServer, listing, llamacpp, lm_studio, ollama, vllm
+from tests.runtime.model_server import ModelServer, listing, llamacpp, lm_studio, ollama, vllm
 
 KEY = "a-secret-key"
 THINKING_OFF = {"chat_template_kwargs": {"enable_thinking": False}}

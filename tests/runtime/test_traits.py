@@ -16,7 +16,7 @@ from hpcbench.core.terms import Role
 from hpcbench.runtime.serving.records import record_traits
 from hpcbench.runtime.state import Facts, RoleContext
 from hpcbench.store.jobs import JobSpec, Placement, Settlement, Void
-from tests.launch.model_server import ModelServer, ollama
+from tests.runtime.model_server import ModelServer, ollama
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -68,10 +68,10 @@ def start(run, job, window, rank=0, revision=1, **conditions):
     identity = {"model": "m", "language": "c", "packet": "none", "harness": None, "optimizer": "o", "device": "cpu"}
     settings = {"conditions": Conditions(**conditions), "operations": Operations(), "revision": revision}
     setup = Setup(setup=job.partition(".")[0], variant="default", kernels=(), repeats=0, **identity, **settings)
-    seat, paths = Placement(role=Role.INFERENCE, rank=rank, node=0), run.job(job)
-    publish(paths.spec, JobSpec(job=job, purpose="episodes", wave=1, setup=setup, seats=(seat,)))
-    post = RoleContext.model_construct(folder=paths.root, start=0, seat=seat)
-    record_traits(post, setup, ServerTraits(window=window))
+    placement, paths = Placement(role=Role.INFERENCE, rank=rank, node=0), run.job(job)
+    publish(paths.spec, JobSpec(job=job, purpose="episodes", wave=1, setup=setup, seats=(placement,)))
+    context = RoleContext.model_construct(folder=paths.root, start=0, placement=placement)
+    record_traits(context, setup, ServerTraits(window=window))
     return paths
 
 

@@ -1,3 +1,5 @@
+"""A job's roles without a launcher: episodes run in this process, against a real judge and a scripted model."""
+
 import os
 import subprocess
 import sys
@@ -51,7 +53,7 @@ def edit(factor=2):
     return shell(f"printf '{source('times2', factor).encode('unicode_escape').decode()}' > times2.c")
 
 
-class Tally(ScriptedServer):
+class RecordingServer(ScriptedServer):
     """Keeps every request, and adds up the usage that it sent. `first` are played before the script."""
 
     def __init__(self, key):
@@ -95,7 +97,7 @@ class Result:
         return [entry.content for entry in self.entries if entry.role == role]
 
 
-class Rig:
+class LocalJob:
     def __init__(self, lab):
         self.lab, self.judges, self.jails = lab, {}, {}
         self.gateway = self.server = None
@@ -132,7 +134,7 @@ class Rig:
                 Jail(scratch, confinement[0], network=confinement[1], memory_gb=confinement[2]),
             )
         scratch, jail = self.jails[confinement]
-        side = ModelResources(
+        model = ModelResources(
             servers=lambda: servers or [self.server.url],
             key=key,
             gateway=self.gateway,
@@ -145,7 +147,7 @@ class Rig:
             traits=lambda: traits or ServerTraits(),
         )
         resources = JobResources(
-            setup=setup, judges=lambda: [url], judge_token="job", transcript=job.transcript, model=side
+            setup=setup, judges=lambda: [url], judge_token="job", transcript=job.transcript, model=model
         )
         run_episode(resources, Slot(kernel="times2", slot=slot))
         history = read_history(job.shards())

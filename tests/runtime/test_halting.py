@@ -27,8 +27,8 @@ class Node:
         for module in (halting, polling):  # not `time` itself, which other tests' servers are still using
             monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: self.now, time=time.time))
         self.job = start_job(make_run(folder, setup), setup, "job", **fields)
-        seats = tuple(Placement(role=role, rank=node, node=node) for node in range(nodes) for role in Role)
-        spec = read_record(self.job.spec, JobSpec).model_copy(update={"seats": seats})
+        placements = tuple(Placement(role=role, rank=node, node=node) for node in range(nodes) for role in Role)
+        spec = read_record(self.job.spec, JobSpec).model_copy(update={"seats": placements})
         self.state, self.ended = JobState(self.job.start(0)), 0
         publish(self.state.paths.node(0), NodeRecord(node="n0", pid=1, started_ms=1, seen_ms=1))
         allocation = Allocation(job_id="7", index=0, start=0, node="n0", deadline=None, exclusive=True)
