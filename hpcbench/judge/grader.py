@@ -174,7 +174,7 @@ class Grader:
         backend_class = backend_type(order.kernel, order.device)
         isolation = self.toolkit.sandbox.choose(order.grading.isolation)
         usual_fields = {
-            "baseline": backend_class.baseline_name(order.kernel, order.grading.baseline, order.device),
+            "baseline": backend_class.baseline_of(order.kernel, order.grading.baseline, order.device),
             "protocol": protocol_of(order),
             **backend_class.grade_fields(order, isolation),
         }

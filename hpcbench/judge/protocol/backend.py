@@ -115,7 +115,7 @@ class Backend(ABC):
         return
 
     @classmethod
-    def baseline_name(cls, kernel: Kernel, asked: Baseline | None, device: Device) -> str:
+    def baseline_of(cls, kernel: Kernel, asked: Baseline | None, device: Device) -> str:
         """Return the baseline's name without running anything. `asked` is the setup's `baseline` setting."""
         return kernel.baseline(asked, device)
 

@@ -104,6 +104,6 @@ def outline(kernel: Kernel, language: Language | None) -> tuple[Description, str
         raise UserError(f"{kernel.id} cannot be written in aie, which is for the kernels of an npueval suite.")
     if allowed and not kernel.allows(language, device):
         raise UserError(f"{kernel.id} is a task in {' or '.join(allowed)}. Leave out --language.")
-    baseline = backend_type(kernel, device).baseline_name(kernel, None, device)
+    baseline = backend_type(kernel, device).baseline_of(kernel, None, device)
     grading = Grading(preset=kernel.smallest_preset) if kernel.manifest.sizes else Grading()
     return describe(kernel, language, device, grading, StartFrom.STUB, SubmissionMode.MULTI, 1), baseline

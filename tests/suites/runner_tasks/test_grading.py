@@ -68,8 +68,8 @@ def test_a_preview_reads_the_report_and_has_no_interval(grade):
     assert result.correct and result.speedup > 2 and result.confirmed is None, result.detail
 
 
-def test_a_grade_takes_the_card_and_then_the_cores_and_neither_twice(judge, tmp_path, monkeypatch):
-    """The proctor takes them in this order too. Either lock would wait for ever for its own holder."""
+def test_a_grade_takes_the_gpu_and_then_the_cores_and_neither_twice(judge, tmp_path, monkeypatch):
+    """The GPU server takes them in this order too. Either lock would wait for ever for its own holder."""
     held, seen = [], set()
 
     def watched(name, lock):
@@ -86,7 +86,7 @@ def test_a_grade_takes_the_card_and_then_the_cores_and_neither_twice(judge, tmp_
 
         return holding
 
-    monkeypatch.setattr(backend, "hold_gpu", watched("card", backend.hold_gpu))
+    monkeypatch.setattr(backend, "hold_gpu", watched("gpu", backend.hold_gpu))
     for module in (context, copies):
         monkeypatch.setattr(module, "hold", watched("cores", lanes.hold))
     (kernel,) = add(tmp_path, "aiter", held_out(tmp_path / "h", [row("one")]))[1]
@@ -94,7 +94,7 @@ def test_a_grade_takes_the_card_and_then_the_cores_and_neither_twice(judge, tmp_
         GradeOrder(kernel, Source(language="c", source=FAST_C), judge.grading, Kind.SCORE), judge.lane
     )
     assert grade.grade.correct, grade.grade.detail
-    assert seen == {("card",), ("card", "cores")}
+    assert seen == {("gpu",), ("gpu", "cores")}
 
 
 def at_load(code):

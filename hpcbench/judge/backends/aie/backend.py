@@ -48,7 +48,7 @@ class AieBackend(Backend):
         return Measurement([], detail="Its output is right on the host. It was not timed: that takes an NPU.")
 
     @classmethod
-    def baseline_name(cls, kernel: Kernel, asked: Baseline | None, device: Device) -> str:
+    def baseline_of(cls, kernel: Kernel, asked: Baseline | None, device: Device) -> str:
         return BASELINE
 
     @classmethod

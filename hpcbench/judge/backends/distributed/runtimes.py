@@ -15,10 +15,10 @@ from hpcbench.judge.errors import JudgeError
 from hpcbench.judge.host import gpu_driver as driver
 from hpcbench.judge.host.gpus import Gpu
 from hpcbench.judge.host.toolkit import AS_LIBRARY, NATIVE, Toolkit, installation
-from hpcbench.sandbox.sandbox import SOURCES
+from hpcbench.sandbox.sandbox import NATIVE as SANDBOX_NATIVE
 
 RANK_NATIVE = Path(__file__).with_name("native")
-SEAL = SOURCES[0].with_name("seal.c")
+SEAL = SANDBOX_NATIVE / "seal.c"
 # What the runtimes read to learn the machine's layout and its network cards.
 LAYOUT = ("/sys/class", "/sys/devices", "/sys/bus", "/proc/sys/kernel/random/boot_id", "/proc/sys/net", "/proc/net")
 INTERCONNECTS = ("infiniband", "cxi*", "hfi1*", "xpmem", "gdrdrv")  # patterns under /dev

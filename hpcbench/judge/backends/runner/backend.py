@@ -112,7 +112,7 @@ class RunnerBackend(Backend):
         return Measurement(timings, suspect=bool(unprobed), detail=detail.strip(), credit=runner_credit(timings))
 
     @classmethod
-    def baseline_name(cls, kernel: Kernel, asked: Baseline | None, device: Device) -> str:
+    def baseline_of(cls, kernel: Kernel, asked: Baseline | None, device: Device) -> str:
         return BASELINE
 
     @classmethod

@@ -2,7 +2,7 @@
  *
  *     mpi_worker LIBRARY FUNCTION INPUT_FD OUTPUT_FD INPUT_BYTES OUTPUT_BYTES NETWORK [ALLOWED_LIBRARY]... */
 #define main serial_main
-#include "../../native/worker.c"
+#include "../../../host/native/worker.c"
 #undef main
 
 #include <mpi.h>

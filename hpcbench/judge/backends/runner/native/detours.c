@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "../../native/illegal.h"
+#include "../../../host/native/illegal.h"
 
 static void on_illegal_instruction(int number, siginfo_t *info, void *context) {
     (void)context;
