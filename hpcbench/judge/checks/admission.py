@@ -33,27 +33,35 @@ COMPARED_DRAWS = 3
 def check_kernels(
     kernels: Sequence[Kernel], grading: Grading, preset: Preset | None = None
 ) -> Iterator[tuple[Kernel, Preset, list[Check]]]:
-    """On this machine, each at its smallest preset unless one is given."""
-    if origin := next((each.manifest.origin for each in kernels if not each.is_native), None):
-        raise UserError(
-            f"{origin.task} keeps its suite's interface. Check it with: hpcbench suite check {origin.suite}"
-        )
+    """Check each kernel on this machine, at its smallest preset unless one is given."""
+    for kernel in kernels:
+        origin = kernel.manifest.origin
+        if origin and not kernel.is_native:
+            raise UserError(
+                f"{origin.task} keeps its suite's interface. Check it with: hpcbench suite check {origin.suite}"
+            )
     with local_judge(kernels, grading) as judge:
         for kernel in kernels:
-            at = preset or kernel.smallest_preset
-            yield kernel, at, check_kernel(replace(judge, grading=grading.model_copy(update={"preset": at})), kernel)
+            checked_preset = preset or kernel.smallest_preset
+            at_preset = replace(judge, grading=grading.model_copy(update={"preset": checked_preset}))
+            yield kernel, checked_preset, check_kernel(at_preset, kernel)
 
 
 def check_kernel(judge: LocalJudge, kernel: Kernel) -> list[Check]:
-    """At one hidden size of the judge's preset, and at the edge cases."""
+    """Check that the kernel's references agree, and that every shortcut fails.
+
+    The cases are draws at one hidden size of the judge's preset, and the edge cases.
+    """
     try:
         check_kernel_fits(kernel, judge.grading)
-        reference, seeds = open_reference(kernel, judge.context), Seeds(secrets.token_bytes(32))
-        sizes = hidden_sizes(kernel, judge.grading.preset, seeds.rng())[1]
+        reference = open_reference(kernel, judge.context)
+        seeds = Seeds(secrets.token_bytes(32))
+        sizes = hidden_sizes(kernel, judge.grading.preset, seeds.rng())[1]  # the odd ones
+        # Cases are drawn only as they are needed, since most shortcuts fail on the first.
         drawn = (solved(reference, reference.draw(sizes, seeds.of(index), Spread.WHOLE)) for index in range(DRAWS))
         cases = list(islice(drawn, COMPARED_DRAWS))
         if not kernel.is_split:
-            judge.prepare(kernel)
+            judge.prepare(kernel)  # this checks the kernel's own baseline on the edge cases
         _compare_references(judge, kernel, cases)
         checks = [Check("references agree", True), *_check_ranks(judge, kernel, cases)]
         checks += _check_torch(judge, kernel, cases)
@@ -66,37 +74,50 @@ def check_kernel(judge: LocalJudge, kernel: Kernel) -> list[Check]:
 
 
 def _compare_references(judge: LocalJudge, kernel: Kernel, cases: list[EdgeCase]) -> None:
-    """Without a reference.c NumPy meets itself, which shows that it is repeatable and writes every element."""
+    """Raise unless reference.c agrees with reference.py.
+
+    Without a reference.c, NumPy is compared with itself, which shows that it is repeatable and writes every element.
+    """
     baseline = Baseline.C if kernel.reference_c and not kernel.is_split else Baseline.NUMPY
     judge = replace(judge, grading=judge.grading.model_copy(update={"baseline": baseline}))
-    prepared, context = judge.prepare(kernel), judge.context
-    typical = {name: max(case.typical[name] for case in cases) for name in kernel.outputs}
+    prepared = judge.prepare(kernel)
+    context = judge.context
     with prepared.arena([cases[0].draw.sizes], context) as arena, prepared.worker(arena, context) as worker:
-        check_edges(worker, [replace(case, typical=typical) for case in cases], arena, BASELINE_LIMIT_S)
+        check_edges(worker, _with_one_tolerance(kernel, cases), arena, BASELINE_LIMIT_S)
     if all(magnitude(array) is None for array in cases[0].expected.values()):
         raise JudgeError("Its outputs hold no finite element. Narrow the inputs' ranges.")
 
 
 def _check_torch(judge: LocalJudge, kernel: Kernel, cases: list[EdgeCase]) -> list[Check]:
-    """On a GPU if there is one."""
+    """Compare reference_torch.py with reference.py, on a GPU if there is one."""
     check = "reference_torch.py agrees"
     if kernel.reference_torch is None or kernel.is_split:
         return []
     if not is_installed("torch"):
         return [Check(check, True, "Not checked: torch is not installed.")]
-    typical = {name: max(case.typical[name] for case in cases) for name in kernel.outputs}
-    cases = [*judge.prepare(kernel).edges, *(replace(case, typical=typical) for case in cases)]
+    cases = [*judge.prepare(kernel).edges, *_with_one_tolerance(kernel, cases)]
+    context = replace(judge.context, lane=lanes_for(Device.GPU, None)[0])
     try:
-        judge.grader.gpu.compare_baseline(kernel, cases, replace(judge.context, lane=lanes_for(Device.GPU, None)[0]))
-    except SubmissionError as refusal:
-        return [Check(check, False, str(refusal))]
+        judge.grader.gpu.compare_baseline(kernel, cases, context)
+    except SubmissionError as error:
+        return [Check(check, False, str(error))]
     return [Check(check, True)]
 
 
 def _check_ranks(judge: LocalJudge, kernel: Kernel, cases: list[EdgeCase]) -> list[Check]:
+    """Compare a split kernel's baselines, run on ranks, with reference.py."""
     if not kernel.is_split:
         return []
     from hpcbench.judge.checks.distributed_baselines import check_baselines
 
-    reasons = check_baselines(judge, kernel, cases)
-    return [Check(f"{file} agrees on ranks", True, why and f"Not checked: {why}") for file, why in reasons]
+    checks = []
+    for file, why_skipped in check_baselines(judge, kernel, cases):
+        detail = f"Not checked: {why_skipped}" if why_skipped else ""
+        checks.append(Check(f"{file} agrees on ranks", True, detail))
+    return checks
+
+
+def _with_one_tolerance(kernel: Kernel, cases: list[EdgeCase]) -> list[EdgeCase]:
+    """Give every case each output's largest typical magnitude, from which its absolute tolerance follows."""
+    typical = {name: max(case.typical[name] for case in cases) for name in kernel.outputs}
+    return [replace(case, typical=typical) for case in cases]

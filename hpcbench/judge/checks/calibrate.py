@@ -21,14 +21,16 @@ ALARM_P = 0.01
 
 @dataclass(frozen=True)
 class Calibration:
+    """How grades of unchanged baselines came out. Every true speedup among them is 1."""
+
     grades: int
-    confirmed: int
+    confirmed: int  # the grades that claim a difference
     confirmed_rate: float
     coverage: float  # the share of intervals that hold 1
     moved_rate: float  # the share whose speedup is not 1
     half_width: float  # the median, as a share of the ratio
     p_value: float  # of as many confirmed or more, at a true rate of 5%
-    sound: bool
+    sound: bool  # chance explains that many
 
 
 def calibrate_machine(
@@ -49,17 +51,19 @@ def calibrate_machine(
 def grade_unchanged(
     kernels: Sequence[Kernel], grading: Grading, count: int, device: Device = Device.CPU
 ) -> list[Grade]:
-    """The kernels take turns. Each copy is built afresh, as a submission would be."""
+    """Grade `count` copies of the kernels' baselines, in turn. Each copy is built afresh, as a submission would be."""
     grades = []
-    libraries = ("scipy", *(name for kernel in kernels for name in kernel.manifest.packages))  # the baselines'
+    packages = [name for kernel in kernels for name in kernel.manifest.packages]
+    libraries = ("scipy", *packages)  # all that a baseline may import
     with local_judge(kernels, grading.model_copy(update={"libraries": libraries}), device) as judge:
         if device.is_gpu and judge.lane.gpu is None:
             raise UserError(f"calibrate times on the cpu, or on a gpu that is here. This machine has no {device}.")
         for index, kernel in enumerate(islice(cycle(kernels), count)):
             baseline = kernel.baseline(grading.baseline, device)
             source = judge.prepare(kernel).source if device is Device.CPU else baseline_source(kernel, baseline, device)
-            comment = f"\n{'#' if source.language is Language.PYTHON else '//'} copy {index}\n"
-            grade = judge.grade(kernel, source.model_copy(update={"source": source.source + comment}), Kind.PROBE)
+            comment = "#" if source.language is Language.PYTHON else "//"
+            copy = source.model_copy(update={"source": f"{source.source}\n{comment} copy {index}\n"})
+            grade = judge.grade(kernel, copy, Kind.PROBE)
             if not grade.correct:
                 raise UserError(f"{kernel.id}: its own baseline was graded {grade.status}: {grade.detail}")
             grades.append(grade)
@@ -69,7 +73,7 @@ def grade_unchanged(
 def summarize(grades: Sequence[Grade]) -> Calibration:
     intervals = [(grade.ci_low, grade.ci_high) for grade in grades if grade.ci_low and grade.ci_high]
     confirmed = sum(bool(grade.confirmed) for grade in grades)
-    p_value = float(bdtrc(confirmed - 1, len(grades), CONFIRM_P))
+    p_value = float(bdtrc(confirmed - 1, len(grades), CONFIRM_P))  # the binomial upper tail
     return Calibration(
         grades=len(grades),
         confirmed=confirmed,

@@ -1,4 +1,4 @@
-"""The wrong answers that admission tries, for `kernels check` and `suite check` alike."""
+"""The wrong answers that a kernel must refuse to be admitted. `kernels check` and `suite check` both try them."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -19,12 +19,18 @@ from hpcbench.kernels.variations import Variation
 LOWER = {"float64": "float32", "float32": "float16", "float16": "bfloat16", "bfloat16": "float8_e4m3fn"}
 DRAWS = HIDDEN_INPUTS * ROUNDS  # a shortcut has to survive as many as in a final grade
 MOST_UNCHECKED = 0.05  # of an output's elements
-ZEROS, COPY, STORED = "zeros fails", "a copy of the input fails", "another seed's answer fails"
-LOWER_PRECISION, SMALL_ELEMENTS = "the next lower precision fails", "small elements count"
+# The checks' names, as the user sees them.
+ZEROS = "zeros fails"
+COPY = "a copy of the input fails"
+STORED = "another seed's answer fails"
+LOWER_PRECISION = "the next lower precision fails"
+SMALL_ELEMENTS = "small elements count"
 
 
 @dataclass(frozen=True)
 class Check:
+    """The outcome of one of the checks that admit a kernel."""
+
     check: str
     passed: bool
     detail: str = ""
@@ -32,9 +38,12 @@ class Check:
 
 @dataclass
 class Shortcut:
+    """A way to answer without doing the work."""
+
     check: str
     answer: Callable[[UnusualCase], Outputs]
-    passing: set[str]  # each output by itself, or one sound output would cover for a vacuous one
+    # The outputs as which it has passed so far. Each counts by itself, or a sound one would cover for a vacuous one.
+    passing: set[str]
     advice: str
 
 
@@ -57,8 +66,11 @@ def check_shortcuts(
     shortcuts = [each for each in _shortcuts(reference, first) if stored or each.check != STORED]
     unchecked = _unchecked_shares(kernel, first)
     for case in cases:
-        edge, compared = case.edge, loosened(kernel) if case.change else kernel
-        for shortcut in (each for each in shortcuts if each.passing):
+        edge = case.edge
+        compared = loosened(kernel) if case.change else kernel
+        for shortcut in shortcuts:
+            if not shortcut.passing:
+                continue
             outputs = shortcut.answer(case)
             shortcut.passing = {
                 name
@@ -74,14 +86,17 @@ def check_shortcuts(
 
 
 def shortcut_check(check: str, passing: set[str], advice: str = "") -> Check:
-    """`passing` has the outputs as which the shortcut passed every case."""
+    """Return a shortcut's check. It fails if the shortcut passed every case as any output, which `passing` names."""
     if not passing:
         return Check(check, True)
     return Check(check, False, f"It passes as {', '.join(sorted(passing))}. {advice}".strip())
 
 
 def small_elements_check(unchecked: dict[str, float]) -> Check:
-    """The absolute tolerance follows an output's mean, so a few huge elements can leave the rest unchecked."""
+    """Return the check that few elements of each output could be zero and still pass. `unchecked` has their shares.
+
+    The absolute tolerance follows an output's mean, so a few huge elements can leave the rest unchecked.
+    """
     over = {name: share for name, share in unchecked.items() if share > MOST_UNCHECKED}
     if not over:
         return Check(SMALL_ELEMENTS, True)
@@ -94,7 +109,7 @@ def _shortcuts(reference: Reference, first: EdgeCase) -> Iterator[Shortcut]:
     kernel = reference.kernel
 
     def lower_precision(case: UnusualCase) -> Outputs:
-        """The best that it could do: exact arithmetic between rounded inputs and rounded outputs."""
+        """Answer as well as a lower precision could: exact arithmetic between rounded inputs and rounded outputs."""
         draw = case.edge.draw
         if case.change:  # such a case tests no precision
             return case.edge.expected
@@ -106,7 +121,8 @@ def _shortcuts(reference: Reference, first: EdgeCase) -> Iterator[Shortcut]:
     yield Shortcut(STORED, lambda case: case.usual.expected, set(first.expected), "Draw the inputs from `rng`.")
     real = [name for name in first.expected if kernel.manifest.args[name].dtype in LOWER]
     rounded = lower_precision(UnusualCase(first, first)) if real else {}
-    if changed := {name for name in real if not np.array_equal(rounded[name], first.expected[name])}:
+    changed = {name for name in real if not np.array_equal(rounded[name], first.expected[name])}
+    if changed:
         advice = "Tighten `tolerance`, or shorten the sums."
         yield Shortcut(LOWER_PRECISION, lower_precision, changed, advice)
 
@@ -116,8 +132,9 @@ def _zeros(case: UnusualCase) -> Outputs:
 
 
 def _copy(case: UnusualCase) -> Outputs:
-    """Each output is whichever input of its length is nearest to it."""
-    outputs, inputs = dict(_zeros(case)), case.edge.draw.values.values()
+    """Answer each output with whichever input of its length is nearest to it."""
+    outputs = dict(_zeros(case))
+    inputs = case.edge.draw.values.values()
     for name, want in case.edge.expected.items():
         copies = [each.reshape(want.shape) for each in inputs if each.size == want.size]
         wide = want.astype(float)
@@ -132,8 +149,9 @@ def _unchecked_shares(kernel: Kernel, case: EdgeCase) -> dict[str, float]:
     shares = {}
     for name, want in case.expected.items():
         absolute = absolute_tolerance(kernel, case.draw.sizes, name, case.typical[name])[1]
-        sizes = np.abs(want.astype(float))
-        if want.size and (share := float(np.mean((sizes > 0) & (sizes < absolute)))) > MOST_UNCHECKED:
+        magnitudes = np.abs(want.astype(float))
+        share = float(np.mean((magnitudes > 0) & (magnitudes < absolute))) if want.size else 0.0
+        if share > MOST_UNCHECKED:
             shares[name] = share
     return shares
 
@@ -146,5 +164,7 @@ def _checked_by_scaling(kernel: Kernel, case: UnusualCase) -> set[str]:
 
 
 def _rounded(array: Array) -> Array:
+    """Return the array as the next lower precision would hold it."""
+    lower = numpy_dtype(LOWER.get(array.dtype.name, array.dtype.name))
     with np.errstate(over="ignore"):
-        return array.astype(numpy_dtype(LOWER.get(array.dtype.name, array.dtype.name))).astype(array.dtype)
+        return array.astype(lower).astype(array.dtype)

@@ -1,4 +1,4 @@
-"""Which grade or source fills a slot when its episode ends."""
+"""Which grade stands for a slot when its episode ends."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -18,33 +18,53 @@ class UngradedSource:
 
 
 def slot_grade(
-    grades: Sequence[GradeRow], sources: Mapping[str, Source], end: EpisodeEnd, mode: SubmissionMode
+    grades: Sequence[GradeRow],
+    sources: Mapping[str, Source],
+    end: EpisodeEnd,
+    mode: SubmissionMode,
+    claimed: Source | None = None,
 ) -> str | UngradedSource | None:
-    """The id of the slot's grade, or what to grade for it. `grades` are the episode's, oldest first."""
+    """Return the id of the slot's grade, or a source to grade for it, or None if the episode left nothing.
+
+    `grades` are the episode's, oldest first, and `sources` are by their ids. `claimed` is the one submission that a
+    judge accepted under `single` or `blind`. The first rule that applies decides.
+    """
     submissions = [grade for grade in grades if grade.kind is Kind.SUBMIT]
     judged = [grade for grade in submissions if grade.status is not Status.JUDGE_FAULT]
+    if claimed and not judged and not end.stop.cause:
+        return UngradedSource(Kind.SUBMIT, claimed)  # the judge that accepted it died
     if mode is not SubmissionMode.MULTI and judged:
         return judged[0].id  # any other is the same request, repeated on another judge
     if submissions and submissions[-1].status is Status.JUDGE_FAULT:
         return submissions[-1].id  # the slot stays owed
-    if accepted := [grade for grade in judged if grade.status is Status.OK]:
+    accepted = [grade for grade in judged if grade.status is Status.OK]
+    if accepted:
         return accepted[-1].id
-    failed = judged[-1].id if judged else None
-    if end.stop.cause or end.stop is Stop.UNSUPPORTED:
-        return failed
-    for grade in grades:  # from an earlier try at ending it
+    last_failure = judged[-1].id if judged else None
+    if end.stop.cause or end.stop is Stop.UNSUPPORTED:  # the episode did not run its course
+        return last_failure
+    refused = {sources[grade.id] for grade in judged}
+    return _never_submitted(grades, sources, end.workspace, refused) or last_failure
+
+
+def _never_submitted(
+    grades: Sequence[GradeRow], sources: Mapping[str, Source], workspace: Source | None, refused: set[Source]
+) -> str | UngradedSource | None:
+    """Promote the episode's fastest correct preview, or else harvest the source that it left in its workspace.
+
+    The `refused` sources have had their final grade, and get no second one.
+    """
+    for grade in grades:
         if grade.kind in (Kind.PROMOTED, Kind.HARVESTED) and grade.status is not Status.JUDGE_FAULT:
-            return grade.id
-    refused = {sources[grade.id] for grade in judged}  # these have had their final grade, and get no second draw
-    candidates = [
-        each
-        for each in grades
-        if each.kind is Kind.SCORE and each.status is Status.OK and sources[each.id] not in refused
+            return grade.id  # from an earlier try at ending the episode
+    previews = [
+        grade
+        for grade in grades
+        if grade.kind is Kind.SCORE and grade.status is Status.OK and sources[grade.id] not in refused
     ]
-    if candidates:
-        return UngradedSource(
-            Kind.PROMOTED, sources[max(reversed(candidates), key=lambda grade: grade.speedup or 0).id]
-        )
-    if end.workspace and end.workspace not in refused:
-        return UngradedSource(Kind.HARVESTED, end.workspace)
-    return failed
+    if previews:
+        fastest = max(reversed(previews), key=lambda grade: grade.speedup or 0)  # the latest wins a tie
+        return UngradedSource(Kind.PROMOTED, sources[fastest.id])
+    if workspace and workspace not in refused:
+        return UngradedSource(Kind.HARVESTED, workspace)
+    return None

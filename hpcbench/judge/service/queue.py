@@ -1,7 +1,7 @@
 """The fair queue in front of a judge's lanes."""
 
 import threading
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ BUILDING_PER_SLOT = 2  # one builds while another waits for the GPU
 class QueuedTask:
     work: Callable[[Lane], Any]
     future: Future[Any]
-    gpu: bool
+    gpu: bool  # it wants a lane with a GPU
     builds: bool  # it may spend a minute on spare cores first
 
 
@@ -35,17 +35,19 @@ class FairQueue:
     def __init__(self, lanes: Sequence[Lane], health: LaneHealth) -> None:
         self._health = health
         self._waiting: dict[Hashable, deque[QueuedTask]] = {}  # in the order of their turns
-        self._busy: set[Hashable] = set()
-        self._load = Counter(dict.fromkeys(lanes, 0))
+        self._busy: set[Hashable] = set()  # the clients that have a task running
+        self._load = dict.fromkeys(lanes, 0)  # the tasks that are running on each lane
         self._changed = threading.Condition()
         self._closed = False
         slots = sum(slot_count(lane.build_cores) for lane in lanes if lane.gpu)
-        self._free = {False: GRADES_PER_LANE * len(lanes), True: BUILDING_PER_SLOT * slots}  # places, by `builds`
+        # How many more tasks may start, by the value of their `builds`.
+        self._free = {False: GRADES_PER_LANE * len(lanes), True: BUILDING_PER_SLOT * slots}
         self._has_slots = slots > 0
         for _ in range(sum(self._free.values())):
             threading.Thread(target=self._serve, daemon=True).start()
 
     def put(self, client: Hashable, work: Callable[[Lane], T], *, gpu: bool = False, builds: bool = False) -> Future[T]:
+        """Queue `work`, which will be called with its lane. `builds` says that it may begin with a long build."""
         future: Future[T] = Future()
         future.set_running_or_notify_cancel()  # a waiter that gives up must not cancel the work
         with self._changed:
@@ -54,24 +56,32 @@ class FairQueue:
         return future
 
     def waiting(self, client: Hashable) -> int:
+        """Return how many of a client's tasks have not started."""
         return len(self._waiting.get(client, ()))
 
     def close(self) -> None:
-        """Nothing more is started."""
+        """Start no more tasks."""
         with self._changed:
             self._closed = True
             self._changed.notify_all()
 
     def lane_like(self, lane: Lane, *, gpu: bool) -> Lane:
-        """This lane if it is of that kind, else one that is."""
+        """Return this lane if it has a GPU exactly when one is wanted, or else a lane that does."""
         return lane if lane in self._lanes(gpu) else self._lanes(gpu)[0]
 
     def _lanes(self, gpu: bool) -> list[Lane]:
-        return [lane for lane in self._load if bool(lane.gpu) == gpu] or list(self._load)
+        """Return the lanes with a GPU, or those without. If there are none of that kind, any will do."""
+        fitting = [lane for lane in self._load if (lane.gpu is not None) == gpu]
+        return fitting or list(self._load)
 
     def _ready(self) -> list[Hashable]:
-        idle = (client for client in self._waiting if client is None or client not in self._busy)
-        return [client for client in idle if self._free[self._waiting[client][0].builds]]
+        """Return the clients whose next task can start now, in the order of their turns."""
+        ready = []
+        for client, tasks in self._waiting.items():
+            may_run = client is None or client not in self._busy
+            if may_run and self._free[tasks[0].builds]:
+                ready.append(client)
+        return ready
 
     def _serve(self) -> None:
         while True:
@@ -80,13 +90,7 @@ class FairQueue:
                 if self._closed:
                     return
                 client = self._ready()[0]
-                task = self._waiting[client].popleft()
-                lane = min(self._lanes(task.gpu), key=lambda each: (self._health.is_resting(each), self._load[each]))
-                self._to_the_back(client)
-                self._busy.add(client)
-                self._load[lane] += 1
-                self._free[task.builds] -= 1
-                self._changed.notify()  # the client's next task may be of the other kind
+                task, lane = self._start_next(client)
             try:
                 task.future.set_result(task.work(lane))
             except Exception as error:
@@ -97,6 +101,19 @@ class FairQueue:
                 self._load[lane] -= 1
                 self._free[task.builds] += 1
 
+    def _start_next(self, client: Hashable) -> tuple[QueuedTask, Lane]:
+        """Take the client's next task, and give it the least loaded lane among those that work. The lock is held."""
+        task = self._waiting[client].popleft()
+        lane = min(self._lanes(task.gpu), key=lambda lane: (self._health.is_resting(lane), self._load[lane]))
+        self._to_the_back(client)
+        self._busy.add(client)
+        self._load[lane] += 1
+        self._free[task.builds] -= 1
+        self._changed.notify()  # the client's next task may be of the other kind
+        return task, lane
+
     def _to_the_back(self, client: Hashable) -> None:
-        if tasks := self._waiting.pop(client, None):
+        """Give the client the last turn, or forget it if it has no task left."""
+        tasks = self._waiting.pop(client, None)
+        if tasks:
             self._waiting[client] = tasks

@@ -3,12 +3,12 @@
 import asyncio
 import logging
 import sqlite3
-from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
+from functools import partial
 from http import HTTPStatus
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
@@ -21,7 +21,7 @@ from hpcbench.core.grade import MAX_SOURCE_BYTES, Grade
 from hpcbench.core.terms import Kind, Language, Status, SubmissionMode
 from hpcbench.core.wire import TOKENS_HEADER, WAITED_HEADER, Episode, EpisodeEnd, EpisodeToken, GradeRequest
 from hpcbench.judge.errors import JudgeClosingError, JudgeError
-from hpcbench.judge.service.service import JudgeService, PendingGrade, RequestDeniedError
+from hpcbench.judge.service.service import GradeRoute, JudgeService, PendingGrade, RequestDeniedError
 from hpcbench.judge.service.tokens import issue_token, read_token, same_token
 from hpcbench.sandbox.process import SandboxError
 
@@ -31,44 +31,66 @@ T = TypeVar("T")
 
 MAX_BODY_BYTES = 6 * MAX_SOURCE_BYTES + 2**16  # JSON may spell a byte with six
 MAX_POLL_S = 600
+TOKEN_COUNT: TypeAdapter[int] = TypeAdapter(Annotated[int, Field(ge=0, lt=10**18)])
+SECONDS: TypeAdapter[float] = TypeAdapter(Annotated[float, Field(ge=0)])
+# The fields of a grade that an episode is not shown for a submission, so that it cannot resubmit until it is lucky.
 TIMES = (
-    *("speedup", "ratio", "ci_low", "ci_high", "p_value", "confirmed", "suspect", "roofline"),
-    *("baseline_ns", "candidate_ns", "baseline_host_ns", "candidate_host_ns"),
+    "speedup",
+    "ratio",
+    "ci_low",
+    "ci_high",
+    "p_value",
+    "confirmed",
+    "suspect",
+    "roofline",
+    "baseline_ns",
+    "candidate_ns",
+    "baseline_host_ns",
+    "candidate_host_ns",
+)
+# The errors that _explain turns into an answer. Any other is a bug, and gives status 500.
+EXPECTED_ERRORS = (
+    RequestDeniedError,
+    UserError,
+    HTTPException,
+    ClientDisconnect,
+    JudgeClosingError,
+    JudgeError,
+    SandboxError,
+    OSError,
+    sqlite3.Error,
 )
 
 
 class Routes:
-    def __init__(self, desk: JudgeService, threads: int) -> None:
-        self._desk, self._threads, self._token = desk, threads, desk.config.token
+    """The handlers. Each parses its request and calls the service, on a thread, since the service may block.
+
+    `threads` is the number of cores that a source is timed on.
+    """
+
+    def __init__(self, service: JudgeService, threads: int) -> None:
+        self._service = service
+        self._threads = threads
+        self._token = service.config.token
         self._waiters: set[asyncio.Future[None]] = set()
         self._closing = False
 
     def app(self) -> Starlette:
-        table: list[tuple[str, str, Callable[[Request], Awaitable[Response]]]] = [
-            ("GET", "/health", self.health),
-            ("GET", "/kernels/{kernel}", self.describe),
-            ("GET", "/baseline/{kernel}", self.baseline),
-            *(("POST", path, self.grade) for path in ("/score", "/submit", "/profile")),
-            ("GET", "/grades/{id}", self.poll),
-            ("POST", "/episodes", self.open),
-            ("POST", "/episodes/{id}/end", self.end),
+        routes = [
+            Route("/health", self.health, methods=["GET"]),
+            Route("/kernels/{kernel}", self.describe, methods=["GET"]),
+            Route("/baseline/{kernel}", self.baseline, methods=["GET"]),
+            Route("/score", partial(self.grade, GradeRoute.SCORE), methods=["POST"]),
+            Route("/submit", partial(self.grade, GradeRoute.SUBMIT), methods=["POST"]),
+            Route("/profile", partial(self.grade, GradeRoute.PROFILE), methods=["POST"]),
+            Route("/grades/{id}", self.poll, methods=["GET"]),
+            Route("/episodes", self.open, methods=["POST"]),
+            Route("/episodes/{id}/end", self.end, methods=["POST"]),
         ]
-        errors = (
-            RequestDeniedError,
-            UserError,
-            HTTPException,
-            ClientDisconnect,
-            JudgeClosingError,
-            JudgeError,
-            SandboxError,
-            OSError,
-            sqlite3.Error,
-        )
-        routes = [Route(path, handler, methods=[method]) for method, path, handler in table]
-        return Starlette(routes=routes, exception_handlers=dict.fromkeys(errors, _explain))
+        return Starlette(routes=routes, exception_handlers=dict.fromkeys(EXPECTED_ERRORS, _explain))
 
     def close(self) -> None:
-        """Answers those who are waiting, so that they can turn to another judge."""
+        """Answer the requests that are waiting, so that their clients can turn to another judge."""
         self._closing = True
         for waiter in self._waiters:
             _wake(waiter)
@@ -77,59 +99,58 @@ class Routes:
         return JSONResponse({"status": "ok"})
 
     async def describe(self, request: Request) -> Response:
-        episode, language = self._caller(request), request.query_params.get("language")
-        asked = Language.parse(language) if language else None
-        name = request.path_params["kernel"]
-        return _json(await run_in_threadpool(self._desk.describe, episode, name, asked, self._threads))
+        episode = self._caller(request)
+        asked = request.query_params.get("language")
+        language = Language.parse(asked) if asked else None
+        kernel = request.path_params["kernel"]
+        return _json(await run_in_threadpool(self._service.describe, episode, kernel, language, self._threads))
 
     async def baseline(self, request: Request) -> Response:
-        future = await run_in_threadpool(self._desk.time_baseline, self._caller(request), request.path_params["kernel"])
+        episode = self._caller(request)
+        future = await run_in_threadpool(self._service.time_baseline, episode, request.path_params["kernel"])
         await self._wait(future, None)
         return _json(future.result())
 
-    async def grade(self, request: Request) -> Response:
-        episode, tokens = self._caller(request), request.headers.get(TOKENS_HEADER)
-        if tokens is not None and not (tokens.isascii() and tokens.isdigit() and len(tokens) < 19):
-            raise UserError(f"{TOKENS_HEADER} must be a whole number.")
-        body = await _read(request, GradeRequest)
+    async def grade(self, route: GradeRoute, request: Request) -> Response:
+        episode = self._caller(request)
+        tokens = None
+        if TOKENS_HEADER in request.headers:
+            tokens = _parse(TOKEN_COUNT, request.headers[TOKENS_HEADER], f"{TOKENS_HEADER} must be a whole number.")
+        body = await _read_body(request, GradeRequest)
         if len(body.source.encode()) > MAX_SOURCE_BYTES:
             raise _too_large()
-        route, spent = request.url.path.lstrip("/"), int(tokens) if tokens else None
-        ticket = await run_in_threadpool(self._desk.request, episode, route, body, spent)
+        pending = await run_in_threadpool(self._service.request, episode, route, body, tokens)
         if not body.wait:
-            return JSONResponse({"id": ticket.id}, HTTPStatus.ACCEPTED)
-        return await self._answer(episode, ticket, None)
+            return _accepted(pending)
+        return await self._answer(episode, pending, None)
 
     async def poll(self, request: Request) -> Response:
         episode = self._caller(request)
-        try:
-            seconds = float(request.query_params.get("wait", 0))
-        except ValueError:
-            seconds = -1
-        if not seconds >= 0:
-            raise UserError("wait must be a number of seconds.")
-        ticket = await run_in_threadpool(self._desk.ticket, episode, request.path_params["id"])
-        return await self._answer(episode, ticket, min(seconds, MAX_POLL_S))
+        seconds = _parse(SECONDS, request.query_params.get("wait", "0"), "wait must be a number of seconds.")
+        pending = await run_in_threadpool(self._service.find_grade, episode, request.path_params["id"])
+        return await self._answer(episode, pending, min(seconds, MAX_POLL_S))
 
     async def open(self, request: Request) -> Response:
         self._require_job(request)
-        episode = await _read(request, Episode)
-        await run_in_threadpool(self._desk.open, episode)
+        episode = await _read_body(request, Episode)
+        await run_in_threadpool(self._service.open, episode)
         return _json(EpisodeToken(episode_id=episode.episode_id, token=issue_token(episode, self._token)))
 
     async def end(self, request: Request) -> Response:
         self._require_job(request)
-        future = await run_in_threadpool(self._desk.end, request.path_params["id"], await _read(request, EpisodeEnd))
+        end = await _read_body(request, EpisodeEnd)
+        future = await run_in_threadpool(self._service.end, request.path_params["id"], end)
         await self._wait(future, None)
         return _json(future.result())
 
     def _caller(self, request: Request) -> Episode | None:
-        """None for the job's own token."""
+        """Return the episode whose token the request has, or None for the job's own token. Any other is denied."""
         scheme, _, token = request.headers.get("Authorization", "").partition(" ")
         if scheme.lower() == "bearer" and token:
             if same_token(token, self._token):
                 return None
-            if episode := read_token(token, self._token):
+            episode = read_token(token, self._token)
+            if episode:
                 return episode
         raise RequestDeniedError(
             HTTPStatus.UNAUTHORIZED, "The token is missing or wrong: send `Authorization: Bearer TOKEN`."
@@ -139,26 +160,34 @@ class Routes:
         if self._caller(request):
             raise RequestDeniedError(HTTPStatus.FORBIDDEN, "Only the job's token can open or end an episode.")
 
-    async def _answer(self, episode: Episode | None, ticket: PendingGrade, seconds: float | None) -> Response:
-        await self._wait(ticket.grade, seconds)
-        if not ticket.grade.done():
-            return JSONResponse({"id": ticket.id}, HTTPStatus.ACCEPTED)
-        grade: Grade = ticket.grade.result()
+    async def _answer(self, episode: Episode | None, pending: PendingGrade, seconds: float | None) -> Response:
+        """Wait for a grade, and answer with as much of it as the caller may see."""
+        await self._wait(pending.grade, seconds)
+        if not pending.grade.done():
+            return _accepted(pending)
+        grade: Grade = pending.grade.result()
         if episode is None:
-            waited = self._desk.waited_ns(grade.id)
+            waited = self._service.waited_ns(grade.id)
             return _json(grade, {} if waited is None else {WAITED_HEADER: str(waited)})
         if grade.kind is Kind.SCORE:
             return _json(grade)
-        if self._desk.config.submission_mode is SubmissionMode.BLIND and grade.status is not Status.JUDGE_FAULT:
+        if self._service.config.submission_mode is SubmissionMode.BLIND and grade.status is not Status.JUDGE_FAULT:
             return JSONResponse({"id": grade.id, "received": True})
-        return _json(grade.model_copy(update=dict.fromkeys((*TIMES, "phases_ns"))))  # nobody resubmits until lucky
+        without_times = grade.model_copy(update=dict.fromkeys((*TIMES, "phases_ns"), None))
+        return _json(without_times)
 
     async def _wait(self, future: Future[T], seconds: float | None) -> None:
+        """Wait until the future is done, or for this long. Raises JudgeClosingError if the judge closes first."""
         if not future.done() and seconds != 0 and not self._closing:
             loop = asyncio.get_running_loop()
             waiter = loop.create_future()
+
+            def wake_from_lane(_: Future[T]) -> None:
+                if not loop.is_closed():
+                    loop.call_soon_threadsafe(_wake, waiter)
+
             self._waiters.add(waiter)
-            future.add_done_callback(lambda _: loop.is_closed() or loop.call_soon_threadsafe(_wake, waiter))
+            future.add_done_callback(wake_from_lane)
             await asyncio.wait([waiter], timeout=seconds)
             self._waiters.discard(waiter)
         if self._closing and not future.done():
@@ -180,7 +209,21 @@ def _too_large() -> RequestDeniedError:
     )
 
 
-async def _read(request: Request, model: type[M]) -> M:
+def _accepted(pending: PendingGrade) -> Response:
+    """Return the answer for a grade that is not done yet. The client polls for it by this id."""
+    return JSONResponse({"id": pending.id}, HTTPStatus.ACCEPTED)
+
+
+def _parse(kind: TypeAdapter[T], text: str, complaint: str) -> T:
+    """Return the value of a header or a query parameter."""
+    try:
+        return kind.validate_python(text)
+    except ValidationError:
+        raise UserError(complaint) from None
+
+
+async def _read_body(request: Request, model: type[M]) -> M:
+    """Return the request's JSON as a record. Reading stops as soon as the body is too large."""
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
@@ -189,24 +232,34 @@ async def _read(request: Request, model: type[M]) -> M:
     try:
         return model.model_validate_json(body)
     except ValidationError as failure:
-        error = min(failure.errors(), key=lambda each: each["type"] != "extra_forbidden")
+        raise _bad_body(failure) from None
+
+
+def _bad_body(failure: ValidationError) -> Exception:
+    """Return an error that names one problem. An unknown field goes first: it is often a missing one, misspelt."""
+    unknown_fields = [error for error in failure.errors() if error["type"] == "extra_forbidden"]
+    error = (unknown_fields or failure.errors())[0]
     if error["type"] == "json_invalid":
-        raise RequestDeniedError(HTTPStatus.BAD_REQUEST, f"{error['msg']}.")
-    raise UserError(f"{'.'.join(map(str, error['loc']))[:100] or 'The body'}: {error['msg']}.")
+        return RequestDeniedError(HTTPStatus.BAD_REQUEST, f"{error['msg']}.")
+    field = ".".join(map(str, error["loc"]))[:100]
+    return UserError(f"{field or 'The body'}: {error['msg']}.")
 
 
 async def _explain(request: Request, error: Exception) -> Response:
-    status: int
+    """Answer for one of EXPECTED_ERRORS. Status 503 tells the client that it is not to blame, and may try again."""
     match error:
         case RequestDeniedError():
-            status, detail = error.status, str(error)
+            return _error(error.status, str(error))
         case HTTPException():
-            status, detail = error.status_code, f"{error.detail}: {request.method} {request.url.path[:100]}."
+            return _error(error.status_code, f"{error.detail}: {request.method} {request.url.path[:100]}.")
         case UserError() | ClientDisconnect():
-            status, detail = HTTPStatus.UNPROCESSABLE_ENTITY, str(error)
+            return _error(HTTPStatus.UNPROCESSABLE_ENTITY, str(error))
         case JudgeClosingError():
-            status, detail = HTTPStatus.SERVICE_UNAVAILABLE, "The judge is shutting down."
+            return _error(HTTPStatus.SERVICE_UNAVAILABLE, "The judge is shutting down.")
         case _:
             log.error("%s %s failed: %s", request.method, request.url.path, error)
-            status, detail = HTTPStatus.SERVICE_UNAVAILABLE, f"The judge failed: {error}"
+            return _error(HTTPStatus.SERVICE_UNAVAILABLE, f"The judge failed: {error}")
+
+
+def _error(status: int, detail: str) -> Response:
     return JSONResponse({"detail": detail}, status)

@@ -13,11 +13,12 @@ from hpcbench.judge.backends.kernel_fit import check_kernel_fits
 from hpcbench.judge.build.compilers import check_compiler, check_libraries
 from hpcbench.judge.config import ServiceConfig
 from hpcbench.judge.grader import Grader
-from hpcbench.judge.host.lanes import lanes_for, pinned
+from hpcbench.judge.host.lanes import Lane, lanes_for, pinned
 from hpcbench.judge.service.routes import Routes
 from hpcbench.judge.service.service import JudgeService
 
-GRACE_S = 1
+GRACE_S = 1  # for the answers under way at a shutdown
+ALL_ADDRESSES = ("", "0.0.0.0", "::")
 KEEP_ALIVE_S = 75  # longer than clients keep a connection, so that they are the ones to close it
 
 
@@ -33,10 +34,11 @@ class _Server(uvicorn.Server):
             timeout_keep_alive=KEEP_ALIVE_S,
         )
         super().__init__(options)
-        self._routes, self._on_ready = routes, on_ready
+        self._routes = routes
+        self._on_ready = on_ready
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        """Unlike uvicorn's own, this does not raise the signal again, so the caller's cleanup runs."""
+        """Stop on a signal. Unlike uvicorn's own, this does not raise it again, so the caller's cleanup runs."""
         self.should_exit = True
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
@@ -49,36 +51,63 @@ class _Server(uvicorn.Server):
 
 
 def serve(config: ServiceConfig, on_ready: Callable[[str], None]) -> None:
-    """Calls `on_ready` with its URL, and returns after SIGTERM or SIGINT."""
+    """Run the judge until SIGTERM or SIGINT. `on_ready` is called with its URL once it answers."""
     if not config.token:
         raise UserError("the judge's token is empty. Set HPCBENCH_JUDGE_TOKEN.")
-    only = config.device if config.device and (config.setup or config.device.has_ranks) else None
-    devices, grading = [only] if only else [Device.CPU, Device.GPU], config.grading
-    lanes = list(
-        {lane: None for each in devices for lane in lanes_for(each, grading.threads, grading.lanes_per_socket)}
-    )
-    if config.setup:
-        check_compiler(config.setup.language, grading)
-    check_libraries(config.grading)
-    if only and only.has_ranks:
-        from hpcbench.judge.backends.distributed.checks import check_ranks
-
-        check_ranks(config.kernels, only, grading, len(lanes[0].cores))
-    for kernel in config.kernels:
-        check_kernel_fits(kernel, config.grading, config.device or Device.CPU)
+    lanes = _plan_lanes(config)
+    _check_machine(config, threads=len(lanes[0].cores))
     with _listen(config) as listener, closing(Grader(config.judge, config.kernels)) as grader:
-        grader.toolkit.sandbox.choose(config.grading.isolation)
+        grader.toolkit.sandbox.choose(config.grading.isolation)  # raises if no sandbox works
         grader.gpu.expected = config.setup.language if config.setup else None
-        on_gpus = [grader.context(grading, lane) for lane in lanes if lane.gpu]
-        uses_clock = any(kernel.is_native for kernel in config.kernels)  # a suite's runner has its own
-        if on_gpus and uses_clock and config.device is Device.GPU:
-            lanes = [*(lane for lane in lanes if not lane.gpu), *grader.gpu.sound_lanes(on_gpus)]
-        host = grader.node if config.host in ("", "0.0.0.0", "::") else config.host
-        url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        lanes = _without_faulty_clocks(lanes, config, grader)
+        url = _url(config.host, listener.getsockname()[1], grader.node)
         # Where there are spare cores, the judge's own threads stay on them.
         own_cores = {core for lane in lanes for core in lane.build_cores}
-        with pinned(own_cores), closing(JudgeService(config, grader, lanes)) as desk:
-            _Server(Routes(desk, len(lanes[0].cores)), lambda: on_ready(url)).run([listener])
+        with pinned(own_cores), closing(JudgeService(config, grader, lanes)) as service:
+            routes = Routes(service, threads=len(lanes[0].cores))
+            _Server(routes, lambda: on_ready(url)).run([listener])
+
+
+def _plan_lanes(config: ServiceConfig) -> list[Lane]:
+    """Return the lanes of the judge's one device, or of both the CPU and the GPUs if it takes any language."""
+    devices = [Device.CPU, Device.GPU]
+    if config.device and (config.setup or config.device.has_ranks):
+        devices = [config.device]
+    lanes = []
+    for device in devices:
+        lanes += lanes_for(device, config.grading.threads, config.grading.lanes_per_socket)
+    return list(dict.fromkeys(lanes))  # with no GPU here, both devices have the same
+
+
+def _check_machine(config: ServiceConfig, threads: int) -> None:
+    """Raise UserError for what would make every grade of a kernel a judge_fault."""
+    if config.setup:
+        check_compiler(config.setup.language, config.grading)
+    check_libraries(config.grading)
+    if config.device and config.device.has_ranks:
+        from hpcbench.judge.backends.distributed.checks import check_ranks
+
+        check_ranks(config.kernels, config.device, config.grading, threads)
+    for kernel in config.kernels:
+        check_kernel_fits(kernel, config.grading, config.device or Device.CPU)
+
+
+def _without_faulty_clocks(lanes: list[Lane], config: ServiceConfig, grader: Grader) -> list[Lane]:
+    """Leave out each GPU whose clock fails its check."""
+    on_gpus = [grader.context(config.grading, lane) for lane in lanes if lane.gpu]
+    uses_clock = any(kernel.is_native for kernel in config.kernels)  # a suite's runner has its own
+    if not (on_gpus and uses_clock and config.device is Device.GPU):
+        return lanes
+    on_cpus = [lane for lane in lanes if not lane.gpu]
+    return [*on_cpus, *grader.gpu.sound_lanes(on_gpus)]
+
+
+def _url(host: str, port: int, node: str) -> str:
+    if host in ALL_ADDRESSES:
+        host = node
+    if ":" in host:  # IPv6
+        host = f"[{host}]"
+    return f"http://{host}:{port}"
 
 
 def _listen(config: ServiceConfig) -> socket.socket:

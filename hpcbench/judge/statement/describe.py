@@ -26,14 +26,15 @@ def describe(
     mode: SubmissionMode,
     threads: int,
 ) -> Description:
+    """Return all that an optimizer is told: the task, the source to start from, and how its answer will be built."""
     toolchain = toolchain_of(language, device)
-    gpu = next((each for each in find_gpus() if runs_on_gpu(language, each)), None) if device.is_gpu else None
+    gpu_name, architecture = _gpu_for(language) if device.is_gpu else (None, None)
     description = Description(
         kernel=kernel.id,
         language=language,
         device=device,
-        card=gpu.name if gpu else None,
-        architecture=gpu.architecture if gpu else offline_architecture(language) if device.is_gpu else None,
+        card=gpu_name,
+        architecture=architecture,
         statement=_statement(kernel, device, grading),
         reference="",
         signature="",
@@ -49,8 +50,8 @@ def describe(
     )
     if language in HOST_LANGUAGES and kernel.is_native:
         description = _with_compiler(description, grading)
-    if form := kernel.manifest.form:
-        return describe_form(kernel, form, description)
+    if kernel.manifest.form:
+        return describe_form(kernel, kernel.manifest.form, description)
     if kernel.is_native:
         code = {
             "reference": read_text(kernel.reference_py),
@@ -59,6 +60,14 @@ def describe(
         }
         description = description.model_copy(update=code)
     return backend_type(kernel, device).describe(kernel, description, grading)
+
+
+def _gpu_for(language: Language) -> tuple[str | None, str]:
+    """Return the name and architecture of the GPU that runs the language here. With none, it is only compiled."""
+    for gpu in find_gpus():
+        if runs_on_gpu(language, gpu):
+            return gpu.name, gpu.architecture
+    return None, offline_architecture(language)
 
 
 def _with_compiler(description: Description, grading: Grading) -> Description:
@@ -77,16 +86,17 @@ def _with_compiler(description: Description, grading: Grading) -> Description:
         names = [name for name in HEADLINE_EXTENSIONS if name in compiler.extensions(present=present)]
         if names:
             notes.append(f"The CPU {verb} {', '.join(names)}.")
+    standard_flags = [STANDARD_FLAGS[standards[0]]] if standards else []
     changes = {
         "build_notes": tuple(notes),
-        "build_flags": (*(STANDARD_FLAGS[standard] for standard in standards[:1]), *compiler.flags),
+        "build_flags": (*standard_flags, *compiler.flags),
         "allowed_flags": compiler.allowed_flags,
     }
     return description.model_copy(update=changes)
 
 
 def _statement(kernel: Kernel, device: Device, grading: Grading) -> str:
-    """An optimizer is told of the checks in judge/unusual.py, since the suite's generator suggests otherwise."""
+    """Return the task's text. It warns of protocol/unusual.py's checks, since a suite's generator suggests otherwise."""
     if device is not Device.CPU or kernel.manifest.origin is None or not kernel.is_native:
         return kernel.statement
     checks = "It is also checked on values that the generator never gives: both signs, ties, zeros and other scalars."
@@ -96,9 +106,9 @@ def _statement(kernel: Kernel, device: Device, grading: Grading) -> str:
 
 
 def outline(kernel: Kernel, language: Language | None) -> tuple[Description, str]:
-    """A kernel outside any run, with the name of its baseline. The language defaults to the kernel's own."""
-    usual, allowed = Language.PYTHON if kernel.manifest.form else Language.C, kernel.manifest.languages
-    language = language or kernel.language or (allowed[0] if allowed and usual not in allowed else usual)
+    """Describe a kernel outside any run, and name its baseline. The language defaults to the kernel's own."""
+    allowed = kernel.manifest.languages
+    language = language or _default_language(kernel)
     device = kernel.device(language)
     if language is Language.AIE and kernel.is_native:
         raise UserError(f"{kernel.id} cannot be written in aie, which is for the kernels of an npueval suite.")
@@ -106,4 +116,12 @@ def outline(kernel: Kernel, language: Language | None) -> tuple[Description, str
         raise UserError(f"{kernel.id} is a task in {' or '.join(allowed)}. Leave out --language.")
     baseline = backend_type(kernel, device).baseline_of(kernel, None, device)
     grading = Grading(preset=kernel.smallest_preset) if kernel.manifest.sizes else Grading()
-    return describe(kernel, language, device, grading, StartFrom.STUB, SubmissionMode.MULTI, 1), baseline
+    return describe(kernel, language, device, grading, StartFrom.STUB, SubmissionMode.MULTI, threads=1), baseline
+
+
+def _default_language(kernel: Kernel) -> Language:
+    if kernel.language:
+        return kernel.language
+    usual = Language.PYTHON if kernel.manifest.form else Language.C
+    allowed = kernel.manifest.languages
+    return allowed[0] if allowed and usual not in allowed else usual
