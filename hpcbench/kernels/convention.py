@@ -10,9 +10,9 @@ WORKSPACE_SPARE_BYTES = 16 * 2**20
 
 
 class ConventionParameter(Record):
-    """It has one of `of` and `value`."""
+    """One parameter of the suite's function. It has either `of` or `value`."""
 
-    name: str  # the suite's
+    name: str  # as the suite calls it
     of: str | None = None  # the kernel's arg or size symbol
     value: int | float | None = None
     dtype: Literal["int64", "float32", "float64"] | None = None  # None: a pointer
@@ -21,7 +21,10 @@ class ConventionParameter(Record):
 
 
 class Convention(Record):
-    """The parameters are followed by `uint8_t *workspace, int64_t workspace_size`, which an answer may leave out."""
+    """The function that the suite's answers define.
+
+    Its parameters are followed by `uint8_t *workspace, int64_t workspace_size`, which an answer may leave out.
+    """
 
     functions: tuple[str, ...]  # the names that an answer may export
     parameters: tuple[ConventionParameter, ...]

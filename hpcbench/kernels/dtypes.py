@@ -29,7 +29,7 @@ Dtype = Literal[
 
 @cache  # naming a NumPy dtype is slow, and each call of a kernel asks several times
 def is_real(dtype: object) -> bool:
-    """For a name, or a dtype of NumPy or torch."""
+    """Say whether it is a floating-point type. This takes a name, or a dtype of NumPy or torch."""
     return "float" in str(dtype)
 
 
@@ -39,7 +39,7 @@ def bits(dtype: object) -> int:
 
 
 def is_narrow(dtype: object) -> bool:
-    """A real that standard C has no type for."""
+    """Say whether it is a real of under 32 bits, for which standard C has no type."""
     return is_real(dtype) and bits(dtype) < 32
 
 
@@ -54,7 +54,7 @@ def numpy_dtype(dtype: str) -> "np.dtype[Any]":
 
 
 def poison_byte(dtype: object, seed: int) -> int:
-    """What each byte of an unwritten output holds. For a real that makes a NaN."""
+    """Return the byte that fills an output before a call, to show what was not written. In a real it makes a NaN."""
     if not is_real(dtype):
-        return 0x81 + seed % 0x7E
+        return 0x81 + seed % 0x7E  # any value could be the right one, so it differs from call to call
     return 0x80 if str(dtype).endswith("fnuz") else 0xFF

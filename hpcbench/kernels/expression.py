@@ -32,7 +32,10 @@ _OPERATORS: dict[type[ast.AST], Callable[[float, float], float]] = {
 
 
 def evaluate(expression: str, sizes: Mapping[str, int]) -> float:
-    """Raises ValueError for anything but numbers, known symbols, + - * / // % **, min and max."""
+    """Return an expression's value at these sizes.
+
+    Raises ValueError for anything but numbers, known symbols, + - * / // % **, min and max.
+    """
     try:
         return _walk(_parse(expression), sizes)
     except ZeroDivisionError:
@@ -40,7 +43,7 @@ def evaluate(expression: str, sizes: Mapping[str, int]) -> float:
 
 
 def extent(expression: str, sizes: Mapping[str, int]) -> int:
-    """The length of one axis of an array."""
+    """Return the length of one axis of an array."""
     value = evaluate(expression, sizes)
     if value != int(value) or value < 0:
         raise ValueError(f'"{expression}" is {value} at {dict(sizes)}, and a length is a whole number from 0')
@@ -71,9 +74,10 @@ def _walk(node: ast.expr, sizes: Mapping[str, int]) -> float:
         case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
             value = _OPERATORS[type(op)](_walk(left, sizes), _walk(right, sizes))
         case ast.Call(func=ast.Name(id="min" | "max" as name), args=[_, *_] as args, keywords=[]):
-            value = (min if name == "min" else max)(_walk(arg, sizes) for arg in args)
+            values = [_walk(arg, sizes) for arg in args]
+            value = min(values) if name == "min" else max(values)
         case _:
             raise ValueError(f'"{ast.unparse(node)}" is not allowed. Use numbers, symbols, + - * / // % **, min, max')
-    if not abs(value) < MAX_MAGNITUDE:
+    if not abs(value) < MAX_MAGNITUDE:  # a NaN is refused too
         raise ValueError(f'"{ast.unparse(node)}" is too large')
     return value

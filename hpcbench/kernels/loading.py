@@ -15,7 +15,7 @@ MOST_PARAMETERS = 56  # args and size symbols: what a worker can pass
 
 
 def load_kernel(folder: Path) -> Kernel:
-    """Reads and checks the manifest. Runs none of the kernel's code."""
+    """Read and check a kernel's manifest. None of the kernel's code is run."""
     folder = folder.resolve()
     document = read_yaml(folder / "manifest.yaml")
     kernel = Kernel(folder, document.parse(Manifest))
@@ -32,12 +32,13 @@ def load_kernel(folder: Path) -> Kernel:
     _check_args(kernel, document)
     _check_work(kernel, document)
     _check_convention(kernel, document)
-    read_text(kernel.reference_py)
+    read_text(kernel.reference_py)  # raises if it is missing or unreadable
     return kernel
 
 
 @contextmanager
 def _blaming(where: str) -> Iterator[None]:
+    """Turn a ValueError into a UserError about this place in the manifest."""
     try:
         yield
     except ValueError as error:
@@ -66,11 +67,15 @@ def _check_work(kernel: Kernel, document: Document) -> None:
 
 
 def _check_convention(kernel: Kernel, document: Document) -> None:
-    convention, args = kernel.manifest.convention, kernel.manifest.args
+    convention = kernel.manifest.convention
+    if convention is None:
+        return
+    args = kernel.manifest.args
     arrays = [name for name, arg in args.items() if arg.shape]
     numbers = [name for name in (*args, *kernel.size_symbols) if name not in arrays]
-    for index, parameter in enumerate(convention.parameters if convention else ()):
-        kind, known = ("number", numbers) if parameter.dtype else ("array", arrays)
+    for index, parameter in enumerate(convention.parameters):
+        kind = "number" if parameter.dtype else "array"
+        known = numbers if parameter.dtype else arrays
         is_constant = parameter.dtype and parameter.of is None and parameter.value is not None
         if not is_constant and parameter.of not in known:
             raise unknown(kind, str(parameter.of), known, document.where("convention", "parameters", index))
@@ -109,9 +114,10 @@ def _check_arg(kernel: Kernel, name: str, arg: Arg) -> None:
         raise ValueError("`range` is [lowest, highest]")
     if arg.range and "int" in arg.dtype:
         lowest = 0 if arg.dtype.startswith("u") else -(2 ** (arg.bits - 1))
-        if not all(end.is_integer() and lowest <= end <= float(lowest + 2**arg.bits - 1) for end in arg.range):
+        highest = float(lowest + 2**arg.bits - 1)  # rounded as the ends of the range are
+        if not all(end.is_integer() and lowest <= end <= highest for end in arg.range):
             raise ValueError(f"{arg.dtype} cannot hold the ends of `range`. Give whole numbers that fit it")
-    for sizes in kernel.manifest.sizes.values():
+    for sizes in kernel.manifest.sizes.values():  # each expression must have a value at every preset
         arg.dimensions(sizes)
         if arg.value is not None:
             evaluate(arg.value, sizes)

@@ -26,6 +26,7 @@ C_KEYWORDS = """auto bool case catch char const default delete do double enum ex
 
 
 def check_identifier(name: str) -> str:
+    """Return the name, or raise ValueError unless every language can use it for a function or an argument."""
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,62}", name):
         raise ValueError(f"{quoted(name)} cannot name a function or an argument. Use a letter, then letters, digits, _")
     if keyword.iskeyword(name) or name in C_KEYWORDS.split():
@@ -41,6 +42,8 @@ Identifier = Annotated[str, AfterValidator(check_identifier)]
 
 
 class Intent(StrEnum):
+    """What a call does with an argument."""
+
     IN = "in"
     OUT = "out"
     INOUT = "inout"
@@ -48,12 +51,14 @@ class Intent(StrEnum):
 
 
 class Arg(Record):
+    """One argument of a kernel's function."""
+
     dtype: Dtype
     shape: Annotated[tuple[str, ...], BeforeValidator(_axes)] | None = None  # None: a scalar, passed by value
     intent: Intent = Intent.IN
     range: tuple[float, float] | None = None  # both ends included
     normal: bool = False  # its values are standard normal, and not uniform over a range
-    value: str | None = None
+    value: str | None = None  # an expression that gives a scalar its value
     split: str | None = None  # the size symbol of the axis that is divided between ranks; None: each has it whole
 
     @property
@@ -65,9 +70,11 @@ class Arg(Record):
 
 
 class Symbol(Record):
+    """The values that a size symbol may take in hidden sizes and edge cases."""
+
     multiple_of: Count = 1
     min: Count = 1
-    fixed: bool = False
+    fixed: bool = False  # it always has the preset's value
 
 
 class Tolerance(Record):
@@ -86,7 +93,10 @@ class Origin(Record):
 
 
 class Form(Record):
-    """Answers keep their suite's form. The folder then has start.py, rules.md and adapter.py: see judge/forms.py."""
+    """Marks a kernel whose answers keep their suite's form, such as KernelBench's class.
+
+    Its folder then has start.py, rules.md and adapter.py: see judge/protocol/forms.py.
+    """
 
     signature: str
     torch_computes: bool = False  # an answer in Triton may leave part of the work to torch
@@ -114,6 +124,8 @@ class Manifest(Record):
 
 @dataclass(frozen=True)
 class Kernel:
+    """A kernel's folder, with its manifest."""
+
     folder: Path
     manifest: Manifest
 
@@ -131,12 +143,12 @@ class Kernel:
 
     @property
     def is_native(self) -> bool:
-        """It has args, sizes and a reference.py. Any other keeps its suite's own interface."""
+        """Whether it has args, sizes and a reference.py. Any other kernel keeps its suite's own interface."""
         return self.manifest.origin is None or bool(self.manifest.args)
 
     @property
     def size_symbols(self) -> tuple[str, ...]:
-        """In the order in which the native ABI passes them."""
+        """The names of its sizes, in the order in which the native ABI passes them."""
         return tuple(next(iter(self.manifest.sizes.values()), ()))
 
     @property
@@ -150,16 +162,18 @@ class Kernel:
 
     @property
     def is_split(self) -> bool:
-        """Such a kernel runs on the multi-node devices only, and no other kernel does."""
+        """Whether its arrays are split between ranks. Such kernels, and no others, run on the multi-node devices."""
         return any(arg.split for arg in self.manifest.args.values())
 
     @property
     def language(self) -> Language | None:
-        """That of a kernel that keeps its suite's interface."""
-        return None if self.is_native else next(iter(self.manifest.languages or ()), None)
+        """The language of a kernel that keeps its suite's interface. A native kernel has none of its own."""
+        if self.is_native or not self.manifest.languages:
+            return None
+        return self.manifest.languages[0]
 
     def device(self, language: Language) -> Device:
-        """Where a source in this language runs, unless another device is named."""
+        """Return where a source in this language runs, unless another device is named."""
         if not self.is_native and self.manifest.devices:
             return self.manifest.devices[0]
         if not self.is_split:
@@ -185,11 +199,13 @@ class Kernel:
         return path if path.is_file() else None
 
     def torch_source(self) -> Path:
+        """Return reference_torch.py, or raise UserError if the kernel has none."""
         if self.reference_torch is None:
             raise UserError(f"{shown(self.folder)}: a GPU's baseline is reference_torch.py, which is missing. Add it.")
         return self.reference_torch
 
     def sizes(self, preset: Preset) -> dict[str, int]:
+        """Return the value of each size symbol at a preset."""
         if self.is_native and preset not in self.manifest.sizes:
             raise unknown("preset", preset, self.manifest.sizes, f"{shown(self.folder / 'manifest.yaml')}: sizes")
         return {symbol: self.manifest.sizes[preset][symbol] for symbol in self.size_symbols}
@@ -199,7 +215,7 @@ class Kernel:
         return checked is CheckedSizes.OWN and self.manifest.origin is not None
 
     def baseline(self, asked: Baseline | None, device: Device = Device.CPU) -> Baseline:
-        """The baseline under a setup's `baseline` setting. One that the kernel lacks is an error, never swapped."""
+        """Return the baseline under a setup's `baseline` setting. One that it lacks is an error, never swapped."""
         if self.manifest.form and not device.is_gpu:
             if asked not in (None, Baseline.TORCH):
                 raise UserError(f"{shown(self.folder)}: on a CPU its baseline is torch. Leave out `baseline`.")
@@ -207,18 +223,28 @@ class Kernel:
         if asked and asked.on_gpu != device.is_gpu:
             fitting = ", ".join(each for each in Baseline if each.on_gpu == device.is_gpu)
             raise UserError(f"baseline {asked} does not run on device {device}. Choose one of {fitting}.")
-        own = self.manifest.baseline
-        if own is None or own.on_gpu != device.is_gpu:
-            own = Baseline.TORCH if device.is_gpu else Baseline.C if self.reference_c else Baseline.NUMPY
-        baseline = asked or own
-        if device.has_ranks and baseline is not (only := Baseline.TORCH if device.is_gpu else Baseline.C):
+        baseline = asked or self._own_baseline(device)
+        on_ranks = Baseline.TORCH if device.is_gpu else Baseline.C
+        if device.has_ranks and baseline is not on_ranks:
             needs = "" if device.is_gpu or self.reference_c else ", and add a reference.c that uses MPI"
-            raise UserError(f"{shown(self.folder)}: on {device} the baseline is {only}. Leave out `baseline`{needs}.")
+            raise UserError(
+                f"{shown(self.folder)}: on {device} the baseline is {on_ranks}. Leave out `baseline`{needs}."
+            )
         if baseline is Baseline.C and not self.reference_c:
             raise UserError(f"{shown(self.folder)}: baseline c needs a reference.c. Add one, or set baseline: numpy.")
         return baseline
 
+    def _own_baseline(self, device: Device) -> Baseline:
+        """Return the manifest's baseline if that runs on the device, or else the device's usual one."""
+        own = self.manifest.baseline
+        if own is not None and own.on_gpu == device.is_gpu:
+            return own
+        if device.is_gpu:
+            return Baseline.TORCH
+        return Baseline.C if self.reference_c else Baseline.NUMPY
+
     def check_baseline(self, asked: Baseline | None, device: Device) -> None:
+        """Raise UserError unless the kernel can have the baseline that a setup asks for."""
         if self.is_native:
             self.baseline(asked, device)
         elif asked:
@@ -227,11 +253,17 @@ class Kernel:
             )
 
     def allows(self, language: Language, device: Device) -> bool:
-        if (self.is_split or device.has_ranks) and (device is not self.device(language) or language.device.is_gpu):
+        """Say whether the kernel takes a source in this language on this device."""
+        involves_ranks = self.is_split or device.has_ranks
+        if involves_ranks and (device is not self.device(language) or language.device.is_gpu):
             return False
-        if (language is Language.AIE and self.is_native) or (language.is_extension and device is not Device.CPU):
+        if language is Language.AIE and self.is_native:
             return False
-        return language in (self.manifest.languages or [language]) and device in (self.manifest.devices or Device)
+        if language.is_extension and device is not Device.CPU:
+            return False
+        if self.manifest.languages and language not in self.manifest.languages:
+            return False
+        return not self.manifest.devices or device in self.manifest.devices
 
 
 def check_own_size(kernels: Iterable[Kernel], checked: CheckedSizes, where: str) -> None:

@@ -14,7 +14,7 @@ TAKEN = ("all", *Track, "scale", "x", "y", "N", "inputs")  # selectors, and name
 
 
 def create_kernel(workspace: Workspace, kernel: str, track: Track) -> Path:
-    """It passes `kernels check` as it is, and is then edited into the real one."""
+    """Write a new kernel, and return its folder. It passes `kernels check` as it is, for the user to edit."""
     try:
         check_identifier(kernel)
     except ValueError as error:

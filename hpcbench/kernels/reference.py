@@ -17,6 +17,7 @@ from hpcbench.kernels.manifest import Arg, Intent, Kernel, Sizes
 Array = NDArray[Any]
 FLOAT_RANGE = (-1.0, 1.0)
 INTEGER_RANGE = (0, 100)
+TIES_SHARE = 0.3  # of the values, under Spread.TIES
 
 
 class Spread(Enum):
@@ -38,21 +39,26 @@ class Draw:
 
 
 def value_range(arg: Arg) -> tuple[float, float]:
+    """Return the lowest and the highest value that an arg's elements are drawn from."""
     return arg.range or (FLOAT_RANGE if is_real(arg.dtype) else INTEGER_RANGE)
 
 
 def normal(rng: np.random.Generator, arg: Arg, shape: tuple[int, ...]) -> Array:
+    """Draw standard normal values in the arg's dtype."""
     wide = np.float64 if arg.dtype == "float64" else np.float32
     return np.asarray(rng.standard_normal(shape, wide), numpy_dtype(arg.dtype))
 
 
 def poison(array: Array, seed: int) -> None:
-    """Marks an output as unwritten. Wide reals become a NaN with every bit set, which no arithmetic produces."""
+    """Mark an output as unwritten. Wide reals become a NaN with every bit set, which no arithmetic produces."""
     array.view(np.uint8).fill(poison_byte(array.dtype, seed))
 
 
 class Reference:
-    """Runs the kernel's own code, in this process. Whatever is wrong with that code is a UserError."""
+    """Runs a kernel's reference.py, in this process. Whatever is wrong with that code is a UserError.
+
+    Only `_load`, `_inputs` and `_call` run the kernel's code, so a subclass that overrides them can run it elsewhere.
+    """
 
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
@@ -63,7 +69,10 @@ class Reference:
             raise UserError(f"{self._where}: no function {kernel.id}({', '.join(kernel.manifest.args)}). Define it.")
 
     def draw(self, sizes: Sizes, seed: int, spread: Spread | None = None) -> Draw:
-        """Without a spread, plain arrays are left to the caller, who may have a faster generator."""
+        """Draw the inputs of one call.
+
+        Without a `spread`, arrays that inputs() does not make are left to the caller, who may have a faster generator.
+        """
         rng = np.random.default_rng(seed)
         values = self.conformed(self._inputs(rng, sizes), sizes) if "inputs" in self._functions else {}
         for name, arg in self.kernel.manifest.args.items():
@@ -71,14 +80,16 @@ class Reference:
                 continue
             if arg.value is not None:
                 values[name] = self._scalar(name, arg.value, sizes)
-            elif spread or not arg.shape:
-                values[name] = _uniform(rng, arg, arg.dimensions(sizes), spread if arg.shape else None)
+            elif not arg.shape:
+                values[name] = _random_values(rng, arg, (), None)
+            elif spread:
+                values[name] = _random_values(rng, arg, arg.dimensions(sizes), spread)
         return Draw(sizes, seed, values)
 
     def answer(self, draw: Draw) -> dict[str, Array]:
-        """The outputs for a draw that has every input."""
-        args, arrays = self.kernel.manifest.args, {}
-        for name, arg in args.items():
+        """Return the right outputs for a draw that has every input."""
+        arrays = {}
+        for name, arg in self.kernel.manifest.args.items():
             if arg.intent is Intent.OUT:
                 arrays[name] = np.empty(arg.dimensions(draw.sizes), numpy_dtype(arg.dtype))
                 poison(arrays[name], draw.seed + 1)  # not the judge's, so that two unwritten outputs differ
@@ -88,7 +99,7 @@ class Reference:
         return self._call(f"{self.kernel.id}() at {dict(draw.sizes)}", arrays)
 
     def _load(self) -> list[str]:
-        """Gives the names of its functions. This and the next two are all that run its code."""
+        """Load reference.py, and return the names of its functions."""
         path = self.kernel.reference_py
         if self.kernel.manifest.origin:
             raise UserError(f"{self._where}: a suite's code runs only in the sandbox, so it cannot be used this way.")
@@ -111,14 +122,17 @@ class Reference:
             raise UserError(f"{shown(self.kernel.folder / 'manifest.yaml')}: args.{name}.value: {error}.") from None
 
     def conformed(self, given: dict[str, Any], sizes: Sizes) -> dict[str, Array]:
-        """Inputs in the manifest's dtypes."""
+        """Return the given inputs in the manifest's dtypes, or raise UserError for one that does not fit."""
         inputs = {name: arg for name, arg in self.kernel.manifest.args.items() if arg.intent is not Intent.OUT}
         values = {}
         for name, value in given.items():
             if name not in inputs:
                 raise unknown("input", str(name), inputs, f"{self._where}: inputs()")
-            array, dtype, shape = np.asarray(value), numpy_dtype(inputs[name].dtype), inputs[name].dimensions(sizes)
-            if array.shape != shape or not (array.dtype.kind in "biu" or (is_real(array.dtype) and is_real(dtype))):
+            array = np.asarray(value)
+            dtype = numpy_dtype(inputs[name].dtype)
+            shape = inputs[name].dimensions(sizes)
+            converts = array.dtype.kind in "biu" or (is_real(array.dtype) and is_real(dtype))  # never real to integer
+            if array.shape != shape or not converts:
                 raise UserError(
                     f"{self._where}: inputs() gave {name} as {array.dtype} of shape {array.shape}, and the manifest"
                     f" says {dtype} of shape {shape}. Make them agree."
@@ -136,7 +150,7 @@ class Reference:
             raise UserError(f"{self._where}: {what} raised {type(error).__name__}: {error}") from None
 
 
-def _uniform(rng: np.random.Generator, arg: Arg, shape: tuple[int, ...], spread: Spread | None) -> Array:
+def _random_values(rng: np.random.Generator, arg: Arg, shape: tuple[int, ...], spread: Spread | None) -> Array:
     if arg.normal:
         return normal(rng, arg, shape)
     low, high = value_range(arg)
@@ -148,9 +162,10 @@ def _uniform(rng: np.random.Generator, arg: Arg, shape: tuple[int, ...], spread:
         values = np.asarray(rng.uniform(low, high, shape), numpy_dtype(arg.dtype))
     else:
         limits = np.iinfo(arg.dtype)
-        low, high = max(int(low), limits.min), min(int(high), limits.max)
+        low = max(int(low), limits.min)
+        high = min(int(high), limits.max)
         values = np.asarray(rng.integers(low, high, shape, np.dtype(arg.dtype), endpoint=True))
     if spread is Spread.TIES:
         special = np.array([low, high, 0 if low <= 0 <= high else low], values.dtype)
-        values = np.where(rng.random(shape) < 0.3, rng.choice(special, shape), values)
+        values = np.where(rng.random(shape) < TIES_SHARE, rng.choice(special, shape), values)
     return values

@@ -14,7 +14,7 @@ from hpcbench.kernels.dtypes import is_narrow, is_real
 from hpcbench.kernels.reference import Array
 
 CHUNK = 2**20  # elements that are widened at once
-SAMPLE = 4093
+SAMPLE = 4093  # about this many elements tell an array's magnitudes
 SCALE = 8
 ZEROS_SHARE = 0.3
 LEVELS = (0.19, 0.52, 0.83)  # quantiles of the magnitudes
@@ -48,7 +48,8 @@ def nudged(array: Array, share: float, seed: int, kept: list[float]) -> Array:
     """Move each value by up to `share` of itself, as rounding might. Equal values stay equal, and `kept` ones stay."""
 
     def nudge(values: Array) -> Array:
-        return np.where(np.isin(values, kept), values, values * (1 + share * (2 * _chances(values, seed) - 1)))
+        factors = 1 + share * (2 * _chances(values, seed) - 1)
+        return np.where(np.isin(values, kept), values, values * factors)
 
     return _mapped(array, nudge)
 
@@ -90,6 +91,8 @@ def is_reversible(array: Array) -> bool:
 
 
 def _function(array: Array, variation: Variation, seed: int) -> Callable[[Array], Array]:
+    """Return the elementwise function that makes this variation of the array."""
+
     def signs(values: Array) -> Array:
         return np.where(_chances(values, seed) < 0.5, -values, values)
 
@@ -111,7 +114,8 @@ def _function(array: Array, variation: Variation, seed: int) -> Callable[[Array]
 
 def _mapped(array: Array, function: Callable[[Array], Array]) -> Array:
     """Apply an elementwise function in float64. Zeros, infinities and NaNs stay, and so does what would overflow."""
-    flat, result = array.reshape(-1), np.empty(array.size, array.dtype)
+    flat = array.reshape(-1)
+    result = np.empty(array.size, array.dtype)
     with np.errstate(all="ignore"):
         for start in range(0, flat.size, CHUNK):
             old = flat[start : start + CHUNK]
@@ -123,8 +127,8 @@ def _mapped(array: Array, function: Callable[[Array], Array]) -> Array:
 def _chances(values: Array, seed: int) -> Array:
     """Return numbers in [0, 1) that look random, and depend only on each value's magnitude."""
     mixed = np.abs(values).view(np.uint64) ^ np.uint64(seed)
-    for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
-        mixed = (mixed ^ mixed >> np.uint64(31)) * np.uint64(multiplier)
+    for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):  # SplitMix64's
+        mixed = (mixed ^ (mixed >> np.uint64(31))) * np.uint64(multiplier)
     chances: Array = (mixed >> np.uint64(11)) / 2.0**53
     return chances
 
@@ -132,7 +136,8 @@ def _chances(values: Array, seed: int) -> Array:
 def _magnitudes(array: Array) -> Array:
     """Return a sample of the magnitudes that are finite and not zero, or else a single 1."""
     flat = array.reshape(-1)
-    for sample in (flat[:: flat.size // SAMPLE | 1], flat):
+    odd_stride = (flat.size // SAMPLE) | 1
+    for sample in (flat[::odd_stride], flat):
         magnitudes: Array = np.abs(sample[np.isfinite(sample) & (sample != 0)].astype(np.float64))
         if magnitudes.size:
             return magnitudes
@@ -140,12 +145,13 @@ def _magnitudes(array: Array) -> Array:
 
 
 def _other_scale(array: Array) -> float:
-    """Code has its thresholds near 1. Small values grow past those, and large ones shrink to them."""
+    """Return a factor to scale by. Code has its thresholds near 1: small values grow past those, large ones shrink."""
     middle = float(np.median(_magnitudes(array)))
     return SCALE if middle < SCALE else 2.0 ** -round(math.log2(middle))
 
 
 def _to_levels(array: Array) -> Callable[[Array], Array]:
+    """Return a function that moves each magnitude to the nearest of a few that are typical of the array."""
     magnitudes = _magnitudes(array)
     fractions, exponents = np.frexp(np.quantile(magnitudes, LEVELS))
     levels = np.ldexp(np.floor(fractions * 2**LEVEL_BITS), exponents - LEVEL_BITS)
@@ -154,7 +160,10 @@ def _to_levels(array: Array) -> Callable[[Array], Array]:
 
 
 def _clipping(array: Array) -> Callable[[Array], Array]:
-    """A few ties that lie far apart show how an answer joins the results of its threads and vector lanes."""
+    """Return a function that clips the few largest and smallest values, so that they tie.
+
+    A few ties that lie far apart show how an answer joins the results of its threads and vector lanes.
+    """
     finite = _comparable(array)[np.isfinite(array)]
     rank = min(TIED_EXTREMES, finite.size // 3)
     if rank < 2:
@@ -166,21 +175,24 @@ def _clipping(array: Array) -> Callable[[Array], Array]:
 
 
 def _comparable(array: Array) -> Array:
+    """Return the array in a dtype that NumPy can sort and sum."""
     return array.astype(np.float32) if is_narrow(array.dtype) else array
 
 
 def _is_sorted(array: Array) -> bool:
-    """Grids, offsets and pairs of bounds are sorted along an axis. So is a constant."""
+    """Whether it is sorted along an axis, as grids, offsets and pairs of bounds are. So is a constant."""
     axes = [axis for axis, length in enumerate(array.shape) if length > 1]
-    for rows in (np.moveaxis(array, axis, 0) for axis in axes):
+    for axis in axes:
+        rows = np.moveaxis(array, axis, 0)
         for in_order in (np.less_equal, np.greater_equal):
+            # The first pair is a quick way to rule most arrays out.
             if in_order(rows[0], rows[1]).all() and in_order(rows[:-1], rows[1:]).all():
                 return True
     return not axes
 
 
 def _is_normalized(array: Array) -> bool:
-    """Probabilities sum to 1, and so do the squares of a unit vector."""
+    """Whether it sums to 1, as probabilities do, or its squares do, as those of a unit vector."""
     axes = [axis for axis, length in enumerate(array.shape) if length > 1]
     sums = [np.einsum("...i,...i", array, array)]
     if array.min() >= 0:

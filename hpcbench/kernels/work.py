@@ -16,23 +16,35 @@ class Work:
     dtype: Dtype
 
     def least_ns(self, peaks: Peaks) -> float | None:
-        """In a dtype with no rate it is known only where memory would be the limit even at the slowest rate."""
-        moving, tflops = self.bytes / peaks.gb_per_s, peaks.tflops_in(self.dtype)
-        computing = self.flops / (tflops or min(peaks.tflops.values())) / 1e3
-        return (max(moving, computing) or None) if tflops or computing <= moving else None
+        """Return the least time that a platform with these peaks needs, or None if that is unknown or zero.
+
+        For a dtype with no peak rate, it is known only where memory would be the limit even at the slowest rate.
+        """
+        moving_ns = self.bytes / peaks.gb_per_s
+        tflops = peaks.tflops_in(self.dtype)
+        computing_ns = self.flops / (tflops or min(peaks.tflops.values())) / 1e3
+        if not tflops and computing_ns > moving_ns:
+            return None
+        return max(moving_ns, computing_ns) or None
 
 
 def main_dtype(kernel: Kernel) -> Dtype:
-    """That of the longest input at the last preset, so that scales and indices do not count."""
-    args, lengths = kernel.manifest.args, elements(kernel, list(kernel.manifest.sizes.values())[-1])
-    return args[max(lengths, key=lambda name: (args[name].intent is not Intent.OUT, lengths[name]))].dtype
+    """Return the dtype of the longest input at the last preset, so that scales and indices do not count."""
+    args = kernel.manifest.args
+    last_sizes = list(kernel.manifest.sizes.values())[-1]
+    lengths = elements(kernel, last_sizes)
+    inputs = [name for name in lengths if args[name].intent is not Intent.OUT]
+    longest = max(inputs or lengths, key=lambda name: lengths[name])
+    return args[longest].dtype
 
 
 def work_of(kernel: Kernel, sizes: Sizes) -> Work | None:
-    """None unless the manifest gives both flops and bytes, and they have a value at these sizes."""
-    flops, moved = kernel.manifest.flops, kernel.manifest.bytes
+    """Return one call's work, or None unless the manifest gives flops and bytes that have a value at these sizes."""
+    manifest = kernel.manifest
+    if not (manifest.flops and manifest.bytes):
+        return None
     try:
-        work = Work(evaluate(flops, sizes), evaluate(moved, sizes), main_dtype(kernel)) if flops and moved else None
+        work = Work(evaluate(manifest.flops, sizes), evaluate(manifest.bytes, sizes), main_dtype(kernel))
     except ValueError:
         return None
-    return work if work and min(work.flops, work.bytes) >= 0 else None
+    return work if work.flops >= 0 and work.bytes >= 0 else None

@@ -1,4 +1,4 @@
-"""What this machine lets the jailer enforce under Landlock, and the refusal when that is too little."""
+"""What this Linux kernel lets the jailer enforce under Landlock, and the error when that is too little."""
 
 import subprocess
 from collections.abc import Sequence
@@ -24,24 +24,27 @@ class KernelFeatures:
 
     @staticmethod
     def ask(jailer: Path) -> "KernelFeatures":
-        """A machine on which the jailer cannot even ask offers nothing."""
+        """Ask the jailer. A machine on which it cannot even find out has none of the features."""
         words = subprocess.run([jailer, "-V"], capture_output=True, text=True, check=False).stdout.split()
         landlock, brokers, reads_memory = map(int, words or (0, 0, 0))
         return KernelFeatures(landlock, bool(brokers), bool(reads_memory))
 
     @property
     def lacking(self) -> set[Guarantee]:
+        """The guarantees that Landlock cannot give here."""
         if not self.brokers:
             return set(Guarantee)
         return set() if self.reads_memory else {Guarantee.METADATA, Guarantee.TERMINALS}
 
     @property
     def confines_signals(self) -> bool:
+        """Whether an agent is kept from signalling the user's other processes."""
         return self.brokers or self.landlock >= LANDLOCK_SIGNALS
 
     def require(self, *, network: bool, unenforced: set[Guarantee], failures: Sequence[str]) -> None:
-        """Refuse unless the user does without all that is lacking. `failures` are those of other isolations."""
-        lacking = sorted(self.lacking - {Guarantee.NETWORK} if network else self.lacking)
+        """Raise UserError unless the user does without all that is lacking. `failures` are other isolations'."""
+        waived = {Guarantee.NETWORK} if network else set()  # an agent that is given the network needs no such guarantee
+        lacking = sorted(self.lacking - waived)
         refused = [each for each in lacking if each not in unenforced]
         if not refused:
             return

@@ -21,11 +21,12 @@ from hpcbench.sandbox.process import Event, Process, SandboxError
 NATIVE = Path(__file__).with_name("native")
 SOURCES = [NATIVE / name for name in ("monitor.c", "landlock.c", "seccomp.c")]
 PRELOADED = [NATIVE / name for name in ("withheld_gpus.c", "moves.c")]
-LANDLOCK_CREATE_RULESET, ASK_VERSION = 444, 1
+LANDLOCK_CREATE_RULESET = 444  # the number of the system call
+ASK_VERSION = 1
 
 
 def compile_trusted(output: Path, *arguments: str | Path) -> Path:
-    """Builds C that ships with hpcbench."""
+    """Build C that ships with hpcbench, outside any sandbox, and return `output`."""
     if not shutil.which("gcc"):
         raise UserError("gcc is not on PATH, and the judge needs it for every language. Install it or load its module.")
     if os.statvfs(output.parent).f_flag & os.ST_NOEXEC:
@@ -43,7 +44,7 @@ def compile_trusted(output: Path, *arguments: str | Path) -> Path:
 
 @contextmanager
 def private_folder(scratch: Path) -> Iterator[Path]:
-    """A new folder for a confined program, which is removed without following any link that it left.
+    """Make a folder for a confined program, and remove it afterwards without following any link that the program left.
 
     Before Python 3.11.8, TemporaryDirectory changes the mode of a link's target when it cannot remove the link.
     """
@@ -59,41 +60,46 @@ def private_folder(scratch: Path) -> Iterator[Path]:
 
 
 def landlock_version() -> int:
-    """Negative without Landlock."""
+    """Return the version of this kernel's Landlock, or a negative number if it has none."""
     return int(ctypes.CDLL(None).syscall(LANDLOCK_CREATE_RULESET, None, ctypes.c_size_t(0), ASK_VERSION))
 
 
 class Sandbox:
-    """Works in `scratch`. No program can read a `hidden` folder, except the parts that its policy names."""
+    """Starts confined programs, and keeps its own files in `scratch`.
+
+    No program can read a `hidden` folder, except the parts of it that its policy names.
+    """
 
     def __init__(self, scratch: Path, hidden: Iterable[Path] = ()) -> None:
         self.scratch = scratch.resolve()
         folders = {path.resolve() for path in (*hidden, scratch) if path.is_dir()}
-        self._hidden = tuple(sorted(path for path in folders if len(path.parts) > 1))
+        self._hidden = tuple(sorted(path for path in folders if len(path.parts) > 1))  # the root cannot be hidden
         self._monitor = compile_trusted(self.scratch / "monitor", *SOURCES)
         self._working: dict[Isolation, Isolation] = {}
         self._running: set[Process] = set()
         self._preload = self.scratch / "preload" / "confined.so"
         self._preload_lock = threading.Lock()
-        self._refuses_moves = landlock_version() == 1
+        self._refuses_moves = landlock_version() == 1  # see native/moves.c
         self.closed = False
 
     def choose(self, asked: Isolation) -> Isolation:
-        """The isolation that `asked` means here, shown to work by running a program under it."""
-        if asked not in self._working:
-            failures = []
-            for isolation in (Isolation.LANDLOCK, Isolation.BUBBLEWRAP) if asked is Isolation.AUTO else (asked,):
-                if not (failure := self._try(isolation)):
-                    return self._working.setdefault(asked, isolation)
-                failures.append(f"{isolation}: {failure}")
-            raise UserError(
-                f"no sandbox works on this machine ({'; '.join(failures)}). Install bubblewrap, use a Linux with"
-                " Landlock, or set `isolation: none` to run submissions unconfined."
-            )
-        return self._working[asked]
+        """Return the isolation that `asked` means here, once a program has run under it. Raises UserError if none."""
+        if asked in self._working:
+            return self._working[asked]
+        candidates = (Isolation.LANDLOCK, Isolation.BUBBLEWRAP) if asked is Isolation.AUTO else (asked,)
+        failures = []
+        for isolation in candidates:
+            failure = self._why_broken(isolation)
+            if not failure:
+                return self._working.setdefault(asked, isolation)
+            failures.append(f"{isolation}: {failure}")
+        raise UserError(
+            f"no sandbox works on this machine ({'; '.join(failures)}). Install bubblewrap, use a Linux with"
+            " Landlock, or set `isolation: none` to run submissions unconfined."
+        )
 
     def folder(self) -> AbstractContextManager[Path]:
-        """A new private folder."""
+        """Make a new folder for one program, for the length of a `with` block."""
         return private_folder(self.scratch)
 
     @contextmanager
@@ -103,10 +109,12 @@ class Sandbox:
         policy: Policy,
         isolation: Isolation,
         fds: Sequence[int] = (),
-        parent: ForkServer | None = None,
+        server: ForkServer | None = None,
     ) -> Iterator[Process]:
+        """Start a frozen program, which inherits `fds`. It is killed, with its children, when the block ends."""
         policy = self._with_preload(policy)
-        process = Process(*command_line(isolation, self._monitor, policy, self._hidden, program), policy, fds, parent)
+        monitor, arguments = command_line(isolation, self._monitor, policy, self._hidden, program)
+        process = Process(monitor, arguments, policy, fds, server)
         self._running.add(process)
         try:
             if self.closed:
@@ -117,14 +125,18 @@ class Sandbox:
             process.close()
 
     def profiled(self, program: Sequence[str], policy: Policy, isolation: Isolation) -> list[str]:
-        """What a profiler must run for its target to be held to `policy`. The profiler must be able to read [0]."""
+        """Return the command that a profiler must run for its target to be held to `policy`.
+
+        The profiler must be able to read the command's first word, which is the monitor.
+        """
         policy = self._with_preload(policy)
-        return [str(self._monitor), "-T", *command_line(isolation, self._monitor, policy, self._hidden, program)[1]]
+        _, arguments = command_line(isolation, self._monitor, policy, self._hidden, program)
+        return [str(self._monitor), "-T", *arguments]
 
     def gpu_environment(self, environment: Mapping[str, str], devices: tuple[Path, ...]) -> dict[str, str]:
-        """The environment, with what a driver and Triton need to work when confined to `devices`.
+        """Return the environment, with what a driver and Triton need in order to work when confined to `devices`.
 
-        `start` adds this by itself. A warm parent must have it from its own start.
+        `start` adds this by itself. A fork server must have it from its own start.
         """
         variables = dict(environment)
         if not self._needs_preload(devices):
@@ -140,10 +152,11 @@ class Sandbox:
 
     @cached_property
     def monitor_library(self) -> Path:
-        """What a warm parent confines its forks with."""
+        """The monitor as a shared library, with which a fork server confines its forks."""
         return compile_trusted(self.scratch / "monitor.so", *SOURCES, "-fPIC", "-shared", "-Wl,-Bsymbolic")
 
     def close(self) -> None:
+        """Kill every program that is running, and start no more."""
         self.closed = True
         for process in list(self._running):
             process.kill()
@@ -157,7 +170,8 @@ class Sandbox:
         environment = self.gpu_environment(policy.environment, policy.devices)
         return replace(policy, environment=environment, readable=(*policy.readable, self._preload))
 
-    def _try(self, isolation: Isolation) -> str | None:
+    def _why_broken(self, isolation: Isolation) -> str | None:
+        """Run a program under this isolation. Return what went wrong, or None if it worked."""
         if isolation is Isolation.BUBBLEWRAP and not shutil.which("bwrap"):
             return "bwrap is not on PATH"
         with self.folder() as folder:
@@ -166,6 +180,8 @@ class Sandbox:
                 with self.start(["/bin/sh", "-c", ": > probe"], policy, isolation) as process:
                     turn = process.turn(30)
                     worked = turn.event is Event.EXITED and (folder / "probe").exists()
-                    return None if worked else process.output() or f"{turn.event.name.lower()} ({turn.code})"
+                    if worked:
+                        return None
+                    return process.output() or f"{turn.event.name.lower()} ({turn.code})"
             except SandboxError as error:
                 return str(error) or "it ended without a message"

@@ -144,20 +144,20 @@ def errors_on_opening(files, toolkit, gpu, isolation, warm=False):
     """For each file 0 or an errno, under a real worker's policy."""
     sandbox, workers = toolkit.sandbox, WorkerFactory(toolkit, gpu)
     context = GradeContext(toolkit, Grading(), sandbox.choose(isolation), Lane(CORES, CORES, gpu), PhaseTimes())
-    python, parent = toolkit.interpreter(())[0], None
+    python, server = toolkit.interpreter(())[0], None
     if warm:
         serve = (
             f"import sys; sys.path[0] = {json.dumps(str(workers.code))}; from hpcbench.sandbox.fork_server import serve"
         )
         program = [*python, "-c", f"{serve}; sys.argv = serve(*sys.argv[1:])[-{len(files) + 1}:]\n{OPEN_EACH}"]
-        parent = ForkServer(program, sandbox.gpu_environment({}, gpu.devices), sandbox.monitor_library, sandbox.scratch)
+        server = ForkServer(program, sandbox.gpu_environment({}, gpu.devices), sandbox.monitor_library, sandbox.scratch)
     with sandbox.folder() as folder:
         policy = workers.policy(PythonStack(), context, folder)
-        with sandbox.start([*python, "-c", OPEN_EACH, *map(str, files)], policy, isolation, parent=parent) as process:
+        with sandbox.start([*python, "-c", OPEN_EACH, *map(str, files)], policy, isolation, server=server) as process:
             process.turn(60)
             output = process.output()
-    if parent:
-        parent.close()
+    if server:
+        server.close()
     return list(map(int, output.split()))
 
 

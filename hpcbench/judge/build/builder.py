@@ -1,12 +1,13 @@
 """Building a source in any language, and checking the flags and libraries that it asks for."""
 
 import threading
-from collections import OrderedDict
 from collections.abc import Hashable, Sequence
 from concurrent.futures import Future
 from contextvars import copy_context
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+
+from cachetools import LRUCache, cachedmethod
 
 from hpcbench.core.errors import suggest
 from hpcbench.core.grade import Grading, Source
@@ -24,7 +25,22 @@ from hpcbench.sandbox.policy import MIB
 
 MOST_REQUESTS = 64  # flags and libraries of one source
 CACHE_BYTES = 16 * MIB
-CACHE_ENTRIES = 128
+LEAST_ENTRY_BYTES = CACHE_BYTES // 128  # so that the cache holds at most 128 programs
+
+
+@dataclass(frozen=True)
+class _Built:
+    source: Source
+    program: bytes
+
+    def size(self) -> int:
+        return max(len(self.source.source) + len(self.program), LEAST_ENTRY_BYTES)
+
+
+def _cache_key(builder: "Builder", source: Source, context: GradeContext) -> Hashable:
+    """Return all that a build's result depends on."""
+    architecture = context.lane.gpu.architecture if context.lane.gpu else ""
+    return source, context.isolation, architecture, context.grading.toolchain, context.grading.standards
 
 
 def allowed_libraries(language: Language, grading: Grading, device: Device = Device.CPU) -> tuple[str, ...]:
@@ -38,7 +54,7 @@ class Builder:
     """Builds sources, and keeps the newest programs in memory, where no submission can change them."""
 
     def __init__(self) -> None:
-        self._cache: OrderedDict[tuple[Source, Hashable], bytes] = OrderedDict()
+        self._cache: LRUCache[Hashable, _Built] = LRUCache(CACHE_BYTES, getsizeof=_Built.size)
         self._lock = threading.Lock()
 
     def start(self, source: Source, context: GradeContext) -> Future[bytes]:
@@ -58,22 +74,13 @@ class Builder:
         """Return what a worker loads: a shared library, or the text of a source that needs no compiler."""
         if LANGUAGES[source.language].compiler is None:
             return source.source.encode()
-        architecture = context.lane.gpu.architecture if context.lane.gpu else ""
-        key = (source, (context.isolation, architecture, context.grading.toolchain, context.grading.standards))
-        with self._lock:
-            program = self._cache.get(key)
-        if program is None:
-            on_gpu = source.language.device.is_gpu
-            program = build_for_gpu(source, context) if on_gpu else compile_source(source, context)
-        with self._lock:
-            self._cache[key] = program
-            self._cache.move_to_end(key)
-            while len(self._cache) > CACHE_ENTRIES or self._cached_bytes() > CACHE_BYTES:
-                self._cache.popitem(last=False)
-        return program
+        return self._compile(source, context).program
 
-    def _cached_bytes(self) -> int:
-        return sum(len(source.source) + len(program) for (source, *_), program in self._cache.items())
+    @cachedmethod(lambda self: self._cache, key=_cache_key, lock=lambda self: self._lock)
+    def _compile(self, source: Source, context: GradeContext) -> _Built:
+        if source.language.device.is_gpu:
+            return _Built(source, build_for_gpu(source, context))
+        return _Built(source, compile_source(source, context))
 
 
 def compile_source(

@@ -118,5 +118,6 @@ def _failure(turn: Turn, message: str, limit_s: float) -> SubmissionError | Judg
 
 def check_disk(folder: Path) -> None:
     """Raise JudgeError if the disk is full, since a program that failed there is not to blame."""
-    if reason := why_full(folder.parent):
+    reason = why_full(folder.parent)
+    if reason:
         raise JudgeError(f"The judge's scratch disk is full: {reason}.")

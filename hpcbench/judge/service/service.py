@@ -3,12 +3,13 @@
 import hashlib
 import threading
 import uuid
-from collections import OrderedDict
 from concurrent.futures import Future
 from dataclasses import dataclass
 from enum import StrEnum
 from http import HTTPStatus
 from typing import Any
+
+from cachetools import FIFOCache
 
 from hpcbench.core.errors import unknown
 from hpcbench.core.files import publish, publish_once, read_record
@@ -86,7 +87,7 @@ class JudgeService:
         self._salt = uuid.uuid4().hex  # a request that is repeated on another judge is another grade
         self._lock = threading.Lock()
         self._pending: dict[str, PendingGrade] = {}  # finished grades are read from the shard
-        self._waited: OrderedDict[str, int] = OrderedDict()
+        self._waited: FIFOCache[str, int] = FIFOCache(WAITS_KEPT)
 
     def close(self) -> None:
         self._queue.close()
@@ -163,7 +164,8 @@ class JudgeService:
 
     def waited_ns(self, id_: str) -> int | None:
         """Return the part of a recent grade's total time that was not its source's doing."""
-        return self._waited.get(id_)
+        with self._lock:
+            return self._waited.get(id_)
 
     def end(self, episode_id: str, end: EpisodeEnd) -> Future[EpisodeResult]:
         """Close an episode, and queue the choice of its slot's grade. As its last task, that waits for its grades."""
@@ -233,8 +235,6 @@ class JudgeService:
             grade = self._recorder.grade_or_fault(order, lane, self._owner(episode, order, tokens))
         with self._lock:
             self._waited[grade.id] = waited.ns
-            if len(self._waited) > WAITS_KEPT:
-                self._waited.popitem(last=False)
         if episode and order.kind is Kind.SUBMIT and grade.status is Status.JUDGE_FAULT:
             self._job.only_submission(episode.episode_id).unlink(missing_ok=True)  # it may submit again
         return grade

@@ -96,7 +96,7 @@ def _with_compiler(description: Description, grading: Grading) -> Description:
 
 
 def _statement(kernel: Kernel, device: Device, grading: Grading) -> str:
-    """Return the task's text. It warns of protocol/unusual.py's checks, since a suite's generator suggests otherwise."""
+    """Return the task's text, with a warning if protocol/unusual.py checks values that its generator never gives."""
     if device is not Device.CPU or kernel.manifest.origin is None or not kernel.is_native:
         return kernel.statement
     checks = "It is also checked on values that the generator never gives: both signs, ties, zeros and other scalars."

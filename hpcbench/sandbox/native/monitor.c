@@ -4,7 +4,7 @@
  *     monitor -s SOCKET [-c CORE]... [-m BYTES] [-f BYTES] [-k BYTES] [-l|-r|-w PATH]... [-S] [-FAN] -- PROGRAM ARG...
  *
  * -P is for a profiler. That starts its target through a monitor with -T, which only confines itself and becomes PROGRAM.
- * Without a PROGRAM, main() returns in the confined process. A warm parent calls it so, as a library.
+ * Without a PROGRAM, main() returns in the confined process. A fork server calls it so, as a library.
  * Each request is a time limit in nanoseconds, and each answer a `struct report`. process.py is the other end. */
 #include "monitor.h"
 
