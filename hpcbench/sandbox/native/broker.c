@@ -18,20 +18,23 @@
 
 /* Linux's seccomp_notif_resp and seccomp_notif_addfd. */
 struct response { uint64_t id; int64_t value; int32_t error; uint32_t flags; };
-struct gift { uint64_t id; uint32_t flags, ours, theirs, their_flags; };
+struct added_fd { uint64_t id; uint32_t flags, ours, theirs, their_flags; };
 #define RECEIVE _IOWR('!', 0, struct request)
 #define RESPOND _IOWR('!', 1, struct response)
-#define GIVE _IOW('!', 3, struct gift)
+#define GIVE _IOW('!', 3, struct added_fd)
 enum { CONTINUE = 1, AT_THIS_NUMBER = 1, ANY_NUMBER = -1 };
 
 static int terminals[TERMINALS], terminals_left;
 
 /* Gives the caller `fd`, with these flags of open. Returns its number there, or minus an errno. */
 static long give(int requests, const struct request *request, int fd, int number, int flags) {
-    struct gift gift = {request->id, 0, fd, 0, flags & O_CLOEXEC};
-    if (number != ANY_NUMBER) gift.flags = AT_THIS_NUMBER, gift.theirs = number;
+    struct added_fd added = {request->id, 0, fd, 0, flags & O_CLOEXEC};
+    if (number != ANY_NUMBER) {
+        added.flags = AT_THIS_NUMBER;
+        added.theirs = number;
+    }
     fcntl(fd, F_SETFL, flags & O_NONBLOCK);
-    long given = ioctl(requests, GIVE, &gift);
+    long given = ioctl(requests, GIVE, &added);
     return given < 0 ? -errno : given;
 }
 
@@ -80,7 +83,8 @@ static long connect_to_gateway(int requests, const struct request *request, int 
     return answer < 0 ? answer : 0;
 }
 
-/* GO_ON for a descendant. An ancestor that ends during the climb leaves its children to another, so it starts again. */
+/* Answers GO_ON for a descendant of this process. An ancestor that ends during the climb leaves its children to
+ * another, so the climb then starts again. */
 static long check_process(pid_t process) {
     for (int tries = 0; tries < 3; tries++) {
         long ancestor = proc_number(process, "status", "PPid: %ld");

@@ -6,13 +6,13 @@
 #include <string.h>
 #include <sys/uio.h>
 
-/* Fewer bytes where the memory ends. Yama's ptrace_scope 2 and 3 refuse this. */
+/* Reads fewer bytes where the caller's memory ends. Yama's ptrace_scope 2 and 3 refuse this. */
 ssize_t read_memory(pid_t thread, uint64_t address, void *buffer, size_t bytes) {
     struct iovec ours = {buffer, bytes}, theirs = {(void *)address, bytes};
     return syscall(SYS_process_vm_readv, thread, &ours, 1UL, &theirs, 1UL, 0UL);
 }
 
-/* 0, or minus an errno. */
+/* Reads a string from the caller's memory. Returns 0, or minus an errno. */
 int read_text(pid_t thread, uint64_t address, char text[PATH_MAX]) {
     ssize_t length = read_memory(thread, address, text, PATH_MAX);
     if (length < 0) return -errno;
@@ -20,7 +20,7 @@ int read_text(pid_t thread, uint64_t address, char text[PATH_MAX]) {
     return length == PATH_MAX ? -ENAMETOOLONG : -EFAULT;
 }
 
-/* The number on the first line that fits `format`, or -1. */
+/* Returns the number on the first line of /proc/THREAD/FILE that fits `format`, or -1. */
 long proc_number(pid_t thread, const char *file, const char *format) {
     char line[256];
     long number = -1;
@@ -36,7 +36,7 @@ static const char *after(const char *prefix, const char *text) {
     return strncmp(text, prefix, strlen(prefix)) ? NULL : text + strlen(prefix);
 }
 
-/* An O_PATH descriptor of what `path` names for the caller, or minus an errno. An empty path names `folder` itself.
+/* Opens with O_PATH what `path` names for the caller, or returns minus an errno. An empty path names `folder` itself.
  * Nothing rests on this finding the same file as the caller would: the broker checks whatever it has opened. */
 int open_as_caller(pid_t thread, int folder, const char *path, int flags) {
     char ours[PATH_MAX + 64];

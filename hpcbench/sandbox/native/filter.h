@@ -5,9 +5,10 @@
 
 #define ALLOW SECCOMP_RET_ALLOW
 #define KILL 0x80000000U /* the whole process, with SIGSYS */
-#define FAIL(code) (SECCOMP_RET_ERRNO | (code))
+#define FAIL(code) (SECCOMP_RET_ERRNO | (code)) /* with 0, the call does nothing and seems to succeed */
 #define ARGUMENT(n) offsetof(struct seccomp_data, args[n]) /* its low half */
 #define ALL_BITS (~0U)
+/* A loop in which `name` points to each of the given numbers in turn. */
 #define EACH(name, ...) for (const int *name = (const int[]){__VA_ARGS__, -1}; *name != -1; name++)
 
 static struct sock_filter program[1024];
@@ -27,6 +28,7 @@ static inline void rule(int call, unsigned action) {
     answer(action);
 }
 
+/* A rule that matches only if (argument & mask) == value, or with `equal` false only if they differ. */
 static inline void rule_if(int call, unsigned argument, unsigned mask, unsigned value, bool equal, unsigned action) {
     skip_unless(call, 5);
     load(argument);
@@ -36,8 +38,12 @@ static inline void rule_if(int call, unsigned argument, unsigned mask, unsigned 
     load(offsetof(struct seccomp_data, nr));
 }
 
-static inline void allow_value(int call, int n, unsigned value) { rule_if(call, ARGUMENT(n), ALL_BITS, value, true, ALLOW); }
+/* Allows the call if its argument number n has this value. */
+static inline void allow_value(int call, int n, unsigned value) {
+    rule_if(call, ARGUMENT(n), ALL_BITS, value, true, ALLOW);
+}
 
+/* Answers `otherwise` unless the argument has this value. If it has, later rules decide. */
 static inline void require_value(int call, unsigned argument, unsigned value, unsigned otherwise) {
     rule_if(call, argument, ALL_BITS, value, false, otherwise);
 }

@@ -1,12 +1,19 @@
 /* The parent of an agent's program, which unlike a submission may do almost anything inside its own folder.
  *
- *     jailer -s SOCKET -m BYTES [-t MOUNT]... [-L PORT] [-C PORT [-B] [-F FOLDER] [-T] [-l|-r|-w PATH]...] -- PROGRAM ARG...
- *     jailer -V
+ *     jailer OPTION... -- PROGRAM ARG...
+ *     jailer -V       prints what this Linux can enforce
  *
- * -L listens on PORT in a private network, and hands that socket out. -C confines the program with Landlock, to TCP to
- * PORT alone, or with 0 to any. -B adds the broker, which with -F keeps changes of metadata to FOLDER, and with -T hands
- * out terminals. When the program ends, or the control socket closes, every descendant is killed. -m limits their
- * memory, with what they store in each -t. -V prints what this kernel offers. jail.py is the other end. */
+ *     -s SOCKET   the control socket
+ *     -m BYTES    the limit on the memory of all descendants together
+ *     -t MOUNT    count what they store there as memory too
+ *     -L PORT     listen on PORT in a private network, and hand that socket out
+ *     -C PORT     confine the program with Landlock, and to TCP to PORT alone, or with 0 to any. After it may come:
+ *     -w PATH     allow writing there; likewise -r allows reading, and -l listing
+ *     -B          add the broker: see broker.c
+ *     -F FOLDER   the broker keeps changes of metadata to FOLDER
+ *     -T          the broker hands out terminals
+ *
+ * When the program ends, or the control socket closes, every descendant is killed. jail.py is the other end. */
 #include "jailer.h"
 
 #include <netinet/in.h>
@@ -28,7 +35,7 @@ union rights {
     char bytes[CMSG_SPACE(sizeof(int))];
 };
 
-static void hand_over(int channel, int fd) {
+static void send_fd(int channel, int fd) {
     union rights rights = {{CMSG_LEN(sizeof fd), SOL_SOCKET, SCM_RIGHTS}};
     memcpy(CMSG_DATA(&rights.header), &fd, sizeof fd);
     struct msghdr message = {NULL, 0, &(struct iovec){"L", 1}, 1, &rights, sizeof rights};
@@ -36,8 +43,8 @@ static void hand_over(int channel, int fd) {
     close(fd);
 }
 
-/* -1 if the other end was closed instead. */
-static int take_over(int channel) {
+/* Returns -1 if the other end was closed instead. */
+static int receive_fd(int channel) {
     int fd = -1;
     union rights rights = {{0}};
     struct msghdr message = {NULL, 0, &(struct iovec){&(char){0}, 1}, 1, &rights, sizeof rights};
@@ -49,11 +56,11 @@ static void hand_out_listener(int control, int port) {
     struct sockaddr_in address = {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
     int listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (bind(listener, (struct sockaddr *)&address, sizeof address) || listen(listener, 64)) die("listen");
-    hand_over(control, listener);
+    send_fd(control, listener);
 }
 
 /* Prints Landlock's version, whether calls can be brokered, and whether the broker can read a caller's memory. */
-static int print_offer(void) {
+static int print_features(void) {
     drop_privileges();
     pid_t child = fork();
     if (child < 0) die("fork");
@@ -103,7 +110,7 @@ int main(int argc, char **argv) {
         case 'l': allow_path(optarg, LIST); break;
         case 'r': allow_path(optarg, READ); break;
         case 'w': allow_path(optarg, WRITE); break;
-        case 'V': return print_offer();
+        case 'V': return print_features();
         default: return CANNOT_START;
         }
     }
@@ -132,7 +139,7 @@ int main(int argc, char **argv) {
         if (landlock) {
             restrict_paths();
             int requests = restrict_agent(&duties);
-            if (duties.brokered) hand_over(channel[1], requests);
+            if (duties.brokered) send_fd(channel[1], requests);
         }
         execvp(argv[optind], argv + optind);
         die(argv[optind]);
@@ -140,7 +147,11 @@ int main(int argc, char **argv) {
     close(channel[1]);
 
     enum { CONTROL, SIGNALS, REQUESTS, WATCHED };
-    struct pollfd watched[] = {{control, POLLIN, 0}, {signalfd(-1, &blocked, 0), POLLIN, 0}, {take_over(channel[0]), POLLIN, 0}};
+    struct pollfd watched[] = {
+        {control, POLLIN, 0},
+        {signalfd(-1, &blocked, 0), POLLIN, 0},
+        {receive_fd(channel[0]), POLLIN, 0},
+    };
     struct signalfd_siginfo drained;
     int status = SIGKILL;
     long long measured = now_ms();
@@ -155,7 +166,10 @@ int main(int argc, char **argv) {
         if (read(watched[SIGNALS].fd, &drained, sizeof drained) < 0) break;
         int each_status;
         for (pid_t each; (each = waitpid(-1, &each_status, WNOHANG)) > 0;)
-            if (each == child) ended = true, status = each_status;
+            if (each == child) {
+                ended = true;
+                status = each_status;
+            }
     }
     kill(-child, SIGKILL);
     kill_descendants();

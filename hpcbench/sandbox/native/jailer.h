@@ -8,6 +8,7 @@
 #define NO_ARGUMENT (-1)
 #define GO_ON LONG_MIN /* an answer: the kernel makes the call itself, under Landlock's rules */
 
+/* What the jailer enforces besides Landlock's rules for paths. */
 struct duties {
     int port;       /* the one that may be reached; 0 for any */
     bool brokered;  /* this process answers some of the program's calls */

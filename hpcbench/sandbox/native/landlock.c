@@ -15,9 +15,9 @@ enum {
 };
 
 static int ruleset = -1;
-static uint64_t handled;
+static uint64_t handled; /* the rights that are refused unless a rule gives them */
 
-/* 0 without Landlock. */
+/* Returns 0 without Landlock. */
 int landlock_version(void) {
     long version = syscall(CREATE_RULESET, NULL, 0, ASK_VERSION);
     return version < 0 ? 0 : version;
@@ -30,15 +30,21 @@ void start_rules(int port, bool scoped) {
     handled = RIGHTS_OF_VERSION_1;
     if (version >= LANDLOCK_MOVES) handled |= REFER;
     if (version >= LANDLOCK_TRUNCATE) handled |= TRUNCATE;
-    uint64_t kinds[] = {handled, ports ? CONNECT_TCP : 0, scoped && version >= LANDLOCK_SIGNALS ? SCOPE_SOCKETS_AND_SIGNALS : 0};
+    bool signals = scoped && version >= LANDLOCK_SIGNALS;
+    uint64_t kinds[] = {handled, ports ? CONNECT_TCP : 0, signals ? SCOPE_SOCKETS_AND_SIGNALS : 0};
     if ((ruleset = syscall(CREATE_RULESET, kinds, sizeof kinds, 0)) < 0) die("Landlock");
     if (ports && syscall(ADD_RULE, ruleset, NET_PORT, (uint64_t[]){CONNECT_TCP, port}, 0)) die("Landlock for TCP");
+}
+
+static uint64_t rights_for(enum access access) {
+    if (access == WRITE) return handled;
+    return access == READ ? EXECUTE | READ_FILE | READ_DIR : READ_DIR;
 }
 
 void allow_path(const char *path, enum access access) {
     if (ruleset < 0) start_rules(0, false);
     struct __attribute__((packed)) { uint64_t rights; int32_t fd; } rule = {
-        access == WRITE ? handled : access == READ ? EXECUTE | READ_FILE | READ_DIR : READ_DIR,
+        rights_for(access),
         open(path, O_PATH | O_CLOEXEC),
     };
     struct stat status;

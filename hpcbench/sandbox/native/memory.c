@@ -37,7 +37,10 @@ static void add_descendants(int parent, struct usage *usage) {
         for (int child; fscanf(children, "%d", &child) == 1;) {
             long long bytes = bytes_of(child);
             usage->total += bytes;
-            if (bytes > usage->largest) usage->largest = bytes, usage->pid = child;
+            if (bytes > usage->largest) {
+                usage->largest = bytes;
+                usage->pid = child;
+            }
             add_descendants(child, usage);
         }
         fclose(children);

@@ -1,9 +1,17 @@
 /* The trusted parent of one confined program. It thaws the program for one turn at a time, holds the clock, and
  * kills the program's process group when the control socket closes, as it does when the judge dies.
  *
- *     monitor -s SOCKET [-c CORE]... [-m BYTES] [-f BYTES] [-k BYTES] [-l|-r|-w PATH]... [-S] [-FAN] -- PROGRAM ARG...
+ *     monitor OPTION... -- PROGRAM ARG...
  *
- * -P is for a profiler. That starts its target through a monitor with -T, which only confines itself and becomes PROGRAM.
+ *     -s SOCKET   the control socket
+ *     -c CORE     a core to run on; it can be repeated
+ *     -m BYTES    the limit on memory, and likewise -f on each file and -k on the stack
+ *     -w PATH     use Landlock, and allow writing there; likewise -r allows reading, and -l listing
+ *     -S          use the seccomp filter
+ *     -F -A -N    the program may fork, use an accelerator, use the network
+ *     -P          the program is a profiler, and starts its target through a monitor with -T
+ *     -T          only confine this process, and become PROGRAM
+ *
  * Without a PROGRAM, main() returns in the confined process. A fork server calls it so, as a library.
  * Each request is a time limit in nanoseconds, and each answer a `struct report`. process.py is the other end. */
 #include "monitor.h"
@@ -35,7 +43,7 @@ struct report { int64_t event, code, ns; };
 static pid_t child;
 static int control, signals;
 static bool may_fork;
-static cpu_set_t cores, home;
+static cpu_set_t cores, home; /* home is the first of the cores */
 
 static int64_t now(void) {
     struct timespec time;
@@ -43,19 +51,26 @@ static int64_t now(void) {
     return time.tv_sec * (int64_t)SECOND + time.tv_nsec;
 }
 
+/* Kills the program with all that it started, and exits. */
 static _Noreturn void finish(void) {
     kill(-child, SIGKILL);
     while (waitpid(-child, NULL, 0) > 0) {}
     _exit(0);
 }
 
-/* A dead child is left unreaped, so that its id cannot pass to another process before finish() uses it. */
+static enum event event_of(int cause) {
+    if (cause == CLD_STOPPED) return STOPPED;
+    if (cause == CLD_CONTINUED) return WOKE;
+    return cause == CLD_EXITED ? EXITED : KILLED;
+}
+
+/* Says whether the child has ended or had one of these events of waitid, and if so puts that in the report.
+ * A dead child is left unreaped, so that its id cannot pass to another process before finish() uses it. */
 static bool changed(int events, struct report *report) {
     siginfo_t info = {0};
     if (waitid(P_PID, child, &info, events | WEXITED | WNOWAIT) || !info.si_pid) return false;
     report->code = info.si_status;
-    report->event = info.si_code == CLD_STOPPED ? STOPPED : info.si_code == CLD_CONTINUED ? WOKE
-                  : info.si_code == CLD_EXITED ? EXITED : KILLED;
+    report->event = event_of(info.si_code);
     if (report->event == STOPPED) waitid(P_PID, child, &info, WSTOPPED | WNOHANG);
     return true;
 }
@@ -89,6 +104,7 @@ static struct report take_turn(int64_t limit) {
     return report;
 }
 
+/* Reports the child's id once it has frozen itself, and then gives it a turn for each request. */
 static _Noreturn void supervise(void) {
     struct report report;
     int64_t limit;
@@ -114,6 +130,11 @@ static void set_limit(int resource, rlim_t value) {
     getrlimit(resource, &limit);
     limit.rlim_cur = limit.rlim_max = value < limit.rlim_max ? value : limit.rlim_max;
     if (setrlimit(resource, &limit)) die("setrlimit");
+}
+
+static rlim_t most_open_files(bool accelerated, bool networked) {
+    if (networked) return OPEN_FILES_NETWORKED;
+    return accelerated ? OPEN_FILES_ACCELERATED : OPEN_FILES;
 }
 
 /* A GPU's driver reads this process's maps and names its threads. The open folder keeps the rule's inode alive. */
@@ -169,6 +190,7 @@ int main(int argc, char **argv) {
     if ((child = fork()) < 0) die("fork");
     if (child) supervise();
 
+    /* The rest runs in the child, which confines itself, and freezes until its first turn. */
     close(control);
     close(signals);
     sigprocmask(SIG_UNBLOCK, &blocked, NULL);
@@ -177,11 +199,12 @@ int main(int argc, char **argv) {
     drop_privileges();
     if (landlock && part == PROFILER) allow_path("/proc", WRITE); /* its target's folder there does not exist yet */
     if (landlock && networked && open("/proc/self/net", O_PATH) >= 0) allow_path("/proc/self/net", READ); /* its routes */
-    if (landlock) (accelerated ? restrict_to_own_proc : restrict_paths)();
+    if (landlock && accelerated) restrict_to_own_proc();
+    else if (landlock) restrict_paths();
     set_limit(accelerated ? RLIMIT_DATA : RLIMIT_AS, memory); /* a driver reserves terabytes of addresses */
     set_limit(RLIMIT_FSIZE, file);
     set_limit(RLIMIT_STACK, stack);
-    set_limit(RLIMIT_NOFILE, networked ? OPEN_FILES_NETWORKED : accelerated ? OPEN_FILES_ACCELERATED : OPEN_FILES);
+    set_limit(RLIMIT_NOFILE, most_open_files(accelerated, networked));
     set_limit(RLIMIT_CORE, 0);
     if (seccomp) restrict_calls(may_fork, accelerated, networked, part);
     kill(getpid(), SIGSTOP);

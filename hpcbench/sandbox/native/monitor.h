@@ -16,7 +16,7 @@
 #error "the sandbox knows the system calls of x86-64 and AArch64 only"
 #endif
 
-#define CANNOT_START 125
+#define CANNOT_START 125 /* the exit code when the program could not be confined or run */
 
 static inline _Noreturn void die(const char *what) {
     perror(what);
@@ -29,14 +29,15 @@ static inline void drop_privileges(void) {
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) || syscall(SYS_capset, &header, none)) die("dropping privileges");
 }
 
-/* landlock.c */
-enum { LANDLOCK_MOVES = 2, LANDLOCK_TRUNCATE = 3, LANDLOCK_PORTS = 4, LANDLOCK_SIGNALS = 6 }; /* the versions that added each */
+/* landlock.c: allow_path() collects rules, and restrict_paths() puts them in force for good. */
+/* The version of Landlock that added each feature. */
+enum { LANDLOCK_MOVES = 2, LANDLOCK_TRUNCATE = 3, LANDLOCK_PORTS = 4, LANDLOCK_SIGNALS = 6 };
 enum access { LIST, READ, WRITE };
 int landlock_version(void);
 void start_rules(int port, bool scoped);
 void allow_path(const char *path, enum access access);
 void restrict_paths(void);
 
-/* seccomp.c */
+/* seccomp.c: restrict_calls() installs the filter. `part` is the part that the process plays in profiling. */
 enum part { ALONE, PROFILER, PROFILED };
 void restrict_calls(bool may_fork, bool accelerated, bool networked, enum part part);

@@ -37,7 +37,7 @@ static void install(struct sock_filter *filter, size_t bytes) {
     if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &program)) fail(strerror(errno));
 }
 
-/* 0 for what is not a socket. */
+/* Returns a socket's option, or 0 for what is not a socket. */
 static int option(int fd, int name) {
     int value = 0;
     getsockopt(fd, SOL_SOCKET, name, &value, &(socklen_t){sizeof value});

@@ -19,12 +19,17 @@ static void random_block(uint64_t *bits, int64_t count, uint64_t seed, int64_t b
     for (int i = 0; i < 4 * LANES; i++) s[i / LANES][i % LANES] = mix(seed + (block * 4 * LANES + i) * 0x9E3779B97F4A7C15);
     for (int64_t i = 0; i < count; i += LANES) {
         lanes result = s[0] + s[3], t = s[1] << 17;
-        s[2] ^= s[0], s[3] ^= s[1], s[1] ^= s[2], s[0] ^= s[3], s[2] ^= t;
+        s[2] ^= s[0];
+        s[3] ^= s[1];
+        s[1] ^= s[2];
+        s[0] ^= s[3];
+        s[2] ^= t;
         s[3] = s[3] << 45 | s[3] >> 19;
         memcpy(bits + i, &result, sizeof result);
     }
 }
 
+/* Turns random bits into a real in [0, 1). */
 static inline double unit(uint64_t bits) {
     union { uint64_t bits; double value; } one_to_two = {bits >> 12 | 0x3FF0000000000000};
     return one_to_two.value - 1;
@@ -49,8 +54,8 @@ FILL(fill_i4, uint32_t, uint64_t, WHOLE)
 FILL(fill_i2, uint16_t, uint64_t, WHOLE)
 FILL(fill_i1, uint8_t, uint64_t, WHOLE)
 
-/* The first index that is wrong, or `stop`. The strict `<` is false for a NaN or an infinity on either side: an
- * infinity must be equal, and a NaN must meet a NaN that is not the poison of an unwritten element. */
+/* Returns the first index that is wrong, or `stop`. The strict `<` is false for a NaN or an infinity on either side:
+ * an infinity must be equal, and a NaN must meet a NaN that is not the poison of an unwritten element. */
 #define CLOSE(i) ((fabs((double)actual[i] - expected[i]) < absolute + relative * fabs(expected[i])) | (actual[i] == expected[i]))
 #define MISMATCH(name, type)                                                                                    \
     int64_t name(const type *expected, const type *actual, int64_t start, int64_t stop, double relative,        \

@@ -20,6 +20,7 @@
 
 enum reason { NONE, NO_MEMORY, READ_ONLY, NOT_LOADED, NO_FUNCTION };
 
+/* The next call's arguments, which the judge writes, and the note in which this process says why it failed. */
 static const volatile struct {
     int64_t number, placement;
     double reals[8];
@@ -64,7 +65,7 @@ char *attach(int input_fd, int output_fd, int64_t input_bytes, int64_t output_by
     return BASE;
 }
 
-/* Freezes until the judge has posted the next call. A thaw without one follows a pause, and must repeat nothing. */
+/* Freezes until the judge has written the next call. A thaw without one follows a pause, and must repeat nothing. */
 void await_call(void) {
     int64_t done = call->number;
     do kill(getpid(), SIGSTOP);
@@ -75,6 +76,7 @@ void await_call(void) {
 /* A library stays mapped once it has been opened, where the judge will see it. */
 int dlclose(void *library) { return !library; }
 
+/* Returns what the loader has found, or else ends the process and leaves this reason. */
 static void *need(void *found, enum reason otherwise) {
     if (found) return found;
     fprintf(stderr, "%s\n", dlerror());
