@@ -122,6 +122,8 @@ def test_a_kernel_is_described_without_its_c_reference(job):
         ("/nowhere", b"", 404, "/nowhere"),
         ("/kernels/axpy?language=cobol", None, 422, "cobol"),
         ("/grades/x?wait=nan", None, 422, "seconds"),
+        ("/grades/x?wait=-1", None, 422, "seconds"),
+        ("/grades/x?wait=soon", None, 422, "seconds"),
         ("/grades/x", None, 404, "no such grade"),
     ],
     ids=lambda value: str(value)[:24],
@@ -133,6 +135,12 @@ def test_a_bad_request_is_told_its_cause(job, route, body, code, cause):
         answer = job.get(route) if body is None else job.post(route, content=body)
     assert answer.status_code == code
     assert cause in answer.json()["detail"]
+
+
+@pytest.mark.parametrize("count", ["", "-1", "1.5", "many", "9" * 19])
+def test_a_bad_count_of_tokens_is_refused(job, count):
+    answer = job.send_source("/score", reference(), headers={TOKENS_HEADER: count})
+    assert (answer.status_code, answer.json()["detail"]) == (422, f"{TOKENS_HEADER} must be a whole number.")
 
 
 @pytest.mark.parametrize("token", [b"", b"Bearer wrong", b"Bearer \xe9.\xff", b"the-job-token"])

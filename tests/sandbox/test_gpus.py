@@ -144,7 +144,7 @@ def errors_on_opening(files, toolkit, gpu, isolation, warm=False):
     """For each file 0 or an errno, under a real worker's policy."""
     sandbox, workers = toolkit.sandbox, WorkerFactory(toolkit, gpu)
     context = GradeContext(toolkit, Grading(), sandbox.choose(isolation), Lane(CORES, CORES, gpu), PhaseTimes())
-    python, server = toolkit.interpreter(())[0], None
+    python, server = toolkit.interpreter(()).command, None
     if warm:
         serve = (
             f"import sys; sys.path[0] = {json.dumps(str(workers.code))}; from hpcbench.sandbox.fork_server import serve"
@@ -201,7 +201,7 @@ def test_the_preloaded_library_does_not_wait_for_the_loader(machine, toolkit, tm
     library = compile_trusted(tmp_path / "driver.so", source, "-fPIC", "-shared", "-pthread")
     environment = toolkit.sandbox.gpu_environment({}, machine.nvidia([0, 1])[0].devices)
     code = "import ctypes, sys; ctypes.CDLL(sys.argv[1]); print('confined.so' in open('/proc/self/maps').read())"
-    command = [*toolkit.interpreter(())[0], "-c", code, library]
+    command = [*toolkit.interpreter(()).command, "-c", code, library]
     assert subprocess.check_output(command, env=environment, text=True, timeout=30) == "True\n"
 
 
@@ -280,7 +280,7 @@ def test_on_real_gpus_the_driver_starts_and_finds_one_even_without_its_variable(
         with toolkit.sandbox.folder() as folder:
             policy = WorkerFactory(toolkit, gpu).policy(PythonStack(), context, folder)
             variables = {name: value for name, value in policy.environment.items() if name not in gpu.environment}
-            command = [*toolkit.interpreter(())[0], "-c", COUNT, gpu.library]
+            command = [*toolkit.interpreter(()).command, "-c", COUNT, gpu.library]
             with toolkit.sandbox.start(command, replace(policy, environment=variables), isolation) as process:
                 process.turn(120)
                 assert process.output() == gpu.bus_id

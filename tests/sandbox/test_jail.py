@@ -72,7 +72,7 @@ class Agent:
         self.port = self.gateway.getsockname()[1]
 
     def run(self, jail, *program, terminals=False):
-        cell = JailSpec(
+        spec = JailSpec(
             folder=self.folder,
             cwd=self.folder,
             port=self.port,
@@ -81,7 +81,7 @@ class Agent:
             terminals=terminals,
         )
         deadline = time.monotonic() + 60
-        done = jail.run(list(map(str, program)), cell, lambda: time.monotonic() > deadline)
+        done = jail.run(list(map(str, program)), spec, lambda: time.monotonic() > deadline)
         assert done.code == 0, done.output
         return done.output.split()
 
@@ -270,7 +270,8 @@ def test_its_own_terminal_has_job_control(jail, agent, interrupts_ignored):
             os.write(master, keys)
             while text not in seen:
                 seen += os.read(master, 999)
-        expect(b"(echo $((6 * 7))s; exec sleep 600)\\n", b"42s")
+        # The program that prints is the one to be interrupted. A shell on its way to an exec could swallow the signal.
+        expect(b"echo $((6 * 7))s > answer; tail -f answer\\n", b"42s")
         expect(b"\\x03", b"^C")
         os.write(master, b"exit\\n")
         print(bash.wait())

@@ -38,7 +38,8 @@ def sandbox(root):
 
 @pytest.fixture(params=[Isolation.AUTO, pytest.param(Isolation.BUBBLEWRAP, marks=pytest.mark.full)])
 def isolation(request, sandbox):
-    need(*["bwrap"] * (request.param is Isolation.BUBBLEWRAP))
+    if request.param is Isolation.BUBBLEWRAP:
+        need("bwrap")
     return sandbox.choose(request.param)
 
 
@@ -87,7 +88,7 @@ def test_system_calls(works, isolation, what):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         target = {"signal": os.getpid(), "leave-lane": 2}.get(what, listener.getsockname()[1])
         assert not works(isolation, what, target)
-        assert works(Isolation.NONE, what, target) or len(CORES) == 1
+        assert works(Isolation.NONE, what, target) or (what == "leave-lane" and len(CORES) == 1)
 
 
 def test_the_environment_is_not_inherited(sandbox, policy, isolation, monkeypatch):

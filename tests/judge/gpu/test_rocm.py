@@ -83,7 +83,7 @@ def test_a_worker_gets_the_torch_of_a_sites_module_and_not_the_one_that_it_hides
     write(site / "torch-2.9.0.dist-info/RECORD", "torch/__init__.py,,\n")
     module = write(tmp_path / "module/torch/__init__.py").parent
     monkeypatch.syspath_prepend(module.parent)
-    links = Toolkit(tmp_path, []).interpreter(("torch",))[1]
+    links = Toolkit(tmp_path, []).interpreter(("torch",)).packages_folder
     assert (links / "torch").resolve() == module
 
 
@@ -183,7 +183,7 @@ def test_a_distributions_hipcc_keeps_its_own_clang_and_the_loader_finds_its_runt
     recipe = gpu_recipe(HIP, MI350)
     assert recipe.environment == {"HIP_PLATFORM": "amd"}
     assert recipe.programs == (hipcc, usr / "lib/llvm-21/bin/clang++")
-    assert gpu_compiler(Language.HIP, None) == hipcc, "it also compiles where there is no card"
+    assert gpu_compiler(Language.HIP, None) == hipcc, "it also compiles where there is no GPU"
     assert rocm.find_runtime() == "libamdhip64.so.7"
 
 
@@ -256,8 +256,8 @@ def test_partitions_with_one_uuid_are_told_apart_and_share_a_lock(monkeypatch, p
         assert f":{(gpus.PCI_DEVICES / MI350.bus_id).stat().st_ino} " in Path("/proc/locks").read_text()
 
 
-def test_ranks_take_a_lock_that_their_cards_share_only_once(monkeypatch, tmp_path):
-    """A container that hides the cards' folders leaves one lock for all. A second turn at it would never come."""
+def test_ranks_take_a_lock_that_their_gpus_share_only_once(monkeypatch, tmp_path):
+    """A container that hides the GPUs' folders leaves one lock for all. A second turn at it would never come."""
     (control := tmp_path / "kfd").touch()
     monkeypatch.setattr(gpus, "PCI_DEVICES", tmp_path)
     monkeypatch.setitem(gpus.VENDORS, MI350.vendor, replace(gpus.VENDORS[MI350.vendor], control=control))

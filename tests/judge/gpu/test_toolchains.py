@@ -1,4 +1,4 @@
-"""Native GPU languages are built by real compilers in the sandbox, for cards that are made up."""
+"""Native GPU languages are built by real compilers in the sandbox, for GPUs that are made up."""
 
 import ctypes
 import re
@@ -62,7 +62,7 @@ def source(language, text, gpu=None, **fields):
     return Source(language=language, source=HEADERS.get(language, "") + text, **fields)
 
 
-def test_a_language_runs_only_on_its_vendors_cards():
+def test_a_language_runs_only_on_its_vendors_gpus():
     languages = [each for each in LANGUAGES if each.device.is_gpu]
     running = [{each for each in languages if runs_on_gpu(each, gpu)} for gpu in (H100, MI350, NO_GPU)]
     assert running == [{"triton", "hip", "cuda"}, {"triton", "hip", "opus", "flydsl"}, set()]
@@ -96,7 +96,7 @@ def test_portable_hip_builds_for_both_vendors_in_each_sandbox(context, tmp_path,
 
 
 @full
-def test_a_build_is_for_the_lanes_card_and_cached_by_it(context):
+def test_a_build_is_for_the_lanes_gpu_and_cached_by_it(context):
     own_feature = "#if __CUDA_ARCH__ && !defined(__CUDA_ARCH_FEAT_SM90_ALL)\n#error not sm_90a\n#endif\n"
     builder, text = Builder(), source("cuda", own_feature + KERNEL + ENTRY)
     assert builder.build(text, context(H100)) is builder.build(text, context(H100))
