@@ -54,7 +54,7 @@ THEIRS = {
         "tests/inputs/",
         *("hpcbench/judge/backends/gpu/profiling/profilers.py", "tests/tools/sweep/"),
     ),
-    "hip_kernel_name|platform_key": ("hpcbench/judge/backends/gpu/", "tests/judge/gpu/"),
+    "hip_kernel_name|platform_key": ("hpcbench/judge/build/gpu/", "hpcbench/judge/backends/gpu/", "tests/judge/gpu/"),
     "device_id": ("hpcbench/contrib/tvm/templates/", "hpcbench/judge/backends/distributed/native/"),
 }
 
