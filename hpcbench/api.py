@@ -84,7 +84,10 @@ def plan(
 
     Its key `refusals` lists why `submit` would refuse, and is empty if it would not.
     """
+    from hpcbench.launch.control.frozen_release import delegate_plan
     from hpcbench.launch.control.preview import preview
     from hpcbench.launch.plan.knobs import Knobs
 
-    return preview(Knobs.of({**settings, "experiment": experiment, "system": system, "workspace": workspace}.items()))
+    keywords = {**settings, "experiment": experiment, "system": system, "workspace": workspace}
+    knobs = Knobs.of(keywords.items())
+    return delegate_plan(knobs.run_to_continue(), keywords) or preview(knobs)

@@ -7,6 +7,7 @@ import typer
 from hpcbench.core.errors import UserError
 
 if TYPE_CHECKING:
+    from hpcbench.core.paths import RunPaths
     from hpcbench.launch.plan.knobs import Knobs
 
 ExperimentArgument = Annotated[
@@ -32,6 +33,15 @@ MaxQueuedOption = Annotated[str | None, typer.Option(metavar="N", help="At most 
 SetOption = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Any setting.")]
 
 SETTING_FLAGS = ("hardware", "preset", "account", "partition", "time", "nice", "dependency", "max_queued_jobs")
+
+
+def exit_if_delegated(context: typer.Context, run: "RunPaths | None", *, dry_run: bool = False) -> None:
+    """If another release launched the run, let its frozen copy take the whole command line, and end as that does."""
+    from hpcbench.launch.control.frozen_release import delegate_command
+
+    code = delegate_command(run, context.obj, dry_run=dry_run)
+    if code is not None:
+        raise typer.Exit(code)
 
 
 def read_knobs(context: typer.Context) -> "Knobs":

@@ -24,6 +24,7 @@ from hpcbench.cli.knobs import (
     SetupsOption,
     SystemOption,
     TimeOption,
+    exit_if_delegated,
     read_knobs,
 )
 from hpcbench.cli.options import JsonOption, WorkspaceOption, console, print_json
@@ -63,6 +64,7 @@ def submit(
 ) -> None:
     """Launch what an experiment still owes. Exits 1 if it waited and slots are left owed."""
     knobs = read_knobs(context)
+    exit_if_delegated(context, knobs.run_to_continue(), dry_run=knobs.switch("dry_run"))
     if knobs.switch("dry_run"):
         _show_plan(knobs, scripts=True, as_json=as_json)
         return
@@ -110,7 +112,9 @@ def plan(
     as_json: JsonOption = False,
 ) -> None:
     """Show what submit would launch, its cost, job scripts and settings. Exits 2 if submit would refuse."""
-    _show_plan(read_knobs(context), scripts=scripts, as_json=as_json, prompts=prompts)
+    knobs = read_knobs(context)
+    exit_if_delegated(context, knobs.run_to_continue(), dry_run=True)
+    _show_plan(knobs, scripts=scripts, as_json=as_json, prompts=prompts)
 
 
 @app.command()

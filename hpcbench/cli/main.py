@@ -116,7 +116,7 @@ def main(arguments: list[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="replace")  # models write characters that a terminal's encoding may lack
     try:
         _check_text(arguments)
-        build_app(*arguments[:1])(arguments, prog_name="hpcbench")
+        build_app(*arguments[:1])(arguments, prog_name="hpcbench", obj=arguments)
     except UserError as error:
         print(error, file=sys.stderr)
         sys.exit(USER_ERROR_EXIT)

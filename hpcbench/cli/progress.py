@@ -18,7 +18,7 @@ from hpcbench.store.plan import read_plan
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from hpcbench.launch.control.steward.turn import StewardStep
+    from hpcbench.launch.control.steward.advance import StewardStep
 
 INTERRUPTED_EXIT = 130
 

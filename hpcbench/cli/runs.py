@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from hpcbench.cli.knobs import AccountOption, PartitionOption, TimeOption, read_knobs
+from hpcbench.cli.knobs import AccountOption, PartitionOption, TimeOption, exit_if_delegated, read_knobs
 from hpcbench.cli.options import JsonOption, RunArgument, WorkspaceOption, console, print_json, table
 from hpcbench.core.errors import UserError
 
@@ -149,6 +149,7 @@ def grade_under_run(
 
     knobs = read_knobs(context)
     paths = knobs.workspace.find_run(run)
+    exit_if_delegated(context, paths)
     check_step(commands.order_pass(paths, pass_, {each.key: each.value for each in command_layer(knobs.settings)}))
     waits = wait or read_plan(paths).operations.executor == "local"
     if waits:

@@ -1,54 +1,69 @@
-"""How every Slurm job starts: `python -m hpcbench.launch ACTION FOLDER`. Each action imports only what it needs."""
+"""How every job starts: `python -m hpcbench.launch ACTION FOLDER`. Each action imports only what it needs."""
 
 import os
 import sys
 from pathlib import Path
+from typing import assert_never
 
 from hpcbench.core.errors import UserError
+from hpcbench.core.paths import JobPaths, RunPaths
+from hpcbench.launch.schedulers import scheduler_for
+from hpcbench.launch.schedulers.interface import JobAction
+from hpcbench.launch.schedulers.slurm.run_queue import current_job
+from hpcbench.runtime.supervisor.scratch import bypass_full_scratch
+from hpcbench.store.jobs import read_job
 
 
-def _supervise(folder: str) -> None:
-    from hpcbench.launch.job_start import supervise
-    from hpcbench.launch.schedulers.slurm.run_queue import current_job
-    from hpcbench.store.jobs import read_job
+def main(action: JobAction, folder: Path) -> None:
+    """`folder` is a job's for SUPERVISE and HAND_OVER, and a run's for the others."""
+    match action:
+        case JobAction.SUPERVISE:
+            _supervise(folder)
+        case JobAction.HAND_OVER:
+            from hpcbench.launch.control.steward.handover import hand_over
 
-    paths, index = current_job(Path(folder)), int(os.environ["SLURM_PROCID"])
+            bypass_full_scratch(folder)
+            hand_over(folder)
+        case JobAction.TEND:
+            from hpcbench.launch.control.steward.turn import tend
+
+            bypass_full_scratch(folder)
+            tend(RunPaths(folder))
+        case JobAction.PROBE:
+            from hpcbench.launch.control.steward.probe import probe
+
+            probe(RunPaths(folder))
+        case _:
+            assert_never(action)
+
+
+def _supervise(folder: Path) -> None:
+    """Run this node's part of the job. A Slurm job that was requeued for a later wave runs that wave."""
+    from hpcbench.runtime.supervisor.supervisor import supervise
+
+    paths = current_job(folder)
     job = read_job(paths)
-    if job is None or index >= job.spec.nodes or paths.handed_over.exists():
+    if job is None or paths.handed_over.exists():
         return
-    if paths.root != Path(folder):  # srun writes to the logs of the job that it was first queued for
-        with paths.node_log(os.environ["SLURM_JOB_ID"], index).open("ab") as log:
-            os.dup2(log.fileno(), sys.stdout.fileno())
-            os.dup2(log.fileno(), sys.stderr.fileno())
-    supervise(str(paths.root))
+    operations = job.spec.setup.operations
+    if operations.executor == "slurm":
+        index = int(os.environ["SLURM_PROCID"])
+        if index >= job.spec.nodes:  # the Slurm job could not be made smaller for this wave
+            return
+        if paths.root != folder:
+            _log_to(paths, index)
+    supervise(paths, scheduler_for(operations).allocation)
 
 
-def _hand_over(folder: str) -> None:
-    from hpcbench.launch.control.steward.handover import hand_over
-    from hpcbench.runtime.supervisor.scratch import bypass_full_scratch
+def _log_to(job: JobPaths, index: int) -> None:
+    """Send this process's output to the job's logs. srun writes to those of the job that it was first queued for."""
+    with job.node_log(os.environ["SLURM_JOB_ID"], index).open("ab") as log:
+        os.dup2(log.fileno(), sys.stdout.fileno())
+        os.dup2(log.fileno(), sys.stderr.fileno())
 
-    bypass_full_scratch(Path(folder))
-    hand_over(folder)
-
-
-def _tend(folder: str) -> None:
-    from hpcbench.launch.control.steward.turn import tend
-    from hpcbench.runtime.supervisor.scratch import bypass_full_scratch
-
-    bypass_full_scratch(Path(folder))
-    tend(folder)
-
-
-def _probe(folder: str) -> None:
-    from hpcbench.launch.control.steward.probe import probe
-
-    probe(folder)
-
-
-ACTIONS = {"supervise": _supervise, "hand-over": _hand_over, "tend": _tend, "probe": _probe}
 
 if __name__ == "__main__":
     try:
-        ACTIONS[sys.argv[1]](sys.argv[2])
+        main(JobAction(sys.argv[1]), Path(sys.argv[2]))
     except UserError as error:
         sys.exit(str(error))

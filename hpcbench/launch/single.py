@@ -13,7 +13,7 @@ from hpcbench.launch.control import commands
 from hpcbench.launch.control.views.conversations import EpisodeReport, episode_reports
 from hpcbench.launch.control.views.status import run_status
 from hpcbench.launch.plan.proposal import LaunchRequest, propose
-from hpcbench.launch.prepare.downloads import fetch
+from hpcbench.launch.prepare.downloads import fetch_all
 
 EXPERIMENT = "episode"
 
@@ -26,7 +26,10 @@ def run_single(
     matrix: Mapping[str, str],
     settings: Mapping[str, Any],
 ) -> EpisodeReport:
-    """With `base_url`, `model` is that server's name for it. Without, it names a model layer."""
+    """Run the episode, and return its report.
+
+    With `base_url`, `model` is that server's name for it. Without, it names a model layer.
+    """
     fixed: dict[str, Any] = {"closing": False, "pause_after": 0, "max_reruns": 0}
     if base_url:
         fixed |= {"engine": "endpoint", "model_id": model, "base_url": base_url}
@@ -40,13 +43,14 @@ def run_single(
         document=Document("command line", {EXPERIMENT: {"study": EXPERIMENT, "models": model}}, {}),
     )
     proposal = propose(workspace, request)
-    list(fetch(proposal.plan.setups[0], proposal.inputs))
+    fetch_all(proposal.plan.setups, proposal.inputs)
     run = commands.submit(workspace, proposal, new=True).run
     try:
         commands.wait(run, lambda: True)
     except KeyboardInterrupt:
         commands.cancel(run)
         raise
-    if (status := run_status(run)).state != "complete":
+    status = run_status(run)
+    if status.state != "complete":
         raise UserError(f"the episode could not be finished: {status.setups[0].why}\nSee: hpcbench logs {run.name}")
     return list(episode_reports(run))[-1]

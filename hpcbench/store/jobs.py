@@ -17,6 +17,8 @@ from hpcbench.store.plan import PlannedKernel
 
 
 class Purpose(StrEnum):
+    """What a job is for."""
+
     EPISODES = "episodes"
     PASS = "pass"
     SERVE = "serve"
@@ -62,7 +64,7 @@ class JobSpec(Versioned):
     purpose: Purpose
     wave: int
     setup: Setup  # for a pass: the setup whose judge environment and operations it borrows
-    seats: tuple[Placement, ...]
+    seats: tuple[Placement, ...]  # where each rank of each role runs
     kernels: tuple[PlannedKernel, ...] = ()
     slots: tuple[Slot, ...] = ()
     may_pause: bool = False  # no earlier episode of the setup has reached the judge
@@ -75,7 +77,7 @@ class JobSpec(Versioned):
 
     @property
     def nodes(self) -> int:
-        return 1 + max(seat.node for seat in self.seats)
+        return 1 + max(placement.node for placement in self.seats)
 
 
 class Ticket(Record):
@@ -105,7 +107,7 @@ class HandOver(Record):
 
 
 class JobReuse(Record):
-    """Which job the Slurm job that was queued for this one serves now."""
+    """reused_for: the Slurm job that was queued for this job has been requeued, and now serves `job`."""
 
     has_spare = True
 
@@ -113,7 +115,7 @@ class JobReuse(Record):
 
 
 class FilledSlot(Slot):
-    """The episode that fills a slot. In a pass, the grade that it got there."""
+    """A slot that has its result, with the episode that gave it. In a pass, `grade` is the pass's own."""
 
     episode_id: str
     grade: str | None
@@ -122,7 +124,7 @@ class FilledSlot(Slot):
 
 
 class OwedSlot(Slot):
-    """A slot that the job left owed. Only counted debts use up `max_reruns`."""
+    """A slot that the job left without a result, and why. It uses up one of `max_reruns` only if `counted`."""
 
     cause: Cause
     counted: bool
@@ -130,6 +132,8 @@ class OwedSlot(Slot):
 
 
 class NodeHours(Record):
+    """What a job used: before its first episode, with any episode open, and otherwise."""
+
     loading: float = 0
     working: float = 0
     idle: float = 0
@@ -150,12 +154,12 @@ class Settlement(Record):
     paused: str | None = None  # why no wave follows by itself
     reached_judge: bool = False
     fills: tuple[FilledSlot, ...] = ()
-    debts: tuple[OwedSlot, ...] = ()
+    debts: tuple[OwedSlot, ...] = ()  # the job's other slots
     node_hours: NodeHours = NodeHours()
     spans: tuple[tuple[int, int], ...] = ()  # when each start began and ended
     bad_nodes: tuple[str, ...] = ()  # those whose scratch was full, or could not be used
     shards: tuple[str, ...] | None = None  # those that were read, below the job's folder
-    damaged: bool = False  # a shard was, so none was read
+    damaged: bool = False  # a shard was damaged, so none was read
     ts_ms: int = Field(default_factory=now_ms)
 
 
@@ -171,19 +175,26 @@ class Void(Record):
 
 @dataclass(frozen=True)
 class Job:
+    """A job's records. It has no `ticket` until it is queued, and no `settlement` until it has ended."""
+
     paths: JobPaths
     spec: JobSpec
     ticket: Ticket | None
     settlement: Settlement | None
     void: Void | None
 
+    @property
+    def job_id(self) -> str | None:
+        """The scheduler's id for the job, if it is known."""
+        return self.ticket.job_id if self.ticket else None
+
     def is_called(self, name: str | None) -> bool:
-        """By its name or its id. None matches any job."""
-        return name in (None, self.spec.job, self.ticket and self.ticket.job_id)
+        """Whether the job has this name or this id. None matches any job."""
+        return name in (None, self.spec.job, self.job_id)
 
 
 def read_job(paths: JobPaths) -> Job | None:
-    """None if the folder has no job.json, as after sbatch refused the job."""
+    """Return the job, or None if the folder has no job.json, as after sbatch refused the job."""
     try:
         spec = read_record(paths.spec, JobSpec)
     except DamagedRecordError as damage:
@@ -192,7 +203,8 @@ def read_job(paths: JobPaths) -> Job | None:
         ) from None
     if spec is None:
         return None
-    ticket, settlement = read_record(paths.ticket, Ticket), read_record(paths.settlement, Settlement)
+    ticket = read_record(paths.ticket, Ticket)
+    settlement = read_record(paths.settlement, Settlement)
     return Job(paths, spec, ticket, settlement, _read_void(paths))
 
 
@@ -205,5 +217,6 @@ def _read_void(paths: JobPaths) -> Void | None:
 
 
 def read_jobs(run: RunPaths) -> list[Job]:
-    """Every job of a run, earlier waves first."""
-    return sorted(filter(None, map(read_job, run.jobs())), key=lambda job: (job.spec.wave, job.spec.job))
+    """Return every job of a run, earlier waves first."""
+    jobs = filter(None, map(read_job, run.jobs()))
+    return sorted(jobs, key=lambda job: (job.spec.wave, job.spec.job))

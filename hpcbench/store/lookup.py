@@ -19,8 +19,10 @@ def read_episode(shards: Iterable[Path], episode_id: str) -> History:
 
 def read_last_ends(shards: Sequence[Path], count: int) -> History:
     """Return the rows of the last `count` episodes to end."""
-    found = (query_in_place(shard, lambda connection: query_episode_ends(connection, count)) for shard in shards)
-    ends = sorted((end for part in found for end in part), key=lambda end: end.ts_ms)
+    ends = []
+    for shard in shards:
+        ends += query_in_place(shard, lambda connection: query_episode_ends(connection, count))
+    ends.sort(key=lambda end: end.ts_ms)
     last = ends[max(0, len(ends) - count) :]
     return merge_history([read_episode(shards, end.episode_id) for end in last])
 

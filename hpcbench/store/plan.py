@@ -16,6 +16,8 @@ from hpcbench.core.terms import Track
 
 
 class PlannedKernel(Record):
+    """What a run records of a kernel. `sha256` is that of its folder."""
+
     kernel: str
     track: Track | None  # None for a folder outside any track
     level: int
@@ -25,10 +27,13 @@ class PlannedKernel(Record):
     sha256: str
 
     def folder(self, run: RunPaths) -> Path:
+        """Return the run's frozen copy of the kernel."""
         return run.frozen_kernel(self.kernel, self.track or "kernels", self.sha256)
 
 
 class Pair(Record):
+    """Two setups, by name, whose comparison was declared before their results were in."""
+
     treatment: str
     control: str
     vary: str | None = None  # the axis that declared it, if one did
@@ -43,6 +48,8 @@ class CostCard(Record):
 
 
 class Plan(Versioned):
+    """A run's setups, kernels and pairs. Each submission writes it anew, and may only add to it."""
+
     has_spare = True
 
     run: str
@@ -50,11 +57,8 @@ class Plan(Versioned):
     study: str
     title: str
     system: str
-    # The run's copy of hpcbench: its hash, its version, and what it knows.
-    code_sha256: str
-    release: str = "0"
-    known_conditions: tuple[str, ...] = ()
-    knows_imports: bool = False
+    code_sha256: str  # of the run's frozen copy of hpcbench
+    release: str = "0"  # the version of that copy
     operations: Operations = Operations()  # the last submission's, for what concerns the whole run, such as its steward
     setups: tuple[Setup, ...]  # the current revision of each
     superseded: tuple[Setup, ...] = ()  # revisions that --redo replaced
@@ -68,6 +72,7 @@ class Plan(Versioned):
 
 
 def read_plan(run: RunPaths) -> Plan:
+    """Return the run's plan. One that is missing, damaged or of a newer format is a UserError."""
     try:
         plan = read_record(run.plan, Plan)
     except DamagedRecordError as damage:

@@ -18,11 +18,10 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.terms import Kind, Status, SubmissionMode
 from hpcbench.core.wire import EpisodeEnd
 from hpcbench.judge.service.ending import UngradedSource, slot_grade
-from hpcbench.launch.control.waves.next_jobs import slots_to_retime
 from hpcbench.store.history import GradeRow
 from hpcbench.store.jobs import read_jobs
 from hpcbench.store.plan import Pair
-from hpcbench.store.slots.ledger import slot_states
+from hpcbench.store.slots.ledger import slot_states, slots_to_retime
 from tests.store import runs
 
 

@@ -134,7 +134,7 @@ def test_the_docs_state_each_limit():
         "`exclude`": f"{experiments.MAX_RULES:,}",
         "`extends`": f"{experiments.MAX_EXTENDS:,}",
         "tags within": f"{selectors.MAX_TAG_DEPTH:,}",
-        "a job": f"{shape.MAX_SEATS:,}",
+        "a job": f"{shape.MAX_PLACEMENTS:,}",
         "a duration": f"{units.MAX_DAYS:,} days",
         "a list": f"{units.MAX_LIST_CHARACTERS:,} characters",
         "YAML values": f"{document.MAX_VALUES:,}",

@@ -8,13 +8,14 @@ from pathlib import Path
 
 from hpcbench.core.paths import Workspace
 from hpcbench.core.terms import Cause, Kind, Status, Stop
-from hpcbench.launch.control.waves.next_jobs import Order, Orders, next_jobs, slots_to_retime
+from hpcbench.launch.control.waves.next_jobs import next_jobs
+from hpcbench.launch.control.waves.orders import Order, Orders
 from hpcbench.launch.plan.proposal import LaunchRequest, propose
 from hpcbench.launch.plan.reconcile import reconcile
 from hpcbench.store.history import GradeRow, History
 from hpcbench.store.jobs import Job, Void
 from hpcbench.store.rows import EndRow, EpisodeRow
-from hpcbench.store.slots.ledger import slot_states
+from hpcbench.store.slots.ledger import slot_states, slots_to_retime
 from hpcbench.store.slots.outcomes import JobEnding, settle
 
 RERUNS = 1

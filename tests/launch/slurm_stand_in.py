@@ -23,6 +23,7 @@ class QueuedJob:
     env: dict[str, str]
     state: str = "PENDING"
     reason: str = "Priority"
+    restarts: int = 0
 
     @property
     def is_steward(self):
@@ -85,6 +86,8 @@ class SlurmStandIn:
 
     def scontrol(self, cluster, arguments, env):
         action, target, *changes = arguments
+        if (action, target) == ("show", "job"):
+            return "".join(f"JobId={job.id} Restarts={job.restarts}\n" for job in self.jobs if job.id in changes)
         if action == "show":
             return f"ClusterName = {cluster}\n"
         (job,) = (job for job in self.jobs if (job.cluster, job.id) == (cluster, target.removeprefix("JobId=")))
@@ -92,6 +95,8 @@ class SlurmStandIn:
             self.updates.setdefault(job.id, {}).update(change.split("=", 1) for change in changes)
         else:
             job.state, job.reason = "PENDING", "JobHeldUser" if action == "requeuehold" else "BeginTime"
+            if action != "release":
+                job.restarts += 1
         return None
 
     def start(self, job, monkeypatch):
@@ -102,3 +107,4 @@ class SlurmStandIn:
         for name, value in re.findall(r"^export (SBATCH_\w+)=(.*)$", job.script, re.MULTILINE):
             monkeypatch.setenv(name, *shlex.split(value))
         monkeypatch.setenv("SLURM_JOB_ID", job.id)
+        monkeypatch.setenv("SLURM_RESTART_COUNT", str(job.restarts))

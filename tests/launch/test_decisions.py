@@ -12,7 +12,7 @@ from hpcbench.core.terms import Cause, Kind, Outcome, Role, Status, Stop
 from hpcbench.judge.host.lanes import Cpu
 from hpcbench.launch.control.waves.endings import ending_of
 from hpcbench.launch.plan.shape import place_wave
-from hpcbench.launch.schedulers import SchedulerState
+from hpcbench.launch.schedulers.interface import SchedulerState
 from hpcbench.launch.schedulers.slurm.squeue import ENDED
 from hpcbench.runtime.environment.gpus import gpu_variables
 from hpcbench.runtime.supervisor.cpus import divide_cpus

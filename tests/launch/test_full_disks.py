@@ -23,8 +23,9 @@ from hpcbench.judge.local import local_judge
 from hpcbench.launch.control import commands
 from hpcbench.launch.control.waves.bad_nodes import AVOIDED_MS, MOST_AVOIDED, nodes_to_avoid
 from hpcbench.launch.control.waves.endings import as_settled
-from hpcbench.launch.control.waves.next_jobs import Order, Orders, next_jobs
-from hpcbench.launch.schedulers import SchedulerState
+from hpcbench.launch.control.waves.next_jobs import next_jobs
+from hpcbench.launch.control.waves.orders import Order, Orders
+from hpcbench.launch.schedulers.interface import SchedulerState
 from hpcbench.runtime.state import NodeRecord
 from hpcbench.runtime.supervisor.scratch import bypass_full_scratch
 from hpcbench.store.history import read_history

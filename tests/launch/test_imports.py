@@ -11,7 +11,6 @@ import hpcbench
 from hpcbench.core.errors import UserError
 from hpcbench.launch.plan.proposal import LaunchRequest, propose
 from hpcbench.launch.plan.reconcile import reconcile
-from hpcbench.launch.plan.upgrades import as_launched
 from tests.lab import source
 
 TASKS = {"times2": ("kernelbench", "level1/19_ReLU"), "times3": ("hpcagent", "tsvc_2_s119")}
@@ -242,14 +241,6 @@ def test_an_import_grows_by_kernels_and_repeats_and_loses_no_answer(lab):
     old = proposal(lab, request={"kernels": ["times2"]}).plan
     (grown,) = reconcile(old, proposal(lab, request={"kernels": ["times3"]}, repeats=2), []).setups
     assert set(grown.imported_by_slot) == {("times2", 1), ("times2", 2), ("times3", 1)}
-
-
-def test_a_run_whose_jobs_know_no_imports_takes_none(lab):
-    write_named(lab, "times2.c")
-    new = proposal(lab, compilers="gcc")
-    old = new.plan.model_copy(update={"setups": new.plan.setups[:1], "knows_imports": False})
-    with pytest.raises(UserError, match="x-a-c is an import"):
-        as_launched(old, new)
 
 
 def test_own_sizes_are_a_condition_of_a_study_with_a_suites_kernel(lab):

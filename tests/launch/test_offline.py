@@ -17,6 +17,7 @@ from hpcbench.core.caches import CACHES, SERVER_CACHES
 from hpcbench.core.errors import UserError
 from hpcbench.core.terms import Role
 from hpcbench.launch.control.freeze import new_folder
+from hpcbench.launch.plan.downloads import missing_downloads
 from hpcbench.launch.plan.proposal import LaunchRequest, propose
 from hpcbench.launch.prepare import downloads, vocabulary
 from hpcbench.runtime.environment.cache import VOCABULARY_VARIABLE
@@ -99,8 +100,8 @@ def test_an_engine_has_its_home_and_caches_in_scratch_and_keeps_aiters_modules(l
 def test_gpt_oss_is_refused_until_prepare_has_fetched_its_vocabulary(lab, setup_with, tmp_path, monkeypatch):
     lab.write("weights/config.json", json.dumps({"model_type": "gpt_oss"}))
     setup, served = setup_with(), tmp_path / "o200k_base.tiktoken"
-    assert "vocabulary" in next(downloads.missing_downloads(setup))
-    assert not [*downloads.missing_downloads(setup_with(inference={"env": {VOCABULARY_VARIABLE: "/theirs"}}))]
+    assert "vocabulary" in next(missing_downloads(setup))
+    assert not [*missing_downloads(setup_with(inference={"env": {VOCABULARY_VARIABLE: "/theirs"}}))]
 
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
@@ -116,7 +117,7 @@ def test_gpt_oss_is_refused_until_prepare_has_fetched_its_vocabulary(lab, setup_
         fetched = [*downloads.fetch(setup, {})][-1]
         server.shutdown()
 
-    assert not [*downloads.missing_downloads(setup)]
+    assert not [*missing_downloads(setup)]
     seen = engines_variables(lab, setup, tmp_path / "node")
     assert Path(seen[VOCABULARY_VARIABLE], served.name) == fetched and fetched.read_text() == "IQ== 0\n"
 

@@ -6,7 +6,8 @@ from dataclasses import replace
 import pytest
 
 from hpcbench.core.terms import Cause, Device, Outcome
-from hpcbench.launch.control.waves.next_jobs import Order, Orders, next_jobs
+from hpcbench.launch.control.waves.next_jobs import next_jobs
+from hpcbench.launch.control.waves.orders import Order, Orders
 from hpcbench.launch.plan.proposal import LaunchRequest, propose
 from hpcbench.store.jobs import FilledSlot, Job, Settlement
 from hpcbench.store.plan import PlannedKernel

@@ -4,7 +4,7 @@ import json
 import shutil
 import signal
 import subprocess
-import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -12,11 +12,12 @@ import pytest
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import publish, read_record
 from hpcbench.core.paths import PACKAGE, Workspace
-from hpcbench.launch.control import commands as control
+from hpcbench.launch.control import commands
 from hpcbench.launch.control.steward.handover import hand_over
+from hpcbench.launch.control.steward.trouble import MAX_STRIKES, StewardTrouble
 from hpcbench.launch.control.steward.turn import tend
-from hpcbench.launch.control.waves.next_jobs import MAX_STRIKES, StewardTrouble
-from hpcbench.launch.schedulers.slurm import commands
+from hpcbench.launch.control.waves.orders import read_orders
+from hpcbench.launch.schedulers.slurm import commands as slurm_commands
 from hpcbench.store.jobs import FilledSlot, HandOver, Settlement, read_jobs
 from tests.lab import Lab
 from tests.launch.slurm_stand_in import CommandError, SlurmStandIn
@@ -32,7 +33,7 @@ def slurm(monkeypatch, tmp_path):
     (tmp_path / "bin").mkdir()
     (tmp_path / "bin/sbatch").symlink_to("/bin/false")  # `submit` looks for it
     monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=":")
-    monkeypatch.setattr(commands, "subprocess", SimpleNamespace(**vars(subprocess) | {"run": slurm.run}))
+    monkeypatch.setattr(slurm_commands, "subprocess", SimpleNamespace(**vars(subprocess) | {"run": slurm.run}))
     for module in ("schedulers.slurm.own_job", "control.steward.turn"):
         monkeypatch.setattr(f"hpcbench.launch.{module}.time", SimpleNamespace(sleep=lambda _: None))
     # No job runs, so a run needs no more of the code than this.
@@ -78,7 +79,7 @@ def steward_runs(slurm, site, monkeypatch):
         (steward,) = slurm.queued(stewards=True)
         slurm.start(steward, monkeypatch)
         try:
-            tend(str(site.run.root))
+            tend(site.run)
         finally:
             if steward.state == "RUNNING":
                 steward.state = "COMPLETED"
@@ -94,7 +95,7 @@ def wave_ends(slurm, monkeypatch):
     def run(wave, state="RUNNING", reason="None"):
         slurm.start(wave, monkeypatch)
         wave.state, wave.reason = state, reason
-        hand_over(wave.options["chdir"])
+        hand_over(Path(wave.options["chdir"]))
         if wave.state == "RUNNING":
             wave.state = "COMPLETED"
 
@@ -244,20 +245,6 @@ def test_a_recycled_number_is_not_taken_for_the_job(site, slurm):
     other.options["chdir"] = "/no/such/x-gcc-c.wave1"
     site.cancel()
     assert other.state == "PENDING"
-
-
-def test_a_run_of_the_first_release_starts_the_two_functions_that_its_code_has(site, slurm):
-    site.submit()
-    site.cancel()
-    site.run.entry_point.unlink()
-    site.submit()
-
-    for job, function in zip(slurm.jobs[-2:], ("tend", "supervise"), strict=True):
-        assert f"import {function}; {function}(sys.argv[1])" in job.script
-        assert "hand-over" not in job.script
-    last_line = slurm.jobs[-1].script.splitlines()[-1]
-    done = subprocess.run(["bash", "-c", last_line[last_line.index(sys.executable) :]], capture_output=True, text=True)
-    assert "this job imported hpcbench from" in done.stderr  # the first thing that `supervise` checks
 
 
 def test_a_steward_waits_out_an_hour_without_the_controller(site, slurm, steward_runs):
@@ -433,6 +420,34 @@ def test_a_second_job_in_a_waves_folder_does_not_end_the_wave(site, slurm, wave_
     assert [job["state"] for job in site.status()["jobs"]] == ["RUNNING"]
 
 
+@pytest.mark.parametrize("state", ["PENDING", "RUNNING"])
+@pytest.mark.parametrize("has_steward", [False, True])
+def test_a_script_on_a_lost_node_does_not_end_the_requeued_wave(site, slurm, monkeypatch, has_steward, state):
+    slurm.rule = lambda job: NOT_HERE if job.is_steward and not has_steward else None
+    site.submit()
+    (wave,) = slurm.queued()
+    slurm.start(wave, monkeypatch)
+    slurm.rule = lambda job: NOT_HERE
+    wave.state, wave.restarts = state, 1  # Slurm has given the node up, where this script goes on
+    hand_over(Path(wave.options["chdir"]))
+
+    assert (wave.state, wave.restarts) == (state, 1)
+    assert [job["state"] for job in site.status()["jobs"]] == [state]
+
+
+def test_a_script_that_cannot_ask_slurm_sees_from_the_next_start_that_it_was_left_behind(site, slurm, monkeypatch):
+    def refused(*_):
+        raise CommandError("not available on compute nodes")
+
+    site.submit()
+    (wave,), (job,) = slurm.queued(), read_jobs(site.run)
+    slurm.start(wave, monkeypatch)
+    job.paths.start(1).root.mkdir()
+    slurm.sbatch = slurm.scontrol = refused
+    hand_over(job.paths.root)
+    assert not job.paths.handed_over.exists()
+
+
 @pytest.mark.parametrize("meanwhile", ["cancel", "the last steward"])
 def test_a_wave_that_is_about_to_go_on_hold_is_not_left_behind(site, slurm, steward_runs, meanwhile):
     site.submit("MAX_RERUNS=0")
@@ -480,6 +495,28 @@ def test_status_follows_a_pass_whose_last_job_ends_first(site, slurm, steward_ru
     assert (closing["done"], closing["why"]) == (1, "wave 1 running, and 1 more")
 
 
+@pytest.mark.parametrize("so_far", ["no job", "a failed job", "finished"])
+def test_submit_goes_on_with_a_named_pass_until_it_is_finished(site, slurm, so_far):
+    def end_queued_job(*, works):
+        (queued,), job = slurm.queued(), next(job for job in read_jobs(site.run) if not job.settlement)
+        queued.state = "COMPLETED" if works else "NODE_FAIL"
+        if works:
+            solve_all(job, grade_s=1)
+
+    site.submit("CLOSING=false")
+    end_queued_job(works=True)
+    slurm.rule = lambda job: FULL if so_far == "no job" else None
+    command(site.root, "grade-under", "run", "x", "--pass", "again", code=2 if so_far == "no job" else 0)
+    if so_far != "no job":
+        end_queued_job(works=so_far == "finished")
+    slurm.rule = lambda job: None
+    site.submit("CLOSING=false")
+
+    expected = {"no job": ["pass.again.wave1"], "a failed job": ["pass.again.wave2"], "finished": []}
+    assert names(slurm.queued()) == expected[so_far]
+    assert ("again" in read_orders(site.run).passes) == (so_far != "finished")
+
+
 @pytest.mark.parametrize("cap", [None, 3])
 def test_one_spare_job_serves_each_part_of_a_pass_in_turn(site, slurm, wave_ends, steward_runs, monkeypatch, cap):
     monkeypatch.setattr("hpcbench.analysis.tables.extract.extract", lambda run: None)
@@ -505,22 +542,22 @@ def test_where_compute_nodes_cannot_reach_the_queue_a_waiting_submit_moves_the_r
         for job in slurm.queued(stewards=True) + slurm.queued():
             with monkeypatch.context() as node:
                 slurm.start(job, node)
-                node.setattr(commands.subprocess, "run", missing)
+                node.setattr(slurm_commands.subprocess, "run", missing)
                 waits = []
                 node.setattr("hpcbench.launch.control.steward.turn.time.sleep", waits.append)
                 with pytest.raises(UserError, match="squeue is not on PATH in job"):
-                    tend(str(site.run.root)) if job.is_steward else hand_over(job.options["chdir"])
+                    tend(site.run) if job.is_steward else hand_over(Path(job.options["chdir"]))
             assert job.is_steward or sum(waits) <= 60  # a wave holds all of its nodes meanwhile
             job.state = "FAILED"
         assert "leave `submit --wait` running" in site.status()["note"]
 
     monkeypatch.setattr("hpcbench.launch.control.steward.turn.STEWARD_MINUTES", 2)
-    monkeypatch.setattr(control, "time", SimpleNamespace(sleep=jobs_run))
+    monkeypatch.setattr(commands, "time", SimpleNamespace(sleep=jobs_run))
     site.submit()
-    control.wait(site.run, lambda: site.status()["state"] == "running")
+    commands.wait(site.run, lambda: site.status()["state"] == "running")
     assert len(read_jobs(site.run)) == 1  # `status --watch` queues nothing
 
-    control.wait(site.run, lambda: site.status()["state"] == "running", stands_in=True)
+    commands.wait(site.run, lambda: site.status()["state"] == "running", stands_in=True)
     assert [bool(job.settlement) for job in read_jobs(site.run)] == [True, True]  # the setup has then paused
     assert slurm.queued() + slurm.queued(stewards=True) == []
 

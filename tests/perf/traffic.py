@@ -20,7 +20,7 @@ from hpcbench.core.paths import JobPaths, Workspace
 from hpcbench.core.record import now_ms
 from hpcbench.core.terms import Role
 from hpcbench.launch.control.freeze import freeze, new_folder
-from hpcbench.launch.control.steward.turn import launch
+from hpcbench.launch.control.waves.launching import launch
 from hpcbench.launch.control.waves.next_jobs import wave_spec
 from hpcbench.launch.plan.proposal import LaunchRequest, propose
 from hpcbench.launch.schedulers import scheduler_for

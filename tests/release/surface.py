@@ -37,12 +37,9 @@ from hpcbench.judge.service.routes import Routes
 from hpcbench.kernels.manifest import Manifest
 from hpcbench.launch.config.experiments import Matrix
 from hpcbench.launch.config.layers import ALIASES, KEYS, OTHER_VARIABLES
-from hpcbench.launch.control.steward.turn import tend
 from hpcbench.launch.control.views.conversations import EpisodeReport
-from hpcbench.launch.control.waves.next_jobs import Orders
-from hpcbench.launch.job_start import supervise
+from hpcbench.launch.control.waves.orders import Orders
 from hpcbench.launch.plan.knobs import LAUNCH_KNOBS
-from hpcbench.launch.schedulers.local import OWNER_VARIABLE
 from hpcbench.optimizers.registry import BUILT_IN, shipped_names
 from hpcbench.runtime.serving.scripted.replies import Script
 from hpcbench.store.jobs import JobSpec, Settlement, Ticket, Void
@@ -235,9 +232,6 @@ def surface(scratch):
         *(f"shipped optimizer {name}" for point in BUILT_IN for name in shipped_names(point)),
         *(f"shipped kernel {file.parent.name}" for file in PACKAGE.glob("benchmarks/*/*/manifest.yaml")),
         *(f"shipped packet {file.parent.name}" for file in PACKAGE.glob("packets/*/SKILL.md")),
-        # How any later release starts a job, which then imports the run's own copy of hpcbench.
-        *(f"job calls {each.__module__}.{each.__name__}{inspect.signature(each)}" for each in (supervise, tend)),
-        f"job reads {OWNER_VARIABLE}",
         *shard_columns(),
         *of_a_run(scratch / "workspace"),
     }

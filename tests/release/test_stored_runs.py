@@ -2,26 +2,30 @@
 
 import io
 import json
+import os
 import shutil
+import signal
 import sqlite3
 import subprocess
+import sys
 import tarfile
 from contextlib import closing
 
 import pytest
 
 from hpcbench import api
+from hpcbench.core.errors import UserError
 from hpcbench.core.files import digest
 from hpcbench.core.format import FORMAT_VERSION
-from hpcbench.core.paths import PACKAGE, Workspace
+from hpcbench.core.paths import Workspace
 from hpcbench.launch.control.views.conversations import episode_reports
-from hpcbench.launch.plan.proposal import code_folders
 from hpcbench.store.jobs import read_jobs
 from hpcbench.store.plan import read_plan
 from hpcbench.tools.sweep.results.rows import add_row, read_rows
 from tests.lab import copy_package
+from tests.processes import alive, descendants
 from tests.release.stored import FORMATS, HERE, VIEWS, assert_as_stored, command
-from tests.support import ROOT, hpcbench
+from tests.support import ROOT, hpcbench, wait_for
 
 NEWER = f"has format {FORMAT_VERSION + 1}, and this hpcbench reads up to {FORMAT_VERSION}. Upgrade it.\n"
 
@@ -39,6 +43,20 @@ def workspace(stored, tmp_path):
 @pytest.fixture
 def run(workspace):
     return Workspace(workspace, workspace).find_run("x")
+
+
+@pytest.fixture
+def frozen_run(stored, run):
+    """The run with its copy of hpcbench, which is not stored: it is the code in the commit that stored the run."""
+    (plan,) = stored.glob("runs/*/plan.json")
+    commit = subprocess.check_output(["git", "log", "-1", "--format=%H", "--", plan], cwd=ROOT, text=True).strip()
+    not_frozen = (":!hpcbench/benchmarks", ":!hpcbench/packets")
+    archive = subprocess.check_output(["git", "archive", commit, "hpcbench", *not_frozen], cwd=ROOT)
+    run.code.mkdir()
+    subprocess.run(["tar", "-x"], input=archive, cwd=run.code, check=True)
+    if f'"{read_plan(run).release}"' not in (run.code / "hpcbench/__init__.py").read_text():
+        pytest.skip("this clone lacks the commit that stored the run")
+    return run
 
 
 def edit(file, change):
@@ -93,83 +111,105 @@ def test_jobs_that_were_left_unsettled_are_settled_alike(workspace, run):
         assert tuple(fill.model_copy(update={"grade_s": None}) for fill in job.settlement.fills) == stored.fills
 
 
-def test_a_later_release_would_go_on_with_the_shipped_files_that_it_froze(workspace, run, monkeypatch):
-    """Here the run's hashes are what differs. The full tier changes the shipped files, and runs the jobs."""
-    plan = read_plan(run)
-    (saxpy,) = (each for each in plan.kernels if each.kernel == "saxpy")
-    for sha256 in (saxpy.sha256, *(setup.inputs["prompts"] for setup in plan.setups if setup.model)):
-        run.plan.write_text(run.plan.read_text().replace(sha256, "0" * 64))
-    assert "it has no frozen/code" in command(workspace, "submit", "x", code=2)
-    run.code.mkdir()
+@pytest.mark.full
+def test_the_release_that_made_it_resumes_it_and_makes_a_pass(stored, workspace, frozen_run, tmp_path):
+    """The installed release has other prompts and another saxpy, of which the run must see nothing."""
+    installed = copy_package(tmp_path / "installed")
+    (task,) = installed.rglob("task.md.j2")
+    task.write_text("{{ only_later }}")
+    (installed / "hpcbench/benchmarks/loop_level_reasoning/saxpy/reference.py").write_text("only_later")
 
-    def notes(release):
-        monkeypatch.setattr("hpcbench.__version__", release)
-        plan = api.plan("x", workspace=workspace)
-        return " ".join(plan["notes"] + plan["refusals"])
+    def run_installed(*arguments):
+        return hpcbench(*arguments, cwd=workspace, env={"PYTHONPATH": str(installed)}, timeout=280)
 
-    assert all(text in notes(plan.release) for text in ("the prompts changed", "kernel saxpy changed"))
-    assert "1 of 8 slot(s) are owed" in notes("999")
-    (workspace / "benchmarks/loop_level_reasoning/times2/reference.py").write_text("def times2(x, y): y[:] = x + x")
-    assert "kernel times2 changed" in notes("999")
+    assert "It keeps that release's code, prompts" in run_installed("submit", "x").stderr
+    assert_resumed(stored, workspace, frozen_run)
+    made = json.loads(run_installed("grade-under", "run", frozen_run.root, "--pass", "again", "--json").stdout)
+    assert made["done"] == made["kernels"] == 4
+    assert not list(frozen_run.root.glob(".package-*"))
 
 
 @pytest.mark.full
-def test_a_later_release_resumes_it(stored, workspace, run, monkeypatch):
-    """The run's copy of hpcbench is not stored, so today's code stands in for it."""
-    for entry in code_folders():
-        (target := run.code / entry.relative_to(PACKAGE.parent)).parent.mkdir(parents=True, exist_ok=True)
-        (shutil.copytree if entry.is_dir() else shutil.copy2)(entry, target)
-    monkeypatch.setattr("hpcbench.__version__", "999")
-    assert command(workspace, "submit", "x").keys() >= {"run", "folder", "paired", "warnings", "figures", "report"}
-    assert_resumed(stored, workspace, run)
-
-
-@pytest.mark.full
-def test_a_release_with_other_prompts_kernels_and_settings_resumes_it_on_the_code_that_made_it(
-    stored, workspace, run, tmp_path
-):
-    """That code is the package in the commit that stored the run. In a shallow clone it is the newest commit's."""
-    (plan,) = stored.glob("runs/*/plan.json")
-    commit = subprocess.check_output(["git", "log", "-1", "--format=%H", "--", plan], cwd=ROOT, text=True).strip()
-    archive = subprocess.check_output(["git", "archive", commit, "hpcbench"], cwd=ROOT)
-    run.code.mkdir()
-    subprocess.run(["tar", "-x"], input=archive, cwd=run.code, check=True)
-
-    later = copy_package(tmp_path / "later")
-    for name, old, new in [
-        ("optimizers/templates/task.md.j2", "Kernel: ", "{{ only_later }}"),
-        ("benchmarks/loop_level_reasoning/saxpy/reference.py", "+=", "-="),
-        ("core/settings.py", "    max_turns:", "    only_later: int = 1\n    max_turns:"),
-    ]:
-        text = (file := later / "hpcbench" / name).read_text()
-        assert old in text
-        file.write_text(text.replace(old, new))
-
-    def submit(*knobs, code):
-        return hpcbench("submit", "x", *knobs, cwd=workspace, env={"PYTHONPATH": str(later)}, code=code).stderr
-
-    def call_it(release):
-        with (later / "hpcbench/__init__.py").open("a") as file:
-            file.write(f"__version__ = {release!r}\n")
-
-    call_it(read_plan(run).release)
-    assert "the prompts changed" in submit(code=2)
-    call_it("999")
-    assert "sets only_later" in submit("ONLY_LATER=2", "--redo", "*", code=2)
-    assert "It keeps that release's code, prompts" in submit(code=0)
-    assert_resumed(stored, workspace, run)
-
-
-def test_an_earlier_release_reads_it_and_does_not_rewrite_it(workspace, run, monkeypatch):
-    monkeypatch.setattr("hpcbench.__version__", "0.1")
-    before = digest(workspace)
+@pytest.mark.parametrize("how", ["ctrl-c", "terminate", "kill"])
+def test_a_resumed_run_ends_with_the_users_command(workspace, frozen_run, how):
+    with subprocess.Popen(
+        [sys.executable, "-m", "hpcbench", "submit", "x", "REPEATS=50"],
+        cwd=workspace,
+        stdout=subprocess.DEVNULL,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as submit:
+        try:
+            wait_for(lambda: any(job.starts() for job in frozen_run.jobs() if not job.settlement.exists()), 120)
+            processes = descendants(submit.pid)
+            if how == "ctrl-c":
+                os.killpg(submit.pid, signal.SIGINT)
+            else:
+                getattr(submit, how)()
+            assert submit.wait(90) == (-signal.SIGKILL if how == "kill" else 130)
+        finally:
+            submit.kill()
+        wait_for(lambda: not alive(processes), 90)
     assert command(workspace, "status", "x")["state"] == "stopped"
+
+
+def test_the_release_that_made_it_plans_it_and_refuses_a_changed_workspace(workspace, frozen_run):
+    before = digest(frozen_run.plan)
+    plan = api.plan("x", workspace=workspace)
+    assert plan["refusals"] == []
+    assert all(words in " ".join(plan["notes"]) for words in ("takes this command", "1 of 8 slot(s) are owed"))
+    assert "1 of 8 slot(s) are owed" in hpcbench("submit", "x", "DRY_RUN=1", cwd=workspace).stdout
+    with pytest.raises(UserError, match='no knob "top_k"'):  # which that release would not honour
+        api.plan("x", workspace=workspace, top_k=5)
+
+    (workspace / "benchmarks/loop_level_reasoning/times2/reference.py").write_text("def times2(x, y): y[:] = x + x")
+    assert "kernel times2 changed" in hpcbench("submit", "x", cwd=workspace, code=2).stderr
+    assert digest(frozen_run.plan) == before
+    assert command(workspace, "plan", "x", "NEW=1")["run"] is None
+
+
+def stand_in_for_its_code(run, program):
+    (package := run.code / "hpcbench").mkdir(parents=True)
+    (package / "__init__.py").write_text("__version__ = '7'\nUserError = KeyError\n")
+    (package / "__main__.py").write_text(program)
+
+
+@pytest.mark.parametrize("release", ["0.1", "999"])
+def test_commands_that_start_jobs_go_to_its_own_code_as_typed(workspace, run, monkeypatch, capfd, release):
+    monkeypatch.setattr("hpcbench.__version__", release)
+    stand_in_for_its_code(run, "import json, sys\nprint(json.dumps(sys.argv[1:]))\nsys.exit(2)")
+    for arguments in (["submit", "x", "--time", "1h"], ["plan", "x"], ["grade-under", "run", "x", "--pass", "a b"]):
+        assert "takes this command" in command(workspace, *arguments, code=2)
+        assert json.loads(capfd.readouterr().out) == [*arguments, "--json", "--workspace", str(workspace)]
+
+    assert command(workspace, "cancel", "x")["cancelled"] == []
+    assert command(workspace, "void", "x", "--job", "x-gcc-c.wave1", "--reason", "none")["slots"] == 4
+
+
+def test_a_library_that_only_its_own_code_imports_is_named(workspace, run, capfd):
+    stand_in_for_its_code(run, "import only_earlier")
+    command(workspace, "submit", "x", code=2)
+    assert "imports only_earlier, which is not installed. Install it" in capfd.readouterr().err
+
+
+def test_without_its_code_it_starts_no_job(workspace, run):
+    before = digest(workspace)
     for arguments in (["submit", "x"], ["grade-under", "run", "x", "--pass", "again", "--time", "1h"]):
-        assert "and this is 0.1. Upgrade it." in command(workspace, *arguments, code=2)
+        assert "it has no frozen/code" in command(workspace, *arguments, code=2)
     assert digest(workspace) == before
 
 
-def test_fields_that_a_later_release_adds_change_nothing(stored, workspace, run, tmp_path, monkeypatch):
+def test_a_plan_does_not_run_the_code_of_a_fetched_run(stored, workspace):
+    shutil.rmtree(workspace / "runs")
+    command(workspace, "artifacts", "fetch", stored / "artifact.tar.gz")
+    run = Workspace(workspace, workspace).find_run("x")
+    shutil.copy(stored / "runs" / run.name / "secret", run.secret)
+    stand_in_for_its_code(run, "")
+    assert "unless the run was fetched" in command(workspace, "submit", "x", "--dry-run", code=2)
+    assert "unless the run was fetched" in api.plan("x", workspace=workspace)["refusals"][0]
+
+
+def test_fields_that_a_later_release_adds_change_nothing(stored, workspace, run):
     def grown(value):
         if isinstance(value, list):
             return list(map(grown, value))
@@ -194,9 +234,6 @@ def test_fields_that_a_later_release_adds_change_nothing(stored, workspace, run,
     assert list(episode_reports(run)) == episodes
     for view in ("answers", "status"):
         assert_as_stored(stored, view, command(workspace, *VIEWS[view]))
-    run.code.mkdir()
-    monkeypatch.setattr("hpcbench.__version__", "999")
-    assert any("1 of 8 slot(s) are owed" in note for note in command(workspace, "plan", "x")["notes"])
 
 
 def test_every_command_refuses_a_newer_run_and_changes_nothing(workspace, run):

@@ -65,7 +65,7 @@ class RunPaths:
 
     @property
     def entry_point(self) -> Path:
-        """What its Slurm jobs start. A run that 1.0.0 launched has none."""
+        """What its jobs start. A run that 1.0.0 launched has none."""
         return self.code / "hpcbench" / "launch" / "__main__.py"
 
     @property

@@ -24,6 +24,8 @@ MAX_EXTENDS = 20
 
 
 class PairRule(Record):
+    """An entry of `pairs`: an axis with its control value, or two setups by name."""
+
     vary: Axis | None = None
     treatment: str | None = None
     control: str
@@ -50,19 +52,25 @@ class Matrix(Record):
 
 @dataclass(frozen=True)
 class Experiment:
+    """An entry of setups.yaml, with all that it inherits through `extends`."""
+
     name: str
     matrix: Matrix
-    layer: Layer
-    variants: dict[str, Layer]
+    layer: Layer  # its settings
+    variants: dict[str, Layer]  # each variant's settings
     document: Document
-    owners: dict[str, str | None]  # the experiment that gave each key; None for the command line
+    owners: dict[str, str | None]  # the experiment that gave each key of the matrix; None for the command line
 
     @property
     def overridden(self) -> bool:
+        """Whether the command line replaced a key of the matrix."""
         return None in self.owners.values()
 
     def with_gpu_languages(self) -> "Experiment":
-        """Return it as it runs where judges get GPUs. LANGUAGES= on the command line names all the languages."""
+        """Return the experiment as it runs where judges get GPUs.
+
+        LANGUAGES= on the command line names all the languages, so nothing is added to those.
+        """
         if self.owners.get("languages", self.name) is None:
             return self
         languages = tuple(dict.fromkeys((*self.matrix.languages, *self.matrix.gpu_languages)))
@@ -72,12 +80,13 @@ class Experiment:
         return setup.harness is None and setup.optimizer in self.matrix.imports
 
     def where(self, key: str, *inner: str | int) -> str:
+        """Return the place that gave a key of the matrix, or a part of its value, for a message."""
         owner = self.owners.get(key, self.name)
         return self.document.where(owner, key, *inner) if owner else f"command line: {key}"
 
 
 def read_experiment(document: Document, name: str, overrides: Mapping[str, Any]) -> Experiment:
-    """`overrides` replace keys of the matrix, as MODELS= does."""
+    """Read and check one experiment. `overrides` replace keys of the matrix, as MODELS= does."""
     layer: Layer = []
     values: dict[str, Any] = {}
     owners: dict[str, str | None] = {}
@@ -85,7 +94,8 @@ def read_experiment(document: Document, name: str, overrides: Mapping[str, Any])
         entries = document.data[ancestor]
         layer += yaml_layer(document, (ancestor,), entries, tuple(Matrix.model_fields))
         for key in Matrix.model_fields.keys() & entries.keys():
-            values[key], owners[key] = entries[key], ancestor
+            values[key] = entries[key]
+            owners[key] = ancestor
     values |= overrides
     owners |= dict.fromkeys(overrides)
 
@@ -96,17 +106,19 @@ def read_experiment(document: Document, name: str, overrides: Mapping[str, Any])
     matrix = validate(Matrix, values, where)
     if not matrix.models and not matrix.compilers and not matrix.imports:
         raise UserError(f"{document.where(name)}: nothing to run. List `models`, `compilers` or `imports`.")
+    variants_owner = owners.get("variants") or name
     variants = {
-        variant: yaml_layer(document, (owners.get("variants") or name, "variants", variant), entries)
+        variant: yaml_layer(document, (variants_owner, "variants", variant), entries)
         for variant, entries in matrix.variants.items()
     }
     return Experiment(name, matrix, layer, variants, document, owners)
 
 
 def _lineage(document: Document, name: str) -> list[str]:
-    """The experiment and those that it extends, the furthest first."""
+    """Return the experiment and those that it extends, the furthest first."""
     lineage: list[str] = []
-    where, current = document.name, name
+    current = name
+    where = document.name  # the place that named `current`
     while current is not None:
         if not isinstance(current, str):
             raise UserError(f"{where}: name one experiment, without brackets.")
@@ -119,15 +131,17 @@ def _lineage(document: Document, name: str) -> list[str]:
         if not isinstance(document.data[current], dict):
             raise UserError(f"{document.where(current)}: expected a mapping with `study` and `models` or `compilers`.")
         lineage.append(current)
-        where, current = document.where(current, "extends"), document.data[current].get("extends")
+        where = document.where(current, "extends")
+        current = document.data[current].get("extends")
     with mistake_at(document.where(name)):
         check_name(name)
     return lineage[::-1]
 
 
 def read_study(workspace: Workspace, experiment: Experiment) -> tuple[Study, str]:
-    """The study, and the place that names its tag. A suite's tags are studies with no entry."""
-    document, name = read_yaml(workspace.studies), experiment.matrix.study
+    """Return the experiment's study, and the place that names its tag. A suite's tags are studies with no entry."""
+    document = read_yaml(workspace.studies)
+    name = experiment.matrix.study
     if name not in document.data:
         catalog = Catalog(workspace)
         of_suites = [tag for tag, file in catalog.tags.items() if catalog.is_of_suite(file)]

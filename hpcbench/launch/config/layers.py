@@ -1,30 +1,40 @@
-"""Settings from their many sources, each value typed and remembered with the place that set it."""
+"""Settings from their many sources. Each value is typed, and remembers the place that set it.
+
+A *layer* is what one source sets: a .env file, a YAML mapping, the environment or the command line.
+"""
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from hpcbench.core.document import Document, validate
 from hpcbench.core.errors import UserError, quoted, suggest, unknown
-from hpcbench.core.files import read_text, shown
-from hpcbench.core.settings import VARIABLE, Conditions, Environment, Operations
+from hpcbench.core.files import shown
+from hpcbench.core.record import Record
+from hpcbench.core.settings import Conditions, Environment, Operations
 from hpcbench.core.terms import Role
 from hpcbench.core.text import user_path
+from hpcbench.launch.config.env_files import read_env_file
 
-ROLE_KEYS = {f"{role}_{key}": (str(role), key) for role in Role for key in Environment.model_fields}
-KEYS = (*(key for key in Conditions.model_fields if key not in list(Role)), *ROLE_KEYS, *Operations.model_fields)
-GROUPS = ("budget", *Role)  # `budget: {time: 2h}` is budget_time
+# `judge_image` is the field `image` of the judge's environment.
+ROLE_KEYS = {f"{role}_{field}": (str(role), field) for role in Role for field in Environment.model_fields}
+CONDITION_KEYS = tuple(key for key in Conditions.model_fields if key not in list(Role))
+KEYS = (*CONDITION_KEYS, *ROLE_KEYS, *Operations.model_fields)
 ALIASES = {"exclude": "exclude_nodes", "time": "time_limit"}
+SPELLINGS = frozenset((*KEYS, *ALIASES))
+GROUPS = ("budget", *Role)  # `budget: {time: 2h}` is budget_time
 PATH_ENDINGS = ("cache", "replies", "prompts", "_binds", "_image", "_python")  # of the keys whose values are paths
 PREFIX = "HPCBENCH_"
-OTHER_VARIABLES = ("HPCBENCH_RUNS", "HPCBENCH_SYSTEM", "HPCBENCH_JUDGE_TOKEN")
+OTHER_VARIABLES = ("HPCBENCH_RUNS", "HPCBENCH_SYSTEM", "HPCBENCH_JUDGE_TOKEN")  # these are no settings
 
 
 @dataclass(frozen=True)
 class Assignment:
+    """One setting's typed value, and where it was given, as a message would name the place."""
+
     key: str
     value: Any
     origin: str
@@ -35,144 +45,165 @@ Layer = list[Assignment]
 
 @dataclass(frozen=True)
 class ResolvedSettings:
+    """The settings that result from a stack of layers."""
+
     conditions: Conditions
     operations: Operations
-    assignments: dict[str, Assignment]  # the winners; any other key has its default
+    assignments: dict[str, Assignment]  # those that won; any other key has its default
 
     def origin(self, key: str) -> str:
+        """Return the place that set the key, or the key itself if it has its default."""
         return self.assignments[key].origin if key in self.assignments else key
 
 
 def assign(name: str, value: Any, origin: str, other_keys: Iterable[str] = ()) -> Assignment:
-    """Types one value. An empty one puts the default back."""
+    """Check one value, and give it its type. An empty value puts the default back.
+
+    `other_keys` are also valid at `origin`, and so are suggested for a misspelt name.
+    """
     key = ALIASES.get(name.lower(), name.lower())
     if key not in KEYS:
         known = [*KEYS, *other_keys]
-        raise UserError(f"{origin}: unknown key. {suggest(name, map(str.upper, known) if name.isupper() else known)}")
-    model: Any = Environment if key in ROLE_KEYS else Operations if key in Operations.model_fields else Conditions
-    field = ROLE_KEYS[key][1] if key in ROLE_KEYS else key
-    typed = validate(model, {} if value in ("", None) else {field: value}, lambda _: origin)
-    value = getattr(typed, field)
-    if key.endswith(PATH_ENDINGS) and value:
-        for path in [value] if isinstance(value, str) else value:
+        if name.isupper():
+            known = [each.upper() for each in known]
+        raise UserError(f"{origin}: unknown key. {suggest(name, known)}")
+    record_type, field = _field_of(key)
+    given = {} if value in ("", None) else {field: value}
+    typed = getattr(validate(record_type, given, lambda _: origin), field)
+    if key.endswith(PATH_ENDINGS) and typed:
+        paths = [typed] if isinstance(typed, str) else typed
+        for path in paths:
             _check_path(key, path, origin)
-    return Assignment(key, value, origin)
+    return Assignment(key, typed, origin)
+
+
+def _field_of(key: str) -> tuple[type[Record], str]:
+    """Return the record that declares the setting, and the setting's name there."""
+    if key in ROLE_KEYS:
+        _, field = ROLE_KEYS[key]
+        return Environment, field
+    if key in Operations.model_fields:
+        return Operations, key
+    return Conditions, key
 
 
 def _check_path(key: str, path: str, origin: str) -> None:
-    """Or weights would go to a new folder called `$SCRATCH`, and a job would wait in the queue only to fail."""
-    if re.search(r"(^|[/:])\$[{\w]", path) or (path.startswith("~") and not user_path(path).is_absolute()):
+    """Refuse a path that expects a shell.
+
+    Weights would otherwise go to a new folder called `$SCRATCH`, and a job would wait in the queue only to fail.
+    """
+    has_variable = re.search(r"(^|[/:])\$[{\w]", path)
+    has_unknown_home = path.startswith("~") and not user_path(path).is_absolute()
+    if has_variable or has_unknown_home:
         raise UserError(f"{origin}: nothing in {quoted(path)} is expanded. Write the path out.")
     if key.endswith("_binds") and not path.startswith("/"):
         raise UserError(f"{origin}: {quoted(path)} is not an absolute path. Put a path that has a space in quotes.")
 
 
-def _once_each(layer: Layer) -> Layer:
-    """Keys that differ, such as `time` and `time_limit`, can be one setting."""
-    first: dict[str, Assignment] = {}
+def _check_no_duplicates(layer: Layer) -> None:
+    """Refuse a setting that is given under two spellings, such as `time` and `time_limit`."""
+    origins: dict[str, str] = {}
     for each in layer:
-        if first.setdefault(each.key, each) is not each:
-            raise UserError(f"{each.origin}: duplicate key: {first[each.key].origin} sets {each.key} too. Remove one.")
-    return layer
+        if each.key in origins:
+            raise UserError(f"{each.origin}: duplicate key: {origins[each.key]} sets {each.key} too. Remove one.")
+        origins[each.key] = each.origin
 
 
 def yaml_layer(document: Document, keys: tuple[str, ...], entries: Any, other_keys: Iterable[str] = ()) -> Layer:
-    """The settings among a mapping's entries, which are all that are not in `other_keys`."""
+    """Return the settings of the mapping `entries`, which lies at `keys`. Its `other_keys` are no settings."""
     if not isinstance(entries, dict | None):
         raise UserError(f"{document.where(*keys)}: expected a mapping of `key: value`.")
-    merged: Layer = []
+    merged: Layer = []  # what YAML's `<<` brought in, which the mapping's own keys may replace
     own: Layer = []
     for key, value in (entries or {}).items():
         layer = merged if (*keys, key) in document.merged else own
+        where = document.where(*keys, key)
         if key in GROUPS:
-            if not isinstance(value, dict):
-                example = "tokens: 2M, time: 2h" if key == "budget" else "nodes: 1"
-                raise UserError(f"{document.where(*keys, key)}: expected a mapping, such as {{{example}}}.")
-            layer += (
-                assign(f"{key}_{inner}", each, document.where(*keys, key, inner)) for inner, each in value.items()
-            )
+            layer += _group_layer(document, (*keys, key), value)
         elif key.lower() == "extra_body" and isinstance(value, dict):
-            layer.append(assign(key, document.as_json(value, *keys, key), document.where(*keys, key)))
+            layer.append(assign(key, document.as_json(value, *keys, key), where))
         elif key not in other_keys:
-            layer.append(assign(key, value, document.where(*keys, key), (*other_keys, *GROUPS)))
-    return merged + _once_each(own)
+            layer.append(assign(key, value, where, (*other_keys, *GROUPS)))
+    _check_no_duplicates(own)
+    return merged + own
+
+
+def _group_layer(document: Document, keys: tuple[str, ...], entries: Any) -> Layer:
+    """Return the settings of a group such as `budget`, which is the last of `keys`."""
+    group = keys[-1]
+    if not isinstance(entries, dict):
+        example = "tokens: 2M, time: 2h" if group == "budget" else "nodes: 1"
+        raise UserError(f"{document.where(*keys)}: expected a mapping, such as {{{example}}}.")
+    return [assign(f"{group}_{key}", value, document.where(*keys, key)) for key, value in entries.items()]
 
 
 def file_layer(path: Path) -> Layer:
-    """A .env file, or nothing if there is none."""
+    """Return the settings of a .env file. A file that does not exist sets nothing."""
     if not path.exists():
         return []
-    return _once_each([assign(key, value, f"{shown(path)}:{line}: {key}") for line, key, value in _read_env(path)])
+    entries = read_env_file(path, SPELLINGS)
+    layer = [assign(entry.key, entry.value, f"{shown(path)}:{entry.line}: {entry.key}") for entry in entries]
+    _check_no_duplicates(layer)
+    return layer
 
 
-def _read_env(path: Path) -> Iterator[tuple[int, str, str]]:
-    """KEY=VALUE lines, with optional `export`, quotes and comments. Nothing is expanded or run."""
-    first_lines: dict[str, int] = {}
-    for number, line in enumerate(map(str.strip, read_text(path).split("\n")), 1):
-        if not line or line.startswith("#"):
-            continue
-        where = f"{shown(path)}:{number}"
-        if not (match := re.fullmatch(rf"(?:export\s+)?({VARIABLE})\s*=(.*)", line)):
-            raise UserError(f"{where}: expected KEY=VALUE. Nothing here is run: make any other line a # comment.")
-        key, value = match[1].upper(), match[2]
-        if first_lines.setdefault(key, number) != number:
-            raise UserError(f"{where}: duplicate key {key} (first on line {first_lines[key]}). Remove one.")
-        yield number, key, _env_value(value, f"{where}: {key}")
-
-
-def _env_value(text: str, where: str) -> str:
-    """What a shell would read otherwise than it looks is refused."""
-    if match := re.fullmatch(r"""\s*(?:"((?:[^"\\]|\\.)*+)"|'([^']*)')(?:\s+#.*)?""", text):
-        return match[2] if match[1] is None else re.sub(r'\\(["\\])', r"\1", match[1])
-    value = re.sub(r"\s#.*", "", text).strip()
-    if value.startswith(("'", '"')):
-        raise UserError(f"{where}: the quote must close at the end of the line. Put the whole value in one pair.")
-    if value.startswith(tuple("\u2018\u201c\u201e")) or "\\ " in value:
-        raise UserError(f"{where}: put the value in plain quotes, with no curly ones and no backslash before a space.")
-    if second := next((key for key in re.findall(r"\s([A-Z_]+)=", value) if key.lower() in (*KEYS, *ALIASES)), None):
-        raise UserError(f"{where}: {second} would be part of this value. Give it its own line, or quote the value.")
-    return value
-
-
-def environment_layer(spared: Iterable[str | None]) -> Layer:
-    """HPCBENCH_* variables. `spared` are names that hold an API key."""
-    spared = {*spared, *OTHER_VARIABLES, os.environ.get(f"{PREFIX}API_KEY_ENV")}
+def environment_layer(key_variables: Iterable[str | None]) -> Layer:
+    """Return the settings of the HPCBENCH_* variables. `key_variables` hold API keys, and are passed over."""
+    passed_over = {*key_variables, *OTHER_VARIABLES, os.environ.get(f"{PREFIX}API_KEY_ENV")}
     layer = []
     for name, value in sorted(os.environ.items()):
-        if name.startswith(PREFIX) and name not in spared:
-            key = name.removeprefix(PREFIX).lower()
-            if key not in (*KEYS, *ALIASES):
-                raise unknown(
-                    "setting", name, [*(PREFIX + key.upper() for key in KEYS), *OTHER_VARIABLES], "environment"
-                )
-            layer.append(assign(key, value, f"environment: {name}"))
-    return _once_each(layer)
+        if not name.startswith(PREFIX) or name in passed_over:
+            continue
+        key = name.removeprefix(PREFIX).lower()
+        if key not in SPELLINGS:
+            known = [PREFIX + each.upper() for each in KEYS]
+            raise unknown("setting", name, [*known, *OTHER_VARIABLES], "environment")
+        layer.append(assign(key, value, f"environment: {name}"))
+    _check_no_duplicates(layer)
+    return layer
 
 
 def command_layer(settings: Mapping[str, Any]) -> Layer:
-    return [
-        assign(key, str(value) if isinstance(value, int | float | Path) else value, f"command line: {key}")
-        for key, value in settings.items()
-    ]
+    """Return the settings that were given on the command line, or as Python keywords."""
+    layer = []
+    for key, value in settings.items():
+        as_typed = str(value) if isinstance(value, int | float | Path) else value
+        layer.append(assign(key, as_typed, f"command line: {key}"))
+    return layer
 
 
 def resolve(*layers: Layer) -> ResolvedSettings:
-    """Later layers win. A role's `env` merges by variable."""
+    """Stack the layers. A later one wins, except that a role's `env` is merged variable by variable."""
     winners: dict[str, Assignment] = {}
-    for each in (assignment for layer in layers for assignment in layer):
-        if (below := winners.get(each.key)) and each.value and isinstance(each.value, dict):
-            each = Assignment(each.key, below.value | each.value, f"{each.origin}, over {below.origin}")
-        winners[each.key] = each
-    values = {key: each.value for key, each in winners.items()}
-    for role in Role:
-        keys = {field: key for key, (owner, field) in ROLE_KEYS.items() if owner == role and key in values}
-        values[role] = Environment(**{field: values.pop(key) for field, key in keys.items()})
-    operations = Operations(**{key: values.pop(key) for key in Operations.model_fields if key in values})
-    return ResolvedSettings(Conditions(**values), operations, winners)
+    for layer in layers:
+        for assignment in layer:
+            winners[assignment.key] = _placed_over(assignment, winners.get(assignment.key))
+    conditions: dict[str, Any] = {}
+    operations: dict[str, Any] = {}
+    environments: dict[str, dict[str, Any]] = {str(role): {} for role in Role}
+    for key, assignment in winners.items():
+        if key in ROLE_KEYS:
+            role, field = ROLE_KEYS[key]
+            environments[role][field] = assignment.value
+        elif key in Operations.model_fields:
+            operations[key] = assignment.value
+        else:
+            conditions[key] = assignment.value
+    for role, fields in environments.items():
+        conditions[role] = Environment(**fields)
+    return ResolvedSettings(Conditions(**conditions), Operations(**operations), winners)
+
+
+def _placed_over(upper: Assignment, lower: Assignment | None) -> Assignment:
+    if lower and upper.value and isinstance(upper.value, dict):
+        return Assignment(upper.key, lower.value | upper.value, f"{upper.origin}, over {lower.origin}")
+    return upper
 
 
 def flatten(conditions: Conditions) -> dict[str, Any]:
-    """Conditions under the keys that users write."""
+    """Return the conditions under the keys that users write."""
     values = conditions.model_dump(mode="json")
-    roles = {role: values.pop(role) for role in list(map(str, Role))}
-    return values | {key: roles[role][field] for key, (role, field) in ROLE_KEYS.items()}
+    environments = {str(role): values.pop(role) for role in Role}
+    for key, (role, field) in ROLE_KEYS.items():
+        values[key] = environments[role][field]
+    return values

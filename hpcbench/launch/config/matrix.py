@@ -9,7 +9,7 @@ from hpcbench.core.pairing import AxisValues, axis_values, no_pairs_error, pairs
 from hpcbench.core.setup import Identity
 from hpcbench.core.terms import DEFAULT_HARNESS, DEFAULT_VARIANT, NO_PACKET, Device, Language
 from hpcbench.launch.config.experiments import Experiment, PairRule
-from hpcbench.launch.config.site import concerns_compilers
+from hpcbench.launch.config.site import COMPILER_CONDITIONS
 from hpcbench.optimizers.registry import compilers, harnesses
 from hpcbench.store.plan import Pair
 
@@ -18,6 +18,7 @@ MAX_NAME = 200
 
 
 def expand(experiment: Experiment) -> list[Identity]:
+    """Return the experiment's setups: its models', then its compilers', then its imports'."""
     matrix = experiment.matrix
     axes = (matrix.languages, matrix.packets, matrix.harnesses, matrix.devices or [None], matrix.variants)
     writers = len(matrix.models) + len(matrix.compilers) + len(matrix.imports)
@@ -25,19 +26,25 @@ def expand(experiment: Experiment) -> list[Identity]:
         raise UserError(f"{experiment.document.where(experiment.name)}: over {MAX_SETUPS:,} setups. Split it up.")
     setups = [*_agent_setups(experiment), *_compiler_setups(experiment), *_import_setups(experiment)]
     kept = _without_excluded(experiment, setups)
-    seen: dict[str, Identity] = {}
-    for setup in kept:
-        if (first := seen.setdefault(setup.setup, setup)) is not setup:
-            why = "a value is listed twice" if first == setup else f"{_parts(first)} and {_parts(setup)}"
+    _check_names(experiment, kept)
+    return kept
+
+
+def _check_names(experiment: Experiment, setups: Sequence[Identity]) -> None:
+    by_name: dict[str, Identity] = {}
+    for setup in setups:
+        if first := by_name.get(setup.setup):
+            why = "a value is listed twice" if first == setup else f"{_describe(first)} and {_describe(setup)}"
             where = experiment.document.where(experiment.name)
             raise UserError(f'{where}: two setups have the name "{setup.setup}": {why}. Rename or remove one.')
         if len(setup.setup) > MAX_NAME:
             raise UserError(f'the name "{setup.setup}" is over {MAX_NAME} characters. Shorten its parts.')
-    return kept
+        by_name[setup.setup] = setup
 
 
 def _agent_setups(experiment: Experiment) -> Iterator[Identity]:
-    matrix, known = experiment.matrix, harnesses()
+    matrix = experiment.matrix
+    known = harnesses()
     for index, harness in enumerate(matrix.harnesses):
         if harness not in known:
             raise unknown("harness", harness, known, experiment.where("harnesses", index))
@@ -48,15 +55,19 @@ def _agent_setups(experiment: Experiment) -> Iterator[Identity]:
 
 
 def _variants_without_model(experiment: Experiment) -> list[str]:
-    """A variant that changes only a model's settings makes no further setup of a compiler or an import."""
-    variants = [name for name, layer in experiment.variants.items() if any(concerns_compilers(a.key) for a in layer)]
+    """Return the variants of a compiler or an import. Those that change only a model's settings become the default."""
+    variants = []
+    for name, layer in experiment.variants.items():
+        if any(assignment.key in COMPILER_CONDITIONS for assignment in layer):
+            variants.append(name)
     if len(variants) < len(experiment.variants) and DEFAULT_VARIANT not in variants:
         variants.insert(0, DEFAULT_VARIANT)
     return variants
 
 
 def _import_setups(experiment: Experiment) -> Iterator[Identity]:
-    matrix, variants = experiment.matrix, _variants_without_model(experiment)
+    matrix = experiment.matrix
+    variants = _variants_without_model(experiment)
     for name, language in itertools.product(matrix.imports, matrix.languages):
         if name in compilers():
             raise UserError(f"{experiment.where('imports', name)}: {name} is a compiler. Give the import another name.")
@@ -65,27 +76,38 @@ def _import_setups(experiment: Experiment) -> Iterator[Identity]:
 
 
 def _compiler_setups(experiment: Experiment) -> Iterator[Identity]:
-    matrix, known, variants = experiment.matrix, compilers(), _variants_without_model(experiment)
-    for index, compiler in enumerate(matrix.compilers):
+    matrix = experiment.matrix
+    known = compilers()
+    variants = _variants_without_model(experiment)
+    for index, name in enumerate(matrix.compilers):
         where = experiment.where("compilers", index)
-        if compiler not in known:
-            raise unknown("compiler", compiler, known, where)
-        writes = known[compiler].languages
-        if not set(writes) & set(matrix.languages):
-            raise UserError(f"{where}: {compiler} writes {', '.join(writes)}. Add that to `languages`.")
-        runs_on = known[compiler].devices
-        if not (devices := [device for device in matrix.devices or runs_on[:1] if device in runs_on]):
-            raise UserError(f"{where}: {compiler} runs on {', '.join(runs_on)}. Add that to `devices`.")
-        for language in (language for language in matrix.languages if language in writes):
-            for device, variant in itertools.product(devices, variants):
-                yield _identity(experiment.name, compiler, language, NO_PACKET, None, device, variant)
+        if name not in known:
+            raise unknown("compiler", name, known, where)
+        compiler = known[name]
+        languages = [language for language in matrix.languages if language in compiler.languages]
+        if not languages:
+            raise UserError(f"{where}: {name} writes {', '.join(compiler.languages)}. Add that to `languages`.")
+        asked_devices = matrix.devices or compiler.devices[:1]
+        devices = [device for device in asked_devices if device in compiler.devices]
+        if not devices:
+            raise UserError(f"{where}: {name} runs on {', '.join(compiler.devices)}. Add that to `devices`.")
+        for language, device, variant in itertools.product(languages, devices, variants):
+            yield _identity(experiment.name, name, language, NO_PACKET, None, device, variant)
 
 
 def _identity(
     experiment: str, writer: str, language: Language, packet: str, harness: str | None, device: Device, variant: str
 ) -> Identity:
-    optional = ((packet, NO_PACKET), (harness, DEFAULT_HARNESS), (device, language.device), (variant, DEFAULT_VARIANT))
-    parts = [experiment, writer, language, *(part for part, usual in optional if part and part != usual)]
+    """`writer` is a model, a compiler or an import. The setup's name leaves out the parts that have their default."""
+    parts = [experiment, writer, language]
+    if packet != NO_PACKET:
+        parts.append(packet)
+    if harness and harness != DEFAULT_HARNESS:
+        parts.append(harness)
+    if device != language.device:
+        parts.append(device)
+    if variant != DEFAULT_VARIANT:
+        parts.append(variant)
     return Identity(
         setup="-".join(parts),
         model=writer if harness else None,
@@ -98,7 +120,7 @@ def _identity(
     )
 
 
-def _parts(setup: Identity) -> str:
+def _describe(setup: Identity) -> str:
     return f"({setup.optimizer}, {setup.language}, packet {setup.packet}, variant {setup.variant})"
 
 
@@ -109,17 +131,10 @@ def _axes(setup: Identity) -> AxisValues:
 
 def _without_excluded(experiment: Experiment, setups: list[Identity]) -> list[Identity]:
     axes = [_axes(setup) for setup in setups]
-    for index, rule in enumerate(experiment.matrix.exclude):
-        if not rule:
-            raise UserError(f"{experiment.where('exclude', index)}: an empty rule. Name an axis: {{language: c}}.")
-        for axis, values in rule.items():
-            known = {value for own in axes if (value := own[axis])}
-            if not experiment.overridden and (stray := set(values) - known):
-                raise unknown(axis, min(stray), known, experiment.where("exclude", index, axis))
-    rules = experiment.matrix.exclude
+    _check_exclude_rules(experiment, axes)
     kept = []
     for setup, own in zip(setups, axes, strict=True):
-        is_excluded = any(all(own[axis] in rule[axis] for axis in rule) for rule in rules)
+        is_excluded = any(all(own[axis] in rule[axis] for axis in rule) for rule in experiment.matrix.exclude)
         if not is_excluded:
             kept.append(setup)
     if not kept:
@@ -127,8 +142,20 @@ def _without_excluded(experiment: Experiment, setups: list[Identity]) -> list[Id
     return kept
 
 
+def _check_exclude_rules(experiment: Experiment, setups: Sequence[AxisValues]) -> None:
+    """Refuse a rule that names a value which no setup has, unless the command line may have taken that away."""
+    for index, rule in enumerate(experiment.matrix.exclude):
+        if not rule:
+            raise UserError(f"{experiment.where('exclude', index)}: an empty rule. Name an axis: {{language: c}}.")
+        for axis, values in rule.items():
+            known = {value for setup in setups if (value := setup[axis])}
+            absent = set(values) - known
+            if absent and not experiment.overridden:
+                raise unknown(axis, min(absent), known, experiment.where("exclude", index, axis))
+
+
 def declared_pairs(experiment: Experiment, setups: Sequence[Identity], *, strict: bool) -> list[Pair]:
-    """The pairs among these setups. If `strict`, a rule that gives none is an error."""
+    """Return the declared pairs among these setups. If `strict`, a rule that gives none is an error."""
     axes = {setup.setup: _axes(setup) for setup in setups}
     pairs: dict[tuple[str, str], Pair] = {}
     for index, rule in enumerate(experiment.matrix.pairs):

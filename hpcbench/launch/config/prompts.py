@@ -13,13 +13,15 @@ from hpcbench.kernels.manifest import Kernel
 from hpcbench.optimizers.packets import packets_of
 from hpcbench.optimizers.prompts import COMMON_VARIABLES, OWN_PROMPTS, PROMPTS, SUFFIX, environment, render
 
-OPENING = ("system", "task")
+OPENING = ("system", "task")  # the templates that start an episode
+# The variables whose fields a template may read.
 RECORDS: Mapping[str, type[Record]] = {"kernel": Description, "conditions": Conditions}
 
 
 def opening_prompts(setup: Setup, kernel: Kernel, inputs: Mapping[str, Path]) -> dict[str, str]:
-    told = _description(setup, kernel)
-    return {name: _rendered(setup, told, inputs, name) for name in OPENING}
+    """Return the prompts that open the setup's episode on this kernel. `inputs` has the paths of its inputs."""
+    description = _describe_kernel(setup, kernel)
+    return {name: _render(setup, description, inputs, name) for name in OPENING}
 
 
 def check_folder(folder: Path, where: str) -> None:
@@ -27,40 +29,43 @@ def check_folder(folder: Path, where: str) -> None:
     if not folder.is_dir():
         raise UserError(f"{where}: {shown(folder)} is not a folder. Give a folder of templates like {PROMPTS}.")
     shipped = [file.name for file in PROMPTS.glob(f"*{SUFFIX}")]
-    if not (files := _files(folder)):
+    files = _files(folder)
+    if not files:
         raise UserError(f"{where}: {shown(folder)} is empty. Start from a copy of a template in {PROMPTS}.")
     for file in files:
         if file.name not in shipped:
             raise unknown("shipped template", file.name, shipped, shown(file))
+        _check_syntax(file)
         _check_names(file)
 
 
 def check_rendering(setup: Setup, kernels: Iterable[Kernel], inputs: Mapping[str, Path]) -> None:
     """Fill in the setup's own templates for each kernel, where they need nothing that only an episode gives."""
     folder = inputs[setup.inputs[OWN_PROMPTS]]
-    used = {file.name.removesuffix(SUFFIX): _variables(file) for file in (*_files(PROMPTS), *_files(folder))}
-    if packets_of(setup, inputs.__getitem__) and not any("pages" in used[name] for name in OPENING):
+    # The setup's own templates come last, and so replace the shipped ones.
+    variables = {file.name.removesuffix(SUFFIX): _variables(file) for file in (*_files(PROMPTS), *_files(folder))}
+    shows_pages = any("pages" in variables[name] for name in OPENING)
+    if packets_of(setup, inputs.__getitem__) and not shows_pages:
         raise UserError(
             f"{shown(folder / f'system{SUFFIX}')}: it leaves out `pages`, so {setup.setup} would not get its packet."
             f" Copy the loop over `pages` from {PROMPTS / f'system{SUFFIX}'}."
         )
     own = (file.name.removesuffix(SUFFIX) for file in _files(folder))
-    names = [name for name in own if used[name] <= set(COMMON_VARIABLES)]
+    names = [name for name in own if variables[name] <= set(COMMON_VARIABLES)]
     for kernel in kernels:
-        told = _description(setup, kernel)
+        description = _describe_kernel(setup, kernel)
         for name in names:
             where = f"{shown(folder / (name + SUFFIX))}: for {kernel.id}"
             try:
-                text = _rendered(setup, told, inputs, name)
+                text = _render(setup, description, inputs, name)
             except Exception as error:  # a template can raise whatever Python can
                 raise UserError(f"{where} it fails: {error}. Correct the template.") from None
             if not text and name != "system":
                 raise UserError(f"{where} it gives no text. Only the system prompt may be empty.")
 
 
-def _check_names(file: Path) -> None:
-    """Check every branch of a template, also those that no trial would take."""
-    from jinja2 import TemplateSyntaxError, nodes
+def _check_syntax(file: Path) -> None:
+    from jinja2 import TemplateSyntaxError
 
     try:
         environment().from_string(read_text(file))  # this also finds a filter that does not exist
@@ -70,19 +75,26 @@ def _check_names(file: Path) -> None:
         raise UserError(f"{shown(file)}:{error.lineno}: {problem}. {advice}.") from None
     except (RecursionError, SyntaxError):
         raise UserError(f"{shown(file)}: it is nested too deeply. Simplify it.") from None
+
+
+def _check_names(file: Path) -> None:
+    """Check the names in every branch of a template, also in those that no trial would take."""
+    from jinja2 import nodes
+
     tree = environment().parse(read_text(file))
     for statement in tree.find_all(nodes.Stmt):
         if isinstance(statement, nodes.Include | nodes.Extends | nodes.Import | nodes.FromImport):
             raise UserError(f"{shown(file)}:{statement.lineno}: a template cannot use another file. Copy the text in.")
     known = {*COMMON_VARIABLES, *_variables(PROMPTS / file.name)}
-    stray = _variables(file) - known
+    undefined = _variables(file) - known
     for variable in tree.find_all(nodes.Name):
-        if variable.name in stray:
+        if variable.name in undefined:
             raise unknown("variable", variable.name, known, f"{shown(file)}:{variable.lineno}")
     for access in tree.find_all(nodes.Getattr):
         if isinstance(access.node, nodes.Name) and access.node.name in RECORDS:
-            fields = RECORDS[access.node.name].model_fields
-            if access.attr not in fields and not hasattr(RECORDS[access.node.name], access.attr):
+            record_type = RECORDS[access.node.name]
+            fields = record_type.model_fields
+            if access.attr not in fields and not hasattr(record_type, access.attr):
                 raise unknown(f"field of {access.node.name}", access.attr, fields, f"{shown(file)}:{access.lineno}")
 
 
@@ -91,18 +103,19 @@ def _files(folder: Path) -> list[Path]:
 
 
 def _variables(file: Path) -> set[str]:
+    """Return the variables that a template reads."""
     from jinja2.meta import find_undeclared_variables
 
     return find_undeclared_variables(environment().parse(read_text(file)))
 
 
-def _rendered(setup: Setup, told: Description, inputs: Mapping[str, Path], name: str) -> str:
+def _render(setup: Setup, description: Description, inputs: Mapping[str, Path], name: str) -> str:
     own = inputs[setup.inputs[OWN_PROMPTS]] if OWN_PROMPTS in setup.inputs else None
-    return render(PROMPTS, packets_of(setup, inputs.__getitem__), told, setup.conditions, name, own)
+    return render(PROMPTS, packets_of(setup, inputs.__getitem__), description, setup.conditions, name, own)
 
 
-def _description(setup: Setup, kernel: Kernel) -> Description:
-    """Where `threads` is left to the judge, the count is this machine's."""
+def _describe_kernel(setup: Setup, kernel: Kernel) -> Description:
+    """Describe the kernel as a judge would. Where `threads` is left to the judge, the count is this machine's."""
     from hpcbench.judge.host.lanes import available_cpus, plan_lanes
     from hpcbench.judge.statement.describe import describe
 

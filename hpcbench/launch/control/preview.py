@@ -14,7 +14,7 @@ from hpcbench.core.terms import Outcome
 from hpcbench.core.units import format_duration
 from hpcbench.launch.config.layers import ResolvedSettings
 from hpcbench.launch.config.prompts import opening_prompts
-from hpcbench.launch.control.commands import applied_to
+from hpcbench.launch.control.commands import plan_after_submitting
 from hpcbench.launch.control.forecast import Forecast, forecast
 from hpcbench.launch.plan.knobs import Knobs
 from hpcbench.launch.plan.passes import PassPart
@@ -22,12 +22,13 @@ from hpcbench.launch.plan.preflight import obstacles
 from hpcbench.launch.plan.proposal import Proposal
 from hpcbench.launch.plan.shape import gpus_per_node, node_hours_at_most
 from hpcbench.launch.plan.trials import try_out
+from hpcbench.launch.schedulers.slurm.sbatch import job_script
 from hpcbench.store.jobs import JobSpec
 from hpcbench.store.plan import Plan, read_plan
 
 
 @dataclass(frozen=True)
-class Submission:
+class DrySubmission:
     """A submission that is only thought through."""
 
     run: RunPaths | None  # the one that it would continue
@@ -37,11 +38,14 @@ class Submission:
 
 
 def preview(knobs: Knobs, *, prompts: bool = False) -> dict[str, Any]:
-    """If `submit` would refuse to continue the newest run, the figures are those of a new one."""
-    workspace, proposal = knobs.workspace, knobs.proposal()
+    """Return what `plan --json` prints. With `prompts`, it has each model's prompts for its first kernel.
+
+    If `submit` would refuse to continue the newest run, the figures are those of a new one.
+    """
+    workspace = knobs.workspace
+    proposal = knobs.proposal()
     asked = proposal.plan
-    newest = None if knobs.switch("new") else workspace.newest_run(asked.experiment)
-    submission = _think_through(workspace, newest, proposal, knobs.items("redo"))
+    submission = _think_through(workspace, knobs.run_to_continue(), proposal, knobs.items("redo"))
     setups = _describe_setups(workspace, submission, proposal, prompts=prompts)
     closing = _describe_closing(submission.forecast)
     node_hours = sum(setup["node_hours"] for setup in setups) + closing["node_hours"]
@@ -60,7 +64,9 @@ def preview(knobs: Knobs, *, prompts: bool = False) -> dict[str, Any]:
     }
 
 
-def _think_through(workspace: Workspace, run: RunPaths | None, proposal: Proposal, redo: Sequence[str]) -> Submission:
+def _think_through(
+    workspace: Workspace, run: RunPaths | None, proposal: Proposal, redo: Sequence[str]
+) -> DrySubmission:
     """Make `submit`'s checks in its order, but go on past a refusal."""
     refusals = obstacles(proposal.plan)
     if not refusals:
@@ -69,35 +75,37 @@ def _think_through(workspace: Workspace, run: RunPaths | None, proposal: Proposa
         except UserError as error:
             refusals.append(str(error))
     try:
-        applied, plan = applied_to(run, proposal, redo)
-        return Submission(run, plan, forecast(plan, applied.plan, run, workspace.servers), refusals)
+        plan = plan_after_submitting(run, proposal, redo)
+        return DrySubmission(run, plan, forecast(plan, proposal.plan, run, workspace.servers), refusals)
     except UserError as error:
         refusals.append(str(error))
-    return Submission(None, proposal.plan, forecast(proposal.plan, proposal.plan), refusals)
+    return DrySubmission(None, proposal.plan, forecast(proposal.plan, proposal.plan), refusals)
 
 
 def _describe_setups(
-    workspace: Workspace, submission: Submission, proposal: Proposal, *, prompts: bool
+    workspace: Workspace, submission: DrySubmission, proposal: Proposal, *, prompts: bool
 ) -> list[dict[str, Any]]:
-    """The setups that were asked for, and those that an earlier submission ordered and that would go on with them."""
+    """Describe the setups that were asked for, and those of an earlier submission that would go on with them."""
     run = submission.run or RunPaths(workspace.runs / f"{proposal.plan.experiment}-STAMP")
     waves = {spec.setup.setup: spec for spec in submission.forecast.waves}
     asked = {setup.setup: setup for setup in proposal.plan.setups}
+    # Many setups share one object of settings, which is described only once.
     distinct = {id(settings): settings for settings in proposal.settings.values()}
     origins = {key: _origins(settings) for key, settings in distinct.items()}
     described = []
     for setup in submission.plan.setups:
-        own = asked.get(setup.setup)
-        if not own and setup.setup not in waves:
+        wave = waves.get(setup.setup)
+        proposed = asked.get(setup.setup)  # it has only the kernels of this submission
+        if not proposed and not wave:
             continue
-        shown = setup.identity.model_dump(mode="json")
-        shown["slots"] = len((own or setup).kernels) * setup.repeats
-        shown["left_out"] = [kernel for kernel in proposal.kernels if kernel not in own.kernels] if own else []
-        shown |= _describe_wave(run, setup, waves.get(setup.setup))
-        shown["settings"] = origins[id(proposal.settings[setup.setup])] if own else {}
-        if prompts and own and own.model:
-            shown["prompts"] = opening_prompts(own, proposal.kernels[own.kernels[0]], proposal.inputs)
-        described.append(shown)
+        entry = setup.identity.model_dump(mode="json")
+        entry["slots"] = len((proposed or setup).kernels) * setup.repeats
+        entry["left_out"] = [each for each in proposal.kernels if each not in proposed.kernels] if proposed else []
+        entry |= _describe_wave(run, setup, wave)
+        entry["settings"] = origins[id(proposal.settings[setup.setup])] if proposed else {}
+        if prompts and proposed and proposed.model:
+            entry["prompts"] = opening_prompts(proposed, proposal.kernels[proposed.kernels[0]], proposal.inputs)
+        described.append(entry)
     return described
 
 
@@ -106,14 +114,12 @@ def _describe_wave(run: RunPaths, setup: Setup, spec: JobSpec | None) -> dict[st
         return {"to_launch": 0, "nodes": 0, "gpus_per_node": 0, "seats": [], "node_hours": 0.0, "script": None}
     script = None
     if setup.operations.executor == "slurm":
-        from hpcbench.launch.schedulers.slurm.sbatch import job_script
-
         script = job_script(run.job(spec.job), spec, setup.operations.dependency).text
     return {
         "to_launch": len(spec.slots),
         "nodes": spec.nodes,
         "gpus_per_node": gpus_per_node(spec.seats),
-        "seats": [seat.model_dump(mode="json") for seat in spec.seats],
+        "seats": [placement.model_dump(mode="json") for placement in spec.seats],
         "node_hours": node_hours_at_most(setup, len(spec.slots), spec.nodes),
         "script": script,
     }
@@ -128,33 +134,34 @@ def _describe_closing(coming: Forecast) -> dict[str, Any]:
     }
 
 
-def _notes(submission: Submission, node_hours: float) -> Iterator[str]:
+def _notes(submission: DrySubmission, node_hours: float) -> Iterator[str]:
     coming = submission.forecast
     if submission.run:
         owed = sum(each.outcome is Outcome.OWED for each in coming.slots)
         yield f"this would continue {submission.run.name}, where {owed} of {len(coming.slots)} slot(s) are owed."
     if coming.open_jobs:
         yield f"{coming.open_jobs} job(s) are queued or running already, and are not in these figures."
-    for line, why in coming.holds.items():
-        yield f"{line} would get no job: {why}."
-    most = submission.plan.operations.max_node_hours
-    if most and coming.node_hours_spent < most < coming.node_hours_spent + node_hours:
-        yield f"max_node_hours ({most:g}) may end this run early."
-    yield from _too_long(coming.closing)
+    for series, why in coming.holds.items():
+        yield f"{series} would get no job: {why}."
+    budget = submission.plan.operations.max_node_hours
+    if budget and coming.node_hours_spent < budget < coming.node_hours_spent + node_hours:
+        yield f"max_node_hours ({budget:g}) may end this run early."
+    if coming.closing:
+        yield from _warn_if_too_long(coming.closing[0])  # the first part has the longest kernel
 
 
-def _too_long(parts: Sequence[PassPart]) -> Iterator[str]:
-    """Only the first part is looked at, since it has the longest kernel."""
-    limit = parts[0].setup.operations.time_limit if parts else None
-    if limit and parts[0].longest_s > limit:
+def _warn_if_too_long(part: PassPart) -> Iterator[str]:
+    limit = part.setup.operations.time_limit
+    if limit and part.longest_s > limit:
         yield (
-            f"the closing pass times all slots of a kernel in one job. {parts[0].kernels[0]} may take"
-            f" {format_duration(round(parts[0].longest_s))}, and the time limit is {format_duration(limit)}."
+            f"the closing pass times all slots of a kernel in one job. {part.kernels[0]} may take"
+            f" {format_duration(round(part.longest_s))}, and the time limit is {format_duration(limit)}."
             " Raise time_limit."
         )
 
 
 def _origins(settings: ResolvedSettings) -> dict[str, dict[str, Any]]:
+    """Return each setting that some layer gave, with its value and that layer's place."""
     return {
         key: {"value": to_jsonable_python(each.value), "origin": each.origin}
         for key, each in sorted(settings.assignments.items())

@@ -18,19 +18,20 @@ LANGUAGE_SIGNS = LanguageSigns(suffixes=lambda language: LANGUAGES[language].suf
 
 
 class ImportPlanner:
-    """Reads each import once. `sources` and `notes` grow as setups are filled."""
+    """Reads each import once. `sources` and `notes` grow as setups get their answers."""
 
     def __init__(
         self, workspace: Workspace, experiment: Experiment, kernels: Iterable[Kernel], languages: Iterable[Language]
     ) -> None:
         self.sources: dict[str, str] = {}  # what to freeze, by SHA-256
         self.notes: list[str] = []
-        self._workspace, self._experiment = workspace, experiment
+        self._workspace = workspace
+        self._experiment = experiment
         self._names = KernelNames(kernels)
         self._languages = list(dict.fromkeys(languages))
         self._read: dict[str, Import] = {}
 
-    def filled(self, setup: Setup) -> Setup:
+    def with_answers(self, setup: Setup) -> Setup:
         """Return an import's setup with its answers, and any other setup as it is."""
         if not self._experiment.is_import(setup):
             return setup
@@ -54,15 +55,22 @@ class ImportPlanner:
             path = self._workspace.home / user_path(self._experiment.matrix.imports[name])
             where = self._experiment.where("imports", name)
             self._read[name] = read_import(path, self._names, self._languages, LANGUAGE_SIGNS, where)
-            self.notes += [f"import {name} leaves out {printable(each)}." for each in self._read[name].unused]
-            answers = [answer for each in self._read[name].answers.values() for answer in each]
-            claimed = any(each.claimed_correct is not None or each.claimed_speedup for each in answers)
-            if answers and path.is_file() and not claimed:
-                self.notes.append(f"import {name} has no claims: no claimed_correct or claimed_speedup is given.")
+            self.notes += _import_notes(name, self._read[name], is_index=path.is_file())
         return self._read[name]
 
 
+def _import_notes(name: str, found: Import, *, is_index: bool) -> Iterator[str]:
+    """Say which files an import leaves out, and whether an index that could have claims has none."""
+    for unused in found.unused:
+        yield f"import {name} leaves out {printable(unused)}."
+    answers = [answer for of_language in found.answers.values() for answer in of_language]
+    has_claims = any(answer.claimed_correct is not None or answer.claimed_speedup for answer in answers)
+    if answers and is_index and not has_claims:
+        yield f"import {name} has no claims: no claimed_correct or claimed_speedup is given."
+
+
 def _slot_notes(setup: Setup) -> Iterator[str]:
+    """Say which slots have no answer, and which answers have no slot."""
     answered = setup.imported_by_slot
     empty = [f"{each.kernel} (slot {each.slot})" for each in setup.slots if (each.kernel, each.slot) not in answered]
     if empty:

@@ -1,4 +1,4 @@
-"""How long a pass takes, and how its kernels are divided between jobs that fit the time limit. All pure.
+"""How long a pass takes, and how its kernels are divided between jobs that fit the time limit.
 
 A long pass is several small jobs, and not one wide one: a site may limit a job's nodes, and small jobs start sooner.
 """
@@ -26,15 +26,15 @@ PLANNED_SHARE = 0.5
 class PassPart:
     """One job of a pass."""
 
-    setup: Setup  # lends its judge environment and operations
+    setup: Setup  # the job takes this setup's judge environment and operations
     kernels: tuple[str, ...]  # the longest first, so that the lanes end together
-    seats: tuple[Placement, ...]
-    seconds: float  # an estimate, as is the next
-    longest_s: float  # of one kernel
+    placements: tuple[Placement, ...]
+    seconds: float  # the estimated length of the job
+    longest_s: float  # the estimate for its longest kernel
 
     @property
     def nodes(self) -> int:
-        return 1 + max(seat.node for seat in self.seats)
+        return 1 + max(placement.node for placement in self.placements)
 
 
 def kernel_seconds(setups: Iterable[Setup], slots: Sequence[SlotState]) -> dict[str, float]:
@@ -68,18 +68,18 @@ def divide_pass(setups: Sequence[Setup], slots: Sequence[SlotState]) -> list[Pas
         return []
     names = {slot.setup for slot in slots}
     timed = [setup for setup in setups if setup.setup in names]
-    lender = max(timed, key=lambda setup: setup.conditions.threads or 0)
+    widest = max(timed, key=lambda setup: setup.conditions.threads or 0)
     seconds = kernel_seconds(timed, slots)
-    lanes = _fill_lanes(seconds, _planned_seconds(lender))
-    lanes_per_job = _count_lanes(place_pass(lender, len(seconds), timed), timed)
+    lanes = _fill_lanes(seconds, _planned_seconds(widest))
+    lanes_per_job = _count_lanes(place_pass(widest, len(seconds), timed), timed)
     parts = []
     for start in range(0, len(lanes), lanes_per_job):
         kernels = [kernel for lane in lanes[start : start + lanes_per_job] for kernel in lane]
         kernels.sort(key=seconds.__getitem__, reverse=True)
-        seats = place_pass(lender, len(kernels), timed)
-        evenly = sum(seconds[kernel] for kernel in kernels) / _count_lanes(seats, timed)
+        placements = place_pass(widest, len(kernels), timed)
+        evenly = sum(seconds[kernel] for kernel in kernels) / _count_lanes(placements, timed)
         longest = seconds[kernels[0]]
-        parts.append(PassPart(lender, tuple(kernels), seats, max(evenly, longest), longest))
+        parts.append(PassPart(widest, tuple(kernels), placements, max(evenly, longest), longest))
     return parts
 
 
@@ -106,9 +106,9 @@ def _fill_lanes(seconds: Mapping[str, float], capacity: float) -> list[list[str]
     return lanes
 
 
-def _count_lanes(seats: Sequence[Placement], timed: Sequence[Setup]) -> int:
-    """A judge has a lane for each GPU. One of CPU kernels counts as one lane, since only its node knows its sockets."""
-    judges = [seat for seat in seats if seat.lends_to is None]
+def _count_lanes(placements: Sequence[Placement], timed: Sequence[Setup]) -> int:
+    """Count a lane for each of a judge's GPUs. For CPU kernels count one, since only a node knows its sockets."""
+    judges = [placement for placement in placements if placement.lends_to is None]
     if all(setup.device is Device.GPU for setup in timed):
-        return sum(max(1, len(seat.gpus)) for seat in judges)
+        return sum(max(1, len(judge.gpus)) for judge in judges)
     return len(judges)

@@ -14,13 +14,13 @@ from hpcbench.core.extensions import Extension
 from hpcbench.core.files import digest
 from hpcbench.core.paths import PACKAGE, Workspace
 from hpcbench.core.peaks import read_peaks
-from hpcbench.core.settings import Conditions
+from hpcbench.core.setup import Identity
 from hpcbench.judge.backends.gpu.timing.clock_check import CHECK_KERNEL
 from hpcbench.kernels.manifest import Kernel, check_own_size
 from hpcbench.kernels.selectors import Catalog
 from hpcbench.launch.config.experiments import Experiment, read_experiment, read_study
 from hpcbench.launch.config.extensions import extensions_of
-from hpcbench.launch.config.layers import ResolvedSettings, flatten
+from hpcbench.launch.config.layers import ResolvedSettings
 from hpcbench.launch.config.matrix import declared_pairs, expand
 from hpcbench.launch.config.site import Site
 from hpcbench.launch.plan.imports import ImportPlanner
@@ -45,10 +45,12 @@ class LaunchRequest:
 
 @dataclass(frozen=True)
 class Proposal:
+    """The plan that a request describes, with what a run would freeze for it."""
+
     plan: Plan  # without a run's name yet
     experiment: Experiment
     settings: dict[str, ResolvedSettings]  # by setup
-    kernels: dict[str, Kernel]
+    kernels: dict[str, Kernel]  # by id
     inputs: dict[str, Path]  # what to freeze, by SHA-256
     extensions: tuple[Extension, ...] = ()
     sources: Mapping[str, str] = field(default_factory=dict)  # the imports' answers to freeze, by SHA-256
@@ -56,55 +58,76 @@ class Proposal:
 
 
 def propose(workspace: Workspace, request: LaunchRequest) -> Proposal:
+    """Read and check all that the request names.
+
+    What is *declared* is what the files list. The command line may choose a part of that, or replace it.
+    """
     document = request.document or read_yaml(workspace.setups)
     as_written = read_experiment(document, request.experiment, {})
-    declared_pairs(as_written, expand(as_written.with_gpu_languages()), strict=True)
+    declared_pairs(as_written, expand(as_written.with_gpu_languages()), strict=True)  # refuses a rule with no pair
     experiment = read_experiment(document, request.experiment, request.matrix) if request.matrix else as_written
     site = Site(workspace, request.system, request.settings)
     if experiment.matrix.gpu_languages and _judges_get_gpus(site, experiment):
-        as_written, experiment = as_written.with_gpu_languages(), experiment.with_gpu_languages()
-    declared = expand(as_written)
-    identities = expand(experiment) if request.matrix else declared
-    chosen = matching("setup", request.setups or ["*"], [each.setup for each in identities], "command line: setups")
-    identities = [each for each in identities if each.setup in chosen]
+        as_written = as_written.with_gpu_languages()
+        experiment = experiment.with_gpu_languages()
+    declared_setups = expand(as_written)
+    identities = _choose_setups(expand(experiment) if request.matrix else declared_setups, request.setups)
 
-    study, where = (Study(), "") if request.document else read_study(workspace, experiment)
     catalog = Catalog(workspace)
-    tag = [] if request.document else catalog.tag(study.tag or experiment.matrix.study, where)
-    kernels = catalog.select(request.kernels, "command line: kernels") if request.kernels else tag
+    study = Study()
+    declared_kernels = []
+    if not request.document:
+        study, where = read_study(workspace, experiment)
+        declared_kernels = catalog.tag(study.tag or experiment.matrix.study, where)
+    kernels = catalog.select(request.kernels, "command line: kernels") if request.kernels else declared_kernels
     if len(identities) * len(kernels) * experiment.matrix.repeats > MAX_SLOTS:
         raise UserError(f"{document.where(experiment.name)}: over {MAX_SLOTS:,} slots. Split the experiment up.")
 
     builder = SetupBuilder(site)
-    settings = {each.setup: builder.settings(experiment, each) for each in identities}
-    for each in settings.values():
-        check_own_size([*tag, *kernels], each.conditions.sizes, each.origin("sizes"))
-    imports = ImportPlanner(workspace, experiment, [*tag, *kernels], (s.language for s in (*declared, *identities)))
-    setups = tuple(
-        imports.filled(builder.setup(experiment, each, settings[each.setup], kernels)) for each in identities
-    )
+    settings = {identity.setup: builder.settings(experiment, identity) for identity in identities}
+    all_kernels = [*declared_kernels, *kernels]
+    for of_setup in settings.values():
+        check_own_size(all_kernels, of_setup.conditions.sizes, of_setup.origin("sizes"))
+    languages = [identity.language for identity in (*declared_setups, *identities)]
+    imports = ImportPlanner(workspace, experiment, all_kernels, languages)
+    setups = []
+    for identity in identities:
+        setup = builder.setup(experiment, identity, settings[identity.setup], kernels)
+        setups.append(imports.with_answers(setup))
+
     plan = Plan(
         run="",
         experiment=experiment.name,
         study=experiment.matrix.study,
         title=study.title or experiment.matrix.study,
-        system=builder.site.system,
+        system=site.system,
         code_sha256=code_digest(),
         release=hpcbench.__version__,
-        known_conditions=tuple(flatten(Conditions())),
-        knows_imports=True,
         operations=setups[0].operations,
-        setups=setups,
+        setups=tuple(setups),
         kernels=tuple(map(_planned, kernels)),
         pairs=tuple(declared_pairs(experiment, identities, strict=False)),
         cost_cards=_cost_cards(workspace),
-        peaks=read_peaks(workspace) if any(each.device.is_gpu for each in declared) else {},
-        declared_setups=tuple(each.setup for each in declared),
-        declared_kernels=tuple(each.id for each in tag),
+        peaks=read_peaks(workspace) if any(identity.device.is_gpu for identity in declared_setups) else {},
+        declared_setups=tuple(identity.setup for identity in declared_setups),
+        declared_kernels=tuple(kernel.id for kernel in declared_kernels),
     )
-    by_id, extensions = {each.id: each for each in kernels}, extensions_of(setups)
-    notes = [*imports.notes, *left_out_notes(setups, kernels)]
-    return Proposal(plan, experiment, settings, by_id, builder.inputs, extensions, imports.sources, notes)
+    return Proposal(
+        plan=plan,
+        experiment=experiment,
+        settings=settings,
+        kernels={kernel.id: kernel for kernel in kernels},
+        inputs=builder.inputs,
+        extensions=extensions_of(setups),
+        sources=imports.sources,
+        notes=[*imports.notes, *left_out_notes(setups, kernels)],
+    )
+
+
+def _choose_setups(identities: Sequence[Identity], patterns: Sequence[str]) -> list[Identity]:
+    names = [identity.setup for identity in identities]
+    chosen = matching("setup", patterns or ["*"], names, "command line: setups")
+    return [identity for identity in identities if identity.setup in chosen]
 
 
 def _judges_get_gpus(site: Site, experiment: Experiment) -> bool:
@@ -118,7 +141,7 @@ def _planned(kernel: Kernel) -> PlannedKernel:
         kernel=kernel.id,
         track=kernel.track,
         level=kernel.manifest.level,
-        suite=origin and origin.suite,
+        suite=origin.suite if origin else None,
         operator=kernel.manifest.operator,
         eval_only=bool(origin and origin.eval_only),
         sha256=digest(kernel.folder),
@@ -133,10 +156,15 @@ def _cost_cards(workspace: Workspace) -> dict[str, CostCard]:
 
 
 def code_folders() -> list[Path]:
-    """What a job needs of the package. Kernels and packets are frozen one by one, but for the GPU check's kernel."""
-    data = ("benchmarks", "packets", "defaults", "__pycache__")
-    return [*(entry for entry in sorted(PACKAGE.iterdir()) if entry.name not in data), CHECK_KERNEL]
+    """Return what a job needs of the package.
+
+    Kernels and packets are frozen one by one, so the only kernel here is the one that checks a GPU's clock.
+    """
+    left_out = ("benchmarks", "packets", "defaults", "__pycache__")
+    code = [entry for entry in sorted(PACKAGE.iterdir()) if entry.name not in left_out]
+    return [*code, CHECK_KERNEL]
 
 
 def code_digest() -> str:
+    """Return the SHA-256 of the code that a run would freeze."""
     return hashlib.sha256("".join(map(digest, code_folders())).encode()).hexdigest()

@@ -1,168 +1,156 @@
-"""Which role sits on which node of a job, with which GPUs and cores. All pure."""
+"""The shape of a job: which role runs on which node, with which GPUs. Every function here is pure."""
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from hpcbench.core.errors import UserError
 from hpcbench.core.settings import Conditions, Operations
 from hpcbench.core.setup import Setup
 from hpcbench.core.terms import Device, Engine, Role
-from hpcbench.core.units import format_duration
-from hpcbench.runtime.allocation import time_margin
 from hpcbench.store.jobs import Placement
 
-if TYPE_CHECKING:  # `status` comes here, and reads no layers
-    from hpcbench.launch.config.layers import ResolvedSettings
-
 GPU_ENGINES = (Engine.VLLM, Engine.SGLANG)
-MAX_SEATS = 1024  # of one job
-MAX_SEAT_GPUS = 1024
-
-
-def one_node(operations: Operations) -> bool:
-    return operations.packed or operations.executor == "local"
-
-
-def replica_gpus(conditions: Conditions, operations: Operations) -> int:
-    """GPUs that one replica takes on each of its nodes."""
-    if conditions.engine in GPU_ENGINES:
-        return conditions.tensor_parallel
-    return 0 if conditions.engine is Engine.ENDPOINT else (operations.inference_gpus or 0)
+MAX_PLACEMENTS = 1024  # in one job
+MAX_PLACEMENT_GPUS = 1024
 
 
 def place_wave(setup: Setup, slots: int, *, shared_server: bool = False) -> tuple[Placement, ...]:
-    """The seats of a wave that owes this many slots. With fewer slots than `agents`, every role shrinks."""
-    conditions, operations = setup.conditions, setup.operations
+    """Place the roles of a wave that owes this many slots. With fewer slots than `agents`, every role shrinks."""
+    conditions = setup.conditions
+    operations = setup.operations
     workers = min(operations.agents, slots)
     share = workers / operations.agents
-    seats = _Seats(operations)
-    serves = conditions.engine not in (None, Engine.ENDPOINT) and not shared_server
-    if serves:
-        seats.add_replicas(conditions, share)
-    for _ in range(seats.nodes_for(operations.judge_nodes, share)):
-        seats.add_judge([setup])
-    ranks = min(workers, seats.nodes_for(operations.agent_nodes or 1, share))
-    for rank in range(ranks):
-        node = seats.new_node() if operations.agent_nodes else 0
-        seats.add(Role.AGENT, node, operations.agent_gpus, workers=len(range(rank, workers, ranks)))
+    layout = _JobLayout(operations)
+    if conditions.engine not in (None, Engine.ENDPOINT) and not shared_server:
+        layout.add_replicas(conditions, share)
+    for _ in range(layout.count_nodes(operations.judge_nodes, share)):
+        layout.add_judge([setup])
+    agent_ranks = min(workers, layout.count_nodes(operations.agent_nodes or 1, share))
+    for rank in range(agent_ranks):
+        node = layout.new_node() if operations.agent_nodes else 0
+        own_workers = len(range(rank, workers, agent_ranks))
+        layout.add(Role.AGENT, node, operations.agent_gpus, workers=own_workers)
     if conditions.engine is Engine.ENDPOINT:
-        seats.add(Role.INFERENCE, seats.seats[-1].node, 0)  # only checks the endpoint, so it needs no node
-    return tuple(seats.seats)
+        layout.add(Role.INFERENCE, layout.placements[-1].node, 0)  # it only checks the endpoint, so it needs no node
+    return tuple(layout.placements)
 
 
 def place_pass(setup: Setup, kernels: int, timed: Sequence[Setup] = ()) -> tuple[Placement, ...]:
-    """Each judge gets all that any of the `timed` setups needs."""
-    seats = _Seats(setup.operations)
-    for _ in range(min(kernels, seats.nodes_for(setup.operations.judge_nodes, 1))):
-        seats.add_judge([setup, *timed])
-    return tuple(seats.seats)
+    """Place the judges of a pass over this many kernels. Each gets all that any of the `timed` setups needs."""
+    layout = _JobLayout(setup.operations)
+    judges = min(kernels, layout.count_nodes(setup.operations.judge_nodes, 1))
+    for _ in range(judges):
+        layout.add_judge([setup, *timed])
+    return tuple(layout.placements)
 
 
 def place_server(setup: Setup) -> tuple[Placement, ...]:
-    seats = _Seats(setup.operations)
-    seats.add_replicas(setup.conditions, 1)
-    return tuple(seats.seats)
+    """Place the replicas of a `serve` job."""
+    layout = _JobLayout(setup.operations)
+    layout.add_replicas(setup.conditions, 1)
+    return tuple(layout.placements)
 
 
-class _Seats:
-    def __init__(self, operations: Operations) -> None:
-        self.operations = operations
-        self.seats: list[Placement] = []
-
-    def nodes_for(self, nodes: int, share: float) -> int:
-        return 1 if one_node(self.operations) else math.ceil(nodes * share)
-
-    def new_node(self) -> int:
-        return 0 if one_node(self.operations) else 1 + max((seat.node for seat in self.seats), default=-1)
-
-    def add(self, role: Role, node: int, gpus: int, workers: int = 0, lends_to: int | None = None) -> None:
-        if len(self.seats) == MAX_SEATS or gpus > MAX_SEAT_GPUS:
-            raise UserError(
-                f"a job would have over {MAX_SEATS:,} processes of its roles, or one with over {MAX_SEAT_GPUS:,} GPUs."
-                f" Lower the {role} role's nodes, replicas, ranks or GPUs."
-            )
-        rank = sum(seat.role is role for seat in self.seats)
-        taken = sum(len(seat.gpus) for seat in self.seats if seat.node == node)
-        own = tuple(range(taken, taken + gpus))
-        self.seats.append(Placement(role=role, rank=rank, node=node, gpus=own, workers=workers, lends_to=lends_to))
-
-    def judge_gpus(self, setups: Sequence[Setup]) -> int:
-        """By default, a judge of GPU kernels takes all of its own node's, and one of a shared node's."""
-        operations = self.operations
-        if operations.judge_gpus is not None or all(each.device is not Device.GPU for each in setups):
-            return operations.judge_gpus or 0
-        return min(1, operations.gpus_per_node) if one_node(operations) else operations.gpus_per_node
-
-    def add_judge(self, setups: Sequence[Setup]) -> None:
-        """A judge whose ranks span nodes takes a seat on each. Where there are GPUs, each of torch's ranks gets one."""
-        spread = [each for each in setups if each.device.has_ranks]
-        on_gpus = [each.conditions for each in spread if each.device.is_gpu and self.operations.gpus_per_node]
-        gpus = max([self.judge_gpus(setups), *(each.ranks // each.rank_nodes for each in on_gpus)])
-        self.add(Role.JUDGE, self.new_node(), gpus)
-        judge = self.seats[-1].rank
-        for _ in range(1, max((each.conditions.rank_nodes for each in spread), default=1)):
-            self.add(Role.JUDGE, self.new_node(), gpus, lends_to=judge)
-
-    def add_replicas(self, conditions: Conditions, share: float) -> None:
-        """A replica of `pipeline_parallel` stages takes that many consecutive ranks, on as many nodes."""
-        operations, stages = self.operations, conditions.pipeline_parallel
-        gpus = replica_gpus(conditions, operations)
-        groups = max(1, (operations.inference_nodes or 1) // stages)
-        if conditions.engine in GPU_ENGINES and operations.inference_gpus:
-            replicas = operations.replicas or groups * max(1, operations.inference_gpus // gpus)
-        else:
-            replicas = operations.replicas or groups
-        if operations.inference_nodes:
-            per_group = math.ceil(replicas / groups)
-        else:
-            per_group = max(1, operations.gpus_per_node // gpus) if gpus else 1
-        for replica in range(math.ceil(replicas * share)):
-            for stage in range(stages):
-                self.add(Role.INFERENCE, 0 if one_node(operations) else replica // per_group * stages + stage, gpus)
+def is_one_node(operations: Operations) -> bool:
+    """Whether all roles of a job share one node."""
+    return operations.packed or operations.executor == "local"
 
 
-def gpus_per_node(seats: Sequence[Placement]) -> int:
-    return max((gpu + 1 for seat in seats for gpu in seat.gpus), default=0)
-
-
-def check_shape(model: str | None, settings: "ResolvedSettings") -> None:
-    """Refuses settings that no job could meet, naming the one to change."""
-    conditions, operations = settings.conditions, settings.operations
-    if (limit := operations.time_limit) and conditions.budget_time + 2 * time_margin(limit) > limit:
-        raise UserError(
-            f"{settings.origin('budget_time')}: a budget of {format_duration(conditions.budget_time)} and"
-            f" {format_duration(2 * time_margin(limit))} to start and stop do not fit the time limit of"
-            f" {format_duration(limit)} ({settings.origin('time_limit')}). Lower budget.time or raise time_limit."
-        )
-    if conditions.threads and operations.cpus_per_node and conditions.threads > operations.cpus_per_node:
-        raise UserError(f"{settings.origin('threads')}: a node has only {operations.cpus_per_node} CPUs. Lower it.")
-    if conditions.ranks % conditions.rank_nodes:
-        raise UserError(f"{settings.origin('rank_nodes')}: ranks is {conditions.ranks}. Make it a multiple of this.")
-    if conditions.rank_nodes > 1 and one_node(operations):
-        raise UserError(f"{settings.origin('rank_nodes')}: ranks span nodes only on Slurm, with packed: false.")
-    check_model_fits(model, settings)
-
-
-def check_model_fits(model: str | None, settings: "ResolvedSettings") -> None:
-    conditions, operations = settings.conditions, settings.operations
-    if (stages := conditions.pipeline_parallel) > 1:
-        where = settings.origin("pipeline_parallel")
-        if conditions.engine not in GPU_ENGINES or one_node(operations):
-            raise UserError(f"{where}: stages take a node each, under vllm or sglang on Slurm with packed: false.")
-        if (operations.inference_nodes or stages) % stages:
-            raise UserError(f"{where}: inference_nodes must be a multiple of {stages}.")
-    if conditions.engine in GPU_ENGINES and operations.weights_gb and operations.gpu_memory_gb:
-        gpus = conditions.tensor_parallel * stages
-        usable = operations.gpu_memory_gb * conditions.gpu_memory_fraction
-        if operations.weights_gb >= gpus * usable:
-            raise UserError(
-                f"{settings.origin('tensor_parallel')}: {model} has {operations.weights_gb:g} GB of weights, and"
-                f" {gpus} {conditions.hardware} GPU(s) give it {gpus * usable:g} GB. Raise TENSOR_PARALLEL or"
-                f" PIPELINE_PARALLEL until their product is at least {int(operations.weights_gb // usable) + 1}."
-            )
+def gpus_per_node(placements: Sequence[Placement]) -> int:
+    """Return how many GPUs the job's fullest node needs."""
+    return max((gpu + 1 for placement in placements for gpu in placement.gpus), default=0)
 
 
 def node_hours_at_most(setup: Setup, slots: int, nodes: int) -> float:
-    """If every episode spends its whole time budget. Loading the model comes on top."""
-    return nodes * math.ceil(slots / setup.operations.agents) * setup.conditions.budget_time / 3600
+    """Return a wave's node-hours if every episode spends its whole time budget. Loading the model comes on top."""
+    rounds = math.ceil(slots / setup.operations.agents)
+    return nodes * rounds * setup.conditions.budget_time / 3600
+
+
+class _JobLayout:
+    """A job's placements, as they are added. A `share` is the part of its full size that the job needs."""
+
+    def __init__(self, operations: Operations) -> None:
+        self._operations = operations
+        self.placements: list[Placement] = []
+
+    def count_nodes(self, nodes: int, share: float) -> int:
+        """Return how many nodes a role gets that has `nodes` at full size."""
+        return 1 if is_one_node(self._operations) else math.ceil(nodes * share)
+
+    def new_node(self) -> int:
+        """Return the index of the first node that is still empty, or of the only node."""
+        if is_one_node(self._operations):
+            return 0
+        return 1 + max((placement.node for placement in self.placements), default=-1)
+
+    def add(self, role: Role, node: int, gpus: int, workers: int = 0, lends_to: int | None = None) -> None:
+        """Add the role's next rank, with the node's next free GPUs."""
+        if len(self.placements) == MAX_PLACEMENTS or gpus > MAX_PLACEMENT_GPUS:
+            raise UserError(
+                f"a job would have over {MAX_PLACEMENTS:,} processes of its roles, or one with over"
+                f" {MAX_PLACEMENT_GPUS:,} GPUs. Lower the {role} role's nodes, replicas, ranks or GPUs."
+            )
+        rank = sum(placement.role is role for placement in self.placements)
+        taken = sum(len(placement.gpus) for placement in self.placements if placement.node == node)
+        own = tuple(range(taken, taken + gpus))
+        self.placements.append(Placement(role=role, rank=rank, node=node, gpus=own, workers=workers, lends_to=lends_to))
+
+    def add_judge(self, setups: Sequence[Setup]) -> None:
+        """Add one judge. If a source's ranks span nodes, it has a process on each of them."""
+        gpus = self._count_judge_gpus(setups)
+        nodes = 1
+        for setup in setups:
+            if not setup.device.has_ranks:
+                continue
+            nodes = max(nodes, setup.conditions.rank_nodes)
+            if setup.device.is_gpu and self._operations.gpus_per_node:  # each of torch's ranks gets a GPU
+                gpus = max(gpus, setup.conditions.ranks // setup.conditions.rank_nodes)
+        self.add(Role.JUDGE, self.new_node(), gpus)
+        judge = self.placements[-1].rank
+        for _ in range(nodes - 1):
+            self.add(Role.JUDGE, self.new_node(), gpus, lends_to=judge)
+
+    def add_replicas(self, conditions: Conditions, share: float) -> None:
+        """Add the model's servers.
+
+        A replica of `pipeline_parallel` stages takes that many consecutive ranks, on as many nodes. Such a set of
+        nodes is a group, and may hold several replicas.
+        """
+        operations = self._operations
+        stages = conditions.pipeline_parallel
+        gpus = self._count_replica_gpus(conditions)
+        groups = max(1, (operations.inference_nodes or 1) // stages)
+        if operations.replicas:
+            replicas = operations.replicas
+        elif conditions.engine in GPU_ENGINES and operations.inference_gpus:
+            replicas = groups * max(1, operations.inference_gpus // gpus)
+        else:
+            replicas = groups
+        if operations.inference_nodes:
+            per_group = math.ceil(replicas / groups)
+        elif gpus:
+            per_group = max(1, operations.gpus_per_node // gpus)
+        else:
+            per_group = 1
+        for replica in range(math.ceil(replicas * share)):
+            first_node = replica // per_group * stages
+            for stage in range(stages):
+                self.add(Role.INFERENCE, 0 if is_one_node(operations) else first_node + stage, gpus)
+
+    def _count_judge_gpus(self, setups: Sequence[Setup]) -> int:
+        """By default, a judge of GPU kernels takes all GPUs of a node of its own, and one GPU of a shared node."""
+        operations = self._operations
+        if operations.judge_gpus is not None:
+            return operations.judge_gpus
+        if all(setup.device is not Device.GPU for setup in setups):
+            return 0
+        return min(1, operations.gpus_per_node) if is_one_node(operations) else operations.gpus_per_node
+
+    def _count_replica_gpus(self, conditions: Conditions) -> int:
+        """Return the GPUs that one replica takes on each of its nodes."""
+        if conditions.engine in GPU_ENGINES:
+            return conditions.tensor_parallel
+        if conditions.engine is Engine.ENDPOINT:
+            return 0
+        return self._operations.inference_gpus or 0

@@ -1,6 +1,6 @@
 """Trying what is new to a run before any job starts, since a mistake that is frozen takes a --redo to correct."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grading
@@ -14,31 +14,38 @@ from hpcbench.store.plan import Plan
 
 
 def try_out(proposal: Proposal, launched: Plan | None) -> None:
-    """`launched` is the plan of the run that would go on. What it has already is not tried again."""
-    plan = proposal.plan
-    servings = [setup.conditions.serving for setup in launched.setups] if launched else []
-    endpoints = {
-        (setup.conditions.base_url, setup.conditions.model_id, setup.operations.api_key_env): setup
-        for setup in plan.setups
-        if _is_reached_from_here(setup) and setup.conditions.serving not in servings
-    }
-    for setup in endpoints.values():
+    """Try the proposal's endpoints and the user's own kernels. A failure is a UserError.
+
+    `launched` is the plan of the run that would go on. What it has already is not tried again.
+    """
+    for setup in _new_endpoints(proposal.plan, launched):
         _try_endpoint(setup)
+    if kernels := _new_own_kernels(proposal, launched):
+        _try_kernels(kernels, proposal.plan.setups[0].conditions.grading)
+
+
+def _new_endpoints(plan: Plan, launched: Plan | None) -> list[Setup]:
+    """Return one setup for each endpoint that is new to the run, and that its jobs would reach as this process does."""
+    known = [setup.conditions.serving for setup in launched.setups] if launched else []
+    by_endpoint = {}
+    for setup in plan.setups:
+        conditions = setup.conditions
+        is_reached_from_here = setup.operations.executor == "local" and conditions.inference == Environment()
+        if conditions.engine is Engine.ENDPOINT and is_reached_from_here and conditions.serving not in known:
+            by_endpoint[conditions.base_url, conditions.model_id, setup.operations.api_key_env] = setup
+    return list(by_endpoint.values())
+
+
+def _new_own_kernels(proposal: Proposal, launched: Plan | None) -> list[Kernel]:
+    """Return the user's kernels that are new to the run.
+
+    Shipped kernels pass the check in hpcbench's tests, and a suite's have `suite check`.
+    """
+    plan = proposal.plan
     frozen = set(launched.kernels) if launched else set()
-    used = {kernel for setup in plan.setups if setup.operations.check_kernels for kernel in setup.kernels}
-    new = (proposal.kernels[each.kernel] for each in plan.kernels if each.kernel in used and each not in frozen)
-    # Shipped kernels pass the check in hpcbench's tests, and a suite's have `suite check`.
-    own = [each for each in new if not each.manifest.origin and not each.folder.is_relative_to(PACKAGE)]
-    if own and (refusals := list(_refusals(own, plan.setups[0].conditions.grading))):
-        raise UserError(
-            "\n".join(refusals) + "\nNothing was launched. Mend it until `hpcbench kernels check` passes."
-            " CHECK_KERNELS=0 launches it as it is."
-        )
-
-
-def _is_reached_from_here(setup: Setup) -> bool:
-    conditions, local = setup.conditions, setup.operations.executor == "local"
-    return local and conditions.engine is Engine.ENDPOINT and conditions.inference == Environment()
+    to_check = {kernel for setup in plan.setups if setup.operations.check_kernels for kernel in setup.kernels}
+    new = [proposal.kernels[each.kernel] for each in plan.kernels if each.kernel in to_check and each not in frozen]
+    return [kernel for kernel in new if not kernel.manifest.origin and not kernel.folder.is_relative_to(PACKAGE)]
 
 
 def _try_endpoint(setup: Setup) -> None:
@@ -47,11 +54,18 @@ def _try_endpoint(setup: Setup) -> None:
     check_names(setup)
 
 
-def _refusals(kernels: Sequence[Kernel], grading: Grading) -> Iterator[str]:
-    """As `kernels check` does it: at the smallest preset, which is all that a login node should be asked for."""
+def _try_kernels(kernels: Sequence[Kernel], grading: Grading) -> None:
+    """Check them as `kernels check` does: at the smallest preset, which is all that a login node should be asked."""
     from hpcbench.judge.checks.admission import check_kernels
 
     plain = Grading(isolation=grading.isolation, build_timeout=grading.build_timeout, threads=1)
+    lines = []
     for kernel, _, checks in check_kernels(kernels, plain):
-        if failed := [f"  {each.check}: no. {each.detail}" for each in checks if not each.passed]:
-            yield "\n".join([f"kernel {kernel.id} is refused:", *failed])
+        failures = [f"  {check.check}: no. {check.detail}" for check in checks if not check.passed]
+        if failures:
+            lines += [f"kernel {kernel.id} is refused:", *failures]
+    if lines:
+        raise UserError(
+            "\n".join(lines) + "\nNothing was launched. Mend it until `hpcbench kernels check` passes."
+            " CHECK_KERNELS=0 launches it as it is."
+        )

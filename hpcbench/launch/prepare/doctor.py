@@ -14,8 +14,8 @@ from hpcbench.core.terms import Engine
 from hpcbench.launch.config.experiments import read_experiment
 from hpcbench.launch.config.site import Site
 from hpcbench.launch.control.steward.probe import probe_steward
+from hpcbench.launch.plan.downloads import missing_downloads
 from hpcbench.launch.prepare import lone_jobs
-from hpcbench.launch.prepare.downloads import missing_downloads
 from hpcbench.launch.prepare.report import write_report
 from hpcbench.runtime.roles import checks
 from hpcbench.runtime.state import Facts
@@ -26,6 +26,8 @@ SMOKE = "smoke"  # the experiment whose model is tried unless another is named
 
 @dataclass(frozen=True)
 class Diagnosis:
+    """What `doctor` found, and the report that it wrote."""
+
     findings: dict[str, Facts]  # by where each was made
     report: Path | None  # None: the folder of runs cannot be written, which the findings say
 
@@ -33,7 +35,10 @@ class Diagnosis:
 def diagnose(
     workspace: Workspace, site: Callable[[], Site], model: str | None, *, in_job: bool, say: Callable[[str], None]
 ) -> Diagnosis:
-    """Check this machine, or with `in_job` the system. A model that must be started needs a job too."""
+    """Check this machine, or with `in_job` the system. A model that must be started needs a job too.
+
+    `site` reads the settings, and may raise UserError. `say` tells the user what is being waited for.
+    """
     setup = lone_jobs.checkup_setup(site(), model) if model else None
     job = None
     if in_job or (setup and setup.conditions.engine is not Engine.ENDPOINT):
@@ -78,10 +83,12 @@ def _check_this_machine(workspace: Workspace, site: Callable[[], Site]) -> Facts
 def _check_system(
     workspace: Workspace, site: Site, model: str | None, say: Callable[[str], None]
 ) -> tuple[dict[str, Facts], Job]:
+    """Run a job of a wave's shape, and on Slurm a trial steward. Return the findings and that job."""
     model = model or _prepared_smoke_model(workspace, site)
     job = lone_jobs.start_checkup(workspace, site, model)
-    say(f"Waiting for job {job.ticket and job.ticket.job_id}, in {job.paths.root}")
-    findings = lone_jobs.checkup_findings(job, lone_jobs.await_job(job))
+    say(f"Waiting for job {job.job_id}, in {job.paths.root}")
+    failure = lone_jobs.await_job(job)
+    findings = lone_jobs.checkup_findings(job, failure)
     if model is None:
         advice = f"not tried. Give --model, or on a system with GPUs first run: hpcbench prepare {SMOKE}"
         findings["model"] = Facts(facts={"tool call": advice})

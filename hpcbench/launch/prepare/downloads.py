@@ -1,4 +1,4 @@
-"""The weights, images and harnesses that offline nodes need: finding them, and fetching them on a login node."""
+"""Fetching, on a login node, the weights, images and harnesses that offline nodes need."""
 
 import os
 import shutil
@@ -10,12 +10,12 @@ from pathlib import Path
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import publish
 from hpcbench.core.setup import Setup
-from hpcbench.core.terms import Engine, Role
+from hpcbench.core.terms import Engine
+from hpcbench.launch.plan.downloads import has_weights, images_of
 from hpcbench.launch.prepare import installs
 from hpcbench.launch.prepare.vocabulary import fetch_vocabulary
 from hpcbench.runtime.environment.cache import (
     REQUIREMENTS_INPUT,
-    find_vocabulary,
     find_weights,
     harness_environment,
     image_path,
@@ -24,29 +24,8 @@ from hpcbench.runtime.environment.cache import (
     weights_receipt,
 )
 
-WEIGHTLESS = (None, Engine.ENDPOINT, Engine.SCRIPTED)
 # Hubs keep other formats and the authors' own checkpoints beside the safetensors, at several times the size.
 UNUSED_FILES = ["original/*", "metal/*", "onnx/*", "runs/*", "*.gguf", "*.pth", "*.h5", "*.msgpack"]
-
-
-def images_of(setup: Setup) -> list[str]:
-    served = setup.conditions.engine not in (None, Engine.ENDPOINT)
-    roles = (role for role in Role if served or role is not Role.INFERENCE)
-    return [image for role in roles if (image := setup.conditions.environment(role).image)]
-
-
-def missing_downloads(setup: Setup) -> Iterator[str]:
-    if (folder := harness_environment(setup)) and not installs.is_installed(folder):
-        yield f"the harness {setup.harness} is not installed in {setup.operations.cache}. Run: hpcbench prepare"
-    if setup.conditions.engine not in WEIGHTLESS:
-        try:
-            find_vocabulary(setup, find_weights(setup))
-        except UserError as error:
-            yield str(error)
-    for image in images_of(setup):
-        if not (path := image_path(image, setup.operations)).exists():
-            fetchable = f"the image {image} is not in {setup.operations.cache}. Run: hpcbench prepare"
-            yield fetchable if is_reference(image) else f"there is no image at {path}."
 
 
 def fetch_all(setups: Sequence[Setup], inputs: Mapping[str, Path]) -> list[Path]:
@@ -56,36 +35,43 @@ def fetch_all(setups: Sequence[Setup], inputs: Mapping[str, Path]) -> list[Path]
 
 
 def fetch(setup: Setup, inputs: Mapping[str, Path]) -> Iterator[Path]:
-    """Fetches what is missing, and yields the path of everything that the setup needs. `inputs` are a Proposal's."""
+    """Fetch what is missing, and yield the path of everything that the setup needs. `inputs` are a Proposal's."""
     if folder := harness_environment(setup):
         installs.install(folder, inputs[setup.inputs[REQUIREMENTS_INPUT]])
         yield folder
-    if setup.conditions.engine not in WEIGHTLESS:
-        try:
-            weights = find_weights(setup)
-        except UserError:
-            if not is_reference(str(setup.conditions.model_id)):
-                raise
-            weights = _fetch_weights(setup)
+    if has_weights(setup):
+        weights = _find_or_fetch_weights(setup)
         yield weights
         if vocabulary := vocabulary_of(setup, weights):
             if not vocabulary.exists():
                 fetch_vocabulary(vocabulary)
             yield vocabulary
     for image in images_of(setup):
-        if not (path := image_path(image, setup.operations)).exists():
+        path = image_path(image, setup.operations)
+        if not path.exists():
             if not is_reference(image):
                 raise UserError(f"there is no image at {path}.")
             _fetch_image(image, path, setup.operations.container_runtime)
         yield path
 
 
+def _find_or_fetch_weights(setup: Setup) -> Path:
+    try:
+        return find_weights(setup)
+    except UserError:
+        if not is_reference(str(setup.conditions.model_id)):
+            raise
+    return _fetch_weights(setup)
+
+
 def _fetch_weights(setup: Setup) -> Path:
-    conditions, hub = setup.conditions, Path(str(setup.operations.cache), "hub")
+    conditions = setup.conditions
+    hub = Path(str(setup.operations.cache), "hub")
     os.environ.setdefault("HF_XET_CACHE", str(hub.with_name("xet")))  # its chunks and logs would go to the home
     import huggingface_hub
 
-    model_id, revision = str(conditions.model_id), conditions.model_revision
+    model_id = str(conditions.model_id)
+    revision = conditions.model_revision
     if conditions.engine is Engine.LLAMACPP and not conditions.model_file:
         raise UserError(f"{setup.model}: llama.cpp needs MODEL_FILE, the name of a .gguf file in {model_id}.")
     try:
@@ -103,11 +89,13 @@ def _fetch_weights(setup: Setup) -> Path:
 
 
 def _fetch_image(image: str, path: Path, runtime: str) -> None:
+    """Build the image beside `path`, so that an interrupted download is not taken for it."""
     draft = path.with_name(f"partial-{path.name}")
     uri = image if "://" in image or image.startswith(("docker-archive:", "oci-archive:")) else f"docker://{image}"
-    command = ["apptainer", "build", str(draft), uri]
     if runtime == "pyxis":
         command = ["enroot", "import", "--output", str(draft), uri]
+    else:
+        command = ["apptainer", "build", str(draft), uri]
     if not shutil.which(command[0]):
         raise UserError(f"{command[0]} is not on PATH, so {image} cannot be fetched. Load it, or give an image's path.")
     path.parent.mkdir(parents=True, exist_ok=True)

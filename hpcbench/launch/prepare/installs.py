@@ -9,23 +9,13 @@ from pathlib import Path
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import publish, read_text, shown
 from hpcbench.core.locking import locked
-from hpcbench.core.paths import Workspace, default_workspace
+from hpcbench.launch.plan.downloads import INSTALLED_PINS, is_installed
 
 NEWEST_PYTHON = 14
 
 
-def find_requirements(workspace: Workspace, harness: str) -> Path | None:
-    """None for a harness that is part of hpcbench."""
-    files = (each.requirements(harness) for each in (workspace, Workspace(default_workspace(), workspace.home)))
-    return next((file for file in files if file.exists()), None)
-
-
-def is_installed(folder: Path) -> bool:
-    return (folder / "requirements.txt").exists()
-
-
 def install(folder: Path, requirements: Path) -> None:
-    """An environment cannot be moved, so it is built in place, and its list of pins is published last."""
+    """Build the environment in place, since it cannot be moved. Its pins are published last, as a sign of success."""
     text = read_text(requirements)
     with locked(folder.with_name(f".{folder.name}.lock")):
         if is_installed(folder):
@@ -38,14 +28,22 @@ def install(folder: Path, requirements: Path) -> None:
             done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False)
             if done.returncode:
                 raise UserError(f"{shown(requirements)} could not be installed:\n{done.stdout.strip()[-1000:]}")
-        publish(folder / "requirements.txt", text)
+        publish(folder / INSTALLED_PINS, text)
 
 
 def _python_for(text: str, requirements: Path) -> str:
-    """The oldest that meets the file's line `# python >= 3.N`. Its real path, since a sandbox shows no shims."""
-    least = int(match[1]) if (match := re.search(r"^# python >= 3\.(\d+)", text, re.MULTILINE)) else 0
-    others = (shutil.which(f"python3.{minor}") for minor in range(least, NEWEST_PYTHON + 1))
-    for python in [sys.executable] if sys.version_info.minor >= least else filter(None, others):
+    """Return this Python, or else the oldest one on PATH that meets the file's line `# python >= 3.N`.
+
+    The path is the real one, since a sandbox shows no shims.
+    """
+    match = re.search(r"^# python >= 3\.(\d+)", text, re.MULTILINE)
+    least = int(match[1]) if match else 0
+    if sys.version_info.minor >= least:
+        candidates = [sys.executable]
+    else:
+        on_path = (shutil.which(f"python3.{minor}") for minor in range(least, NEWEST_PYTHON + 1))
+        candidates = [python for python in on_path if python]
+    for python in candidates:
         done = subprocess.run(
             [python, "-c", "import sys; print(sys.executable)"], capture_output=True, text=True, check=False
         )

@@ -23,7 +23,7 @@ FREE_TEXT = ("prologue", "extra_body")  # a key in these need not look like one
 
 
 def write_report(workspace: Workspace, findings: Mapping[str, Facts], setup: Setup | None, job: Job | None) -> Path:
-    """Write it beside the job's folder, which holds a secret and so is not to be sent. Return its path."""
+    """Write the report and return its path. It lies beside the job's folder, which holds a secret."""
     name = job.paths.run.name if job else f"doctor-{datetime.now(UTC).strftime(STAMP_FORMAT)}"
     problems = sum(len(found.problems) for found in findings.values())
     parts = [
@@ -32,11 +32,13 @@ def write_report(workspace: Workspace, findings: Mapping[str, Facts], setup: Set
     ]
     for where, found in findings.items():
         lines = [f"PROBLEM {problem}" for problem in found.problems]
-        parts += _section(where, [*lines, *(f"{check}: {result}" for check, result in found.facts.items())])
+        lines += [f"{check}: {result}" for check, result in found.facts.items()]
+        parts += _section(where, lines)
     if setup:
         parts += _section("Settings that differ from the defaults", _settings(setup))
-    for log in _logs_of_problems(job, findings) if job else ():
-        parts += _section(f"The end of {log.name}", [_end_of(log)])
+    if job:
+        for log in _logs_of_problems(job, findings):
+            parts += _section(f"The end of {log.name}", [_end_of(log)])
     text = "\n\n".join(parts) + "\n"
     file = workspace.checkups / f"{name}.md"
     publish(file, Redactor.of([], [*_secrets(setup, job), *keys_in_text(text)]).redact(text))
@@ -45,7 +47,8 @@ def write_report(workspace: Workspace, findings: Mapping[str, Facts], setup: Set
 
 def _section(title: str, lines: Iterable[str]) -> list[str]:
     text = "\n".join(lines)
-    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    longest_backticks = max(map(len, re.findall("`+", text)), default=0)
+    fence = "`" * max(3, longest_backticks + 1)
     return [f"## {title}", f"{fence}\n{text}\n{fence}"]
 
 
@@ -56,6 +59,7 @@ def _settings(setup: Setup) -> Iterator[str]:
 
 
 def _without_free_text(settings: Mapping[str, object]) -> dict[str, object]:
+    """Return the settings without the values that may hold a key. Of an `env`, only the names stay."""
     kept = dict(settings)
     for key, value in settings.items():
         if key in FREE_TEXT:
@@ -66,28 +70,33 @@ def _without_free_text(settings: Mapping[str, object]) -> dict[str, object]:
 
 
 def _logs_of_problems(job: Job, findings: Mapping[str, Facts]) -> list[Path]:
-    seats = [seat for seat in job.spec.seats if findings[f"{seat.role}-{seat.rank}"].problems]
-    logs = [job.paths.log(seat.role, seat.rank) for seat in seats]
+    """Return the logs of the ranks that found a problem, and with those the supervisors' logs."""
+    failed = [each for each in job.spec.seats if findings[f"{each.role}-{each.rank}"].problems]
+    logs = [job.paths.log(placement.role, placement.rank) for placement in failed]
     if logs:
         logs += job.paths.node_logs()
     return [log for log in logs if log.exists() and log.stat().st_size]
 
 
 def _end_of(log: Path) -> str:
-    """Whole lines only: a key that was cut in two would not be recognised."""
+    """Return the log's last whole lines. A key that was cut in two would not be recognised."""
     with log.open("rb") as stream:
-        if stream.seek(max(0, log.stat().st_size - LOG_BYTES)):
+        start = log.stat().st_size - LOG_BYTES
+        if start > 0:
+            stream.seek(start)
             stream.readline()
         return stream.read(LOG_BYTES).decode(errors="replace").rstrip()
 
 
 def _secrets(setup: Setup | None, job: Job | None) -> Iterator[str]:
+    """Yield each text that must not appear in the report."""
     for value in os.environ.values():  # such as a proxy's password
         yield from keys_in_text(value)
     if setup:
         yield from keys_in_setup(setup)
-        values = (value for role in Role for value in setup.conditions.environment(role).env.values())
-        yield from (value for value in values if not value.startswith("/"))
+        for role in Role:
+            values = setup.conditions.environment(role).env.values()
+            yield from (value for value in values if not value.startswith("/"))
     if job:
         yield run_secret(job.paths.run).hex()
         yield from (role_token(job.paths, role) for role in Role)

@@ -12,6 +12,7 @@ PATIENCE_S = 60
 
 
 def fetch_vocabulary(path: Path) -> None:
+    """Download the vocabulary to `path`, and check that it is the real one."""
     import httpx
 
     advice = f"Try again, or copy that file to {path}."

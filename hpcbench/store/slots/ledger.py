@@ -1,11 +1,12 @@
 """Where every planned slot stands, from the plan and the jobs' settlements alone."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from hpcbench.core.setup import Setup
 from hpcbench.core.terms import Cause, Outcome
-from hpcbench.store.jobs import FilledSlot, Job, OwedSlot, Purpose
+from hpcbench.store.jobs import FilledSlot, Job, OwedSlot, Purpose, Settlement
 
 
 @dataclass(frozen=True)
@@ -18,69 +19,86 @@ class SlotState:
     slot: int
     outcome: Outcome = Outcome.OWED  # by the live grade
     job: str | None = None
-    fill: FilledSlot | None = None
-    debt: OwedSlot | None = None
-    failures: int = 0  # counted debts
-    timed: bool = True  # whether its language is
+    fill: FilledSlot | None = None  # its result, once it has one
+    debt: OwedSlot | None = None  # until then, why the last job left it owed
+    failures: int = 0  # how many of `max_reruns` it has used up
+    timed: bool = True  # whether sources in its language are timed
 
     @property
     def has_time(self) -> bool:
-        """Only such a slot is taken again by a pass."""
+        """Whether the slot has a measured time. Only such a slot is timed again by a pass."""
         return self.timed and self.outcome is Outcome.SOLVED
 
 
 def slot_states(setups: Iterable[Setup], jobs: Sequence[Job]) -> list[SlotState]:
-    """`jobs` are in wave order. A job that has not been settled changes nothing."""
-    waves: dict[tuple[str, int], list[Job]] = {}
+    """Return the state of each slot of these setups. `jobs` are in wave order, and only settled ones count."""
+    waves: dict[tuple[str, int], list[Job]] = defaultdict(list)
     for job in jobs:
         if job.spec.purpose is Purpose.EPISODES:
-            waves.setdefault((job.spec.setup.setup, job.spec.setup.revision), []).append(job)
-    return [each for setup in setups for each in _of_setup(setup, waves.get((setup.setup, setup.revision), []))]
+            waves[job.spec.setup.setup, job.spec.setup.revision].append(job)
+    states: list[SlotState] = []
+    for setup in setups:
+        states += _states_of_setup(setup, waves[setup.setup, setup.revision])
+    return states
 
 
-def _of_setup(setup: Setup, waves: Iterable[Job]) -> Iterable[SlotState]:
+def _states_of_setup(setup: Setup, waves: Iterable[Job]) -> Iterable[SlotState]:
+    """Apply each wave in turn. The first wave to fill a slot decides it for good."""
     timed = setup.language.is_timed
-    slots = {
-        (each.kernel, each.slot): SlotState(setup.setup, setup.revision, each.kernel, each.slot, timed=timed)
-        for each in setup.slots
+    states = {
+        (slot.kernel, slot.slot): SlotState(setup.setup, setup.revision, slot.kernel, slot.slot, timed=timed)
+        for slot in setup.slots
     }
     for job in waves:
         if job.settlement is None:
             continue
-        fills, debts = job.settlement.fills, job.settlement.debts
-        if job.void:
-            void = {"cause": Cause.VOID, "counted": False, "detail": job.void.reason}
-            fills, debts = (), tuple(OwedSlot.model_validate(dict(slot) | void) for slot in job.spec.slots)
+        fills, debts = _fills_and_debts(job, job.settlement)
         for fill in fills:
-            if (before := slots.get((fill.kernel, fill.slot))) and before.fill is None:
-                slots[fill.kernel, fill.slot] = replace(
-                    before, outcome=fill.outcome, job=job.spec.job, fill=fill, debt=None
-                )
+            key = (fill.kernel, fill.slot)
+            if key in states and states[key].fill is None:
+                states[key] = replace(states[key], outcome=fill.outcome, job=job.spec.job, fill=fill, debt=None)
         for debt in debts:
-            if (before := slots.get((debt.kernel, debt.slot))) and before.fill is None:
-                failures = before.failures + debt.counted
+            key = (debt.kernel, debt.slot)
+            if key in states and states[key].fill is None:
+                failures = states[key].failures + (1 if debt.counted else 0)
                 outcome = Outcome.ABANDONED if failures > setup.operations.max_reruns else Outcome.OWED
-                slots[debt.kernel, debt.slot] = replace(
-                    before, outcome=outcome, job=job.spec.job, debt=debt, failures=failures
-                )
-    return slots.values()
+                states[key] = replace(states[key], outcome=outcome, job=job.spec.job, debt=debt, failures=failures)
+    return states.values()
+
+
+def _fills_and_debts(job: Job, settlement: Settlement) -> tuple[Sequence[FilledSlot], Sequence[OwedSlot]]:
+    """A void job fills nothing. It leaves all of its slots owed, and uses up no rerun."""
+    if not job.void:
+        return settlement.fills, settlement.debts
+    debts = [
+        OwedSlot(kernel=slot.kernel, slot=slot.slot, cause=Cause.VOID, counted=False, detail=job.void.reason)
+        for slot in job.spec.slots
+    ]
+    return [], debts
 
 
 def pass_grades(pass_: str, slots: Iterable[SlotState], jobs: Sequence[Job]) -> dict[str, FilledSlot]:
-    """A pass's grades by episode_id, for the kernels that it has completed.
+    """Return a pass's grades by episode_id, for the kernels that it has completed.
 
     A kernel is complete when one job re-timed all of its solved slots together. So when a run grows, the kernel's
     earlier grades in the pass stop counting until it has been re-timed as a whole.
     """
-    solved: dict[str, set[str]] = {}
-    for each in slots:
-        if each.fill and each.has_time:
-            solved.setdefault(each.kernel, set()).add(each.fill.episode_id)
+    episodes_by_kernel: dict[str, set[str]] = defaultdict(set)
+    for slot in slots:
+        if slot.fill and slot.has_time:
+            episodes_by_kernel[slot.kernel].add(slot.fill.episode_id)
     grades: dict[str, FilledSlot] = {}
     for job in jobs:
-        if job.spec.pass_ == pass_ and job.settlement and not job.void:
-            fills = {fill.episode_id: fill for fill in job.settlement.fills}
-            for episodes in solved.values():
-                if episodes <= fills.keys() and episodes.isdisjoint(grades):
-                    grades |= {episode_id: fills[episode_id] for episode_id in episodes}
+        if job.spec.pass_ != pass_ or not job.settlement or job.void:
+            continue
+        fills = {fill.episode_id: fill for fill in job.settlement.fills}
+        for episodes in episodes_by_kernel.values():
+            if episodes <= fills.keys() and episodes.isdisjoint(grades):
+                grades |= {episode_id: fills[episode_id] for episode_id in episodes}
     return grades
+
+
+def slots_to_retime(pass_: str, slots: Sequence[SlotState], jobs: Sequence[Job]) -> list[SlotState]:
+    """Return the solved slots of each kernel that the pass has not completed. An unsolved slot has no time to take."""
+    done = pass_grades(pass_, slots, jobs)
+    return [slot for slot in slots if slot.has_time and slot.fill and slot.fill.episode_id not in done]

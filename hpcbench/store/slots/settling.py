@@ -13,6 +13,8 @@ from hpcbench.store.snapshot import DamagedShardError
 def settle_from_shards(job: Job, ending: JobEnding, until_ms: int | None = None) -> tuple[Settlement, History]:
     """Return the settlement and the rows that it rests on, which are none if a shard is damaged.
 
+    Rows that were written after `until_ms` do not count.
+
     A damaged shard must not stop the other setups. Nothing of its job is credited, since an episode's rows may lie
     in several shards, and whether they do depends on what it submitted.
     """
@@ -21,7 +23,8 @@ def settle_from_shards(job: Job, ending: JobEnding, until_ms: int | None = None)
         history = read_history(shards)
     except DamagedShardError as damage:
         ending = replace(ending, cause=ending.cause or Cause.JUDGE, detail=str(damage))
-        return settle(job.spec, History(), ending).model_copy(update={"shards": (), "damaged": True}), History()
+        settlement = settle(job.spec, History(), ending)
+        return settlement.model_copy(update={"shards": (), "damaged": True}), History()
     if until_ms is not None:
         history = history.until(until_ms)
     names = tuple(str(shard.relative_to(job.paths.root)) for shard in shards)
@@ -34,12 +37,15 @@ def settle_restored(job: Job) -> Job:
     Its episodes ended before any rerun of their slots began, so they fill those slots, whatever either scored.
     """
     old = job.settlement
-    if old is None or job.void or not (old.debts or len(old.fills) < len(job.spec.retimings)):
+    if old is None or job.void:
+        return job
+    left_work_undone = old.debts or len(old.fills) < len(job.spec.retimings)
+    if not left_work_undone:
         return job
     if not _has_unread_shards(job.paths, old):
         return job
     ending = JobEnding(old.state, old.cause, old.detail, old.paused, old.spans, old.bad_nodes)
-    if _met_damage(old):
+    if _met_damage(old):  # take back what `settle_from_shards` said of the damage
         ending = replace(ending, cause=None if old.cause is Cause.JUDGE else old.cause, detail="")
     new, _ = settle_from_shards(job, ending, old.ts_ms)
     if new.damaged:
@@ -54,13 +60,13 @@ def current_jobs(run: RunPaths) -> list[Job]:
 
 
 def _has_unread_shards(job: JobPaths, settlement: Settlement) -> bool:
-    """Those that were read must all be there still, or their slots would be lost."""
+    """Whether the job has gained a shard, and lost none that was read, whose slots would be lost with it."""
     if settlement.shards is None:
         return _met_damage(settlement)
     return {job.root / name for name in settlement.shards} < set(job.shards())
 
 
 def _met_damage(settlement: Settlement) -> bool:
-    """The steward of a 1.0.0 run says so only in words."""
+    """Whether a shard was damaged when the job was settled. A settlement of 1.0.0 says so only in words."""
     words = ("Restore it, or void its job.", "Move it out of the run's folder.")
     return settlement.damaged or settlement.detail.endswith(words)

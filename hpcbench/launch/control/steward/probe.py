@@ -2,14 +2,15 @@
 
 import contextlib
 import time
-from pathlib import Path
 
 from hpcbench.core.files import publish, read_record, shown
 from hpcbench.core.paths import RunPaths
 from hpcbench.core.settings import Operations
-from hpcbench.launch.control.steward.successor import LONGEST_WAIT_S, queue_first_accepted
+from hpcbench.launch.control.steward.successor import queue_first_accepted
+from hpcbench.launch.control.steward.trouble import LONGEST_WAIT_S
+from hpcbench.launch.schedulers.interface import JobAction
 from hpcbench.launch.schedulers.slurm.commands import SchedulerError
-from hpcbench.launch.schedulers.slurm.options import Options
+from hpcbench.launch.schedulers.slurm.options import SbatchOptions
 from hpcbench.launch.schedulers.slurm.own_job import await_own_job, requeue
 from hpcbench.launch.schedulers.slurm.run_queue import RunQueue
 from hpcbench.launch.schedulers.slurm.squeue import QueueRow, cancel_rows
@@ -17,6 +18,7 @@ from hpcbench.runtime.state import Facts
 
 SHOWN_OPTIONS = ("partition", "qos", "cpus-per-task", "mem", "gres", "gpus", "exclusive")
 WITHOUT_STEWARD = "Each wave then queues the next as it ends, and a run stops if its last job is killed"
+STUCK_POLLS = 10  # a job that has put itself on hold may still be writing its report
 ADVICE = "Set STEWARD_PARTITION or STEWARD_OPTIONS to what the site takes for a small job"
 
 
@@ -24,29 +26,29 @@ def probe_steward(run: RunPaths, operations: Operations) -> Facts:
     """Queue a job with the steward's options, wait for it, and return what it found. `run` needs its frozen code."""
     publish(run.probe_settings, operations)
     try:
-        ticket, options = queue_first_accepted(run, operations, {}, "probe")
+        ticket, options = queue_first_accepted(run, operations, {}, JobAction.PROBE)
     except SchedulerError as refusal:
         return _problem(f"{refusal}\n{WITHOUT_STEWARD}. {ADVICE}.")
     publish(run.steward_ticket, ticket)
     try:
-        last = _await_probe(run, operations, ticket.job_id)
+        stuck = _await_probe(run, operations, ticket.job_id)
     finally:
         cancel_rows(RunQueue(run, operations).stewards)
     if found := read_record(run.probe_findings, Facts):
         return found.model_copy(update={"facts": {"steward asks for": _in_words(options), **found.facts}})
-    if last:
-        return _problem(f"it was queued, and will not start ({last.reason}). {WITHOUT_STEWARD}. {ADVICE}.")
+    if stuck:
+        return _problem(f"it was queued, and will not start ({stuck.reason}). {WITHOUT_STEWARD}. {ADVICE}.")
     return _problem(f"job {ticket.job_id} ended without a report. See its log in {shown(run.steward)}.")
 
 
-def probe(folder: str) -> None:
-    """The job that `probe_steward` queues."""
-    run = RunPaths(Path(folder))
-    operations, own = read_record(run.probe_settings, Operations), await_own_job()
+def probe(run: RunPaths) -> None:
+    """Be the job that `probe_steward` queues: queue another, or else requeue this one, and report what happened."""
+    operations = read_record(run.probe_settings, Operations)
+    own = await_own_job()
     if not operations or not own or run.probe_findings.exists():
         return
     try:
-        ticket, _ = queue_first_accepted(run, operations, {"begin": f"now+{LONGEST_WAIT_S}"}, "probe")
+        ticket, _ = queue_first_accepted(run, operations, {"begin": f"now+{LONGEST_WAIT_S}"}, JobAction.PROBE)
     except SchedulerError as refusal:
         findings = _try_requeue(own, refusal)
     else:
@@ -68,19 +70,20 @@ def _try_requeue(own: QueueRow, refusal: SchedulerError) -> Facts:
 
 def _await_probe(run: RunPaths, operations: Operations, job_id: str) -> QueueRow | None:
     """Wait until the job has reported or ended. Return its row if it never will."""
-    pause, stuck = 0.2, 0
+    pause = 0.2
+    stuck_polls = 0
     while not run.probe_findings.exists():
         with contextlib.suppress(SchedulerError):
             row = next((each for each in RunQueue(run, operations).stewards if each.job_id == job_id), None)
-            stuck = stuck + 1 if row and row.stuck else 0
-            if row is None or stuck > 10:  # on hold, it may still be writing its report
+            stuck_polls = stuck_polls + 1 if row and row.stuck else 0
+            if row is None or stuck_polls > STUCK_POLLS:
                 return row
         pause = min(1.2 * pause, 10)
         time.sleep(pause)
     return None
 
 
-def _in_words(options: Options) -> str:
+def _in_words(options: SbatchOptions) -> str:
     shown_names = [name for name in options if name.startswith(SHOWN_OPTIONS)]
     return " ".join(f"--{name}={options[name]}" if options[name] else f"--{name}" for name in shown_names)
 

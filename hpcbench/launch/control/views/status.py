@@ -1,8 +1,9 @@
-"""Where a run stands, from its folder and the scheduler. Reads only, and takes no lock."""
+"""Where a run stands, from its folder and the scheduler. It only reads, and takes no lock."""
 
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import replace
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import read_record
@@ -10,15 +11,17 @@ from hpcbench.core.paths import RunPaths
 from hpcbench.core.record import Record
 from hpcbench.core.setup import Setup
 from hpcbench.core.terms import CLOSING_PASS, Engine, Outcome
-from hpcbench.launch.control.views.queue_notes import Outlook, unanswered
+from hpcbench.launch.control.views.queue_notes import QueueNotes, unanswered_note
 from hpcbench.launch.control.waves.endings import as_settled, node_hours_spent, spans_of, states_of
-from hpcbench.launch.control.waves.next_jobs import Orders, by_line, next_jobs, pass_line, read_orders, slots_to_retime
-from hpcbench.launch.schedulers import SchedulerState, scheduler_for
+from hpcbench.launch.control.waves.next_jobs import next_jobs
+from hpcbench.launch.control.waves.orders import by_series, pass_series, read_orders
+from hpcbench.launch.schedulers import scheduler_for
+from hpcbench.launch.schedulers.interface import SchedulerState
 from hpcbench.launch.schedulers.slurm.commands import NoAnswerError
 from hpcbench.launch.schedulers.slurm.run_queue import RunQueue
 from hpcbench.store.jobs import Job, NodeHours, Ticket
-from hpcbench.store.plan import read_plan
-from hpcbench.store.slots.ledger import SlotState, slot_states
+from hpcbench.store.plan import Plan, read_plan
+from hpcbench.store.slots.ledger import SlotState, slot_states, slots_to_retime
 from hpcbench.store.slots.outcomes import JobEnding
 from hpcbench.store.slots.settling import current_jobs, settle_from_shards
 
@@ -26,7 +29,7 @@ SHOWN_CAUSES = 5  # a server's errors may all differ, by the ids of their reques
 
 
 class SetupStatus(Record):
-    """`planned` is the sum of the six counts after it."""
+    """A setup's slots. `planned` is the sum of the six counts after it, and `why` says why any are not done."""
 
     setup: str
     revision: int
@@ -43,6 +46,8 @@ class SetupStatus(Record):
 
 
 class PassStatus(Record):
+    """A pass's progress: it has re-timed `done` of the `kernels` that have a solved slot."""
+
     name: str
     kernels: int
     done: int
@@ -51,6 +56,8 @@ class PassStatus(Record):
 
 
 class JobStatus(Record):
+    """One job. `state` is the scheduler's word, and `void` the user's reason if the job is void."""
+
     job: str
     job_id: str | None
     nodes: int
@@ -61,6 +68,8 @@ class JobStatus(Record):
 
 
 class RunStatus(Record):
+    """What `status --json` prints."""
+
     run: str
     folder: str
     state: str  # running, complete, or stopped with something owed
@@ -71,129 +80,181 @@ class RunStatus(Record):
 
 
 def run_status(run: RunPaths) -> RunStatus:
-    plan, orders = read_plan(run), read_orders(run)
-    executor = scheduler_for(plan.operations)
-    # A job that is queued after the folder has been read still shows in the queue, so the run is not called stopped.
-    steward, jobs, unknown = read_record(run.steward_ticket, Ticket), current_jobs(run), False
-    try:
-        queue = RunQueue(run, plan.operations, jobs) if _may_be_queued(run) else None
-        states = states_of(jobs, executor)
-        changed = steward != read_record(run.steward_ticket, Ticket)
-        tended = changed or bool(queue and queue.may_move_on)
-        note = "\n".join(Outlook(run, queue, jobs, states).sentences()) if queue and not changed else ""
-    except UserError as error:
-        tended, note = False, unanswered(error)
-        unknown = isinstance(error, NoAnswerError) and orders != Orders()
-        states = {job.paths.root: SchedulerState(True, "UNKNOWN") for job in jobs if not job.settlement}
-    active = {folder: state for folder, state in states.items() if state.active}
-    previews = {job.paths.root: _preview(job, states[job.paths.root], jobs) for job in jobs if not job.settlement}
-    shown = [previews[job.paths.root][0] if job.paths.root in previews else job for job in jobs]
-    ended = [job if job.paths.root in active else preview for job, preview in zip(jobs, shown, strict=True)]
-    holds = next_jobs(plan, ended, orders, node_hours_spent(jobs)).holds
-    slots, lines = slot_states(plan.setups, shown), by_line(shown)
+    """Return where the run stands, with each open job counted as far as it has come."""
+    plan = read_plan(run)
+    orders = read_orders(run)
+    # The steward's ticket is read before the jobs, so that a turn which is taken meanwhile shows as a change of it.
+    steward = read_record(run.steward_ticket, Ticket)
+    jobs = current_jobs(run)
+    queue = _ask_scheduler(run, plan, jobs, steward)
+    progress = _Progress(plan, jobs, queue.states)
+    holds = next_jobs(plan, progress.jobs_for_planning, orders, node_hours_spent(jobs)).holds
+    goes_on = bool(progress.active) or queue.is_tended
 
-    def why(line: str, ordered: bool, debts: Sequence[SlotState]) -> str:
-        if open_jobs := [job for job in lines.get(line, []) if job.paths.root in active]:
-            return _describe_open(open_jobs, active[open_jobs[0].paths.root])
-        causes = Counter(f"{each.debt.cause}: {each.debt.detail}".rstrip(": ") for each in debts if each.debt)
-        commonest = "; ".join(cause for cause, _ in causes.most_common(SHOWN_CAUSES))
-        return holds.get(line) or commonest or ("waiting" if ordered and (active or tended) else "not launched")
+    def why_not_done(series: str, is_ordered: bool, unfilled: Sequence[SlotState]) -> str:
+        reason = progress.describe_open_jobs(series) or holds.get(series) or _commonest_causes(unfilled)
+        return reason or ("waiting" if is_ordered and goes_on else "not launched")
 
-    by_setup: dict[str, list[SlotState]] = {}
-    for each in slots:
-        by_setup.setdefault(each.setup, []).append(each)
     setups = []
     for setup in plan.setups:
-        waves = lines.get(setup.setup, [])
-        running = sum(previews[job.paths.root][1] for job in waves if job.paths.root in active)
-        debts = [each for each in by_setup[setup.setup] if each.fill is None]
-        reason = why(setup.setup, setup.setup in orders.setups, debts) if debts else ""
-        setups.append(_setup_status(setup, by_setup[setup.setup], waves, running, reason))
-    names = {job.spec.pass_ for job in jobs if job.spec.pass_} | orders.passes.keys()
-    names |= {CLOSING_PASS} if any(setup.operations.closing for setup in plan.setups) else set()
-    kernels = len({each.kernel for each in slots if each.has_time})
+        unfilled = [slot for slot in progress.slots_by_setup[setup.setup] if slot.fill is None]
+        why = why_not_done(setup.setup, setup.setup in orders.setups, unfilled) if unfilled else ""
+        setups.append(progress.setup_status(setup, why))
+
+    pass_names = {job.spec.pass_ for job in jobs if job.spec.pass_} | orders.passes.keys()
+    if any(setup.operations.closing for setup in plan.setups):
+        pass_names.add(CLOSING_PASS)
+    kernels = len({slot.kernel for slot in progress.slots if slot.has_time})
     passes = []
-    for name in sorted(names):
-        left = len({each.kernel for each in slots_to_retime(name, slots, shown)})
-        reason = why(pass_line(name), name in orders.passes, []) if left else ""
-        hours = _hours(lines.get(pass_line(name), []))
-        passes.append(PassStatus(name=name, kernels=kernels, done=kernels - left, why=reason, node_hours=hours))
-    owes = any(each.owed or each.abandoned for each in setups)
-    owes = owes or any(each.why for each in passes if each.name == CLOSING_PASS or each.name in orders.passes)
+    for name in sorted(pass_names):
+        left = len({slot.kernel for slot in slots_to_retime(name, progress.slots, progress.jobs)})
+        why = why_not_done(pass_series(name), name in orders.passes, []) if left else ""
+        hours = _total_hours(progress.series[pass_series(name)])
+        passes.append(PassStatus(name=name, kernels=kernels, done=kernels - left, why=why, node_hours=hours))
+
+    owes_slots = any(each.owed or each.abandoned for each in setups)
+    owes_passes = any(each.why for each in passes if each.name == CLOSING_PASS or each.name in orders.passes)
+    owes = owes_slots or owes_passes
+    if goes_on or (queue.controller_is_away and owes and not orders.is_empty):
+        state = "running"
+    elif owes or queue.states:
+        state = "stopped"
+    else:
+        state = "complete"
     return RunStatus(
         run=run.name,
         folder=str(run.root),
-        state="running" if active or tended or (unknown and owes) else "stopped" if owes or states else "complete",
-        note=note,
+        state=state,
+        note=queue.note,
         setups=setups,
         passes=passes,
-        jobs=[_job_status(job, states.get(job.paths.root)) for job in shown],
+        jobs=[_job_status(job, queue.states.get(job.paths.root)) for job in progress.jobs],
     )
 
 
-def _describe_open(jobs: Sequence[Job], state: SchedulerState) -> str:
-    """`state` is that of the first job. Only a pass has more than one at a time."""
-    first = jobs[0].spec
-    words = f"wave {first.wave} " + (f"queued ({state.reason})" if state.word == "PENDING" else state.word.lower())
-    if first.server:
-        words += " on a shared server"
-    if len(jobs) > 1:
-        words += f", and {len(jobs) - 1} more"
-    return words
+@dataclass(frozen=True)
+class _SchedulerAnswer:
+    states: dict[Path, SchedulerState]  # of the jobs that have not been settled
+    note: str = ""
+    is_tended: bool = False  # some job will move the run on
+    controller_is_away: bool = False
 
 
-def _may_be_queued(run: RunPaths) -> bool:
-    """A run has this folder once a steward has been asked for. An artifact has none."""
-    return run.steward.exists()
+def _ask_scheduler(run: RunPaths, plan: Plan, jobs: Sequence[Job], steward: Ticket | None) -> _SchedulerAnswer:
+    """A job that was queued after `jobs` were read still shows in the queue, so the run is not called stopped."""
+    try:
+        # A run has this folder once a steward has been asked for. A local run and an artifact have none.
+        queue = RunQueue(run, plan.operations, jobs) if run.steward.exists() else None
+        states = states_of(jobs, scheduler_for(plan.operations))
+        if steward != read_record(run.steward_ticket, Ticket):
+            return _SchedulerAnswer(states, is_tended=True)
+        if queue is None:
+            return _SchedulerAnswer(states)
+        note = "\n".join(QueueNotes(run, queue, jobs, states).sentences())
+        return _SchedulerAnswer(states, note, is_tended=bool(queue.live))
+    except UserError as error:
+        states = {job.paths.root: SchedulerState(True, "UNKNOWN") for job in jobs if not job.settlement}
+        return _SchedulerAnswer(states, unanswered_note(error), controller_is_away=isinstance(error, NoAnswerError))
 
 
-def _preview(job: Job, state: SchedulerState, jobs: Sequence[Job]) -> tuple[Job, int]:
-    """The job as it would be settled now, and its open episodes. One that still runs has no debts yet."""
-    if not state.active:
-        return as_settled(job, state, jobs), 0
-    spans = spans_of(job.paths, running=state.word == "RUNNING")
+class _Progress:
+    """A run's jobs and slots, as they would stand if every job were settled now."""
+
+    def __init__(self, plan: Plan, jobs: Sequence[Job], states: Mapping[Path, SchedulerState]) -> None:
+        self.active = {folder: state for folder, state in states.items() if state.active}
+        self.jobs: list[Job] = []  # each with a settlement
+        self.jobs_for_planning: list[Job] = []  # as a steward would see them: the active ones have none
+        self._open_episodes: dict[Path, int] = {}
+        for job in jobs:
+            folder = job.paths.root
+            if folder in self.active:
+                so_far, self._open_episodes[folder] = _settled_so_far(job, self.active[folder])
+                self.jobs.append(so_far)
+                self.jobs_for_planning.append(job)
+            else:
+                settled = job if job.settlement else as_settled(job, states[folder], jobs)
+                self.jobs.append(settled)
+                self.jobs_for_planning.append(settled)
+        self.series = by_series(self.jobs)
+        self.slots = slot_states(plan.setups, self.jobs)
+        self.slots_by_setup: dict[str, list[SlotState]] = defaultdict(list)
+        for slot in self.slots:
+            self.slots_by_setup[slot.setup].append(slot)
+
+    def describe_open_jobs(self, series: str) -> str | None:
+        """Say what the series' first open job is doing, if it has one. Only a pass has more than one at a time."""
+        open_jobs = [job for job in self.series[series] if job.paths.root in self.active]
+        if not open_jobs:
+            return None
+        first = open_jobs[0]
+        state = self.active[first.paths.root]
+        doing = f"queued ({state.reason})" if state.word == "PENDING" else state.word.lower()
+        words = f"wave {first.spec.wave} {doing}"
+        if first.spec.server:
+            words += " on a shared server"
+        if len(open_jobs) > 1:
+            words += f", and {len(open_jobs) - 1} more"
+        return words
+
+    def setup_status(self, setup: Setup, why: str) -> SetupStatus:
+        slots = self.slots_by_setup[setup.setup]
+        waves = self.series[setup.setup]
+        counts = Counter(slot.outcome for slot in slots)
+        open_episodes = sum(self._open_episodes.get(job.paths.root, 0) for job in waves)
+        running = min(open_episodes, counts[Outcome.OWED])
+        return SetupStatus(
+            setup=setup.setup,
+            revision=setup.revision,
+            scripted=setup.conditions.engine is Engine.SCRIPTED,
+            planned=len(slots),
+            running=running,
+            solved=counts[Outcome.SOLVED],
+            failed=counts[Outcome.FAILED] + counts[Outcome.UNSUPPORTED],
+            unchecked=counts[Outcome.UNCHECKED],
+            owed=counts[Outcome.OWED] - running,
+            abandoned=counts[Outcome.ABANDONED],
+            why=why,
+            node_hours=_total_hours(waves),
+        )
+
+
+def _settled_so_far(job: Job, state: SchedulerState) -> tuple[Job, int]:
+    """Return an active job with the slots that it has filled and no debts yet, and how many more it is working on."""
+    is_running = state.word == "RUNNING"
+    spans = spans_of(job.paths, running=is_running)
     settlement, history = settle_from_shards(job, JobEnding(state.word, spans=spans))
-    settlement = settlement.model_copy(update={"debts": ()})
-    began = spans[-1][0] if spans and state.word == "RUNNING" else float("inf")
-    still_open = {
-        (e.kernel, e.slot) for key, e in history.episodes.items() if key not in history.ends and e.ts_ms >= began
-    }
-    return replace(job, settlement=settlement), len(still_open - {(f.kernel, f.slot) for f in settlement.fills})
+    under_way = set()
+    if is_running and spans:
+        last_start_ms, _ = spans[-1]  # an episode of an earlier start was cut off
+        for episode in history.episodes.values():
+            if episode.ts_ms >= last_start_ms and episode.episode_id not in history.ends:
+                under_way.add((episode.kernel, episode.slot))
+    under_way -= {(fill.kernel, fill.slot) for fill in settlement.fills}
+    return replace(job, settlement=settlement.model_copy(update={"debts": ()})), len(under_way)
 
 
-def _setup_status(
-    setup: Setup, slots: Sequence[SlotState], waves: Sequence[Job], running: int, why: str
-) -> SetupStatus:
-    counts = Counter(each.outcome for each in slots)
-    running = min(running, counts[Outcome.OWED])
-    return SetupStatus(
-        setup=setup.setup,
-        revision=setup.revision,
-        scripted=setup.conditions.engine is Engine.SCRIPTED,
-        planned=len(slots),
-        running=running,
-        solved=counts[Outcome.SOLVED],
-        failed=counts[Outcome.FAILED] + counts[Outcome.UNSUPPORTED],
-        unchecked=counts[Outcome.UNCHECKED],
-        owed=counts[Outcome.OWED] - running,
-        abandoned=counts[Outcome.ABANDONED],
-        why=why,
-        node_hours=_hours(waves),
-    )
+def _commonest_causes(slots: Sequence[SlotState]) -> str:
+    causes = Counter(f"{slot.debt.cause}: {slot.debt.detail}".rstrip(": ") for slot in slots if slot.debt)
+    return "; ".join(cause for cause, _ in causes.most_common(SHOWN_CAUSES))
 
 
-def _hours(jobs: Sequence[Job]) -> NodeHours:
+def _total_hours(jobs: Sequence[Job]) -> NodeHours:
     spent = [job.settlement.node_hours for job in jobs if job.settlement]
-    return NodeHours(**{key: sum(getattr(each, key) for each in spent) for key in NodeHours.model_fields})
+    return NodeHours(
+        loading=sum(hours.loading for hours in spent),
+        working=sum(hours.working for hours in spent),
+        idle=sum(hours.idle for hours in spent),
+    )
 
 
 def _job_status(job: Job, state: SchedulerState | None) -> JobStatus:
     settlement = job.settlement
+    settled_state = settlement.state if settlement else ""
     return JobStatus(
         job=job.spec.job,
-        job_id=job.ticket.job_id if job.ticket else None,
+        job_id=job.job_id,
         nodes=job.spec.nodes,
-        state=state.word if state else settlement.state if settlement else "",
+        state=state.word if state else settled_state,
         cause=settlement.cause if settlement else None,
         detail=settlement.detail if settlement else "",
         void=job.void.reason if job.void else None,

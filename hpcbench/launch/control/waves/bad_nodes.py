@@ -10,13 +10,16 @@ MOST_AVOIDED = 8  # with more, the fault is in the setting and not in the nodes
 
 
 def nodes_to_avoid(jobs: Iterable[Job]) -> tuple[str, ...]:
-    settlements = (job.settlement for job in jobs if job.settlement)
-    recent = (each for each in settlements if now_ms() - each.ts_ms < AVOIDED_MS)
-    return tuple(sorted({node for each in recent for node in each.bad_nodes}))
+    """Return the nodes that these jobs have lately found to be bad."""
+    nodes: set[str] = set()
+    for job in jobs:
+        if job.settlement and now_ms() - job.settlement.ts_ms < AVOIDED_MS:
+            nodes.update(job.settlement.bad_nodes)
+    return tuple(sorted(nodes))
 
 
 def can_move(spec: JobSpec, bad_nodes: Iterable[str]) -> bool:
-    """Whether another wave would run elsewhere. A job that ran where it was not to had no other place."""
+    """Whether another wave would run elsewhere. A job that ran on a node that it was to avoid had no other place."""
     if spec.setup.operations.executor == "local":
         return False
     return set(spec.avoid_nodes).isdisjoint(bad_nodes) and len(spec.avoid_nodes) < MOST_AVOIDED

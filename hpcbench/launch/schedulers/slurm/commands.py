@@ -33,12 +33,17 @@ class NoAnswerError(SchedulerError):
 
 
 def slurm(program: str, *arguments: str, cluster: str | None = None, env: Mapping[str, str] | None = None) -> str:
-    """Return what the command printed. `cluster` is named to it only if it is another, since that needs slurmdbd."""
-    elsewhere = [f"--clusters={cluster}"] if cluster and cluster != local_cluster() else []
+    """Run one of Slurm's programs, and return what it printed. A failure is a SchedulerError.
+
+    The program is told `cluster` only if that is another than this one, since the option needs slurmdbd.
+    """
+    is_elsewhere = cluster and cluster != local_cluster()
+    if is_elsewhere:
+        arguments = (f"--clusters={cluster}", *arguments)
     variables = {name: value for name, value in (env or os.environ).items() if not name.startswith(FILTER_VARIABLES)}
     try:
         done = subprocess.run(
-            [program, *elsewhere, *arguments],
+            [program, *arguments],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             errors="replace",
@@ -54,12 +59,13 @@ def slurm(program: str, *arguments: str, cluster: str | None = None, env: Mappin
         raise SchedulerError(f"{program} cannot be run here: {error.strerror}.") from None
     except subprocess.TimeoutExpired:
         raise NoAnswerError(f"{program} did not answer in {ANSWER_S} s. Try again later.") from None
-    if done.returncode:
-        said = done.stderr.strip() or done.stdout.strip() or f"exit status {done.returncode}"
-        where = f" for cluster {cluster}" if elsewhere else ""
-        kind = NoAnswerError if done.returncode < 0 or NO_ANSWER.search(said) else SchedulerError
-        raise kind(f"{program} failed{where}: {said}")
-    return done.stdout
+    if done.returncode == 0:
+        return done.stdout
+    reason = done.stderr.strip() or done.stdout.strip() or f"exit status {done.returncode}"
+    where = f" for cluster {cluster}" if is_elsewhere else ""
+    was_killed = done.returncode < 0
+    error_type = NoAnswerError if was_killed or NO_ANSWER.search(reason) else SchedulerError
+    raise error_type(f"{program} failed{where}: {reason}")
 
 
 def local_cluster() -> str | None:
@@ -68,7 +74,8 @@ def local_cluster() -> str | None:
 
 
 @functools.cache
-def _cluster_name(*_chosen_by: str | None) -> str | None:
+def _cluster_name(_path: str | None, _slurm_conf: str | None) -> str | None:
+    """Ask scontrol. The arguments only key the cache, since they decide which cluster answers."""
     try:
         config = slurm("scontrol", "show", "config")
     except NoAnswerError:
@@ -85,11 +92,12 @@ def chosen_cluster(operations: Operations) -> str | None:
         return operations.cluster
     for name in CLUSTER_VARIABLES:
         value = os.environ.get(name)
-        if value and ("," in value or value == "all"):
+        if not value:
+            continue
+        if "," in value or value == "all":
             raise UserError(
                 f"{name} is {value}, and a run's jobs wait for each other on one cluster. Name one cluster there,"
                 " or set the system's `cluster`."
             )
-        if value:
-            return value
+        return value
     return local_cluster()

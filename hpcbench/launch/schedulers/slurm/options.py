@@ -3,13 +3,13 @@
 import math
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from hpcbench.core.settings import Operations
 from hpcbench.launch.plan.shape import gpus_per_node
 from hpcbench.store.jobs import JobSpec
 
-Options = dict[str, str | None]  # by long name; None for an option that takes no value
+SbatchOptions = dict[str, str | None]  # by long name; None for an option that takes no value
 
 STEWARD_MINUTES = 15
 STEWARD_MEMORY = "4G"  # it extracts the run's tables at the end
@@ -21,8 +21,8 @@ MEMORY = ("mem", "mem-per-cpu", "mem-per-gpu")
 GPUS = ("gpus-per-node", "gpus", "gpus-per-task", "gpus-per-socket")
 CPUS = ("cpus-per-task", "cpus-per-gpu")
 THREADS = ("threads-per-core", "hint", "ntasks-per-core")
-PER_GPU = ("mem-per-gpu", "cpus-per-gpu")
 FAMILIES = (MEMORY, GPUS, CPUS, THREADS, ("requeue", "no-requeue"))
+PER_GPU = ("mem-per-gpu", "cpus-per-gpu")
 # What is true of a wave's size, and not of a steward's.
 SIZES = (
     *(*MEMORY, *GPUS, *CPUS, "gres", "tres-per-task", "gpu-bind", "gpu-freq", "gres-flags", "exclusive", "mincpus"),
@@ -30,29 +30,27 @@ SIZES = (
 )
 # What chooses nodes within the jobs' partition, and so does not hold in `steward_partition`.
 PLACES = ("partition", "reservation", "constraint", "prefer")
-# The shell's variables beat a script's lines. These become lines themselves, below the settings.
-SHELL_OPTIONS = {
-    "SBATCH_MEM_PER_NODE": "mem",
-    **{
-        f"SBATCH_{name.upper().replace('-', '_')}": name
-        for name in (
-            *("mem-per-cpu", "mem-per-gpu", "gres", "gpus", "gpus-per-node", "gpus-per-task", "cpus-per-gpu"),
-            *("tres-per-task", "gpu-bind", "gpu-freq", "gres-flags", "threads-per-core", "hint"),
-            *("account", "partition", "qos", "reservation", "constraint"),
-        )
-    },
-}
-# These would undo a job's name, shape, logs or cluster.
-OVERRULED_VARIABLES = tuple(
-    f"SBATCH_{name}"
-    for name in ("JOB_NAME", "TIMELIMIT", "OUTPUT", "ERROR", "OPEN_MODE", "EXPORT", "ARRAY_INX", "WAIT", "CLUSTERS")
+# The shell's variables beat a script's lines. Those for these options become lines themselves, below the settings.
+OPTIONS_FROM_SHELL = (
+    *("mem", "mem-per-cpu", "mem-per-gpu", "gres", "gpus", "gpus-per-node", "gpus-per-task", "cpus-per-gpu"),
+    *("tres-per-task", "gpu-bind", "gpu-freq", "gres-flags", "threads-per-core", "hint"),
+    *("account", "partition", "qos", "reservation", "constraint"),
 )
+# These would undo a job's name, shape, logs or cluster.
+OVERRULED_VARIABLES = (
+    *("SBATCH_JOB_NAME", "SBATCH_TIMELIMIT", "SBATCH_OUTPUT", "SBATCH_ERROR", "SBATCH_OPEN_MODE", "SBATCH_EXPORT"),
+    *("SBATCH_ARRAY_INX", "SBATCH_WAIT", "SBATCH_CLUSTERS", "SBATCH_EXCLUSIVE"),
+)
+GPU_COUNT = re.compile(r"(^|[:=])(\d+)$")  # as in 4, gpu:4, gpu:h100:4 and gres/gpu=4
 
 
-def job_options(spec: JobSpec, dependency: str | None) -> Options:
-    """One task a node. Its rank picks its roles, which heterogeneous jobs proved too unreliable for."""
+def job_options(spec: JobSpec, dependency: str | None) -> SbatchOptions:
+    """Return the options of a job that has one task on each node.
+
+    The task's rank picks its roles. Heterogeneous jobs proved too unreliable for that.
+    """
     operations = spec.setup.operations
-    own: Options = {
+    own: SbatchOptions = {
         "job-name": spec.job,
         "nodes": str(spec.nodes),
         "ntasks-per-node": "1",
@@ -71,12 +69,13 @@ def job_options(spec: JobSpec, dependency: str | None) -> Options:
     if spec.avoid_nodes:
         options["exclude"] = ",".join(filter(None, (options.get("exclude"), *spec.avoid_nodes)))
     gpus = gpus_per_node(spec.seats)
-    if operations.gpus_per_node and not options.keys().isdisjoint(PER_GPU):
+    if operations.gpus_per_node and any(name in options for name in PER_GPU):
         gpus = max(gpus, 1)  # with none, it would be asking for no memory or no CPUs
     return _with_gpus(options, gpus, spec.nodes)
 
 
 def cpus_per_task(spec: JobSpec) -> int | None:
+    """Return the CPUs to ask for on each node: all of an exclusive node, and else one lane's and a few more."""
     operations = spec.setup.operations
     if operations.exclusive:
         return operations.cpus_per_node
@@ -84,10 +83,10 @@ def cpus_per_task(spec: JobSpec) -> int | None:
     return min(operations.cpus_per_node or wanted, wanted)
 
 
-def steward_options(name: str, operations: Operations) -> list[Options]:
+def steward_options(name: str, operations: Operations) -> list[SbatchOptions]:
     """Return the requests to try in turn, the smallest first. Some sites take no job without a GPU, or a whole node."""
-    site, chosen = site_options(operations), _parse(operations.steward_options)
-    own: Options = {
+    site = site_options(operations)
+    own: SbatchOptions = {
         "job-name": name,
         "nodes": "1",
         "ntasks-per-node": "1",
@@ -104,65 +103,99 @@ def steward_options(name: str, operations: Operations) -> list[Options]:
         requests = [small]
         if operations.gpus_per_node or _gpu_option(site):
             requests.append(_overlay(small, _one_gpu(site)))
-        whole = own | {"exclusive": None, "mem": "0", "cpus-per-task": str(operations.cpus_per_node or 1)}
-        whole = _overlay(whole, _without(site, ("nodelist", "nodefile", "time-min", "begin")))
-        requests.append(_with_gpus(whole, operations.gpus_per_node, 1))
-    requests = [_overlay(request, chosen) for request in requests]
-    return [request for index, request in enumerate(requests) if request not in requests[:index]]
+        whole_node = own | {"exclusive": None, "mem": "0", "cpus-per-task": str(operations.cpus_per_node or 1)}
+        whole_node = _overlay(whole_node, _without(site, ("nodelist", "nodefile", "time-min", "begin")))
+        requests.append(_with_gpus(whole_node, operations.gpus_per_node, 1))
+    chosen = _parse(operations.steward_options)
+    distinct: list[SbatchOptions] = []
+    for request in requests:
+        options = _overlay(request, chosen)
+        if options not in distinct:
+            distinct.append(options)
+    return distinct
 
 
-def site_options(operations: Operations) -> Options:
+def site_options(operations: Operations) -> SbatchOptions:
     """Return the shell's SBATCH_ variables, below the named settings, below `sbatch_options`."""
-    shell: Options = {name: os.environ[each] for each, name in SHELL_OPTIONS.items() if os.environ.get(each)}
-    named = {key: getattr(operations, key) for key in ("account", "partition", "qos", "reservation", "constraint")}
-    named |= {"exclude": operations.exclude_nodes, "nice": operations.nice}
-    settings: Options = {name: str(value) for name, value in named.items() if value is not None}
-    return _overlay(shell | settings, _parse(operations.sbatch_options))
+    options: SbatchOptions = {}
+    for name in OPTIONS_FROM_SHELL:
+        if from_shell := os.environ.get(_variable_of(name)):
+            options[name] = from_shell
+    settings = {
+        "account": operations.account,
+        "partition": operations.partition,
+        "qos": operations.qos,
+        "reservation": operations.reservation,
+        "constraint": operations.constraint,
+        "exclude": operations.exclude_nodes,
+        "nice": operations.nice,
+    }
+    options |= {name: str(value) for name, value in settings.items() if value is not None}
+    return _overlay(options, _parse(operations.sbatch_options))
 
 
-def withheld_variables(options: Options) -> dict[str, str]:
+def withheld_variables(options: SbatchOptions) -> dict[str, str]:
     """Return the shell's variables that sbatch must not see beside these options."""
-    own = {f"SBATCH_{name.upper().replace('-', '_')}" for name in options}
-    names = {*SHELL_OPTIONS, *OVERRULED_VARIABLES, *own, "SBATCH_EXCLUSIVE"}
+    names = {*map(_variable_of, (*options, *OPTIONS_FROM_SHELL)), *OVERRULED_VARIABLES}
     return {name: value for name, value in os.environ.items() if name in names}
 
 
-def _parse(words: Iterable[str]) -> Options:
-    """sbatch takes any prefix that fits one option alone."""
+def _variable_of(option: str) -> str:
+    """Return the variable that sbatch reads the option from."""
+    if option == "mem":
+        return "SBATCH_MEM_PER_NODE"
+    return f"SBATCH_{option.upper().replace('-', '_')}"
+
+
+def _parse(words: Iterable[str]) -> SbatchOptions:
+    """Read words such as `--gres=gpu:4`. As sbatch does, take any prefix that fits one option alone."""
     known = {*SIZES, *PLACES, *THREADS}
-    options: Options = {}
+    options: SbatchOptions = {}
     for word in words:
         name, _, value = word.removeprefix("--").partition("=")
-        longer = [each for each in known if each.startswith(name)]
-        options[longer[0] if len(longer) == 1 else name] = value or None
+        completions = [each for each in known if each.startswith(name)]
+        if len(completions) == 1:
+            name = completions[0]
+        options[name] = value or None
     return options
 
 
-def _overlay(lower: Options, upper: Options) -> Options:
-    replaced = {name for family in FAMILIES if not upper.keys().isdisjoint(family) for name in family}
+def _overlay(lower: SbatchOptions, upper: SbatchOptions) -> SbatchOptions:
+    """Merge the options. Each of `upper` also replaces the other ways in which `lower` asks for the same thing."""
+    replaced: set[str] = set()
+    for family in FAMILIES:
+        if any(name in upper for name in family):
+            replaced.update(family)
     if _gpu_option(upper):
-        replaced |= {*GPUS, _gpu_option(lower) or ""}
+        replaced.update(GPUS)
+        if lower_way := _gpu_option(lower):
+            replaced.add(lower_way)
     return _without(lower, replaced) | upper
 
 
-def _without(options: Options, names: Iterable[str]) -> Options:
+def _without(options: SbatchOptions, names: Iterable[str]) -> SbatchOptions:
     dropped = set(names)
     return {name: value for name, value in options.items() if name not in dropped}
 
 
-def _gpu_option(options: Mapping[str, str | None]) -> str | None:
+def _gpu_option(options: SbatchOptions) -> str | None:
     """Return the name of the option that asks for GPUs, if one does."""
     for name in ("gres", "tres-per-task"):
-        if any(map(_is_gpu, (options.get(name) or "").split(","))):
+        if any(map(_is_gpu, _resources(options, name))):
             return name
     return next((name for name in GPUS if name in options), None)
+
+
+def _resources(options: SbatchOptions, name: str) -> list[str]:
+    """Return the parts of a value such as `gpu:4,nvme:1`."""
+    return (options.get(name) or "").split(",")
 
 
 def _is_gpu(resource: str) -> bool:
     return bool(re.match(r"(gres[:/])?gpu(?![\w-])", resource))
 
 
-def _with_gpus(options: Options, per_node: int, nodes: int) -> Options:
+def _with_gpus(options: SbatchOptions, per_node: int, nodes: int) -> SbatchOptions:
     """Ask for at least this many GPUs, in the site's spelling and of the site's type."""
     name = _gpu_option(options)
     if name is None:
@@ -170,32 +203,32 @@ def _with_gpus(options: Options, per_node: int, nodes: int) -> Options:
     if name == "gpus-per-socket":
         return options
     needed = per_node * nodes if name == "gpus" else per_node
-    resources = (options[name] or "").split(",")
-    places = [index for index, each in enumerate(resources) if name in GPUS or _is_gpu(each)]
-    if needed > sum(_count(resources[index]) for index in places):
-        resources[places[0]] = _counted(resources[places[0]], needed)
+    resources = _resources(options, name)
+    of_gpus = [resource for resource in resources if name in GPUS or _is_gpu(resource)]
+    if needed > sum(map(_count_of, of_gpus)):
+        resources[resources.index(of_gpus[0])] = _with_count(of_gpus[0], needed)
     return options | {name: ",".join(resources)}
 
 
-def _one_gpu(site: Options) -> Options:
+def _one_gpu(site: SbatchOptions) -> SbatchOptions:
+    """Ask for one GPU in the site's way, with what the site asks for beside each GPU."""
     name = _gpu_option(site)
     if name is None:
         return {"gpus-per-node": "1"}
-    resource = next(each for each in (site[name] or "").split(",") if name in GPUS or _is_gpu(each))
+    resource = next(each for each in _resources(site, name) if name in GPUS or _is_gpu(each))
     per_gpu = {key: value for key, value in site.items() if key in PER_GPU}
-    return {name: _counted(resource, 1), **per_gpu}
+    return {name: _with_count(resource, 1), **per_gpu}
 
 
-COUNT = re.compile(r"(^|[:=])(\d+)$")
-
-
-def _count(resource: str) -> int:
-    match = COUNT.search(resource)
+def _count_of(resource: str) -> int:
+    match = GPU_COUNT.search(resource)
     return int(match[2]) if match else 1
 
 
-def _counted(resource: str, count: int) -> str:
-    return COUNT.sub(rf"\g<1>{count}", resource) if COUNT.search(resource) else f"{resource}:{count}"
+def _with_count(resource: str, count: int) -> str:
+    if GPU_COUNT.search(resource):
+        return GPU_COUNT.sub(rf"\g<1>{count}", resource)
+    return f"{resource}:{count}"
 
 
 def _minutes(operations: Operations) -> int:

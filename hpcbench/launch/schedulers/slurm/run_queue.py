@@ -1,4 +1,4 @@
-"""What one run has in Slurm's queue beside its open jobs: stewards, spare jobs and strays."""
+"""What one run has in Slurm's queue beside its open jobs: stewards, spare jobs and duplicates."""
 
 import getpass
 from collections.abc import Sequence
@@ -8,27 +8,34 @@ from hpcbench.core.files import read_record
 from hpcbench.core.paths import JobPaths, RunPaths
 from hpcbench.core.settings import Operations
 from hpcbench.launch.schedulers.slurm.commands import chosen_cluster
-from hpcbench.launch.schedulers.slurm.scheduler import Listing, owner_of
-from hpcbench.launch.schedulers.slurm.squeue import QueueRow, accounted_rows, queue_rows
+from hpcbench.launch.schedulers.slurm.squeue import (
+    QueueListing,
+    QueueOwner,
+    QueueRow,
+    accounted_rows,
+    owner_of,
+    queue_rows,
+)
 from hpcbench.store.jobs import Job, JobReuse, Ticket
 
 
 class RunQueue:
-    """The queue at one moment."""
+    """The queue at one moment, as it concerns one run. Without the run's `jobs` it knows only the stewards."""
 
     def __init__(self, run: RunPaths, operations: Operations, jobs: Sequence[Job] = ()) -> None:
-        self._run, self._jobs = run, jobs
-        self.ticket = read_record(run.steward_ticket, Ticket)
+        self._run = run
+        self._jobs = jobs
+        self._steward_ticket = read_record(run.steward_ticket, Ticket)
         owners = [owner_of(job) for job in jobs if not job.settlement]
-        if self.ticket:
-            owners.append((self.ticket.cluster, self.ticket.user))
-        if not self.ticket or operations.cluster:
-            owners.append((chosen_cluster(operations), getpass.getuser()))
+        if self._steward_ticket:
+            owners.append(QueueOwner(self._steward_ticket.cluster, self._steward_ticket.user))
+        if not self._steward_ticket or operations.cluster:
+            owners.append(QueueOwner(chosen_cluster(operations), getpass.getuser()))
         self.rows = queue_rows(owners)
 
     @property
     def stewards(self) -> list[QueueRow]:
-        """Those that are queued or running, and can reach the run's folder."""
+        """The stewards that are queued or running, and can reach the run's folder."""
         return [row for row in self.rows if row.active and row.is_in(self._run.steward)]
 
     @property
@@ -37,50 +44,42 @@ class RunQueue:
 
     @property
     def moved_stewards(self) -> list[QueueRow]:
-        """Those that were queued before the run was moved."""
-        rows = [row for row in self.rows if row.active and not row.is_in(self._run.steward)]
-        return [row for row in rows if row.was_in(self._run.steward, None, self.ticket)]
+        """The stewards that were queued before the run was moved."""
+        elsewhere = [row for row in self.rows if row.active and not row.is_in(self._run.steward)]
+        return [row for row in elsewhere if row.was_in(self._run.steward, None, self._steward_ticket)]
 
     @property
-    def may_move_on(self) -> bool:
-        """Whether the run has a job of any kind that runs, or will start by itself."""
-        return bool(self._live)
-
-    @property
-    def _live(self) -> list[QueueRow]:
+    def live(self) -> list[QueueRow]:
+        """The run's jobs, of any kind, that run or will start by themselves."""
         able = [row for row in self.rows if row.active and not row.stuck]
         return [row for row in able if row.is_in(self._run.root / row.folder.name)]
 
     @property
-    def stands_in(self) -> bool:
-        """Whether a wave that has finished is doing the steward's work, or is queued to."""
-        return bool(self.finished_waves)
-
-    @property
     def finished_waves(self) -> list[QueueRow]:
-        """The jobs whose work has ended, and that still run or will start again by themselves."""
-        return [row for row in self._live if self._has_handed_over(row)]
-
-    def last_steward(self) -> QueueRow | None:
-        """Return the row of the steward that was queued last, if Slurm remembers it."""
-        if not self.ticket:
-            return None
-        rows = [row for row in self.rows if row.job_id == self.ticket.job_id] or accounted_rows([self.ticket])
-        return next((row for row in rows if row.is_in(self._run.steward)), None)
+        """The waves whose own work has ended, and that do the steward's now or are queued to."""
+        return [row for row in self.live if self._has_handed_over(row)]
 
     @property
     def idle(self) -> list[QueueRow]:
         """The run's queued jobs that no open job is waiting for. One that was just requeued is still completing."""
-        queued = Listing(row for row in self.rows if row.active and row.word != "RUNNING")
+        queued = QueueListing(row for row in self.rows if row.active and row.word != "RUNNING")
         open_jobs = [job for job in self._jobs if not job.settlement and not job.paths.handed_over.exists()]
         awaited = {queued.row_of(job) for job in open_jobs}
-        own = {row: None for job in self._jobs for row in queued.rows_for(job)}
-        return [row for row in own if row not in awaited and (row.pending or self._has_handed_over(row))]
+        of_run = dict.fromkeys(row for job in self._jobs for row in queued.rows_for(job))
+        return [row for row in of_run if row not in awaited and (row.pending or self._has_handed_over(row))]
 
     @property
     def spares(self) -> list[QueueRow]:
         """The idle jobs that put themselves on hold for a later wave."""
         return [row for row in self.idle if self._has_handed_over(row)]
+
+    def last_steward(self) -> QueueRow | None:
+        """Return the row of the steward that was queued last, if Slurm remembers it."""
+        ticket = self._steward_ticket
+        if not ticket:
+            return None
+        rows = [row for row in self.rows if row.job_id == ticket.job_id] or accounted_rows([ticket])
+        return next((row for row in rows if row.is_in(self._run.steward)), None)
 
     def _has_handed_over(self, row: QueueRow) -> bool:
         return current_job(self._run.job(row.folder.name).root).handed_over.exists()

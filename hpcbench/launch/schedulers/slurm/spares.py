@@ -1,8 +1,7 @@
-"""Running a wave in a Slurm job that an earlier wave has finished with, where sbatch refuses a new one."""
+"""Where sbatch refuses a new job, running a wave in a *spare*: a Slurm job that an earlier wave has finished with."""
 
 import contextlib
 import getpass
-import os
 import shutil
 from collections.abc import Iterable
 
@@ -10,8 +9,8 @@ from hpcbench.core.files import publish, read_record
 from hpcbench.core.paths import JobPaths, RunPaths
 from hpcbench.launch.plan.shape import gpus_per_node
 from hpcbench.launch.schedulers.slurm.commands import SchedulerError, slurm
-from hpcbench.launch.schedulers.slurm.options import Options, cpus_per_task, job_options, site_options
-from hpcbench.launch.schedulers.slurm.own_job import requeue
+from hpcbench.launch.schedulers.slurm.options import SbatchOptions, cpus_per_task, job_options, site_options
+from hpcbench.launch.schedulers.slurm.own_job import is_own, requeue
 from hpcbench.launch.schedulers.slurm.run_queue import current_job
 from hpcbench.launch.schedulers.slurm.sbatch import job_script
 from hpcbench.launch.schedulers.slurm.squeue import QueueRow
@@ -21,33 +20,43 @@ from hpcbench.store.jobs import HandOver, Job, JobReuse, JobSpec, Purpose, Queue
 def why_keep(job: JobPaths, own: QueueRow) -> SchedulerError | None:
     """Return why this node cannot queue a job like its own, which must then be kept. A full queue is no reason."""
     spec = read_record(job.spec, JobSpec)
-    refusal = job_script(job, spec, None).refusal(own.cluster) if spec else None
-    return None if refusal is None or refusal.is_queue_limit else refusal
+    if spec is None:
+        return None
+    refusal = job_script(job, spec, None).refusal(own.cluster)
+    if refusal and refusal.is_queue_limit:
+        return None
+    return refusal
 
 
 def fitting(run: RunPaths, spares: Iterable[QueueRow], spec: JobSpec) -> list[QueueRow]:
-    """Return the spare jobs whose nodes would do for this one, those with the fewest GPUs first."""
-    asked = {row: read_record(run.job(row.folder.name).spec, JobSpec) for row in spares}
-    gpus = {row: gpus_per_node(first.seats) for row, first in asked.items() if first and _covers(first, spec)}
-    return sorted(gpus, key=lambda row: (is_own(row), gpus[row]))
+    """Return the spare jobs whose nodes would do for `spec`: those with the fewest GPUs first, and this job last."""
+    gpus = {}
+    for spare in spares:
+        queued_for = read_record(run.job(spare.folder.name).spec, JobSpec)
+        if queued_for and _covers(queued_for, spec):
+            gpus[spare] = gpus_per_node(queued_for.seats)
+    return sorted(gpus, key=lambda spare: (is_own(spare), gpus[spare]))
 
 
 def reuse(run: RunPaths, spare: QueueRow, spec: JobSpec) -> Job:
     """Queue the spare job for `spec`. It is a job on hold, or the running job around this process."""
-    first, paths = run.job(spare.folder.name), run.job(spec.job)
-    last = current_job(first.root)
-    asked, before = read_record(first.spec, JobSpec), read_record(last.spec, JobSpec)
+    first = run.job(spare.folder.name)  # the job that it was queued for
+    last = current_job(first.root)  # the job that it has just served
+    first_spec = read_record(first.spec, JobSpec)
+    last_spec = read_record(last.spec, JobSpec)
     handed_over = read_record(last.handed_over, HandOver)
-    if not asked or not before or not handed_over:
+    if not first_spec or not last_spec or not handed_over:
         raise SchedulerError(f"job {spare.job_id} has not finished with {last.name}.")
     if is_own(spare):
         requeue(spare, hold=True)
-    _resize(spare, job_options(asked, None), before.nodes, spec.nodes)
+    _resize(spare, job_options(first_spec, None), last_spec.nodes, spec.nodes)
     _avoid_nodes(spare, spec)
     label = QueueLabel(
         folder=str(spare.folder), user=getpass.getuser(), cluster=spare.cluster, restarts=handed_over.restarts + 1
     )
-    spec, ticket = spec.model_copy(update={"label": label}), new_ticket(spare.job_id, spare.cluster)
+    spec = spec.model_copy(update={"label": label})
+    ticket = new_ticket(spare.job_id, spare.cluster)
+    paths = run.job(spec.job)
     paths.logs.mkdir(parents=True, exist_ok=True)
     publish(paths.spec, spec)
     publish(paths.ticket, ticket)
@@ -62,32 +71,31 @@ def reuse(run: RunPaths, spare: QueueRow, spec: JobSpec) -> Job:
 
 
 def _avoid_nodes(spare: QueueRow, spec: JobSpec) -> None:
-    """If Slurm refuses, the job may meet the same node again, and its setup then pauses."""
+    """Keep the job off bad nodes. If Slurm refuses, it may meet the same node again, and its setup then pauses."""
     if spec.avoid_nodes:
         change = f"ExcNodeList={job_options(spec, None)['exclude']}"
         with contextlib.suppress(SchedulerError):
             slurm("scontrol", "update", f"JobId={spare.job_id}", change, cluster=spare.cluster)
 
 
-def is_own(row: QueueRow) -> bool:
-    """Whether this is the Slurm job around this process."""
-    return row.job_id == os.environ.get("SLURM_JOB_ID")
-
-
-def _covers(first: JobSpec, spec: JobSpec) -> bool:
-    """Whether each node that `first` asked for is what `spec` needs. A pass makes do with any time limit."""
-    had, needs = first.setup.operations, spec.setup.operations
+def _covers(queued_for: JobSpec, spec: JobSpec) -> bool:
+    """Whether each node that `queued_for` asked for is what `spec` needs. A pass makes do with any time limit."""
+    has = queued_for.setup.operations
+    needs = spec.setup.operations
     return (
-        site_options(had) == site_options(needs)
-        and had.exclusive == needs.exclusive
-        and gpus_per_node(first.seats) >= gpus_per_node(spec.seats)
-        and (cpus_per_task(first) or 0) >= (cpus_per_task(spec) or 0)
-        and (spec.purpose is Purpose.PASS or (had.time_limit or 0) >= (needs.time_limit or 0))
+        site_options(has) == site_options(needs)
+        and has.exclusive == needs.exclusive
+        and gpus_per_node(queued_for.seats) >= gpus_per_node(spec.seats)
+        and (cpus_per_task(queued_for) or 0) >= (cpus_per_task(spec) or 0)
+        and (spec.purpose is Purpose.PASS or (has.time_limit or 0) >= (needs.time_limit or 0))
     )
 
 
-def _resize(spare: QueueRow, options: Options, has: int, needs: int) -> None:
-    """`options` are those that it was queued with. Where it cannot change, a job with too many nodes still serves."""
+def _resize(spare: QueueRow, options: SbatchOptions, has: int, needs: int) -> None:
+    """Change the job's count of nodes. Where that fails, a job with too many still serves.
+
+    `options` are those that it was queued with.
+    """
     if has == needs:
         return
     try:
