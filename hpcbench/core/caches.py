@@ -27,4 +27,5 @@ SERVER_CACHES = {
 
 
 def cache_variables(folder: Path, places: dict[str, str] = CACHES) -> dict[str, str]:
+    """Return the environment variables that put these caches below `folder`."""
     return {name: str(folder / place) for name, place in places.items()}

@@ -24,7 +24,10 @@ LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 @dataclass(frozen=True)
 class Document:
-    """Every scalar is text or None. Types come from validation, so `02:00:00`, `no` and `3.10` arrive as written."""
+    """A parsed YAML file, in which every scalar is text or None.
+
+    Types come from validation, so `02:00:00`, `no` and `3.10` arrive as written.
+    """
 
     name: str
     data: dict[str, Any]
@@ -33,13 +36,15 @@ class Document:
     in_quotes: frozenset[Keys] = frozenset()  # the scalars that were written as text, whatever they look like
 
     def where(self, *keys: str | int) -> str:
-        """`file:line: a.b` for the deepest of these keys that the file has."""
-        line = next((self.lines[keys[:n]] for n in range(len(keys), 0, -1) if keys[:n] in self.lines), 1)
+        """Return the place `file:line: a.b`, with the line of the deepest of these keys that the file has."""
+        line = 1
+        for depth in range(1, len(keys) + 1):
+            line = self.lines.get(keys[:depth], line)
         dotted = ".".join(key for key in keys if isinstance(key, str))
         return f"{self.name}:{line}: {dotted}" if dotted else f"{self.name}:{line}"
 
     def parse(self, model: type[M], *keys: str) -> M:
-        """The mapping at these keys, validated."""
+        """Validate the mapping at these keys as a `model`. A mistake is a UserError that names its line."""
         value: Any = self.data
         for key in keys:
             value = value[key]
@@ -70,6 +75,7 @@ def read_yaml(path: Path) -> Document:
 
 
 def parse_yaml(text: str, name: str) -> Document:
+    """Parse a YAML mapping. `name` is what error messages call the file."""
     if control := yaml.reader.Reader.NON_PRINTABLE.search(text):
         line = text.count("\n", 0, control.start()) + 1
         raise UserError(f"{name}:{line}: not valid YAML: it has the character {quoted(control[0])}. Remove that.")
@@ -79,7 +85,8 @@ def parse_yaml(text: str, name: str) -> Document:
         root = yaml.compose(text, Loader=LOADER)
     except yaml.MarkedYAMLError as error:
         index = error.problem_mark.line if error.problem_mark else 0
-        fix = _fix(str(error.problem), "".join(text.split("\n")[index : index + 1]))
+        lines = text.split("\n")
+        fix = _advice(str(error.problem), lines[index] if index < len(lines) else "")
         raise UserError(f"{name}:{index + 1}: not valid YAML: {error.problem}. {fix}.") from None
     data = builder.build(root, ()) if root else None
     if not isinstance(data, dict | None):
@@ -88,9 +95,12 @@ def parse_yaml(text: str, name: str) -> Document:
     return Document(name, data or {}, builder.lines, frozenset(builder.merged), in_quotes)
 
 
-def _fix(problem: str, line: str) -> str:
-    if indent := line.removesuffix(line.lstrip()).replace(" ", ""):
-        return f"Indent with plain spaces, not with {quoted(indent[0])}"
+def _advice(problem: str, line: str) -> str:
+    """Say how to mend the line at which the parser reported `problem`."""
+    indent = line.removesuffix(line.lstrip())
+    other_than_spaces = indent.replace(" ", "")
+    if other_than_spaces:
+        return f"Indent with plain spaces, not with {quoted(other_than_spaces[0])}"
     if "document" in problem:
         return "Remove the line of --- or ..."
     if "escape" in problem or "hexdecimal" in problem:
@@ -99,7 +109,7 @@ def _fix(problem: str, line: str) -> str:
 
 
 def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """An `object_pairs_hook`, since `json` lets the last of two equal keys win."""
+    """Refuse a repeated key, as an `object_pairs_hook`. By itself, `json` lets the last of two equal keys win."""
     result: dict[str, Any] = {}
     for key, value in pairs:
         if key in result:
@@ -109,21 +119,28 @@ def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 class _Builder:
+    """Turns YAML nodes into plain values within the size limits, and notes where each key was written."""
+
     def __init__(self, name: str) -> None:
         self.name = name
         self.lines: dict[Keys, int] = {}
         self.merged: set[Keys] = set()
         self.in_quotes: dict[Keys, bool] = {}
-        self.values = self.characters = 0
+        self.values = 0
+        self.characters = 0
 
     def error(self, node: yaml.Node | yaml.Event, message: str) -> UserError:
-        return UserError(f"{self.name}:{node.start_mark.line + 1 if node.start_mark else 1}: {message}")
+        line = node.start_mark.line + 1 if node.start_mark else 1
+        return UserError(f"{self.name}:{line}: {message}")
 
     def check_size(self, text: str) -> None:
-        """Before any tree is built: libyaml's builder recurses in C, with no limit."""
+        """Refuse a huge or deep file before any tree is built, since libyaml's builder recurses in C with no limit."""
         depth = 0
         for count, event in enumerate(yaml.parse(text, Loader=LOADER)):
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if isinstance(event, yaml.CollectionStartEvent):
+                depth += 1
+            elif isinstance(event, yaml.CollectionEndEvent):
+                depth -= 1
             if depth > MAX_DEPTH + 1 or count > 4 * MAX_VALUES:  # a key, a start and an end are events too
                 raise self.too_large(event)
 
@@ -132,8 +149,10 @@ class _Builder:
         return self.error(node, f"more than {limits}. Shorten the file, or use fewer aliases.")
 
     def build(self, node: yaml.Node, keys: Keys, depth: int = 0) -> Any:
+        """Return the value of the node that lies at `keys`."""
         self.values += 1
-        self.characters += len(node.value) if isinstance(node, yaml.ScalarNode) else 0
+        if isinstance(node, yaml.ScalarNode):
+            self.characters += len(node.value)
         if self.values > MAX_VALUES or self.characters > MAX_TEXT_BYTES or depth > MAX_DEPTH:
             raise self.too_large(node)
         if node.tag.startswith("!"):
@@ -149,7 +168,7 @@ class _Builder:
         return None if node.tag.endswith(":null") else node.value
 
     def mapping(self, node: yaml.MappingNode, keys: Keys, depth: int) -> dict[str, Any]:
-        """What `<<` brings comes first, and loses to the mapping's own keys."""
+        """Return a mapping's value. The keys that `<<` brings come first in it, and lose to the mapping's own."""
         own: dict[str, Any] = {}
         others: list[yaml.Node] = []
         for key, value in node.value:
@@ -171,7 +190,9 @@ class _Builder:
         for other in others:
             if not isinstance(other, yaml.MappingNode):
                 raise self.error(other, "`<<` takes a mapping.")
-            merged |= {k: v for k, v in self.build(other, keys, depth).items() if k not in own and k not in merged}
+            for name, inherited in self.build(other, keys, depth).items():
+                if name not in own:
+                    merged.setdefault(name, inherited)
         self.merged.difference_update((*keys, key) for key in own)
         self.merged.update((*keys, key) for key in merged)
         return merged | own
@@ -213,7 +234,7 @@ def validate(model: type[M], value: Any, where: Callable[[Keys], str]) -> M:
 
 
 def _keys_at(model: type[BaseModel], keys: Keys) -> list[str]:
-    """The keys of the innermost model on this path."""
+    """Return the keys that the innermost model on this path accepts."""
     for key in keys:
         if field := model.model_fields.get(str(key)):
             model = _model_in(field.annotation) or model
@@ -221,6 +242,9 @@ def _keys_at(model: type[BaseModel], keys: Keys) -> list[str]:
 
 
 def _model_in(annotation: Any) -> type[BaseModel] | None:
-    if inner := get_args(annotation):
-        return next(filter(None, map(_model_in, inner)), None)
+    """Return the first model in a type such as `Many[PairRule] | None`."""
+    arguments = get_args(annotation)
+    if arguments:
+        models = (_model_in(argument) for argument in arguments)
+        return next((model for model in models if model), None)
     return annotation if isinstance(annotation, type) and issubclass(annotation, BaseModel) else None

@@ -14,14 +14,16 @@ class UserError(Exception):
 
 
 def quoted(value: object) -> str:
-    """A user's value as messages give it: short, and with what cannot be seen spelt out."""
+    """Quote a user's value for a message: cut short if it is long, and with invisible characters spelt out."""
     text = str(value)
     visible = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text[:QUOTED_CHARACTERS])
-    return f'"{visible}{"..." * (len(text) > QUOTED_CHARACTERS)}"'
+    if len(text) > QUOTED_CHARACTERS:
+        visible += "..."
+    return f'"{visible}"'
 
 
 def suggest(name: str, choices: Iterable[str]) -> str:
-    """A sentence with the nearest choice, or else the first few of them."""
+    """Return a sentence that names the nearest choice, or else the first few of them."""
     known = sorted(choices)
     by_lower_case = {choice.lower(): choice for choice in known}
     if near := difflib.get_close_matches(name[:QUOTED_CHARACTERS].lower(), by_lower_case, n=1):
@@ -33,14 +35,14 @@ def suggest(name: str, choices: Iterable[str]) -> str:
 
 
 def unknown(what: str, name: str, choices: Iterable[str], where: str = "") -> UserError:
-    """The error for a name that does not exist. `where` is a place such as `setups.yaml:12: skills.packets`."""
+    """Return the error for a name that does not exist. `where` is a place such as `setups.yaml:12: skills.packets`."""
     prefix = f"{where}: " if where else ""
     return UserError(f"{prefix}no {what} {quoted(name)}. {suggest(name, choices)}")
 
 
 @contextmanager
 def mistake_at(where: str) -> Iterator[None]:
-    """Turns a ValueError about a user's value into the UserError that names its place."""
+    """Turn a ValueError about a user's value into the UserError that names its place."""
     try:
         yield
     except ValueError as error:
@@ -48,10 +50,11 @@ def mistake_at(where: str) -> Iterator[None]:
 
 
 def matching(what: str, patterns: Iterable[str], names: Sequence[str], where: str) -> set[str]:
-    """The names that fit any of these shell patterns. A pattern that fits none is an error."""
+    """Return the names that fit any of these shell patterns. A pattern that fits none is an error."""
     found: set[str] = set()
     for pattern in patterns:
-        if not (fits := {name for name in names if fnmatchcase(name, pattern)}):
+        fits = {name for name in names if fnmatchcase(name, pattern)}
+        if not fits:
             raise unknown(what, pattern, names, where)
         found |= fits
     return found

@@ -27,6 +27,8 @@ class ExtensionPoint(StrEnum):
 
 @dataclass(frozen=True)
 class Extension:
+    """One entry point of another package, such as a harness or a language."""
+
     point: ExtensionPoint
     entry: "EntryPoint"
 
@@ -35,26 +37,31 @@ class Extension:
 
     @property
     def frozen_as(self) -> str:
-        """Python takes - _ and . in a distribution's name for the same, hence the hex."""
+        """Return the name of the distribution that holds a run's copy of this extension.
+
+        Python takes - _ and . in such a name for the same, so the extension's own name is written in hex.
+        """
         return f"{FROZEN}{self.point.name.lower()}_{self.entry.name.encode().hex()}"
 
     @property
     def declaration(self) -> str:
+        """Return the text of an entry_points.txt that declares this extension."""
         return f"[{self.point}]\n{self.entry.name} = {self.entry.value}\n"
 
     def load(self, expected: type | None = None) -> Any:
-        """An instance of `expected`, or else a function."""
+        """Import the extension, which must be an instance of `expected`, or a function if that is None."""
         try:
             loaded = self.entry.load()
         except Exception as error:
             raise UserError(f"the {self} cannot be imported: {error!r}. Mend or reinstall its package.") from None
-        if not (isinstance(loaded, expected) if expected else callable(loaded)):
+        is_as_expected = isinstance(loaded, expected) if expected else callable(loaded)
+        if not is_as_expected:
             wanted = f"hpcbench.extend.{expected.__name__}" if expected else "function"
             raise UserError(f"the {self} must be a {wanted}. See docs/extending.md.")
         return loaded
 
     def code(self) -> Path:
-        """Its top-level module or package."""
+        """Return the file of the extension's top-level module, or the folder of its top-level package."""
         from importlib.util import find_spec
 
         spec = find_spec(self.entry.module.partition(".")[0])
@@ -88,11 +95,15 @@ def offered(point: ExtensionPoint) -> dict[str, list["EntryPoint"]]:
 
 
 def find_extension(point: ExtensionPoint, name: str) -> Extension:
-    """A run's own copy comes first on its jobs' path, and hides whatever is installed."""
+    """Return the extension of this name. Two different ones are an error.
+
+    A run's own copy is the exception: it comes first on its jobs' path, and hides whatever is installed.
+    """
     if name not in offered(point):
         raise UserError(f'no installed package has the {point.name.lower()} "{name}". Install the one that added it.')
     first, *others = offered(point)[name]
     rival = next((each for each in others if each.value != first.value), None)
-    if rival and not (first.dist and first.dist.name.startswith(FROZEN)):
+    is_frozen = first.dist is not None and first.dist.name.startswith(FROZEN)
+    if rival and not is_frozen:
         raise UserError(f"the {Extension(point, first)} is also {rival.value}. Uninstall one of their packages.")
     return Extension(point, first)

@@ -1,6 +1,5 @@
 """Reading users' files, and sharing files between nodes on a file system that may lack flock."""
 
-import codecs
 import contextlib
 import hashlib
 import io
@@ -10,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeVar
 
+import webencodings
 from pydantic import BaseModel, ValidationError
 
 from hpcbench.core.errors import UserError
@@ -20,6 +20,7 @@ from hpcbench.core.record import Record
 M = TypeVar("M", bound=BaseModel)
 
 MAX_TEXT_BYTES = 4 * 2**20
+BYTE_ORDER_MARK = "\ufeff"
 
 
 class DamagedRecordError(UserError):
@@ -27,17 +28,14 @@ class DamagedRecordError(UserError):
 
 
 def shown(path: Path) -> str:
-    """A path as messages give it: relative to the current folder where it is below it."""
-    absolute, here = path.absolute(), Path.cwd()
+    """Write a path for a message: relative to the current folder if it lies below that."""
+    absolute = path.absolute()
+    here = Path.cwd()
     return str(absolute.relative_to(here) if absolute.is_relative_to(here) else absolute)
 
 
-def _encoding(start: bytes) -> str:
-    return "utf-16" if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-
-
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
-    """A user's text file, with any byte order mark dropped and line ends made `\\n`."""
+    """Return a user's text file, with line ends made `\\n`. It is UTF-8, or UTF-16 if its byte order mark says so."""
     try:
         with path.open("rb") as file:
             data = file.read(limit + 1)
@@ -46,32 +44,44 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
     if len(data) > limit:
         raise UserError(f"{shown(path)}: larger than the limit of {limit:,} bytes. Shorten it, or give another file.")
     try:
-        text = data.decode(_encoding(data))
+        text, _ = webencodings.decode(data, webencodings.UTF8, errors="strict")
     except UnicodeDecodeError as error:
-        text = error.object[: error.start].decode("latin-1") + "\0"
+        raise _not_text(path, error.object.count(b"\n", 0, error.start) + 1) from None
     if "\0" in text:  # as in UTF-16 without its mark, and in what is not text at all
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise UserError(f"{shown(path)}:{line}: not UTF-8 text. Save the file as UTF-8.")
+        raise _not_text(path, text.count("\n", 0, text.index("\0")) + 1)
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_lines(path: Path, longest: int) -> Iterator[tuple[int, bytes]]:
-    """The numbered lines that are not blank, of a file of any size, in UTF-8. A stray byte spoils only its own line."""
+    """Yield the number and the UTF-8 bytes of each line that is not blank, from a file of any size.
+
+    The file is encoded as for `read_text`. A stray byte is passed on, so that it spoils only its own line.
+    """
     with path.open("rb") as file:
-        text = io.TextIOWrapper(file, _encoding(file.peek()), "surrogateescape")
+        _, encoding = webencodings.decode(file.peek(), webencodings.UTF8)
+        text = io.TextIOWrapper(file, encoding.codec_info.name, "surrogateescape")
         try:
             for number, line in enumerate(iter(lambda: text.readline(longest), ""), 1):
                 if len(line) == longest:
                     raise UserError(f"{shown(path)}:{number}: over {longest:,} characters. Give one value a line.")
+                if number == 1:
+                    line = line.removeprefix(BYTE_ORDER_MARK)
                 if line.strip():
                     yield number, line.removesuffix("\n").encode(errors="surrogateescape")
         except UnicodeError:
-            raise UserError(f"{shown(path)}: not UTF-8 text. Save the file as UTF-8.") from None
+            raise _not_text(path) from None
+
+
+def _not_text(path: Path, line: int | None = None) -> UserError:
+    place = f"{shown(path)}:{line}" if line else shown(path)
+    return UserError(f"{place}: not UTF-8 text. Save the file as UTF-8.")
 
 
 def _write_beside(path: Path, content: str | BaseModel, mode: int, *, sync: bool = True) -> Path:
+    """Write the content to a new hidden file in the folder of `path`, and return that file."""
     text = content if isinstance(content, str) else content.model_dump_json(indent=1, by_alias=True) + "\n"
-    draft, flags = path.with_name(f".{uuid.uuid4().hex}.tmp"), os.O_WRONLY | os.O_CREAT | os.O_EXCL
+    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
     try:
         if not path.parent.is_dir():  # on a network file system, mkdir would always ask the server
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -90,6 +100,7 @@ def _write_beside(path: Path, content: str | BaseModel, mode: int, *, sync: bool
 
 
 def spare_of(path: Path) -> Path:
+    """Return the hidden copy of a record, which is read if the record's own file is damaged."""
     return path.with_name(f".{path.name}.spare")
 
 
@@ -126,7 +137,7 @@ def publish_once(path: Path, content: str | BaseModel, mode: int = 0o666) -> boo
 
 
 def read_record(path: Path, model: type[M]) -> M | None:
-    """A published record, or None if it has not been published. Raises DamagedRecordError."""
+    """Return a published record, or None if it has not been published. Raises DamagedRecordError."""
     try:
         return parse_record(path.read_bytes(), model, path)
     except FileNotFoundError:
@@ -151,7 +162,10 @@ def readable_copy(path: Path, model: type[M]) -> Path:
 
 
 def parse_record(data: bytes, model: type[M], path: Path) -> M:
-    """Unknown keys are skipped: a run's frozen copy of hpcbench must go on reading what a later one adds."""
+    """Parse the record that was stored at `path`. Raises DamagedRecordError or NewerFormatError.
+
+    Unknown keys are skipped: a run's frozen copy of hpcbench must go on reading what a later one adds.
+    """
     try:
         return model.model_validate_json(data, extra="ignore", context=STORED)
     except ValidationError as error:
@@ -168,17 +182,18 @@ def sha256_of(file: Path) -> str:
 
 
 def digest(path: Path) -> str:
-    """SHA-256 of a file, or of a folder's file names and contents without Python's caches and hidden files."""
+    """Return the SHA-256 of a file, or of the names and contents of a folder's `files_below`."""
     if path.is_file():
         return sha256_of(path)
     total = hashlib.sha256()
-    for file in files_below(path) if path.is_dir() else ():
-        total.update(f"{file.relative_to(path)}\0{digest(file)}\n".encode())
+    if path.is_dir():
+        for file in files_below(path):
+            total.update(f"{file.relative_to(path)}\0{digest(file)}\n".encode())
     return total.hexdigest()
 
 
 def files_below(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """Yield the files that are not hidden. Links are followed, as they are when the folder is copied."""
+    """Yield the files, bar hidden ones and Python's caches. Links are followed, as when the folder is copied."""
     real = folder.resolve()
     if any(each.is_relative_to(real) for each in above):
         raise UserError(f"{shown(folder)} links to a folder that holds it. Remove the link.")

@@ -15,5 +15,7 @@ class Versioned(Record):
 
 
 class NewerFormatError(UserError):
+    """A later release wrote the file, in a format that this one cannot read."""
+
     def __init__(self, where: str, version: object) -> None:
         super().__init__(f"{where} has format {version}, and this hpcbench reads up to {FORMAT_VERSION}. Upgrade it.")

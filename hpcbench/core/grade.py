@@ -61,12 +61,23 @@ class Grading(Record):
 
 
 def grading_of(given: Mapping[str, Any], spelling: Callable[[str], str] = str) -> Grading:
-    """Each setting as given, else from its HPCBENCH_* variable. `spelling` names a given one as its user wrote it."""
+    """Return the given settings, with the others taken from their HPCBENCH_* variables.
+
+    `spelling` turns a given setting's key into what the user wrote, such as a flag, for error messages.
+    """
     from hpcbench.core.document import validate  # a job's status needs no YAML
 
-    variables = {key: value for key in Grading.model_fields if (value := os.environ.get(f"HPCBENCH_{key.upper()}"))}
-    origins = {key: f"HPCBENCH_{key.upper()}" for key in variables} | {key: spelling(key) for key in given}
-    return validate(Grading, {**variables, **given}, lambda keys: origins[str(keys[0])])
+    values: dict[str, Any] = {}
+    origins = {}
+    for key in Grading.model_fields:
+        variable = f"HPCBENCH_{key.upper()}"
+        if os.environ.get(variable):
+            values[key] = os.environ[variable]
+            origins[key] = variable
+    for key, value in given.items():
+        values[key] = value
+        origins[key] = spelling(key)
+    return validate(Grading, values, lambda keys: origins[str(keys[0])])
 
 
 class Source(Record):
@@ -83,7 +94,7 @@ class Source(Record):
 
 
 class Phases(Record):
-    """Nanoseconds. `kernels` is the time inside both sides' calls."""
+    """How long a grade took, in nanoseconds. `kernels` is the time inside the baseline's and the candidate's calls."""
 
     build: int = 0
     kernels: int = 0
@@ -91,6 +102,8 @@ class Phases(Record):
 
 
 class Grade(Record):
+    """One verdict on one source. Only a correct one has times."""
+
     id: str
     kernel: str
     language: Language
@@ -127,7 +140,8 @@ class Grade(Record):
     def _credit_needs_ok(self) -> Self:
         if self.correct != (self.status is Status.OK):
             raise ValueError("correct is true for status ok, and only then")
-        if not self.correct and (self.speedup, self.ratio, self.baseline_ns, self.candidate_ns) != (None,) * 4:
+        times = (self.speedup, self.ratio, self.baseline_ns, self.candidate_ns)
+        if not self.correct and any(time is not None for time in times):
             raise ValueError("only a correct grade has times")
         return self
 

@@ -11,7 +11,10 @@ STORED = "stored"  # the validation context of a run's own files, which must sta
 
 
 class OpenTerm(StrEnum):
-    """Iterating gives the built-in words alone. An installed extension's name is a value too, but no member."""
+    """An enum that also accepts the name of an installed extension, as a value that is not a member.
+
+    Iterating gives the built-in words alone. A subclass is named after its extension point.
+    """
 
     @classmethod
     def point(cls) -> ExtensionPoint:
@@ -19,10 +22,13 @@ class OpenTerm(StrEnum):
 
     @classmethod
     def known(cls) -> list[Self]:
-        return [*cls, *(cls(name) for name in offered(cls.point()) if name not in cls._value2member_map_)]
+        """Return the built-in words, and then those of the installed extensions."""
+        added = [cls(name) for name in offered(cls.point()) if name not in cls._value2member_map_]
+        return [*cls, *added]
 
     @classmethod
     def parse(cls, word: str) -> Self:
+        """Return the term for a user's word, or raise a UserError that suggests one."""
         try:
             return cls(word)
         except ValueError:
@@ -34,18 +40,21 @@ class OpenTerm(StrEnum):
 
     @classmethod
     def _missing_(cls, value: object) -> Self | None:
-        return cls._added(value) if isinstance(value, str) and value in offered(cls.point()) else None
+        if isinstance(value, str) and value in offered(cls.point()):
+            return cls._added(value)
+        return None
 
     @classmethod
     @cache
     def _added(cls, word: str) -> Self:
-        """One object for each word, since terms are compared with `is`."""
+        """Return the term for an extension's word. It is always the same object, since terms are compared with `is`."""
         term = str.__new__(cls, word)
         term._name_ = term._value_ = word
         return term
 
     @classmethod
     def __get_pydantic_core_schema__(cls, source: type, handler: Any) -> Any:
+        """Let a stored file hold any word, whether or not its extension is installed."""
         from pydantic_core.core_schema import with_info_before_validator_function
 
         def as_stored(value: object, info: Any) -> object:

@@ -13,19 +13,20 @@ Arithmetic = Literal["float64", "float32", "float16", "bfloat16", "float8", "int
 
 
 class Peaks(Record):
-    """Of one GPU."""
+    """The peak bandwidth and arithmetic rates of one GPU."""
 
     gb_per_s: float = Field(gt=0)
     tflops: dict[Arithmetic, Annotated[float, Field(gt=0)]] = Field(min_length=1)  # dense
     source: Line = Field(min_length=1)
 
     def tflops_in(self, dtype: str) -> float | None:
-        """All the float8s have one rate."""
-        return next((rate for name, rate in self.tflops.items() if name == dtype.partition("_")[0]), None)
+        """Return the peak rate for a dtype, if it is known. All the float8 types have one rate."""
+        arithmetic = dtype.partition("_")[0]
+        return next((rate for name, rate in self.tflops.items() if name == arithmetic), None)
 
 
 def read_peaks(workspace: Workspace) -> dict[str, Peaks]:
-    """By platform. Empty where the workspace has no such file."""
+    """Return the peaks by platform, or none if the workspace has no such file."""
     from hpcbench.core.document import read_yaml  # a plan holds Peaks, and reading one needs no YAML
 
     if not workspace.peaks.exists():

@@ -32,7 +32,7 @@ REPLACED_FIELDS = frozenset((*SETTING_OF_FIELD, *UNMETERED_FIELDS, *OTHER_SAMPLI
 
 
 def parse_extra_body(value: Any) -> Any:
-    """Return a mapping as it is, and read text as JSON."""
+    """Return the fields of the setting `extra_body`, given as a mapping or as JSON text. Raises ValueError."""
     if isinstance(value, str):
         try:
             value = json.loads(value, object_pairs_hook=unique_keys)

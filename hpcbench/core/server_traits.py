@@ -6,7 +6,10 @@ from hpcbench.core.record import Record
 
 
 class ServerTraits(Record):
-    """The inference role learns these, and the meter shapes and judges each request by them. None is unknown."""
+    """How a model server behaves. None is unknown.
+
+    The inference role learns these, and the meter shapes and judges each request by them.
+    """
 
     server: str | None = None  # such as vllm or ollama
     window: int | None = None  # the tokens that one conversation may hold, its reply included

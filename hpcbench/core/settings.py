@@ -12,17 +12,24 @@ from hpcbench.core.terms import Engine, Guarantee, Isolation, Role, StartFrom, S
 from hpcbench.core.units import Count, Duration, Line, Many, Name, Words, parse_count, split_words
 
 VARIABLE = r"[A-Za-z_][A-Za-z0-9_]*"
+RESERVED_SBATCH_OPTIONS = (
+    *("job-name", "nodes", "ntasks", "ntasks-per-node", "time", "array", "chdir", "output", "error", "export"),
+    *("dependency", "wrap", "wait", "hold", "clusters"),
+)
 
 
 def parse_variables(value: Any) -> Any:
-    """A mapping, or text such as `A=1 B="two words"`."""
+    """Return environment variables by name, given a mapping or text such as `A=1 B="two words"`."""
     if isinstance(value, str):
         words = split_words(value)
-        if stray := [word for word in words if "=" not in word]:
-            raise ValueError(f'"{stray[0]}" is not NAME=VALUE')
+        for word in words:
+            if "=" not in word:
+                raise ValueError(f'"{word}" is not NAME=VALUE')
         value = dict(word.split("=", 1) for word in words)
-    if isinstance(value, dict) and (bad := [name for name in value if not re.fullmatch(VARIABLE, name)]):
-        raise ValueError(f'"{bad[0]}" is not the name of a variable')
+    if isinstance(value, dict):
+        for name in value:
+            if not re.fullmatch(VARIABLE, name):
+                raise ValueError(f'"{name}" is not the name of a variable')
     return value
 
 
@@ -36,28 +43,27 @@ SbatchValue = Annotated[Line, AfterValidator(_check_sbatch_value)]
 
 
 def check_sbatch_options(options: tuple[str, ...]) -> tuple[str, ...]:
-    """Free options must not undo the shape, the folder or the chaining of a job."""
-    own = "job-name nodes ntasks ntasks-per-node time array chdir output error export dependency"
-    own += " wrap wait hold clusters"
+    """Refuse those of a user's sbatch options that would undo the shape, the folder or the chaining of a job."""
     for option in options:
-        if not (match := re.fullmatch(r"--([a-z][a-z-]*)(=.+)?", _check_sbatch_value(option))):
+        match = re.fullmatch(r"--([a-z][a-z-]*)(=.+)?", _check_sbatch_value(option))
+        if not match:
             raise ValueError(f'write "{option}" in the long form, --name or --name=value')
         if match[1] in ("cluster", "clusters"):
             raise ValueError("hpcbench sets --clusters itself. Name the cluster in the system's `cluster`")
-        if any(name.startswith(match[1]) for name in own.split()):  # sbatch takes any prefix
+        if any(name.startswith(match[1]) for name in RESERVED_SBATCH_OPTIONS):  # sbatch takes any prefix
             raise ValueError(f"hpcbench sets --{match[1]} itself. See the settings in docs/settings.md")
     return options
 
 
 def _names_a_variable(name: str) -> str:
-    """What does not is likely the key itself, so it is not repeated."""
+    """Refuse what is not a variable's name. That is likely to be the key itself, so the message does not repeat it."""
     if not re.fullmatch(VARIABLE, name):
         raise ValueError("give the name of the variable that holds the key, such as OPENAI_API_KEY, and not the key")
     return name
 
 
 def _after_any(dependency: str) -> str:
-    """A bare job id waits for that job to end, however it ends."""
+    """Turn a bare job id into a dependency on that job's end, however it ends."""
     return f"afterany:{dependency}" if dependency.isdecimal() else dependency
 
 
@@ -95,6 +101,8 @@ class Serving(Record):
 
 
 class Conditions(Grading, Serving):
+    """The settings that can change a result."""
+
     submission_mode: SubmissionMode = SubmissionMode.MULTI
     start_from: StartFrom = StartFrom.STUB
     api: Literal["chat", "responses", "messages"] | None = None
@@ -129,7 +137,7 @@ class Conditions(Grading, Serving):
         return Serving(**{key: getattr(self, key) for key in Serving.model_fields})
 
     def environment(self, role: Role) -> Environment:
-        """A role's environment. Inference gets its engine's image unless it names one; `none` is no image."""
+        """Return a role's environment. Inference gets its engine's image unless it names one; `none` is no image."""
         environment: Environment = getattr(self, role)
         image = environment.image
         if role is Role.INFERENCE and image is None and self.engine:
@@ -138,6 +146,8 @@ class Conditions(Grading, Serving):
 
 
 class Operations(Record):
+    """The settings that say where and how jobs run, and cannot change a result."""
+
     model_config = ConfigDict(defer_build=False)  # as for Setup
 
     # The system

@@ -22,6 +22,8 @@ class Identity(Record):
 
 
 class Slot(Record):
+    """One repeat of one kernel. Slots are numbered from 1."""
+
     kernel: str
     slot: int
 
@@ -39,6 +41,8 @@ class ImportedAnswer(Claims, Slot):
 
 
 class Setup(Identity):
+    """One optimizer under one set of settings, with the kernels that it works on."""
+
     model_config = ConfigDict(defer_build=False)  # once, or each record that holds a Setup would build its own
 
     kernels: tuple[str, ...]
@@ -58,7 +62,7 @@ class Setup(Identity):
 
     @property
     def slots(self) -> list[Slot]:
-        """Every kernel's first slot comes first, so that a run cut short still covers the tag."""
+        """Return the planned slots. Every kernel's first comes first, so that a run cut short still covers the tag."""
         return [Slot(kernel=kernel, slot=slot) for slot in range(1, self.repeats + 1) for kernel in self.kernels]
 
     def with_operations(self, **changes: object) -> "Setup":

@@ -34,7 +34,8 @@ def why_full(folder: Path) -> str | None:
             os.posix_fallocate(probe.fileno(), 0, PROBE_BYTES)  # unlike free space, this also meets a quota
     except OSError as error:
         return None if error.errno in CANNOT_TELL else error.strerror
-    free, size = disk.f_bavail * disk.f_frsize, disk.f_blocks * disk.f_frsize
+    free = disk.f_bavail * disk.f_frsize
+    size = disk.f_blocks * disk.f_frsize
     if free < min(LEAST_BYTES, size / 10):
         return f"only {free // MIB} MiB are free"
     if disk.f_favail < min(LEAST_FILES, disk.f_files / 10):

@@ -38,11 +38,13 @@ class SweepRow(Record):
 
     @model_validator(mode="after")
     def _times_need_ok(self) -> Self:
-        if {self.candidate_ns is not None, self.baseline_ns is not None} != {self.status is Status.OK}:
+        times = [time for time in (self.candidate_ns, self.baseline_ns) if time is not None]
+        expected = 2 if self.status is Status.OK else 0
+        if len(times) != expected:
             raise ValueError("a row has both times if its status is ok, and neither if not")
         return self
 
 
 def stem(kernel: str, mode: SweepMode, frameworks: Collection[Framework]) -> str:
-    """The name of a kernel's files, whatever the order in which the frameworks were named."""
+    """Return the name of a kernel's files, whatever the order in which the frameworks were named."""
     return f"{kernel}_{mode}_{'-'.join(each for each in Framework if each in frameworks)}"

@@ -5,6 +5,6 @@ from string import Template
 
 
 def fill(module: str, name: str, /, **values: object) -> str:
-    """templates/<name>.template beside `module`, which is a `__file__`. A missing value is an error."""
+    """Fill in templates/<name>.template beside `module`, which is a `__file__`. A missing value is an error."""
     file = Path(module).with_name("templates") / f"{name}.template"
     return Template(file.read_text(encoding="utf-8")).substitute(values)

@@ -60,22 +60,22 @@ class Language(OpenTerm):
 
     @property
     def device(self) -> Device:
-        """The device that a setup in this language gets unless it names another."""
+        """Return the device that a setup in this language gets unless it names another."""
         on_cpu = (Language.C, Language.CPP, Language.FORTRAN, Language.PYTHON, Language.AIE)
         return Device.CPU if self in on_cpu or self.is_extension else Device.GPU
 
     @property
     def is_timed(self) -> bool:
-        """AIE code is checked on the host, where its time says nothing of an NPU's."""
+        """Say whether its grades have times. AIE code is checked on the host, whose time says nothing of an NPU's."""
         return self is not Language.AIE
 
     def runs_on(self, device: Device) -> bool:
-        """Python is NumPy on a CPU, and torch on a GPU."""
+        """Say whether the language runs on a device. Python runs on all: as NumPy on a CPU, and as torch on a GPU."""
         return self is Language.PYTHON or self.device.is_gpu == device.is_gpu
 
 
 class Standard(StrEnum):
-    """The setting `standards`."""
+    """The language standards that the setting `standards` can ask for."""
 
     C99 = "c99"
     C11 = "c11"
@@ -109,7 +109,7 @@ class Baseline(StrEnum):
 
 
 class Framework(StrEnum):
-    """Those that a sweep times, in the order of its files' names."""
+    """The frameworks that a sweep times, in the order that they have in its files' names."""
 
     TORCH = "torch"
     TRITON = "triton"
@@ -143,7 +143,7 @@ class SweepMode(StrEnum):
 
 
 class Isolation(StrEnum):
-    """AUTO is a request only: a grade records one of the others."""
+    """The kind of sandbox. AUTO is a request only: a grade records one of the others."""
 
     AUTO = "auto"
     LANDLOCK = "landlock"
@@ -190,16 +190,19 @@ class Role(StrEnum):
 
 
 class Kind(StrEnum):
-    SCORE = "score"
+    """Why a grade was made."""
+
+    SCORE = "score"  # a preview that an optimizer asked for
     SUBMIT = "submit"
-    PROMOTED = "promoted"
-    HARVESTED = "harvested"
-    PROBE = "probe"
-    FINAL = "final"
-    REGRADE = "regrade"
+    PROMOTED = "promoted"  # an episode's best correct candidate, where no submission was accepted
+    HARVESTED = "harvested"  # an episode's workspace file, where it had no correct candidate either
+    PROBE = "probe"  # hpcbench's own, to check a kernel or the judge
+    FINAL = "final"  # the full protocol outside an episode, as in a later pass
 
 
 class Status(StrEnum):
+    """A grade's verdict."""
+
     OK = "ok"
     BUILD_ERROR = "build_error"
     WRONG = "wrong"
@@ -264,11 +267,13 @@ class Stop(StrEnum):
 
     @property
     def cause(self) -> Cause | None:
-        """The infrastructure failure that interrupted the episode, or None if its result is final."""
+        """Return the infrastructure failure that interrupted the episode, or None if its result is final."""
         return Cause(self.value) if self in (Stop.SERVER, Stop.JUDGE, Stop.AGENT_ROLE) else None
 
 
 class Outcome(StrEnum):
+    """What became of a slot."""
+
     SOLVED = "solved"
     FAILED = "failed"
     UNSUPPORTED = "unsupported"
@@ -278,7 +283,7 @@ class Outcome(StrEnum):
 
     @classmethod
     def of(cls, status: str | None, *, timed: bool) -> "Outcome":
-        """Of a slot whose grade has this status. `timed` is False for AIE code."""
+        """Return the outcome of a slot whose grade has this status. `timed` is False for AIE code."""
         if status == Status.UNSUPPORTED:
             # AIE vector code is `compiled` with llvm-aie and `unsupported` without, and checked under neither.
             return cls.UNSUPPORTED if timed else cls.UNCHECKED

@@ -8,24 +8,27 @@ NOT_UTF8 = re.compile(r"[\ud800-\udfff]")  # what Python makes of such bytes in 
 
 
 def printable(text: str) -> str:
-    """So that it cannot steer the terminal."""
+    """Replace control characters with `?`, so that the text cannot steer a terminal."""
     return "".join(each if each.isprintable() or each in "\n\t" else "?" for each in text)
 
 
 def last_line(output: bytes) -> str:
-    """The last line that says something, without colours."""
+    """Return the last line of a program's output that is not blank, without colours."""
     lines = re.sub(r"\x1b\[[\d;]*m", "", output.decode(errors="replace")).strip().splitlines()
     return printable(lines[-1])[-300:] if lines else ""
 
 
 def user_path(path: str | Path) -> Path:
-    """With `~` expanded as a shell would: that of an unknown user stays, where Path.expanduser raises."""
+    """Expand `~` as a shell would: that of an unknown user stays, where Path.expanduser would raise."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def split(values: list[str] | None) -> list[str]:
-    """The items of a repeatable option, each of which may hold several between spaces or commas. A path stays whole."""
+    """Return the items of a repeatable option, whose values are split at spaces and commas. A path stays whole."""
     items: list[str] = []
     for value in values or []:
-        items += [value] if "/" in value and Path(value).exists() else value.replace(",", " ").split()
+        if "/" in value and Path(value).exists():
+            items.append(value)
+        else:
+            items += value.replace(",", " ").split()
     return items

@@ -21,7 +21,7 @@ _MULTIPLES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9}
 
 
 def parse_duration(value: Any) -> Any:
-    """Seconds from `90s`, `1h30m`, `02:00:00` or `1-12:00:00`. Bare text such as `90` is ambiguous, so refused."""
+    """Return the seconds in `90s`, `1h30m`, `02:00:00` or `1-12:00:00`. A bare `90` is ambiguous, so it is refused."""
     if not isinstance(value, str):
         return value
     text = value.strip().lower()
@@ -37,19 +37,20 @@ def parse_duration(value: Any) -> Any:
 
 
 def is_duration(key: str) -> bool:
-    """Whether the setting of this name is one."""
+    """Say whether the setting with this name is a duration."""
     return key.endswith(("_time", "_timeout", "time_limit", "serve_idle"))
 
 
 def format_duration(seconds: float) -> str:
-    """The shortest text that parse_duration reads back as the same value, to a millisecond."""
+    """Return the shortest text that parse_duration reads back as the same value, to a millisecond."""
     hours, rest = divmod(round(seconds * 1000), 3_600_000)
     minutes, rest = divmod(rest, 60_000)
-    return "".join(f"{n:g}{unit}" for n, unit in ((hours, "h"), (minutes, "m"), (rest / 1000, "s")) if n) or "0s"
+    amounts = {"h": hours, "m": minutes, "s": rest / 1000}
+    return "".join(f"{amount:g}{unit}" for unit, amount in amounts.items() if amount) or "0s"
 
 
 def parse_count(value: Any) -> Any:
-    """A whole number from `2000000`, `2_000_000`, `2e6` or `2M`."""
+    """Return the whole number in `2000000`, `2_000_000`, `2e6` or `2M`."""
     if not isinstance(value, str):
         return value
     text = value.strip().lower().replace("_", "")
@@ -64,7 +65,7 @@ def parse_count(value: Any) -> Any:
 
 
 def split_words(text: str) -> list[str]:
-    """As a shell would, with nothing expanded."""
+    """Split text into words as a shell would, with nothing expanded."""
     if len(text) > MAX_LIST_CHARACTERS:
         raise ValueError(f"longer than {MAX_LIST_CHARACTERS:,} characters. Shorten it")
     try:
@@ -74,7 +75,7 @@ def split_words(text: str) -> list[str]:
 
 
 def check_name(value: str) -> str:
-    """Names become folder and job names, so they hold nothing that a shell or a path would read as syntax."""
+    """Refuse a name that a shell or a path would read as syntax, since names become folders and job names."""
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.+-]{0,79}", value):
         raise ValueError(f"{quoted(value)} cannot be a name. Use up to 80 of A-Z a-z 0-9 _.+-, a letter or digit first")
     return value
@@ -90,7 +91,9 @@ def check_line(value: str) -> str:
 def _listed(value: Any) -> Any:
     if isinstance(value, str):
         return split_words(value.replace(",", " "))
-    return [value] if isinstance(value, dict) else () if value is None else value
+    if isinstance(value, dict):
+        return [value]
+    return () if value is None else value
 
 
 def _words(value: Any) -> Any:

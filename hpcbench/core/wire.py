@@ -11,7 +11,7 @@ WAITED_HEADER = "X-Hpcbench-Waited-Ns"  # the part of a grade's total time that 
 
 
 class Description(Record):
-    """GET /kernels/{kernel}: all that an optimizer may know of a kernel."""
+    """The answer to GET /kernels/{kernel}: all that an optimizer may know of a kernel."""
 
     kernel: str
     language: Language
@@ -36,7 +36,7 @@ class Description(Record):
 
 
 class BaselineTime(Record):
-    """GET /baseline/{kernel}: measured for this request, at the preset."""
+    """The answer to GET /baseline/{kernel}. The time is measured for this request, at the preset."""
 
     kernel: str
     baseline: str
@@ -45,7 +45,7 @@ class BaselineTime(Record):
 
 
 class GradeRequest(Source):
-    """POST /score, /submit and /profile."""
+    """The body of POST /score, /submit and /profile."""
 
     kernel: str
     request_id: str | None = Field(None, max_length=200)
@@ -53,7 +53,7 @@ class GradeRequest(Source):
 
 
 class Episode(Record):
-    """POST /episodes. The caller chooses `episode_id`, so that a retry opens the same episode."""
+    """The body of POST /episodes. The caller chooses `episode_id`, so that a retry opens the same episode."""
 
     episode_id: str = Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")
     kernel: str
@@ -62,6 +62,8 @@ class Episode(Record):
 
 
 class EpisodeToken(Record):
+    """The answer to POST /episodes. The episode's further requests carry the token."""
+
     episode_id: str
     token: str
 
@@ -95,7 +97,7 @@ class EpisodeStats(Usage):
 
 
 class EpisodeEnd(EpisodeStats):
-    """POST /episodes/{id}/end."""
+    """The body of POST /episodes/{id}/end."""
 
     workspace: Source | None = None  # the workspace file, if the optimizer changed it
 

@@ -1,1 +1,8 @@
-"""What a run keeps on disk: its plan, its shards, and the decisions about its jobs."""
+"""What a run keeps on disk, and what follows from it. It imports no large library, since `status` reads it.
+
+- plan.py and jobs.py: what was planned, and what each job was asked and achieved. Start here.
+- schema.sql and rows.py: a shard, the SQLite file in which one judge records episodes and grades. shard.py writes it,
+  snapshot.py copies it without locks, and history.py and lookup.py query it.
+- transcript.py: an episode's conversation.
+- slots/: what became of each slot.
+"""

@@ -33,9 +33,12 @@ class GradeRow:
     total_ns: int = 0
 
 
+Row = TypeVar("Row", EpisodeRow, EndRow, GradeRow)
+
+
 @dataclass(frozen=True)
 class History:
-    """Each mapping is keyed by id. Where an id is in several shards, the earliest row stands."""
+    """The episodes, ends and grades of some shards, each by id. Of an id in several shards, the earliest row stands."""
 
     episodes: dict[str, EpisodeRow] = field(default_factory=dict)
     ends: dict[str, EndRow] = field(default_factory=dict)
@@ -51,21 +54,21 @@ class History:
 
 
 def read_history(shards: Iterable[Path]) -> History:
+    """Return the rows of all these shards, which may still be growing. Raises DamagedShardError."""
     return merge_history([query_copy(shard, partial(query_history, shard=shard)) for shard in shards])
 
 
 def query_history(connection: sqlite3.Connection, shard: Path, episode_id: str | None = None) -> History:
-    """One shard's rows: all of them, or one episode's."""
-    cursor = connection.cursor()
-    cursor.row_factory = sqlite3.Row
-    where, values = ("WHERE episode_id = ?", [episode_id]) if episode_id else ("", [])
+    """Return one shard's rows: all of them, or one episode's."""
+    where = "WHERE episode_id = ?" if episode_id else ""
+    values = [episode_id] if episode_id else []
     history = History()
-    for row in cursor.execute(f"SELECT * FROM episodes {where}", values):
-        history.episodes[row["episode_id"]] = _parsed(EpisodeRow, dict(row))
-    for row in cursor.execute(f"SELECT * FROM episode_ends {where}", values):
-        history.ends[row["episode_id"]] = _parsed(EndRow, dict(row))
+    for row in _select(connection, f"SELECT * FROM episodes {where}", values):
+        history.episodes[row["episode_id"]] = _parse(EpisodeRow, dict(row))
+    for row in _select(connection, f"SELECT * FROM episode_ends {where}", values):
+        history.ends[row["episode_id"]] = _parse(EndRow, dict(row))
     query = f"SELECT id, episode_id, kernel, kind, status, speedup, ts_ms, total_ns FROM grades {where} ORDER BY rowid"
-    for id_, episode, kernel, kind, status, speedup, ts_ms, total_ns in cursor.execute(query, values):
+    for id_, episode, kernel, kind, status, speedup, ts_ms, total_ns in connection.execute(query, values):
         if not (isinstance(ts_ms, int) and isinstance(total_ns, int)):
             raise ValueError(f"the times of grade {id_} are not numbers")
         history.grades[id_] = GradeRow(
@@ -75,26 +78,30 @@ def query_history(connection: sqlite3.Connection, shard: Path, episode_id: str |
 
 
 def query_episode_ends(connection: sqlite3.Connection, count: int) -> list[EndRow]:
-    """The last ends that were added to a shard."""
-    cursor = connection.cursor()
-    cursor.row_factory = sqlite3.Row
-    rows = cursor.execute("SELECT * FROM episode_ends ORDER BY rowid DESC LIMIT ?", [count])
-    return [_parsed(EndRow, dict(row)) for row in rows]
+    """Return the last `count` ends that were added to a shard, the newest first."""
+    rows = _select(connection, "SELECT * FROM episode_ends ORDER BY rowid DESC LIMIT ?", [count])
+    return [_parse(EndRow, dict(row)) for row in rows]
 
 
 def merge_history(parts: Sequence[History]) -> History:
-    history = History()
-    for episode in sorted((row for part in parts for row in part.episodes.values()), key=lambda row: row.ts_ms):
-        history.episodes.setdefault(episode.episode_id, episode)
-    for end in sorted((row for part in parts for row in part.ends.values()), key=lambda row: row.ts_ms):
-        history.ends.setdefault(end.episode_id, end)
-    for grade in sorted((row for part in parts for row in part.grades.values()), key=lambda row: row.ts_ms):
-        history.grades.setdefault(grade.id, grade)
-    return history
+    """Join the histories of several shards into one, whose rows are in the order of their times."""
+    return History(
+        episodes=_earliest_rows([part.episodes for part in parts]),
+        ends=_earliest_rows([part.ends for part in parts]),
+        grades=_earliest_rows([part.grades for part in parts]),
+    )
+
+
+def _earliest_rows(parts: Sequence[dict[str, Row]]) -> dict[str, Row]:
+    items = [item for part in parts for item in part.items()]
+    earliest: dict[str, Row] = {}
+    for id_, row in sorted(items, key=lambda item: item[1].ts_ms):
+        earliest.setdefault(id_, row)
+    return earliest
 
 
 def read_sources(shards: Iterable[Path], grades: Iterable[str]) -> dict[str, Source]:
-    """What was graded, by grade id. An id that none of the shards holds is left out."""
+    """Return the source of each of these grades, by grade id. An id that none of the shards holds is left out."""
     wanted = list(grades)
     found: dict[str, Source] = {}
     for shard in shards:
@@ -114,7 +121,7 @@ def query_sources(connection: sqlite3.Connection, grades: Sequence[str]) -> dict
 
 
 def read_grades(shards: Iterable[Path], episode_id: str) -> list[Grade]:
-    """An episode's grades in full, shard by shard."""
+    """Return an episode's grades in full, shard by shard."""
     grades: list[Grade] = []
     for shard in shards:
         found = query_copy(shard, partial(query_grades, column="episode_id", value=episode_id))
@@ -125,16 +132,22 @@ def read_grades(shards: Iterable[Path], episode_id: str) -> list[Grade]:
 def query_grades(
     connection: sqlite3.Connection, column: Literal["id", "episode_id"], value: str
 ) -> list[tuple[Grade, str | None]]:
-    """Each with its episode."""
-    cursor = connection.execute(f"SELECT * FROM grades WHERE {column} = ? ORDER BY rowid", [value])
+    """Return the grades that have this value in the column, each with the id of its episode."""
     found = []
-    for values in cursor:
-        row = {described[0]: each for described, each in zip(cursor.description, values, strict=True)}
-        row["phases_ns"] = {phase: row[f"{phase}_ns"] for phase in Phases.model_fields}
-        found.append((_parsed(Grade, row), row["episode_id"]))
+    for row in _select(connection, f"SELECT * FROM grades WHERE {column} = ? ORDER BY rowid", [value]):
+        fields = dict(row)
+        fields["phases_ns"] = {phase: fields[f"{phase}_ns"] for phase in Phases.model_fields}
+        found.append((_parse(Grade, fields), fields["episode_id"]))
     return found
 
 
-def _parsed(record: type[R], row: dict[str, Any]) -> R:
-    """Another release's shard may have more columns, or fewer."""
+def _select(connection: sqlite3.Connection, query: str, values: Sequence[object]) -> Iterable[sqlite3.Row]:
+    """Return a query's rows, whose cells can be read by name."""
+    cursor = connection.cursor()
+    cursor.row_factory = sqlite3.Row
+    return cursor.execute(query, values)
+
+
+def _parse(record: type[R], row: dict[str, Any]) -> R:
+    """Validate a row of any release's shard: an unknown column is skipped, and a missing one takes its default."""
     return record.model_validate(row, extra="ignore", context=STORED)

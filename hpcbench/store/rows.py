@@ -7,19 +7,23 @@ from hpcbench.core.wire import Episode, EpisodeStats
 
 
 class EpisodeRow(Episode):
+    """The start of an episode."""
+
     setup: str | None = None
     revision: int | None = None
     ts_ms: int = Field(default_factory=now_ms)
 
 
 class EndRow(EpisodeStats):
+    """The end of an episode. `grade` is the id of its slot's live grade."""
+
     episode_id: str
     grade: str | None = None
     ts_ms: int = Field(default_factory=now_ms)
 
 
 class GradeOwner(Record):
-    """Whose a grade is. All None for one that was made outside any episode."""
+    """The episode and slot that a grade belongs to. All are None for a grade that was made outside any episode."""
 
     episode_id: str | None = None
     setup: str | None = None

@@ -47,19 +47,22 @@ class Shard:
     def add_grade(
         self, grade: Grade, source: Source, timings: Sequence[Timing], owner: GradeOwner, place: GradeLocation
     ) -> None:
+        """Add a grade and its timings, together or not at all. The source's text is added by `add_source`."""
         row = grade.model_dump(exclude={"phases_ns"}) | place.model_dump()
-        row |= {key.rstrip("_"): value for key, value in owner}
+        row |= {key.rstrip("_"): value for key, value in owner}  # the column of `pass_` is `pass`
         row |= {f"{phase}_ns": ns for phase, ns in grade.phases_ns or Phases()}
         row |= {"flags": source.flags, "libraries": source.libraries, "ts_ms": now_ms()}
-        self._add(("grades", row), *(("timings", {"grade": grade.id, **each.model_dump()}) for each in timings))
+        timing_rows = [("timings", {"grade": grade.id, **timing.model_dump()}) for timing in timings]
+        self._add(("grades", row), *timing_rows)
 
     def read_grade(self, id_: str) -> tuple[Grade, str | None] | None:
-        """A grade of this shard, and its episode."""
+        """Return a grade and the id of its episode, or None if this shard has no such grade."""
         with self._lock:
-            return next(iter(query_grades(self._connection, "id", id_)), None)
+            found = query_grades(self._connection, "id", id_)
+        return found[0] if found else None
 
     def history(self, episode_id: str) -> History:
-        """What this shard says of one episode."""
+        """Return this shard's rows of one episode."""
         with self._lock:
             return query_history(self._connection, self.path, episode_id)
 
@@ -72,7 +75,10 @@ class Shard:
             self._connection.close()
 
     def _add(self, *rows: tuple[str, dict[str, Any]]) -> None:
-        """One transaction. A row whose key is there already stays as it was, which makes retries harmless."""
+        """Insert rows, each given with its table, in one transaction.
+
+        A row whose key is there already stays as it was, which makes retries harmless.
+        """
         with self._lock, self._connection:
             for table, row in rows:
                 values = [json.dumps(value) if isinstance(value, tuple | dict) else value for value in row.values()]

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import shown
@@ -21,15 +21,24 @@ PATIENCE_S = 30
 ABANDONED_JOURNAL_S = 0.25  # how long a journal must stand still before it is copied with its database
 TRIES_IN_PLACE = 100
 RETRY_S = 0.002
+CHANGE_COUNTER = slice(24, 28)  # the bytes of an SQLite file that every commit changes
 
 
 class DamagedShardError(UserError):
     """The shard itself is at fault, so reading it again will not help."""
 
 
+class _ShardState(NamedTuple):
+    """The journal of any transaction under way, between two readings of SQLite's change counter."""
+
+    counter_before: bytes
+    journal: bytes | None
+    counter_after: bytes
+
+
 @contextmanager
 def snapshot(shard: Path) -> Iterator[Path]:
-    """A consistent copy of a shard, live or not. A damaged, foreign or newer one is a UserError that names it."""
+    """Yield a consistent copy of a shard, live or not. A damaged, foreign or newer one is a UserError that names it."""
     with tempfile.TemporaryDirectory(prefix="hpcbench-shard-") as folder:
         copy = Path(folder, "shard.db")
         try:
@@ -47,7 +56,8 @@ def snapshot(shard: Path) -> Iterator[Path]:
                     raise DamagedShardError(
                         f"{shown(shard)} is not an hpcbench shard. Move it out of the run's folder."
                     )
-                if (format_version := connection.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
+                format_version = connection.execute("PRAGMA user_version").fetchone()[0]
+                if format_version > FORMAT_VERSION:
                     raise NewerFormatError(shown(shard), format_version)
                 _check_whole(connection, copy)
             yield copy
@@ -75,7 +85,7 @@ def query_in_place(shard: Path, query: Callable[[sqlite3.Connection], T]) -> T:
     with suppress(OSError):
         for _ in range(TRIES_IN_PLACE):
             before = _state(shard)
-            if before[1] is None:
+            if before.journal is None:
                 try:
                     with closing(sqlite3.connect(f"{shard.absolute().as_uri()}?immutable=1", uri=True)) as connection:
                         result = query(connection)
@@ -89,14 +99,18 @@ def query_in_place(shard: Path, query: Callable[[sqlite3.Connection], T]) -> T:
 
 
 def file_version(file: Path) -> str:
-    """Changes whenever a shard or a published record does. Times alone would not: Lustre counts whole seconds."""
+    """Return text that changes whenever a shard or a published record does.
+
+    The file's times would not be enough, since Lustre counts whole seconds.
+    """
     try:
         with file.open("rb", buffering=0) as opened:  # opening makes NFS refresh the attributes
-            status, header = os.fstat(opened.fileno()), opened.read(28)
+            status = os.fstat(opened.fileno())
+            counter = opened.read(CHANGE_COUNTER.stop)[CHANGE_COUNTER]
     except OSError as error:
         return str(error.strerror)
     journal = file.suffix == ".db" and _journal(file).exists()
-    return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {header[24:].hex()} {journal}"
+    return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {counter.hex()} {journal}"
 
 
 def damaged(shard: Path, reason: str) -> DamagedShardError:
@@ -104,22 +118,29 @@ def damaged(shard: Path, reason: str) -> DamagedShardError:
 
 
 def _check_whole(connection: sqlite3.Connection, copy: Path) -> None:
-    """SQLite reads a page that was cut short as if it ended in zeros, and may skip the rows of a broken one."""
+    """Raise DatabaseError if the file is cut short or has a broken page.
+
+    SQLite would read a page that was cut short as if it ended in zeros, and may skip the rows of a broken one.
+    """
     query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
     if copy.stat().st_size < connection.execute(query).fetchone()[0]:
         raise sqlite3.DatabaseError("it was cut short")
-    if (finding := connection.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+    finding = connection.execute("PRAGMA quick_check(1)").fetchone()[0]
+    if finding != "ok":
         raise sqlite3.DatabaseError(finding.splitlines()[-1])
 
 
 def _copy_between_commits(shard: Path, copy: Path) -> None:
+    """Copy a shard while no commit changes it. A journal that stands still is a killed writer's, and is copied too."""
     deadline = time.monotonic() + PATIENCE_S
-    seen, seen_since = None, 0.0
+    seen = None
+    seen_since = 0.0
     while time.monotonic() < deadline:
         before = _state(shard)
         if before != seen:
-            seen, seen_since = before, time.monotonic()
-        journal = before[1]
+            seen = before
+            seen_since = time.monotonic()
+        journal = before.journal
         if journal is None or time.monotonic() - seen_since > ABANDONED_JOURNAL_S:
             shutil.copyfile(shard, copy)
             if _state(shard) == before:
@@ -130,19 +151,18 @@ def _copy_between_commits(shard: Path, copy: Path) -> None:
     raise UserError(f"{shown(shard)} changed during every copy for {PATIENCE_S} s. Try again.")
 
 
-def _state(shard: Path) -> tuple[bytes, bytes | None, bytes]:
-    """The journal of any transaction under way, between two readings of SQLite's change counter."""
+def _state(shard: Path) -> _ShardState:
     first = _change_counter(shard)
     try:
         journal = _journal(shard).read_bytes()
     except FileNotFoundError:
         journal = None
-    return first, journal, _change_counter(shard)
+    return _ShardState(first, journal, _change_counter(shard))
 
 
 def _change_counter(shard: Path) -> bytes:
     with shard.open("rb") as file:
-        return file.read(28)[24:]
+        return file.read(CHANGE_COUNTER.stop)[CHANGE_COUNTER]
 
 
 def _journal(database: Path) -> Path:

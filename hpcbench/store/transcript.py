@@ -24,6 +24,8 @@ class ToolCall(Record):
 
 
 class TranscriptEntry(Record):
+    """One line of a transcript: a message, a grade, or the start or end of something."""
+
     ts_ms: int = Field(default_factory=now_ms)
     role: Literal["system", "user", "assistant", "tool", "judge", "attempt", "end"]
     content: str | None = None
@@ -39,32 +41,45 @@ class TranscriptEntry(Record):
 
 
 class Transcript:
+    """The writer of one transcript. Safe to share between threads."""
+
     def __init__(self, path: Path) -> None:
-        self._path, self._lock = path, threading.Lock()
+        self._path = path
+        self._lock = threading.Lock()
         self._failure: OSError | None = None
         path.parent.mkdir(parents=True, exist_ok=True)
 
     def add(self, *entries: TranscriptEntry) -> None:
-        """Once a write has failed, every later one does. The optimizer may have suffered from that failure, so its
-        episode must not reach a recorded end."""
+        """Append entries. Once a write has failed, every later one raises the same error.
+
+        The optimizer may have suffered from that failure, so its episode must not reach a recorded end.
+        """
         if not entries:
             return
-        rows = ({key: value for key, value in entry.model_dump().items() if value is not None} for entry in entries)
+        text = "".join(map(_as_line, entries))
         with self._lock:
             if self._failure:
                 raise self._failure
             try:
                 with self._path.open("a", encoding="utf-8") as file:
-                    file.write("".join(json.dumps(row) + "\n" for row in rows))
+                    file.write(text)
             except OSError as error:
-                self._failure, error.filename = error, str(self._path)
+                error.filename = str(self._path)
+                self._failure = error
                 raise
 
 
+def _as_line(entry: TranscriptEntry) -> str:
+    fields = {key: value for key, value in entry.model_dump().items() if value is not None}
+    return json.dumps(fields) + "\n"
+
+
 def read_transcript(path: Path) -> list[TranscriptEntry]:
-    """A killed writer may have left its last line cut, and that one is skipped."""
+    """Return a transcript's entries. A killed writer may have left its last line cut, and that one is skipped."""
+    if not path.exists():
+        return []
     entries = []
-    for line in path.read_text(encoding="utf-8", errors="replace").split("\n") if path.exists() else ():
+    for line in path.read_text(encoding="utf-8", errors="replace").split("\n"):
         try:
             entries.append(TranscriptEntry.model_validate(json.loads(line), extra="ignore", context=STORED))
         except ValueError:

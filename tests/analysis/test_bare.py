@@ -44,7 +44,7 @@ def test_rows_of_one_kernel_are_repeats_and_a_kernel_on_one_side_is_missing(spee
 
 
 def test_only_final_grades_count_and_a_retiming_replaces_its_submission(speed):
-    rows = "t,dot,1,50,score\nt,dot,1,60,regrade\nt,dot,1,70,submit\nt,dot,1,6,final\nnone,dot,1,2,promoted\n"
+    rows = "t,dot,1,50,score\nt,dot,1,60,probe\nt,dot,1,70,submit\nt,dot,1,6,final\nnone,dot,1,2,promoted\n"
     assert speed(f"{HEADER},kind\n{rows}").ratio == pytest.approx(3)
 
 

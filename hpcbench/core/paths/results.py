@@ -29,7 +29,7 @@ class AnalysisPaths:
         return self.root / ".shards" / f"{key}.arrows"
 
     def of_run(self, run: str) -> Path:
-        """One run's own tables, where `--out` takes several."""
+        """Return the folder of one run's own tables, where `--out` takes several runs."""
         return self.root / "runs" / run
 
     def figure(self, figure: str, suffix: str) -> Path:

@@ -15,18 +15,20 @@ WORKSPACE_ENTRIES = ("submit.sh", "systems.yaml", "experiments", "envs", "layers
 
 
 def default_workspace() -> Path:
-    """The wheel's copy of the shipped workspace, or the checkout itself."""
+    """Return the wheel's copy of the shipped workspace, or the checkout itself."""
     return PACKAGE / "defaults" if (PACKAGE / "defaults").is_dir() else PACKAGE.parent
 
 
 @dataclass(frozen=True)
 class Workspace:
+    """A folder of configuration, with the runs that were launched from it."""
+
     root: Path  # holds the configuration
     home: Path  # holds runs/ and cache/; differs from root only under the packaged defaults
 
     @classmethod
     def find(cls, folder: Path | str | None = None) -> "Workspace":
-        """The given folder, else the current one if it is a workspace, else the packaged defaults."""
+        """Return the given folder, else the current one if it is a workspace, else the packaged defaults."""
         home = user_path(folder or ".").resolve()
         if not home.is_dir():
             raise UserError(f"no workspace at {shown(home)}. Make one with: hpcbench init {shown(home)}")
@@ -66,7 +68,7 @@ class Workspace:
 
     @property
     def benchmarks(self) -> tuple[Path, ...]:
-        """Folders of <track>/<kernel>/: the shipped one, then the user's."""
+        """Return the folders that hold <track>/<kernel>/: the shipped one, then the user's."""
         return PACKAGE / "benchmarks", self.home / "benchmarks"
 
     @property
@@ -78,7 +80,8 @@ class Workspace:
         return {suite.name: suite for suite in found if suite.index.is_file()}
 
     def find_suite(self, name: str) -> "SuitePaths":
-        if name not in (suites := self.all_suites()):
+        suites = self.all_suites()
+        if name not in suites:
             raise UserError(f"{unknown('suite', name, suites)} Add one with: hpcbench suite add FORMAT PATH")
         return suites[name]
 
@@ -113,14 +116,14 @@ class Workspace:
 
     @property
     def replaced_runs(self) -> Path:
-        """Where `artifacts fetch --force` moves what was in its way."""
+        """Return the folder into which `artifacts fetch --force` moves what was in its way."""
         return self.runs / "replaced"
 
     def experiment_lock(self, experiment: str) -> Path:
         return self.runs / f".{experiment}.lock"
 
     def all_runs(self) -> list[RunPaths]:
-        """Oldest first, by stamp."""
+        """Return the runs, with the oldest stamp first."""
         runs = (RunPaths(plan.parent) for plan in self.runs.glob("*/plan.json"))
         return sorted(runs, key=lambda run: (run.stamp, run.name))
 
@@ -128,7 +131,7 @@ class Workspace:
         return next((run for run in reversed(self.all_runs()) if run.name == f"{experiment}-{run.stamp}"), None)
 
     def find_run(self, run: str | Path) -> RunPaths:
-        """An experiment's newest run, a run by name, or a run's folder."""
+        """Find the run that a user means by an experiment's name (its newest run), a run's name, or a folder."""
         if newest := self.newest_run(str(run)):
             return newest
         for folder in (self.runs / run, user_path(run)):
