@@ -19,7 +19,7 @@ NUMBERS = ("ratio", "difference", "ci_low", "ci_high", "p_value", "p_adjusted", 
 def load(
     run: Location | None = None, *, table: str = "answers", study: str | None = None, workspace: Location | None = None
 ) -> pd.DataFrame:
-    """The `answers`, `observations` or `episodes` of a run or a study. A damaged shard raises a UserError."""
+    """Return the `answers`, `observations` or `episodes` of a run or a study. A damaged shard raises a UserError."""
     if table not in TABLES:
         raise unknown("table", table, TABLES)
     with open_results(Selection(run, study, workspace=workspace)) as results:
@@ -34,7 +34,7 @@ def claims(
     where: str | None = None,
     workspace: Location | None = None,
 ) -> pd.DataFrame:
-    """The `slots` of `hpcbench claims --json`: each imported answer's claim, its grade, and why they disagree."""
+    """Return the `slots` of `hpcbench claims --json`: each import's claim, its grade, and why they disagree."""
     with open_results(Selection(run, study, workspace=workspace, pass_=pass_, where=where)) as results:
         rows = pd.DataFrame([each.model_dump(mode="json") for each in slot_claims(results.answers)])
     types = dict.fromkeys(("claimed_correct", "correct", "agrees"), "boolean")
@@ -57,10 +57,14 @@ def paired(
     allow: Collection[str] = (),
     workspace: Location | None = None,
 ) -> pd.DataFrame:
-    """The rows of `hpcbench paired --json`. A pair is `(treatment, control)` or `"treatment,control"`."""
-    named, policies = parse_pairs(pairs), parse_policies(policy)
-    selection = Selection(run, study, observations, workspace, None, pass_, where, budget, cost_card)
+    """Return the rows of `hpcbench paired --json`. A pair is `(treatment, control)` or `"treatment,control"`."""
+    named = parse_pairs(pairs)
+    policies = parse_policies(policy)
+    selection = Selection(
+        run, study, observations, workspace, pass_=pass_, where=where, budget=budget, cost_card=cost_card
+    )
     with open_results(with_a_run(selection, named)) as results:
-        comparisons = compare(*choose_pairs(results, named, vary), policies, by=by, allow=allow)
+        answers, chosen = choose_pairs(results, named, vary)
+        comparisons = compare(answers, chosen, policies, by=by, allow=allow)
     rows = [each.model_dump(mode="json") for each in comparisons]
     return pd.DataFrame(rows, columns=list(Comparison.model_fields)).astype(dict.fromkeys(NUMBERS, float))

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
@@ -22,12 +22,18 @@ WELL_KNOWN = r"\b(?:sk-[\w-]{32,}|hf_[A-Za-z0-9]{30,}|gh[pousr]_[A-Za-z0-9]{36,}
 
 @dataclass(frozen=True)
 class Redactor:
+    """Replaces known keys, and anything that looks like a well-known provider's, with [redacted]."""
+
     values: tuple[str, ...]  # the longest first, since one may hold another
 
     @classmethod
     def of(cls, plans: Iterable[Plan], also: Iterable[str] = ()) -> Self:
-        """The keys in the plans' settings, and in this shell."""
-        found = {*also, *_by_name(os.environ.items()), *(key for plan in plans for key in _in_plan(plan))}
+        """Return a redactor of the keys in the plans' settings, in this process's variables, and in `also`."""
+        found = {*also, *_keys_in_variables(os.environ)}
+        for plan in plans:
+            for setup in (*plan.setups, *plan.superseded):
+                found.update(keys_in_setup(setup))
+        # Plans and transcripts are JSON, which may spell a key with escapes.
         found |= {json.dumps(key, ensure_ascii=escaped)[1:-1] for key in found for escaped in (True, False)}
         kept = (key for key in found if len(key) >= MIN_LENGTH and key != REDACTED)
         return cls(tuple(sorted(kept, key=lambda key: (-len(key), key))))
@@ -39,6 +45,7 @@ class Redactor:
 
 
 def redactor_for(runs: Sequence[RunPaths]) -> Redactor:
+    """Return a redactor of these runs' keys and secrets."""
     secrets = []
     for run in runs:
         with suppress(OSError):  # a fetched run has none, and someone else's is not ours to read
@@ -47,13 +54,15 @@ def redactor_for(runs: Sequence[RunPaths]) -> Redactor:
 
 
 def keys_in_setup(setup: Setup) -> Iterator[str]:
+    """Yield whatever in a setup's settings may be a key."""
     conditions = setup.conditions
-    environments = [conditions.environment(role) for role in Role]
     yield os.environ.get(setup.operations.api_key_env or "", "")
-    yield from _by_name(item for each in environments for item in each.env.items())
-    commands = [conditions.base_url or "", " ".join(conditions.engine_args)]
-    commands += [text for each in environments for text in (each.prologue, *each.env.values())]
-    for text in commands:
+    texts = [conditions.base_url or "", " ".join(conditions.engine_args)]
+    for role in Role:
+        environment = conditions.environment(role)
+        yield from _keys_in_variables(environment.env)
+        texts += [environment.prologue, *environment.env.values()]
+    for text in texts:
         yield from keys_in_text(text)
 
 
@@ -62,9 +71,8 @@ def keys_in_text(text: str) -> Iterator[str]:
     return (match[1] or match[2] for match in re.finditer(IN_A_COMMAND, text))
 
 
-def _in_plan(plan: Plan) -> Iterator[str]:
-    return (key for setup in (*plan.setups, *plan.superseded) for key in keys_in_setup(setup))
-
-
-def _by_name(variables: Iterable[tuple[str, str]]) -> Iterator[str]:
-    return (value for name, value in variables if re.search(f"(?i){KEY_NAME}$", name) and not value.startswith("/"))
+def _keys_in_variables(variables: Mapping[str, str]) -> Iterator[str]:
+    """Yield the value of each variable that is named like a key, unless that is the path of a key's file."""
+    for name, value in variables.items():
+        if re.search(f"(?i){KEY_NAME}$", name) and not value.startswith("/"):
+            yield value

@@ -1,4 +1,7 @@
-"""A study's entry in studies.yaml, with the figures that it keeps. For `plan` too, so with no numerical library."""
+"""A study's entry in studies.yaml, with the figures that it keeps.
+
+`hpcbench plan` reads it too, so this imports no numerical library.
+"""
 
 from typing import Annotated, Any, Self
 
@@ -20,6 +23,8 @@ def _inches(width: Any) -> Any:
 
 
 class FigureSpec(Record):
+    """One entry of a study's `figures:`."""
+
     kind: FigureKind
     name: Name | None = None  # of its files. Default: the kind
     title: Line | None = None
@@ -43,18 +48,29 @@ class Study(Record):
     @model_validator(mode="after")
     def _files_are_distinct(self) -> Self:
         stems = [figure.stem for figure in self.figures]
-        if twice := [stem for stem in stems if stems.count(stem) > 1]:
+        twice = [stem for stem in stems if stems.count(stem) > 1]
+        if twice:
             raise ValueError(f'two figures would be written as "{twice[0]}". Give one a `name`')
         return self
 
 
 def kept_figures(workspace: Workspace, study: str, runs: list[RunPaths]) -> tuple[Study, str]:
-    """The study's entry and where it is. Runs from an artifact bring their own, so that they are drawn as published."""
-    if packed := {run.packed_figures: kept for run in runs if (kept := read_record(run.packed_figures, Study))}:
-        (file, first), *others = packed.items()
-        if any(other != first for _, other in others):
+    """Return the study's entry, and the place where it is written.
+
+    Runs from an artifact bring their own entry, so that they are drawn as they were published.
+    """
+    packed = {}
+    for run in runs:
+        entry = read_record(run.packed_figures, Study)
+        if entry:
+            packed[run.packed_figures] = entry
+    if packed:
+        file, first = next(iter(packed.items()))
+        if any(other != first for other in packed.values()):
             raise UserError(f"{', '.join(map(shown, packed))} list different figures. Keep one of them.")
         return first, shown(file)
-    if workspace.studies.exists() and study in (document := read_yaml(workspace.studies)).data:
-        return document.parse(Study, study), document.where(study, "figures")
+    if workspace.studies.exists():
+        document = read_yaml(workspace.studies)
+        if study in document.data:
+            return document.parse(Study, study), document.where(study, "figures")
     return Study(), ""

@@ -9,6 +9,8 @@ FLIPS = 9_999  # for more kernels
 
 
 class ScoringPolicy(StrEnum):
+    """What a slot is worth in a mean speedup."""
+
     SERVED = "served"
     SOLVED = "solved"
 
@@ -20,12 +22,16 @@ class ScoringPolicy(StrEnum):
 
 
 class Leg(StrEnum):
+    """What a pair is compared on."""
+
     SPEED = "speed"
     SOLVED = "solved"
     COST = "cost"
 
 
 class Verdict(StrEnum):
+    """How a treatment compares with its control."""
+
     BETTER = "better"
     WORSE = "worse"
     EQUIVALENT = "equivalent"

@@ -14,6 +14,10 @@ import threading
 import pytest
 
 from hpcbench.analysis.api import load
+from hpcbench.core.files import publish, read_record
+from hpcbench.core.record import now_ms
+from hpcbench.store.jobs import JobSpec
+from hpcbench.store.plan import read_plan
 from tests.analysis.campaign import add_episodes, campaign
 from tests.store.runs import add_wave, make_run, make_setup, void
 from tests.support import ROOT
@@ -36,6 +40,27 @@ def pack(command, *arguments):
 def members(artifact):
     with tarfile.open(artifact) as tar:
         return {member.name: tar.extractfile(member).read() for member in tar}
+
+
+def test_withholding_keeps_the_grades_of_a_restored_shard_that_1_0_0_found_damaged(workspace, command, tmp_path):
+    setup = make_setup("t", ("dot", "gemm"))
+    run = make_run(workspace, setup)
+    job = add_wave(run, setup, [2, 3], settle=False)
+    kernels = tuple(kernel.model_copy(update={"eval_only": True}) for kernel in read_plan(run).kernels)
+    publish(job.spec, read_record(job.spec, JobSpec).model_copy(update={"kernels": kernels}))
+    # Such a settlement tells of the damage only in these words.
+    detail = "shard.db is damaged (it was cut short). Restore it, or void its job."
+    debts = [{**dict(slot), "cause": "judge", "counted": True, "detail": detail} for slot in setup.slots]
+    stored = {"state": "COMPLETED", "cause": "judge", "detail": detail, "debts": debts, "ts_ms": now_ms()}
+    publish(job.settlement, json.dumps(stored))
+    assert load(run.root)["speedup"].tolist() == [2, 3]
+
+    packed = pack(command, "trial")
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    command("artifacts", "fetch", packed["artifact"], workspace=elsewhere)
+
+    assert packed["withheld"] == ["dot", "gemm"]
+    assert load("trial", workspace=elsewhere)["speedup"].tolist() == [2, 3]
 
 
 def test_a_fetched_study_gives_the_same_figures_and_the_same_artifact(workspace, command, tmp_path):

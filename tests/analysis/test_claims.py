@@ -1,6 +1,7 @@
 """`claims`, and the columns of `answers` that it rests on."""
 
 import json
+from pathlib import Path
 from types import SimpleNamespace
 
 import pandas as pd
@@ -75,6 +76,18 @@ def test_claims_are_summed_against_the_closing_pass_and_drawn(tmp_path):
     drawn = pd.read_csv(data).fillna({"speedup": 0})
     assert list(zip(drawn.claimed_speedup, drawn.speedup, strict=True)) == [(8, 4), (2, 1), (5, 0)]
     assert list(hpcbench.load(run.root).via.fillna("")) == ["imported"] * 3 + [""] * 2 + ["imported"] * 2
+
+
+def test_a_filtered_figure_leaves_the_others_alone(tmp_path):
+    setup = make_import("a", [(True, 8.0), (True, 2.0)])
+    run = make_run(tmp_path, setup)
+    add_wave(run, setup, [4.0, 3.0])
+    filters = ([], ["--where", "kernel = 'k0'"], ["--where", "kernel = 'k1'"])
+    figures = [command(tmp_path, "claims", run.root, *options)["figures"] for options in filters]
+
+    assert len({file for files in figures for file in files}) == 9
+    assert Path(figures[0][0]).name == "claims.png"
+    assert [list(pd.read_csv(data).kernel) for _, _, data in figures] == [["k0", "k1"], ["k0"], ["k1"]]
 
 
 def test_a_run_without_claims_says_where_they_come_from(tmp_path):

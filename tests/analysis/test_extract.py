@@ -130,10 +130,12 @@ def spoil_with(statement):
         (lambda shard: shard.write_bytes(shard.read_bytes()[:9000]), "shard.db is damaged"),
         (spoil_with("DROP TABLE episode_ends"), "shard.db is damaged"),
         (spoil_with("UPDATE grades SET speedup = 'fast'"), "shard.db is damaged"),
+        (spoil_with("ALTER TABLE grades DROP COLUMN status"), "it has no column status"),
+        (spoil_with("ALTER TABLE grades RENAME COLUMN confirmed TO confirmee"), "it has no column confirmed"),
         (spoil_with("PRAGMA user_version = 999"), "shard.db has format 999"),
         (lambda shard: shard.unlink(), "2 slot(s) cannot be read"),
     ],
-    ids=["truncated", "no table", "wrong type", "newer", "deleted"],
+    ids=["truncated", "no table", "wrong type", "no required column", "garbled column", "newer", "deleted"],
 )
 def test_a_lost_shard_is_named_and_its_slots_are_neither_solved_nor_failed(run, command, spoil, message):
     job = add_wave(run, A, [2, None])
@@ -219,9 +221,27 @@ def test_a_spoilt_cache_or_table_is_made_again(run):
     assert tables(run) == before
 
 
-def test_a_shard_from_before_a_column_of_episode_ends_is_still_read(run):
-    spoil_with("ALTER TABLE episode_ends DROP COLUMN turns")(add_wave(run, A, [2, 3]).shard(0, "shard"))
-    assert load(run.root, table="episodes")["turns"].isna().tolist() == [True, True]
+@pytest.mark.parametrize(
+    ("stored", "column", "table"),
+    [("episode_ends", "turns", "episodes"), ("grades", "flaw", "answers"), ("grades", "roofline", "observations")],
+)
+def test_a_shard_from_before_any_optional_column_is_still_read(run, stored, column, table):
+    spoil_with(f"ALTER TABLE {stored} DROP COLUMN {column}")(add_wave(run, A, [2, 3]).shard(0, "shard"))
+    assert load(run.root, table=table)[column].head(2).isna().tolist() == [True, True]
+    assert load(run.root)["speedup"].head(2).tolist() == [2, 3]
+
+
+def test_a_later_releases_column_is_skipped(run):
+    spoil_with("ALTER TABLE grades ADD COLUMN joules REAL")(add_wave(run, A, [2, 3]).shard(0, "shard"))
+    assert load(run.root)["speedup"].head(2).tolist() == [2, 3]
+
+
+def test_an_analysis_folder_from_before_some_columns_gives_the_same_summary(run, command):
+    add_wave(run, A, [2, None])
+    expected = command("summary", "trial", "--json").out
+    file = run.analysis / "answers.parquet"
+    pd.read_parquet(file).drop(columns=["via", "flaw", "claimed_correct", "claimed_speedup", "suite"]).to_parquet(file)
+    assert command("summary", "--observations", run.analysis, "--json").out == expected
 
 
 def test_a_study_is_the_newest_run_of_each_of_its_experiments(run, workspace, command):

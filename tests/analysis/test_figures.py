@@ -27,16 +27,16 @@ def run(workspace):
 
 def draw(run, kind, **spec):
     results = Results(Selection(run.root))
-    (scene,) = Renderer(results.answers, results.steps).scenes(FigureSpec(kind=kind, **spec))
-    return scene, DRAWERS[kind](scene)
+    (inputs,) = Renderer(results.answers, results.steps).inputs_of(FigureSpec(kind=kind, **spec))
+    return inputs, DRAWERS[kind](inputs)
 
 
 def marks(axes):
     return [tuple(at) for each in axes.collections if isinstance(each, PathCollection) for at in each.get_offsets()]
 
 
-def texts(scene, drawing):
-    return " ".join(" ".join(each.get_text().split()) for each in drawing.finished(scene).findobj(Text))
+def texts(inputs, drawing):
+    return " ".join(" ".join(each.get_text().split()) for each in drawing.finished(inputs).findobj(Text))
 
 
 def keep(workspace, figures):
@@ -76,8 +76,8 @@ def test_every_kind_names_a_scripted_setup_and_draws_what_its_csv_holds(workspac
     add_wave(run, plain, [1, 1, 1, 1])
     data = {}
     for kind in DRAWERS:
-        scene, drawing = draw(run, kind, labels={"t": "Ours"})
-        assert "Scripted replies, not a language model: t." in (text := texts(scene, drawing))
+        inputs, drawing = draw(run, kind, labels={"t": "Ours"})
+        assert "Scripted replies, not a language model: t." in (text := texts(inputs, drawing))
         assert "Ours (scripted)" in text
         data[kind] = drawing.data[drawing.data["treatment" if kind == "forest" else "setup"] == "t"]
     assert data["forest"]["ratio"].iloc[0] == pytest.approx(2)

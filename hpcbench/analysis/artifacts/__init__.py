@@ -1,1 +1,4 @@
-"""Packing runs for publication, and restoring them."""
+"""Packing runs for publication, and restoring them.
+
+Start with pack.py. withheld.py takes the text of eval_only kernels out of the copy, and fetch.py checks and unpacks.
+"""

@@ -22,25 +22,29 @@ DOWNLOAD_TIMEOUT_S = 60  # without a byte
 
 
 class Fetched(Record):
+    """What `artifacts fetch` reports."""
+
     sha256: str
     runs: tuple[Path, ...]
     replaced: tuple[Path, ...]  # where the runs that were in the way are now
 
 
 class BadArtifactError(Exception):
-    """Why an archive is not a sound artifact."""
+    """An archive is not a sound artifact. The message says why."""
 
 
 def fetch(source: str, workspace: Workspace, *, sha256: str | None = None, force: bool = False) -> Fetched:
+    """Restore the runs of the artifact at a path or a URL. With `force`, runs of the same name are moved aside."""
     workspace.runs.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".fetch-", dir=workspace.runs) as scratch:
         archive = _download(source, Path(scratch, "download")) if "://" in source else user_path(source)
-        if (found := sha256_of(archive)) != (found if sha256 is None else sha256).strip().lower():
+        found = sha256_of(archive)
+        if sha256 is not None and found != sha256.strip().lower():
             raise UserError(f"{source} has SHA-256 {found}, not {sha256!r}. Nothing was restored; get it again.")
         stage = Path(scratch, "runs")
         try:
             with tarfile.open(archive, "r:gz") as tar:
-                manifest = _manifest(tar)
+                manifest = _read_manifest(tar)
                 _check_room(manifest, workspace, force)
                 _unpack(tar, manifest, stage)
         except (BadArtifactError, tarfile.TarError, EOFError, zlib.error, OSError, ValueError) as reason:
@@ -64,7 +68,8 @@ def _download(url: str, file: Path) -> Path:
     return file
 
 
-def _manifest(tar: tarfile.TarFile) -> ArtifactManifest:
+def _read_manifest(tar: tarfile.TarFile) -> ArtifactManifest:
+    """Read the archive's first member, and check that all files in it lie in the folders of its runs."""
     first = tar.next()
     if first is None or first.name != MANIFEST or first.size > MAX_MANIFEST_BYTES:
         raise BadArtifactError(f"it does not start with {MANIFEST}, as one from `hpcbench artifacts pack` does")
@@ -81,22 +86,28 @@ def _manifest(tar: tarfile.TarFile) -> ArtifactManifest:
 
 
 def _check_room(manifest: ArtifactManifest, workspace: Workspace, force: bool) -> None:
-    for folder in (workspace.runs / run for run in manifest.runs):
-        if _taken(folder) and not (force and RunPaths(folder).plan.exists()):
+    """Refuse an artifact whose folders are taken, or for which the disk has no room."""
+    for run in manifest.runs:
+        folder = workspace.runs / run
+        may_replace = force and RunPaths(folder).plan.exists()
+        if _taken(folder) and not may_replace:
             fix = "Move it away." if force else "Fetch into another --workspace, or replace it with --force."
             raise UserError(f"{shown(folder)} exists. {fix}")
-    if (size := sum(entry.bytes for entry in manifest.files.values())) > shutil.disk_usage(workspace.runs).free:
+    size = sum(entry.bytes for entry in manifest.files.values())
+    if size > shutil.disk_usage(workspace.runs).free:
         raise UserError(f"{shown(workspace.runs)} has no room for {size:,} bytes. Set HPCBENCH_RUNS to a larger disk.")
 
 
 def _unpack(tar: tarfile.TarFile, manifest: ArtifactManifest, stage: Path) -> None:
-    """Only contents are taken from the archive: no mode, owner or link."""
+    """Write the files below `stage`, and check each one. Only contents are taken: no mode, owner or link."""
     awaited = dict(manifest.files)
     while member := tar.next():
-        content, entry = _opened(tar, member), awaited.pop(member.name, None)
+        content = _opened(tar, member)
+        entry = awaited.pop(member.name, None)
         if entry is None or entry.bytes != member.size:
             raise BadArtifactError(f"{member.name!r} is not in its manifest, is there twice, or has another size")
-        (path := stage / member.name).parent.mkdir(parents=True, exist_ok=True)
+        path = stage / member.name
+        path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("xb") as file:
             shutil.copyfileobj(content, file)
         if sha256_of(path) != entry.sha256:
@@ -106,7 +117,8 @@ def _unpack(tar: tarfile.TarFile, manifest: ArtifactManifest, stage: Path) -> No
 
 
 def _opened(tar: tarfile.TarFile, member: tarfile.TarInfo) -> IO[bytes]:
-    if not member.isreg() or (content := tar.extractfile(member)) is None:
+    content = tar.extractfile(member) if member.isreg() else None
+    if content is None:
         raise BadArtifactError(f"{member.name!r} is a link, or otherwise not a plain file")
     return content
 
@@ -116,6 +128,6 @@ def _taken(path: Path) -> bool:
 
 
 def _move_aside(workspace: Workspace, run: str) -> Path:
-    """A run holds more than its artifact does, such as its secret and logs, so it is kept."""
+    """Move a run out of the way. It is kept, since it holds more than its artifact does, such as its logs."""
     workspace.replaced_runs.mkdir(exist_ok=True)
     return (workspace.runs / run).rename(workspace.replaced_runs / f"{run}.{uuid.uuid4().hex[:8]}")

@@ -21,7 +21,7 @@ from hpcbench.core.files import readable_copy, sha256_of, shown
 from hpcbench.core.format import Versioned
 from hpcbench.core.paths import RunPaths
 from hpcbench.core.record import Record
-from hpcbench.store.jobs import JobSpec, Settlement, Ticket, Void, read_jobs
+from hpcbench.store.jobs import Job, JobSpec, Settlement, Ticket, Void, read_jobs
 from hpcbench.store.plan import Plan
 from hpcbench.store.snapshot import snapshot
 
@@ -39,11 +39,15 @@ class ArtifactFile(Record):
 
 
 class ArtifactManifest(Versioned):
+    """The list of an artifact's files, by their paths in the archive."""
+
     runs: tuple[str, ...]  # the only folders that the archive may write
     files: dict[str, ArtifactFile]
 
 
 class Packed(Record):
+    """What `artifacts pack` reports."""
+
     artifact: Path
     sha256: str
     runs: tuple[str, ...]
@@ -55,13 +59,15 @@ class Packed(Record):
 def pack(
     runs: Sequence[RunPaths], study: Study, artifact: Path, *, with_secret: bool = False, with_eval_only: bool = False
 ) -> Packed:
-    """The same runs give the same bytes: members are sorted, and carry no time or owner."""
-    keys, withheld = redactor_for(runs), frozenset() if with_eval_only else eval_only_kernels(runs)
+    """Write an artifact. The same runs give the same bytes: members are sorted, and carry no time or owner."""
+    redactor = redactor_for(runs)
+    withheld = frozenset() if with_eval_only else eval_only_kernels(runs)
+    redacted = []
     with tempfile.TemporaryDirectory(prefix="hpcbench-artifact-") as scratch:
-        stage, redacted = Path(scratch, "runs"), []
+        stage = Path(scratch, "runs")
         for run in runs:
             copy = RunPaths(stage / run.name)
-            redacted += _copy_run(run, copy, keys)
+            redacted += _copy_run(run, copy, redactor)
             if withheld:
                 withhold(copy, withheld)
             copy.packed_figures.write_text(study.model_dump_json(indent=1), encoding="utf-8")
@@ -88,53 +94,77 @@ def pack(
     )
 
 
-def _copy_run(run: RunPaths, copy: RunPaths, keys: Redactor) -> list[str]:
-    """Files are chosen by name, so logs, pickles and addresses stay behind. Records go before the shards they name."""
-    jobs, redacted = read_jobs(run), []
+def _copy_run(run: RunPaths, copy: RunPaths, redactor: Redactor) -> list[str]:
+    """Copy what the analysis reads, and return the files from whose copies a key was removed.
 
-    def target(file: Path) -> Path:
-        if not file.resolve().is_relative_to(run.root.resolve()):
-            raise UserError(f"{shown(file)} is a link out of its run. Put the file itself there.")
-        (path := copy.root / file.relative_to(run.root)).parent.mkdir(parents=True, exist_ok=True)
-        return path
-
-    records: dict[Path, type[Record]] = {run.plan: Plan}
-    for paths in (job.paths for job in jobs):
-        records |= {paths.spec: JobSpec, paths.ticket: Ticket, paths.settlement: Settlement, paths.void: Void}
-    transcripts = [file for job in jobs for file in job.paths.transcripts()]
-    for file in filter(Path.exists, [*records, *transcripts, *run.frozen_files()]):
-        path, original = target(file), readable_copy(file, records[file]) if file in records else file
-        text = original.read_bytes().decode(errors="surrogateescape")
-        path.write_bytes((clean := keys.redact(text)).encode(errors="surrogateescape"))
-        if clean != text and file.is_relative_to(run.code):
-            raise UserError(
-                f"{shown(file)} is hpcbench's own code, yet holds the value of a variable that is named like a key."
-                " That is a placeholder: unset the variable, and pack again."
-            )
-        redacted += [shown(file)] * (clean != text)
-    for shard, void in {shard: job.void for job in jobs for shard in job.paths.shards()}.items():
-        path = target(shard)
-        try:
-            with snapshot(shard) as whole:
-                shutil.copyfile(whole, path)
-        except UserError:
-            if void:
-                continue
-            raise
-        if _holds_a_key(path, keys):
-            raise UserError(
-                f"{shown(shard)} holds a key, in a source or a message, and shards are never rewritten."
-                " Void its job and move the shard out of the run."
-            )
+    Files are chosen by name, so logs, pickles and addresses stay behind. Records go before the shards that they name.
+    """
+    jobs = read_jobs(run)
+    redacted = _copy_texts(run, copy, jobs, redactor)
+    for job in jobs:
+        for shard in job.paths.shards():
+            _copy_shard(shard, _place_in_copy(shard, run, copy), redactor, is_void=job.void is not None)
     return redacted
 
 
-def _holds_a_key(shard: Path, keys: Redactor) -> bool:
-    """By its rows, since a long text is split over pages."""
+def _place_in_copy(file: Path, run: RunPaths, copy: RunPaths) -> Path:
+    """Return where a run's file goes in its copy, and make the folder for it."""
+    if not file.resolve().is_relative_to(run.root.resolve()):
+        raise UserError(f"{shown(file)} is a link out of its run. Put the file itself there.")
+    target = copy.root / file.relative_to(run.root)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    return target
+
+
+def _copy_texts(run: RunPaths, copy: RunPaths, jobs: Sequence[Job], redactor: Redactor) -> list[str]:
+    """Copy the records, transcripts and frozen files without their keys. Return those that had one."""
+    records: dict[Path, type[Record]] = {run.plan: Plan}
+    transcripts = []
+    for job in jobs:
+        paths = job.paths
+        records |= {paths.spec: JobSpec, paths.ticket: Ticket, paths.settlement: Settlement, paths.void: Void}
+        transcripts += paths.transcripts()
+    redacted = []
+    for file in [*records, *transcripts, *run.frozen_files()]:
+        if not file.exists():
+            continue
+        target = _place_in_copy(file, run, copy)
+        original = readable_copy(file, records[file]) if file in records else file
+        text = original.read_bytes().decode(errors="surrogateescape")  # a frozen file need not be text
+        clean = redactor.redact(text)
+        if clean != text:
+            if file.is_relative_to(run.code):
+                raise UserError(
+                    f"{shown(file)} is hpcbench's own code, yet holds the value of a variable that is named like a key."
+                    " That is a placeholder: unset the variable, and pack again."
+                )
+            redacted.append(shown(file))
+        target.write_bytes(clean.encode(errors="surrogateescape"))
+    return redacted
+
+
+def _copy_shard(shard: Path, target: Path, redactor: Redactor, *, is_void: bool) -> None:
+    """Copy a shard, which must hold no key. A void job's shard is left out if it cannot be read."""
+    try:
+        with snapshot(shard) as whole:
+            shutil.copyfile(whole, target)
+    except UserError:
+        if is_void:
+            return
+        raise
+    if _holds_a_key(target, redactor):
+        raise UserError(
+            f"{shown(shard)} holds a key, in a source or a message, and shards are never rewritten."
+            " Void its job and move the shard out of the run."
+        )
+
+
+def _holds_a_key(shard: Path, redactor: Redactor) -> bool:
+    """Search a shard's rows for keys. Its bytes would not do, since a long text is split over pages."""
     with closing(sqlite3.connect(shard)) as connection:
         connection.text_factory = lambda data: data.decode(errors="replace")
         texts = (text for query in SHARD_TEXTS for (text,) in connection.execute(query))
-        return any(keys.redact(text) != text for text in texts)
+        return any(redactor.redact(text) != text for text in texts)
 
 
 def _archive(files: dict[str, Path], artifact: Path) -> None:

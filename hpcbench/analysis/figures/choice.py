@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from hpcbench.analysis.figures.canvas import NothingToDrawError
+from hpcbench.analysis.figures.drawing import NothingToDrawError
 from hpcbench.analysis.figures.rendering import Picture, Renderer
-from hpcbench.analysis.study import FigureSpec, Study, kept_figures
+from hpcbench.analysis.study import FigureSpec, kept_figures
 from hpcbench.analysis.tables.selection import Results
 from hpcbench.analysis.tables.slices import NoSlotsError
 from hpcbench.analysis.terms import FigureKind
@@ -16,40 +16,55 @@ from hpcbench.core.paths import Workspace
 
 
 @dataclass(frozen=True)
-class Drawn:
+class DrawnFigures:
     pictures: list[Picture]
     skipped: dict[str, str]  # why, by name
     origin: str  # the file that lists the figures, if one does
 
 
-def draw_figures(results: Results, gallery: Renderer, names: Sequence[str], options: Mapping[str, Any]) -> Drawn:
-    """A figure with nothing to show is an error if it was asked for, or if a study is drawn that keeps it."""
-    study, origin = Study(), ""
-    if results.extraction:
-        workspace = Workspace.find(results.selection.workspace)
-        study, origin = kept_figures(workspace, results.extraction.contents.study, results.runs)
-    kept = {spec.stem: spec for spec in study.figures}
+def draw_figures(
+    results: Results, renderer: Renderer, names: Sequence[str], options: Mapping[str, Any]
+) -> DrawnFigures:
+    """Draw the named figures, or the default ones. Those `options` that are not None replace keys of their specs.
+
+    A figure with nothing to show is skipped, unless it was asked for, or a whole study is drawn that keeps it.
+    """
+    kept, origin = _kept_specs(results)
     known = {str(kind): FigureSpec(kind=kind) for kind in FigureKind} | kept
-    if stray := [name for name in names if name not in known]:
-        raise unknown("figure", stray[0], known)
-    whole = results.selection.study is not None and results.selection.where is None
+    for name in names:
+        if name not in known:
+            raise unknown("figure", name, known)
+    is_whole_study = results.selection.study is not None and results.selection.where is None
     given = {key: option for key, option in options.items() if option is not None}
-    drawn = Drawn([], {}, origin if kept else "")
+    drawn = DrawnFigures([], {}, origin if kept else "")
     for name in dict.fromkeys(names or kept or known):
         spec = validate(FigureSpec, dict(known[name]) | given, lambda keys: f"--{keys[0]}")
-        place = f"{origin}: {name}" if name in kept else name
         try:
-            if whole:
-                _check_names(spec, gallery)
-            drawn.pictures.extend(gallery.pictures(spec))
+            if is_whole_study:
+                _check_names(spec, renderer)
+            drawn.pictures.extend(renderer.pictures(spec))
         except UserError as error:
-            if not isinstance(error, NothingToDrawError | NoSlotsError) or names or (whole and name in kept):
+            is_empty = isinstance(error, NothingToDrawError | NoSlotsError)
+            is_required = bool(names) or (is_whole_study and name in kept)
+            if is_required or not is_empty:
+                place = f"{origin}: {name}" if name in kept else name
                 raise UserError(f"{place}: {error}") from None
             drawn.skipped[name] = str(error)
     return drawn
 
 
-def _check_names(spec: FigureSpec, gallery: Renderer) -> None:
-    names = {*gallery.answers.setups, *gallery.answers.rows["kernel"]}
-    if stray := [name for name in (*spec.order, *spec.labels) if name not in names]:
-        raise unknown("setup or kernel", stray[0], names)
+def _kept_specs(results: Results) -> tuple[dict[str, FigureSpec], str]:
+    """Return the figures that the study keeps, by name, and the place that lists them. A bare table has no study."""
+    if not results.extraction:
+        return {}, ""
+    workspace = Workspace.find(results.selection.workspace)
+    study, origin = kept_figures(workspace, results.extraction.contents.study, results.runs)
+    return {spec.stem: spec for spec in study.figures}, origin
+
+
+def _check_names(spec: FigureSpec, renderer: Renderer) -> None:
+    """Refuse a name under `order` or `labels` that is no setup and no kernel."""
+    names = {*renderer.answers.setups, *renderer.answers.rows["kernel"]}
+    for name in (*spec.order, *spec.labels):
+        if name not in names:
+            raise unknown("setup or kernel", name, names)

@@ -1,12 +1,13 @@
 """Claimed against measured speedups."""
 
+import hashlib
 from collections.abc import Sequence
 
 import matplotlib.style
 import pandas as pd
 
 from hpcbench.analysis.figures import canvas
-from hpcbench.analysis.figures.canvas import Drawing, FigureData
+from hpcbench.analysis.figures.drawing import Drawing, FigureInputs
 from hpcbench.analysis.figures.rendering import DPI, Picture, picture_of
 from hpcbench.analysis.statistics.claims import SlotClaim, speedup_pairs
 from hpcbench.analysis.study import FigureSpec
@@ -27,28 +28,37 @@ def claims_picture(answers: Answers, claims: Sequence[SlotClaim]) -> Picture | N
     drawn = [each for each in claims if each.claimed_speedup and (each.speedup or each.correct is False)]
     if not drawn:
         return None
-    scene = FigureData(answers, SPEC, steps=lambda: None)
+    inputs = FigureInputs(answers, SPEC.model_copy(update={"name": _name(answers)}), steps=lambda: None)
     with matplotlib.style.context(["default", canvas.STYLE]):
-        return picture_of(scene, _draw(scene, drawn), ("png", "pdf"), DPI)
+        return picture_of(inputs, _draw(inputs, drawn), ("png", "pdf"), DPI)
 
 
-def _draw(scene: FigureData, claims: Sequence[SlotClaim]) -> Drawing:
+def _name(answers: Answers) -> str:
+    """Name the files. Each `--where` has a name of its own, so that its figure leaves that of all claims alone."""
+    if answers.condition is None:
+        return SPEC.stem
+    return f"{SPEC.stem}.where-{hashlib.sha256(answers.condition.encode()).hexdigest()[:6]}"
+
+
+def _draw(inputs: FigureInputs, claims: Sequence[SlotClaim]) -> Drawing:
     side = SPEC.width - 0.8
-    figure = canvas.new_figure(scene, side + STRIP + 0.7)
+    figure = inputs.new_figure(side + STRIP + 0.7)
     plot, strip = figure.subplots(2, 1, height_ratios=[side, STRIP])
     setups = list(dict.fromkeys(each.setup for each in claims))
     legend = []
     for index, setup in enumerate(setups):
-        colour = canvas.COLOURS[index % len(canvas.COLOURS)]
-        marker = canvas.MARKERS[(index + index // len(canvas.COLOURS)) % len(canvas.MARKERS)]
+        reuses, place = divmod(index, len(canvas.COLOURS))
+        colour = canvas.COLOURS[place]
+        marker = canvas.MARKERS[(index + reuses) % len(canvas.MARKERS)]  # a colour that is used again gets another
         style = {"s": 14, "marker": marker, "edgecolors": colour, "linewidths": 0.7, "zorder": 3}
         own = [each for each in claims if each.setup == setup]
-        if timed := speedup_pairs(own):
+        timed = speedup_pairs(own)
+        if timed:
             slots, claimed, measured = zip(*timed, strict=True)
             plot.scatter(claimed, measured, c=[colour if each.confirmed else "white" for each in slots], **style)
         refused = [each.claimed_speedup for each in own if each.correct is False]
         strip.scatter(refused, [index] * len(refused), c=colour, **style)
-        legend.append(canvas.handle(scene.label(setup), colour, marker))
+        legend.append(canvas.handle(inputs.label(setup), colour, marker))
 
     # The strip has an axis of its own, since the wildest claims are those of refused answers.
     ratios = [ratio for _, *both in speedup_pairs(claims) for ratio in both]

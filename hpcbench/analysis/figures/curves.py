@@ -2,17 +2,17 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, FixedLocator, NullLocator, PercentFormatter
 
 from hpcbench.analysis.figures import canvas
-from hpcbench.analysis.figures.canvas import Drawing, FigureData, NothingToDrawError
+from hpcbench.analysis.figures.drawing import Drawing, FigureInputs, NothingToDrawError
 from hpcbench.analysis.statistics.summary import fast_p
 from hpcbench.analysis.tables.answers import Answers, kernel_logs, speedup_column
 from hpcbench.analysis.tables.budget import at_budget
@@ -22,114 +22,177 @@ MAX_TOGETHER = 4  # more curves get a panel each
 LINES = ("-", "--", "-.", ":")
 BUDGETS = 10
 
+Curves = Mapping[str, pd.DataFrame]  # by setup: a column of x, and one of y
 
-def fast_p_curves(scene: FigureData) -> Drawing:
-    served = scene.answers.rows[speedup_column(ScoringPolicy.SERVED)]
-    if served.isna().all():
+
+@dataclass(frozen=True)
+class CurveStyle:
+    x_label: str
+    y_label: str
+    drawstyle: str  # matplotlib's
+    marks_end: bool  # whether the last point has a marker
+
+
+@dataclass(frozen=True)
+class CurvePlot:
+    """Curves that have been drawn, before their axes are scaled."""
+
+    figure: Figure
+    panels: list[Axes]
+    legend: list[Artist]
+
+    @property
+    def panel_inches(self) -> float:
+        """Estimate how wide a panel will be once the figure is laid out."""
+        return self.panels[0].get_position().width * self.figure.get_figwidth() * 1.2
+
+    def drawing(self, title: str, key: str, data: pd.DataFrame) -> Drawing:
+        if len(self.panels) > 1:
+            key += " Grey: the other setups."
+        return Drawing(self.figure, title, key, data, self.legend)
+
+
+def fast_p_curves(inputs: FigureInputs) -> Drawing:
+    """Draw the share of each setup's slots that are more than p times faster, against p."""
+    served = speedup_column(ScoringPolicy.SERVED)
+    if inputs.answers.rows[served].isna().all():
         raise NothingToDrawError("every slot is missing.")
-    end, curves = max(served.max(), 2) * 1.1, {}
-    for setup, rows in scene.setups.items():
-        thresholds = sorted({1.0, end, *rows[speedup_column(ScoringPolicy.SERVED)].dropna()})
+    end = max(inputs.answers.rows[served].max(), 2) * 1.1
+    curves = {}
+    for setup, rows in inputs.setups.items():
+        thresholds = sorted({1.0, end, *rows[served].dropna()})
         curves[setup] = pd.DataFrame({"p": thresholds, "fast_p": fast_p(rows, thresholds)})
-    figure, panels, legend = _plot(scene, curves, "Speedup p over the baseline", "Slots faster than p", "steps-post")
-    for axes in panels:
-        canvas.ratio_axis(axes, axes.xaxis, [end], _inches(scene, panels))
-        axes.set(xlim=(1, end), ylim=(-0.02, 1.02), yticks=[0, 0.5, 1] if len(panels) > 1 else np.linspace(0, 1, 5))
+
+    style = CurveStyle("Speedup p over the baseline", "Slots faster than p", "steps-post", marks_end=False)
+    plot = _plot(inputs, curves, style)
+    y_ticks = np.linspace(0, 1, 5 if len(plot.panels) == 1 else 3)
+    for axes in plot.panels:
+        canvas.ratio_axis(axes, axes.xaxis, [end], plot.panel_inches)
+        axes.set(xlim=(1, end), ylim=(-0.02, 1.02), yticks=y_ticks)
         axes.yaxis.set_major_formatter(PercentFormatter(1))
         axes.yaxis.grid(True)
     key = "The share of slots that are correct, confirmed and more than p times faster. Missing slots are left out."
-    return Drawing(figure, "How often, how fast (fast_p)", key + _others(panels), _table(curves), legend)
+    return plot.drawing("How often, how fast (fast_p)", key, _table(curves))
 
 
-def token_curves(scene: FigureData) -> Drawing:
-    answers = scene.answers
-    spent = {setup: rows.loc[~rows["missing"], "tokens"] for setup, rows in scene.setups.items()}
-    most = {setup: int(tokens.max()) for setup, tokens in spent.items() if len(tokens) and (tokens > 0).all()}
-    if not most:
+def token_curves(inputs: FigureInputs) -> Drawing:
+    """Draw the mean speedup that each setup would have had at smaller token budgets."""
+    spent = {}  # by setup: the tokens of each slot
+    for setup, rows in inputs.setups.items():
+        tokens = rows.loc[~rows["missing"], "tokens"]
+        if len(tokens) and (tokens > 0).all():
+            spent[setup] = tokens
+    if not spent:
         raise NothingToDrawError("no setup has token counts for all of its slots.")
-    steps, earlier = scene.steps(), {}
-    if steps is not None:
-        least = min(spent[setup].min() for setup in most) / 4
-        budgets = np.geomspace(max(least, max(most.values()) / 100), max(most.values()), BUDGETS + 1)[:-1]
-        earlier = {budget: at_budget(answers, steps, budget) for budget in (int(float(f"{b:.2g}")) for b in budgets)}
+    earlier = _at_smaller_budgets(inputs, pd.concat(spent))
     curves = {}
-    for setup, last in most.items():
-        points = {budget: each for budget, each in earlier.items() if budget < last} | {last: answers}
-        speedups = [_mean(each, setup, scene.spec.policy) for each in points.values()]
+    for setup, tokens in spent.items():
+        most = int(tokens.max())
+        points = {budget: answers for budget, answers in earlier.items() if budget < most}
+        points[most] = inputs.answers
+        speedups = [_mean_speedup(answers, setup, inputs.spec.policy) for answers in points.values()]
         curves[setup] = pd.DataFrame({"budget": list(points), "speedup": speedups})
-    figure, panels, legend = _plot(scene, curves, "Token budget of an episode", "Mean speedup", "default")
+
+    plot = _plot(inputs, curves, CurveStyle("Token budget of an episode", "Mean speedup", "default", marks_end=True))
     data = _table(curves)
-    low, high = data["budget"].min() / 1.2, data["budget"].max() * 1.25
-    for axes in panels:
-        canvas.ratio_axis(axes, axes.yaxis, data["speedup"], 1.6 if len(panels) == 1 else 0.7)
-        axes.set(xscale="log", xlim=(low, high))
-        ticks = [
-            t for t in canvas.log_ticks(low, high, max(2, int(_inches(scene, panels) / 0.36))) if t == float(f"{t:.1g}")
-        ]
-        axes.xaxis.set_major_locator(FixedLocator(ticks or [float(f"{math.sqrt(low * high):.2g}")]))
-        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-        axes.xaxis.set_minor_locator(NullLocator())
-        axes.xaxis.grid(True)
-    key = f"Geometric mean over kernels, policy {scene.spec.policy}. The mark is the result, at the most tokens used."
-    key += " The line scores the episodes as if stopped earlier, by live final grades alone, so it errs low." * bool(
-        earlier
-    )
-    key += " Setups without token counts are left out." * (len(most) < len(spent))
-    return Drawing(figure, "Speedup against tokens", key + _others(panels), data, legend)
+    for axes in plot.panels:
+        canvas.ratio_axis(axes, axes.yaxis, data["speedup"], 1.6 if len(plot.panels) == 1 else 0.7)
+        _token_axis(axes, data["budget"].min() / 1.2, data["budget"].max() * 1.25, plot.panel_inches)
+    key = f"Geometric mean over kernels, policy {inputs.spec.policy}. The mark is the result, at the most tokens used."
+    if earlier:
+        key += " The line scores the episodes as if stopped earlier, by live final grades alone, so it errs low."
+    if len(spent) < len(inputs.setups):
+        key += " Setups without token counts are left out."
+    return plot.drawing("Speedup against tokens", key, data)
 
 
-def _mean(answers: Answers, setup: str, policy: ScoringPolicy) -> float:
+def _at_smaller_budgets(inputs: FigureInputs, spent: "pd.Series[float]") -> dict[int, Answers]:
+    """Score the slots again at round budgets below the most that one spent. A bare table gives none."""
+    steps = inputs.steps()
+    if steps is None:
+        return {}
+    most = int(spent.max())
+    least = max(spent.min() / 4, most / 100)
+    budgets = [int(_rounded(budget, 2)) for budget in np.geomspace(least, most, BUDGETS + 1)[:-1]]
+    return {budget: at_budget(inputs.answers, steps, budget) for budget in budgets}
+
+
+def _mean_speedup(answers: Answers, setup: str, policy: ScoringPolicy) -> float:
     return math.exp(kernel_logs(answers.of_setup(setup), policy).mean())
 
 
-def _plot(
-    scene: FigureData, curves: Mapping[str, pd.DataFrame], x: str, y: str, drawstyle: str
-) -> tuple[Figure, list[Axes], list[Line2D]]:
-    """Few curves share a panel. Many get one each, with the others in grey behind."""
-    width, legend = scene.spec.width, []
-    style: dict[str, Any] = {
-        "drawstyle": drawstyle,
-        "markersize": 4,
-        "markevery": [-1] if drawstyle == "default" else [],
-    }
+def _token_axis(axes: Axes, low: float, high: float, inches: float) -> None:
+    """Make x a log axis of tokens, with ticks such as 20k and 1M."""
+    axes.set(xscale="log", xlim=(low, high))
+    candidates = canvas.log_ticks(low, high, max(2, int(inches / 0.36)))
+    ticks = [tick for tick in candidates if tick == _rounded(tick, 1)]
+    middle = _rounded(math.sqrt(low * high), 2)
+    axes.xaxis.set_major_locator(FixedLocator(ticks or [middle]))
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.xaxis.set_minor_locator(NullLocator())
+    axes.xaxis.grid(True)
+
+
+def _rounded(number: float, significant_digits: int) -> float:
+    return float(f"{number:.{significant_digits}g}")
+
+
+def _plot(inputs: FigureInputs, curves: Curves, style: CurveStyle) -> CurvePlot:
     if len(curves) <= MAX_TOGETHER:
-        axes = (figure := canvas.new_figure(scene, min(0.6 * width, 2.6))).subplots()
-        for (setup, curve), colour, marker, line in zip(
-            curves.items(), canvas.COLOURS, canvas.MARKERS, LINES, strict=False
-        ):
-            looks: dict[str, Any] = style | {
-                "marker": marker if style["markevery"] else "",
-                "linestyle": line,
-                "linewidth": 1.3,
-            }
-            legend += axes.plot(*curve.to_numpy().T, color=colour, label=scene.label(setup), **looks)
-        axes.set(xlabel=x, ylabel=y)
-        return figure, [axes], legend
-    rows = math.ceil(len(curves) / int(width / 1.1))
-    columns = math.ceil(len(curves) / rows)
-    titles = [scene.label(setup, (width - 0.45) / columns) for setup in curves]
-    figure = canvas.new_figure(scene, rows * (0.75 + canvas.row_height(titles)) + 0.3)
+        return _plot_together(inputs, curves, style)
+    return _plot_apart(inputs, curves, style)
+
+
+def _plot_together(inputs: FigureInputs, curves: Curves, style: CurveStyle) -> CurvePlot:
+    figure = inputs.new_figure(min(0.6 * inputs.spec.width, 2.6))
+    axes = figure.subplots()
+    legend: list[Artist] = []
+    for index, (setup, curve) in enumerate(curves.items()):
+        legend += axes.plot(
+            *curve.to_numpy().T,
+            label=inputs.label(setup),
+            color=canvas.COLOURS[index],
+            linestyle=LINES[index],
+            linewidth=1.3,
+            drawstyle=style.drawstyle,
+            marker=canvas.MARKERS[index] if style.marks_end else "",
+            markersize=4,
+            markevery=[-1] if style.marks_end else [],
+        )
+    axes.set(xlabel=style.x_label, ylabel=style.y_label)
+    return CurvePlot(figure, [axes], legend)
+
+
+def _plot_apart(inputs: FigureInputs, curves: Curves, style: CurveStyle) -> CurvePlot:
+    """Give each curve a panel, with the others in grey behind it."""
+    width = inputs.spec.width
+    count = len(curves)
+    rows = math.ceil(count / int(width / 1.1))
+    columns = math.ceil(count / rows)
+    titles = [inputs.label(setup, (width - 0.45) / columns) for setup in curves]
+    figure = inputs.new_figure(rows * (0.75 + canvas.row_height(titles)) + 0.3)
     panels = list(figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False).flat)
     for axes, title, own in zip(panels, titles, curves.values(), strict=False):
         for curve in curves.values():
-            axes.plot(*curve.to_numpy().T, color=canvas.LIGHT, linewidth=0.5, drawstyle=drawstyle)
-        axes.plot(*own.to_numpy().T, color=canvas.BLUE, linewidth=1.3, marker="o", **style)
+            axes.plot(*curve.to_numpy().T, color=canvas.LIGHT, linewidth=0.5, drawstyle=style.drawstyle)
+        axes.plot(
+            *own.to_numpy().T,
+            color=canvas.BLUE,
+            linewidth=1.3,
+            drawstyle=style.drawstyle,
+            marker="o",
+            markersize=4,
+            markevery=[-1] if style.marks_end else [],
+        )
         axes.set_title(title, loc="left", pad=2, size=6.5)
-    for spare, above in zip(panels[len(curves) :], panels[len(curves) - columns :], strict=False):
-        spare.set_visible(False)
-        above.tick_params(labelbottom=True)
-    panels[(rows - 1) * columns + (len(curves) - 1) % columns // 2].set_xlabel(x)
-    panels[rows // 2 * columns].set_ylabel(y)
-    return figure, panels[: len(curves)], legend
+    for unused in range(count, len(panels)):
+        panels[unused].set_visible(False)
+        panels[unused - columns].tick_params(labelbottom=True)  # the panel above it is now the lowest
+    middle_of_last_row = (rows - 1) * columns + (count - 1) % columns // 2
+    panels[middle_of_last_row].set_xlabel(style.x_label)
+    panels[rows // 2 * columns].set_ylabel(style.y_label)
+    return CurvePlot(figure, panels[:count], [])
 
 
-def _inches(scene: FigureData, panels: list[Axes]) -> float:
-    return panels[0].get_position().width * scene.spec.width * 1.2
-
-
-def _others(panels: list[Axes]) -> str:
-    return " Grey: the other setups." * (len(panels) > 1)
-
-
-def _table(curves: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+def _table(curves: Curves) -> pd.DataFrame:
     return pd.concat(curves, names=["setup"]).reset_index(level="setup")

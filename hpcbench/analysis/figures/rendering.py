@@ -12,7 +12,8 @@ import pandas as pd
 import pyarrow as pa
 
 from hpcbench.analysis.figures import curves, forest, kernels, setups
-from hpcbench.analysis.figures.canvas import STYLE, Drawing, FigureData, NothingToDrawError
+from hpcbench.analysis.figures.canvas import STYLE
+from hpcbench.analysis.figures.drawing import Drawing, FigureInputs, NothingToDrawError
 from hpcbench.analysis.statistics.paired import NoPairsError, compare
 from hpcbench.analysis.study import FigureSpec
 from hpcbench.analysis.tables.answers import Answers
@@ -22,7 +23,7 @@ from hpcbench.analysis.terms import FigureKind
 from hpcbench.core.paths import AnalysisPaths
 from hpcbench.store.plan import Pair
 
-DRAWERS: dict[FigureKind, Callable[[FigureData], Drawing]] = {
+DRAWERS: dict[FigureKind, Callable[[FigureInputs], Drawing]] = {
     FigureKind.FOREST: forest.forest,
     FigureKind.SPEEDUPS: kernels.speedups,
     FigureKind.FAST_P: curves.fast_p_curves,
@@ -36,6 +37,8 @@ MAX_PIXELS = 20_000  # in height; a taller PNG gets fewer dots to the inch
 
 @dataclass(frozen=True)
 class Picture:
+    """A finished figure, as the bytes of its files."""
+
     name: str
     title: str
     width: float  # inches
@@ -43,6 +46,7 @@ class Picture:
     data: pd.DataFrame
 
     def write(self, folder: AnalysisPaths) -> list[Path]:
+        """Write the images and the CSV file, and return their paths in that order."""
         for suffix, image in self.images.items():
             with publishing(folder.figure(self.name, suffix)) as draft:
                 draft.write_bytes(image)
@@ -52,7 +56,7 @@ class Picture:
 
 @dataclass(frozen=True)
 class Renderer:
-    """What figures are drawn from."""
+    """Draws any figure from one set of answers."""
 
     answers: Answers
     steps: Callable[[], pa.Table | None]  # read only if a figure needs them
@@ -61,57 +65,66 @@ class Renderer:
     suffixes: Sequence[str] = ("png", "pdf")
     dpi: int = DPI
 
-    def scenes(self, spec: FigureSpec) -> list[FigureData]:
+    def inputs_of(self, spec: FigureSpec) -> list[FigureInputs]:
+        """Return the inputs of each figure that a spec asks for: one for each slice, or one forest plot of all."""
         answers = where(self.answers, spec.where)
         if spec.kind not in (FigureKind.FOREST, FigureKind.FAILURES):
-            answers = _timed(answers)
+            answers = _only_timed(answers)
         if spec.kind is not FigureKind.FOREST:
-            return [FigureData(part, spec, self.steps) for part in slices(answers, spec.by)]
+            return [FigureInputs(part, spec, self.steps) for part in slices(answers, spec.by)]
         try:
             comparisons = compare(answers, self.pairs, [spec.policy], by=spec.by, allow=self.allow)
         except NoPairsError as error:
             raise NothingToDrawError(str(error)) from None
-        return [FigureData(answers, spec, self.steps, comparisons)]
+        return [FigureInputs(answers, spec, self.steps, comparisons)]
 
     def pictures(self, spec: FigureSpec) -> list[Picture]:
-        """One for each slice that has something to draw. The user's matplotlibrc is ignored."""
+        """Return a picture of each slice that has something to draw. The user's matplotlibrc is ignored."""
         with matplotlib.style.context(["default", STYLE]):
-            return [picture_of(*each, self.suffixes, self.dpi) for each in _drawings(self.scenes(spec))]
+            drawings = _drawings(self.inputs_of(spec))
+            return [picture_of(inputs, drawing, self.suffixes, self.dpi) for inputs, drawing in drawings]
 
 
-def _timed(answers: Answers) -> Answers:
+def _only_timed(answers: Answers) -> Answers:
     if not answers.untimed:
         return answers
-    if not len(rows := answers.rows[answers.rows["timed"]]):
+    rows = answers.rows[answers.rows["timed"]]
+    if not len(rows):
         raise NothingToDrawError("it shows speedups, and these slots were not timed.")
     return replace(answers, rows=rows, remarks=(*answers.remarks, f"Left out: {answers.untimed} untimed slot(s)."))
 
 
-def _drawings(scenes: Sequence[FigureData]) -> Iterator[tuple[FigureData, Drawing]]:
+def _drawings(parts: Sequence[FigureInputs]) -> Iterator[tuple[FigureInputs, Drawing]]:
+    """Draw each slice that has something to show. If none has, raise the first one's reason."""
     reasons = []
-    for scene in scenes:
+    for inputs in parts:
         try:
-            yield scene, DRAWERS[scene.spec.kind](scene)
+            yield inputs, DRAWERS[inputs.spec.kind](inputs)
         except NothingToDrawError as reason:
             reasons.append(reason)
-    if len(reasons) == len(scenes):
+    if len(reasons) == len(parts):
         raise reasons[0]
 
 
-def picture_of(scene: FigureData, drawing: Drawing, suffixes: Sequence[str], dpi: int) -> Picture:
-    figure, images = drawing.finished(scene), {}
+def picture_of(inputs: FigureInputs, drawing: Drawing, suffixes: Sequence[str], dpi: int) -> Picture:
+    """Finish a drawing, and render it in each format."""
+    figure = drawing.finished(inputs)
+    images = {}
     for suffix in suffixes:
-        buffer, metadata = io.BytesIO(), {"CreationDate": None} if suffix == "pdf" else {}
+        buffer = io.BytesIO()
+        metadata = {"CreationDate": None} if suffix == "pdf" else {}
         figure.savefig(buffer, format=suffix, dpi=min(dpi, MAX_PIXELS // figure.get_figheight()), metadata=metadata)
         images[suffix] = buffer.getvalue()
-    data = drawing.data.assign(notes=" ".join(scene.notes))
-    return Picture(_name(scene), drawing.heading(scene), scene.spec.width, images, data)
+    data = drawing.data.assign(notes=" ".join(inputs.notes))
+    return Picture(_name(inputs), drawing.heading(inputs), inputs.spec.width, images, data)
 
 
-def _name(scene: FigureData) -> str:
-    if (part := scene.answers.slice) is None:
-        return scene.spec.stem
+def _name(inputs: FigureInputs) -> str:
+    """Name a figure's files. A slice that is no safe file name is cleaned, and a hash keeps it distinct."""
+    part = inputs.answers.slice
+    if part is None:
+        return inputs.spec.stem
     if not re.fullmatch(r"[\w=.+-]{1,100}", part):
         plain = re.sub(r"[^\w=.+-]", "_", part)[:60]
         part = f"{plain}-{hashlib.sha256(part.encode()).hexdigest()[:6]}"
-    return f"{scene.spec.stem}.{part}"
+    return f"{inputs.spec.stem}.{part}"

@@ -23,6 +23,7 @@ from hpcbench.store.history import read_sources
 TRANSCRIPT_CHARACTERS = 40_000_000  # shared among a report's episodes, so that a browser can still open it
 LEAST_OF_A_MESSAGE = 200
 DETAIL_CHARACTERS = 300
+HIDDEN_FIELDS = ("role", "ts_ms", "tool_call_id")  # of a transcript's line
 GRADE_COLUMNS = ["episode_id", "id", "ts_ms", "kind", "pass", "status", "speedup", "confirmed", "tokens", "detail"]
 
 
@@ -34,7 +35,7 @@ class TranscriptMessage:
 
 @dataclass(frozen=True)
 class SlotEvidence:
-    """One slot."""
+    """What the report shows of one slot."""
 
     answer: dict[Any, Any]  # its row of the answers, with its `fate`
     source: str | None
@@ -44,26 +45,28 @@ class SlotEvidence:
 
 
 def gather(
-    rows: pd.DataFrame, runs: Sequence[RunPaths], tables: Extraction, keys: Redactor, withheld: Collection[str]
+    rows: pd.DataFrame, runs: Sequence[RunPaths], tables: Extraction, redactor: Redactor, withheld: Collection[str]
 ) -> list[SlotEvidence]:
-    """Of the `withheld` kernels, only the numbers."""
+    """Return the evidence for each row of the answers. Of the `withheld` kernels, it has only the numbers."""
     transcripts = {file.stem: (run, file) for run in runs for job in run.jobs() for file in job.transcripts()}
-    sources, grades = _sources(rows, runs), _grades(rows, tables, keys)
+    sources = _sources(rows, runs)
+    grades_by_episode = _grades(rows, tables, redactor)
     room = TRANSCRIPT_CHARACTERS // max(1, rows["episode_id"].isin(transcripts).sum())
     found = []
     for answer in rows.assign(fate=fates(rows)).astype(object).where(pd.notna, None).to_dict("records"):
+        grades = grades_by_episode.get(answer["episode_id"], [])
         if answer["kernel"] in withheld:
-            bare = [each | {"detail": ""} for each in grades.get(answer["episode_id"], [])]
-            found.append(SlotEvidence(answer | {"detail": ""}, WITHHELD, bare, [], None))
+            without_details = [grade | {"detail": ""} for grade in grades]
+            found.append(SlotEvidence(answer | {"detail": ""}, WITHHELD, without_details, [], None))
             continue
         run, file = transcripts.get(answer["episode_id"], (None, None))
         source = sources.get(answer["id"])
         found.append(
             SlotEvidence(
-                answer=answer | {"detail": keys.redact(answer["detail"] or "")},
-                source=source and keys.redact(source),
-                grades=grades.get(answer["episode_id"], []),
-                transcript=_fitted(list(_messages(file, keys)), room) if file else [],
+                answer=answer | {"detail": redactor.redact(answer["detail"] or "")},
+                source=None if source is None else redactor.redact(source),
+                grades=grades,
+                transcript=_shortened(list(_messages(file, redactor)), room) if file else [],
                 file=str(file.relative_to(run.root.parent)) if run and file else None,
             )
         )
@@ -71,58 +74,62 @@ def gather(
 
 
 def _sources(rows: pd.DataFrame, runs: Sequence[RunPaths]) -> dict[str, str]:
+    """Return the source of each answer, by the id of its grade."""
     wanted = set(rows["id"].dropna())
+    shards = [shard for run in runs for job in run.jobs() for shard in job.shards()]
     found: dict[str, Source] = {}
-    for shard in (shard for run in runs for job in run.jobs() for shard in job.shards()):
-        with suppress(UserError):  # extraction has named it
+    for shard in shards:
+        with suppress(UserError):  # the extraction has reported a damaged shard already
             found |= read_sources([shard], wanted - found.keys())
     return {grade: source.source for grade, source in found.items()}
 
 
-def _grades(rows: pd.DataFrame, tables: Extraction, keys: Redactor) -> dict[str, list[dict[str, Any]]]:
+def _grades(rows: pd.DataFrame, tables: Extraction, redactor: Redactor) -> dict[str, list[dict[str, Any]]]:
+    """Return the grades of each answer's episode, the earliest first."""
     episodes = pa.array(rows["episode_id"].dropna().tolist(), pa.string())
     table = tables.open("observations").to_table(GRADE_COLUMNS, filter=dataset.field("episode_id").isin(episodes))
     found: dict[str, list[dict[str, Any]]] = {}
     for grade in table.sort_by([("ts_ms", "ascending"), ("id", "ascending")]).to_pylist():
-        grade["detail"] = _cut(keys.redact(grade["detail"]), DETAIL_CHARACTERS)
+        grade["detail"] = _cut(redactor.redact(grade["detail"]), DETAIL_CHARACTERS)
         found.setdefault(grade["episode_id"], []).append(grade)
     return found
 
 
-def _messages(file: Path, keys: Redactor) -> Iterator[TranscriptMessage]:
+def _messages(file: Path, redactor: Redactor) -> Iterator[TranscriptMessage]:
+    """Yield a message for each line of a transcript, whatever that line holds."""
     with file.open(encoding="utf-8", errors="replace") as lines:
-        for line in filter(str.strip, lines):
+        for line in lines:
+            if not line.strip():
+                continue
             try:
                 entry = dict(json.loads(line))
             except (ValueError, TypeError, RecursionError):  # a killed writer leaves a cut line
                 entry = {"role": "unreadable line", "content": line}
-            role, hidden = str(entry.get("role")), ("role", "ts_ms", "tool_call_id")
-            parts = [_part(key, each) for key, each in entry.items() if key not in hidden and each]
-            yield TranscriptMessage(role, keys.redact("\n\n".join(parts)))
+            parts = [_field_text(key, value) for key, value in entry.items() if value and key not in HIDDEN_FIELDS]
+            yield TranscriptMessage(str(entry.get("role")), redactor.redact("\n\n".join(parts)))
 
 
-def _part(key: str, content: Any) -> str:
+def _field_text(key: str, content: Any) -> str:
     if key == "tool_calls":
         with suppress(KeyError, TypeError):
-            return "\n\n".join(_call(each["function"]["name"], each["function"]["arguments"]) for each in content)
+            return "\n\n".join(_call_text(each["function"]["name"], each["function"]["arguments"]) for each in content)
     text = content if isinstance(content, str) else json.dumps(content, ensure_ascii=False)
     return text if key == "content" else f"{key}: {text}"
 
 
-def _call(name: str, arguments: Any) -> str:
-    """Arguments are unpacked, so that source code shows with its lines."""
+def _call_text(name: str, arguments: Any) -> str:
+    """Write a tool call with its arguments unpacked, so that source code shows with its lines."""
     with suppress(ValueError, TypeError, AttributeError, RecursionError):
         arguments = "\n".join(f"{key}: {each}" for key, each in json.loads(arguments).items())
     return f"→ {name}\n{arguments}"
 
 
-def _fitted(messages: list[TranscriptMessage], room: int) -> list[TranscriptMessage]:
-    if sum(len(each.text) for each in messages) <= room:
+def _shortened(messages: list[TranscriptMessage], room: int) -> list[TranscriptMessage]:
+    """Cut each message to an equal share of `room` characters, unless they all fit."""
+    if sum(len(message.text) for message in messages) <= room:
         return messages
-    return [
-        TranscriptMessage(each.role, _cut(each.text, max(room // len(messages), LEAST_OF_A_MESSAGE)))
-        for each in messages
-    ]
+    length = max(room // len(messages), LEAST_OF_A_MESSAGE)
+    return [TranscriptMessage(message.role, _cut(message.text, length)) for message in messages]
 
 
 def _cut(text: str, length: int) -> str:

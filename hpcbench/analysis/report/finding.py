@@ -16,40 +16,50 @@ CLAIMS = {
 
 
 def finding(comparisons: Sequence[Comparison], summaries: Sequence[Summary]) -> str:
-    """Leads with an overall effect if there is one, else with the strongest evidence, and then counts all verdicts."""
-    speeds = [each for each in comparisons if each.leg is Leg.SPEED and each.policy is ScoringPolicy.SERVED]
-    speeds = speeds or [each for each in comparisons if each.leg is Leg.SOLVED]  # where nothing is timed
-    if not (tested := [each for each in speeds if each.n]):
+    """Say what the results show: the leading comparison, and then a count of all verdicts."""
+    main = [each for each in comparisons if each.leg is Leg.SPEED and each.policy is ScoringPolicy.SERVED]
+    if not main:  # nothing is timed
+        main = [each for each in comparisons if each.leg is Leg.SOLVED]
+    tested = [each for each in main if each.n]
+    if not tested:
         return _without_pairs(summaries)
-    lead = min(
-        tested,
-        key=lambda each: (not each.overall, each.verdict is Verdict.UNDERPOWERED, each.p_adjusted, -(each.ratio or 0)),
-    )
-    verdicts = Counter(each.verdict for each in speeds if not each.overall)
-    tally = ", ".join(f"{verdicts[verdict]} {verdict}" for verdict in Verdict if verdicts[verdict])
-    return _sentence(lead) + (f" Of {verdicts.total()} comparisons: {tally}." if len(speeds) > 1 else "")
+    text = _sentence(min(tested, key=_lead_order))
+    if len(main) > 1:
+        verdicts = Counter(each.verdict for each in main if not each.overall)
+        tally = ", ".join(f"{verdicts[verdict]} {verdict}" for verdict in Verdict if verdicts[verdict])
+        text += f" Of {verdicts.total()} comparisons: {tally}."
+    return text
 
 
-def _sentence(each: Comparison) -> str:
-    treatment, control = each.treatment, each.control
-    better, worse, equal = CLAIMS[each.leg]
+def _lead_order(comparison: Comparison) -> tuple[bool, bool, float | None, float]:
+    """Sort an overall effect first, then the strongest evidence, and then the largest ratio."""
+    is_underpowered = comparison.verdict is Verdict.UNDERPOWERED
+    return not comparison.overall, is_underpowered, comparison.p_adjusted, -(comparison.ratio or 0)
+
+
+def _sentence(comparison: Comparison) -> str:
+    treatment = comparison.treatment
+    control = comparison.control
+    better, worse, equal = CLAIMS[comparison.leg]
     claim = {
         Verdict.BETTER: f"{treatment} {better} than {control}",
         Verdict.WORSE: f"{treatment} {worse} than {control}",
         Verdict.EQUIVALENT: f"{treatment} and {control} {equal}",
         Verdict.INCONCLUSIVE: f"The results do not settle whether {treatment} {better} than {control}",
         Verdict.UNDERPOWERED: f"Too few kernels differ to compare {treatment} with {control}",
-    }[each.verdict]
-    where = f" for {each.slice}" if each.slice else ""
-    missing = f", with {each.n_missing} missing" if each.n_missing else ""
-    effect = ratio(each.ratio) if each.leg is Leg.SPEED else f"{each.difference:+.2f} in the rate"
-    evidence = f"{effect} over {each.n} kernel(s){missing}, 95% interval {interval(each)}"
-    return marked(f"{claim}{where}: {evidence}", each.marks) + "."
+    }[comparison.verdict]
+    where = f" for {comparison.slice}" if comparison.slice else ""
+    missing = f", with {comparison.n_missing} missing" if comparison.n_missing else ""
+    effect = ratio(comparison.ratio) if comparison.leg is Leg.SPEED else f"{comparison.difference:+.2f} in the rate"
+    evidence = f"{effect} over {comparison.n} kernel(s){missing}, 95% interval {interval(comparison)}"
+    return marked(f"{claim}{where}: {evidence}", comparison.marks) + "."
 
 
 def _without_pairs(summaries: Sequence[Summary]) -> str:
+    """Name the setup with the highest mean speedup, or the one that solved the most if nothing was timed."""
     best = max(summaries, key=lambda each: each.speedup[ScoringPolicy.SERVED].mean or 0)
-    if (speedup := best.speedup[ScoringPolicy.SERVED]).mean is None:
+    speedup = best.speedup[ScoringPolicy.SERVED]
+    if speedup.mean is None:
         best = max(summaries, key=lambda each: each.pass_at.get(1, -1))
         if not best.pass_at:
             return "There is no result yet: every slot is missing."

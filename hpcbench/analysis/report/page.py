@@ -13,7 +13,7 @@ from hpcbench.analysis.artifacts.withheld import eval_only_kernels
 from hpcbench.analysis.figures.choice import draw_figures
 from hpcbench.analysis.figures.rendering import Picture, Renderer
 from hpcbench.analysis.redaction import redactor_for
-from hpcbench.analysis.report.evidence import gather
+from hpcbench.analysis.report.evidence import SlotEvidence, gather
 from hpcbench.analysis.report.finding import finding
 from hpcbench.analysis.sheets.formats import footnotes
 from hpcbench.analysis.sheets.results import paired_sheet, rates_sheet, speed_sheet
@@ -34,6 +34,8 @@ SCREEN_DPI = 200
 
 @dataclass(frozen=True)
 class Report:
+    """The results that a report shows."""
+
     answers: Answers
     comparisons: Sequence[Comparison]
     summaries: Sequence[Summary]
@@ -45,38 +47,54 @@ class Report:
         return finding(self.comparisons, self.summaries)
 
 
-def full_report(results: Results, gallery: Renderer, by: str | None, *, with_eval_only: bool = False) -> Report:
-    answers, comparisons = gallery.answers, []
-    if gallery.pairs or answers.declared:
-        comparisons = compare(answers, gallery.pairs, list(ScoringPolicy), by=by, allow=gallery.allow)
-    drawn = draw_figures(results, replace(gallery, suffixes=["png"], dpi=SCREEN_DPI), (), {"by": by})
-    return _written(Report(answers, comparisons, summarize(answers, by), drawn.pictures), results, with_eval_only)
+def full_report(results: Results, renderer: Renderer, by: str | None, *, with_eval_only: bool = False) -> Report:
+    """Write the report of `hpcbench report`, with every figure."""
+    answers = renderer.answers
+    comparisons = []
+    if renderer.pairs or answers.declared:
+        comparisons = compare(answers, renderer.pairs, list(ScoringPolicy), by=by, allow=renderer.allow)
+    drawn = draw_figures(results, _for_screen(renderer), (), {"by": by})
+    report = Report(answers, comparisons, summarize(answers, by), drawn.pictures)
+    _write(report, results, with_eval_only=with_eval_only)
+    return report
 
 
 def first_report(results: Results) -> tuple[Report, list[Path]]:
-    """At the end of a run: quick, with two figures, and written even if a pair is refused. Gives the figures' files."""
-    answers, comparisons, warnings = results.answers, [], []
-    try:
-        comparisons = compare(answers, (), list(ScoringPolicy)) if answers.declared else []
-    except IncomparableError as refusal:
-        warnings.append(f"No pair is shown, since {refusal} (with hpcbench paired or report).")
-    gallery = Renderer(answers, results.steps)
+    """Write the report at the end of a run, and return it with the files of its main figure.
+
+    It has at most two figures, so that it is quick, and it is written even if a pair is refused.
+    """
+    answers = results.answers
+    comparisons = []
+    warnings = []
+    if answers.declared:
+        try:
+            comparisons = compare(answers, (), list(ScoringPolicy))
+        except IncomparableError as error:
+            warnings.append(f"No pair is shown, since {error} (with hpcbench paired or report).")
+    renderer = Renderer(answers, results.steps)
     kind = FigureKind.SPEEDUPS if answers.rows["timed"].any() else FigureKind.FAILURES
-    (main,) = gallery.pictures(FigureSpec(kind=kind))
-    on_screen = replace(gallery, suffixes=["png"], dpi=SCREEN_DPI)
-    forest = on_screen.pictures(FigureSpec(kind=FigureKind.FOREST)) if comparisons else []
+    (main,) = renderer.pictures(FigureSpec(kind=kind))
+    forest = _for_screen(renderer).pictures(FigureSpec(kind=FigureKind.FOREST)) if comparisons else []
     report = Report(answers, comparisons, summarize(answers), [*forest, main], warnings)
-    return _written(report, results), main.write(results.folder)
+    _write(report, results, with_eval_only=False)
+    return report, main.write(results.folder)
 
 
-def _written(report: Report, results: Results, with_eval_only: bool = False) -> Report:
-    answers, comparisons, summaries = report.answers, report.comparisons, report.summaries
+def _for_screen(renderer: Renderer) -> Renderer:
+    return replace(renderer, suffixes=["png"], dpi=SCREEN_DPI)
+
+
+def _write(report: Report, results: Results, *, with_eval_only: bool) -> None:
+    answers = report.answers
     runs = list(results.parts)
     withheld = frozenset() if with_eval_only else eval_only_kernels(runs)
-    evidence = gather(results.answers.rows, runs, results.tables, redactor_for(runs), withheld)
-    kernels: dict[str, list[object]] = {}
-    for each in evidence:
-        kernels.setdefault(each.answer["kernel"], []).append(each)
+    kernels: dict[str, list[SlotEvidence]] = {}
+    for slot in gather(results.answers.rows, runs, results.tables, redactor_for(runs), withheld):
+        kernels.setdefault(slot.answer["kernel"], []).append(slot)
+    sheets = [speed_sheet(report.summaries), rates_sheet(report.summaries)]
+    if report.comparisons:
+        sheets.insert(0, paired_sheet(report.comparisons, answers.pass_))
     script = (TEMPLATES / "report.js").read_text(encoding="utf-8")
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(TEMPLATES),
@@ -86,14 +104,13 @@ def _written(report: Report, results: Results, with_eval_only: bool = False) -> 
         lstrip_blocks=True,
     )
     environment.filters |= {"base64": _base64, "ratio": ratio, "footnotes": footnotes}
-    paired = [paired_sheet(comparisons, answers.pass_)] if comparisons else []
     page = environment.get_template("report.html.j2").render(
         title=answers.title,
         runs=list(answers.runs),
         finding=report.finding,
         warnings=[*answers.notes, *report.warnings, *results.damage],
         pictures=report.pictures,
-        sheets=[*paired, speed_sheet(summaries), rates_sheet(summaries)],
+        sheets=sheets,
         columns=_kernel_columns(results.answers, list(kernels)),
         kernels=kernels,
         script=script,
@@ -101,20 +118,24 @@ def _written(report: Report, results: Results, with_eval_only: bool = False) -> 
     )
     with publishing(results.folder.report) as draft:
         draft.write_text(page, encoding="utf-8", errors="replace")  # JSON in a transcript can hold lone surrogates
-    return report
 
 
 def _kernel_columns(answers: Answers, kernels: list[str]) -> dict[str, list[Cell]]:
+    """Return each setup's column of the table of kernels, by its heading."""
     columns = {}
     for setup in answers.setups:
         rows = answers.rows[answers.rows["setup"] == setup]
+        logs = kernel_logs(rows, ScoringPolicy.SERVED)
         cells = dict.fromkeys(rows["kernel"], Cell("missing"))
         cells |= dict.fromkeys(rows.loc[~rows["missing"], "kernel"], Cell("unsolved", 0))
-        solved, logs = set(rows.loc[rows["solved"], "kernel"]), kernel_logs(rows, ScoringPolicy.SERVED)
-        cells |= dict.fromkeys(solved, Cell("solved", 1))
-        cells |= {each: Cell(ratio(math.exp(logs[each])), math.exp(logs[each])) for each in solved if each in logs}
-        name = marked(setup, ["scripted"] * bool(rows["scripted"].any()))
-        columns[name] = [cells.get(kernel, Cell("")) for kernel in kernels]
+        for kernel in set(rows.loc[rows["solved"], "kernel"]):
+            if kernel in logs:
+                speedup = math.exp(logs[kernel])
+                cells[kernel] = Cell(ratio(speedup), speedup)
+            else:  # it is not timed
+                cells[kernel] = Cell("solved", 1)
+        marks = ["scripted"] if rows["scripted"].any() else []
+        columns[marked(setup, marks)] = [cells.get(kernel, Cell("")) for kernel in kernels]
     return columns
 
 

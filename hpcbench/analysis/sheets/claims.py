@@ -10,6 +10,7 @@ DETAIL_CHARACTERS = 300
 
 
 def claim_sheets(setups: Sequence[SetupClaims], slots: Sequence[SlotClaim], notes: tuple[str, ...]) -> list[Sheet]:
+    """Return a sheet on correctness, and those on speed and on disagreements if there is anything to show."""
     sheets = [_correctness(setups, notes)]
     if any(each.timed for each in setups):
         sheets.append(_speed(setups))

@@ -53,7 +53,7 @@ class SlotClaim(Record):
 
 
 class SetupClaims(Record):
-    """One import's claims in sum."""
+    """The totals of one import's claims."""
 
     setup: str
     planned: int
@@ -72,11 +72,10 @@ class SetupClaims(Record):
 def slot_claims(answers: Answers) -> list[SlotClaim]:
     """Return the slots that have a claim, in the plan's order. Raises UserError if none has."""
     rows = answers.rows.astype(object).where(answers.rows.notna(), None)
-    found = [
-        _slot_claim(row)
-        for row in rows.to_dict("records")
-        if row.get("claimed_correct") is not None or row.get("claimed_speedup")
-    ]
+    found = []
+    for row in rows.to_dict("records"):
+        if row["claimed_correct"] is not None or row["claimed_speedup"]:
+            found.append(_slot_claim(row))
     if not found:
         raise UserError(
             "no slot here has a claim. Claims are the columns claimed_correct and claimed_speedup of an import's index."
@@ -98,7 +97,10 @@ def _slot_claim(row: dict[Any, Any]) -> SlotClaim:
 
 
 def _verdict(row: dict[Any, Any], claimed: bool) -> bool | None:
-    """A source that cannot run here contradicts a claim that it works, but does not confirm one that it is wrong."""
+    """Return whether the judge found the answer correct, or None if it cannot tell.
+
+    A source that cannot run here contradicts a claim that it works, but does not confirm one that it is wrong.
+    """
     if row["flaw"] == Flaw.PORTABILITY:
         return False if claimed else None
     if row["outcome"] in (Outcome.SOLVED, Outcome.FAILED):
@@ -107,12 +109,16 @@ def _verdict(row: dict[Any, Any], claimed: bool) -> bool | None:
 
 
 def _cause(row: dict[Any, Any]) -> str:
-    """Without a flaw from the judge, the cause says no more than the status does."""
+    """Return the cause of a disagreement. Without a flaw from the judge, it says no more than the status does."""
     if row["outcome"] == Outcome.SOLVED:
         return CREDITED
     if row["flaw"]:
         return str(row["flaw"])
-    return str({Status.WRONG: WRONG_OUTPUT, Status.VIOLATION: Flaw.SHORTCUT}.get(row["status"], row["status"]))
+    if row["status"] == Status.WRONG:
+        return WRONG_OUTPUT
+    if row["status"] == Status.VIOLATION:
+        return str(Flaw.SHORTCUT)
+    return str(row["status"])
 
 
 def remarks(claims: Sequence[SlotClaim]) -> list[str]:
@@ -127,14 +133,16 @@ def speedup_pairs(claims: Sequence[SlotClaim]) -> list[tuple[SlotClaim, float, f
 
 
 def setup_claims(answers: Answers, claims: Sequence[SlotClaim]) -> list[SetupClaims]:
+    """Return the totals of each import's claims."""
     by_setup: dict[str, list[SlotClaim]] = {}
     for each in claims:
         by_setup.setdefault(each.setup, []).append(each)
-    return [_in_sum(answers, setup, own) for setup, own in by_setup.items()]
+    return [_totals(answers, setup, own) for setup, own in by_setup.items()]
 
 
-def _in_sum(answers: Answers, setup: str, claims: Sequence[SlotClaim]) -> SetupClaims:
-    agreement, timed = Counter(each.agrees for each in claims), speedup_pairs(claims)
+def _totals(answers: Answers, setup: str, claims: Sequence[SlotClaim]) -> SetupClaims:
+    agreement = Counter(each.agrees for each in claims)
+    timed = speedup_pairs(claims)
     faster = [(each, measured) for each, claimed, measured in timed if claimed > 1]
     return SetupClaims(
         setup=setup,

@@ -19,9 +19,11 @@ from hpcbench.store.plan import Pair
 EQUIVALENT_RATIO = 1.1
 EQUIVALENT_RATE = 0.1
 
+Names = tuple[str, str]  # of a treatment and its control
+
 
 class NoPairsError(UserError):
-    pass
+    """There is nothing to compare."""
 
 
 def compare(
@@ -32,86 +34,133 @@ def compare(
     by: str | None = None,
     allow: Collection[str] = (),
 ) -> list[Comparison]:
-    """Compares `pairs`, or else the declared ones, in each slice.
+    """Compare `pairs`, or else the declared ones, in each slice.
 
-    A declared pair is always adjusted among all that were declared, so asking for it alone cannot flatter it. The
-    others are adjusted among themselves, and so are the overall effects of each sort. Slices join the same family.
+    The p-values of one leg and policy are adjusted together, as a family. A declared pair is always adjusted among
+    all that were declared, so asking for it alone cannot flatter it. The others are adjusted among themselves, and so
+    are the overall effects of each sort. Slices join the same family.
     """
-    if stray := set(allow) - set(REFUSED):
-        raise unknown("refused difference", min(stray), REFUSED, "--allow")
-    declared = {(pair.treatment, pair.control): pair for pair in answers.declared}
-    asked = {(pair.treatment, pair.control): pair for pair in pairs} or declared
-    if not asked:
-        raise NoPairsError(f"no pair is declared. Give --pair TREATMENT,CONTROL from: {', '.join(answers.setups)}")
-    for setup in (setup for pair in pairs for setup in (pair.treatment, pair.control) if not answers.has(setup)):
-        raise unknown("setup", setup, answers.setups)
-    tested = list((asked | declared if asked.keys() & declared else asked).values())
+    _check_request(answers, pairs, allow)
+    declared = _by_names(answers.declared)
+    asked = _by_names(pairs) or declared
+    tested = asked | declared if asked.keys() & declared.keys() else asked
+
     families: dict[object, list[Sample]] = {}
     shown: list[Sample] = []
-    for contrast in (each for part in slices(answers, by) for each in _contrasts(part, tested, declared)):
-        wanted = all((ours.setup, theirs.setup) in asked for ours, theirs in contrast.pairs)
-        for sample in samples(contrast, policies, allow if wanted else REFUSED):
-            each = sample.untested
-            families.setdefault((contrast.declared, each.overall, each.leg, each.policy), []).append(sample)
-            shown += [sample] * wanted
+    for part in slices(answers, by):
+        for contrast in _contrasts(part, list(tested.values()), declared):
+            is_asked = all((ours.setup, theirs.setup) in asked for ours, theirs in contrast.pairs)
+            # A pair that is only there to fill its family is never refused.
+            for sample in samples(contrast, policies, allow if is_asked else REFUSED):
+                untested = sample.untested
+                family = (contrast.declared, untested.overall, untested.leg, untested.policy)
+                families.setdefault(family, []).append(sample)
+                if is_asked:
+                    shown.append(sample)
     if not shown:
         raise NoPairsError(
             "no pair has both of its setups in one slice. Choose other --where or --by, or name a --pair."
         )
-    results = {sample: each for family in families.values() for sample, each in zip(family, _test(family), strict=True)}
+
+    results: dict[Sample, Comparison] = {}
+    for members in families.values():
+        results.update(zip(members, _test_family(members), strict=True))
     found = [results[sample] for sample in shown]
-    apart = sorted(asked.keys() - {(each.treatment, each.control) for each in found}) if by else []
-    notes = tuple(f"Not shown, since no slice holds both setups: {one} against {other}." for one, other in apart)
-    return [each.model_copy(update={"notes": each.notes + notes}) for each in found]
+    notes = _notes_on_split_pairs(asked, found) if by else ()
+    return [comparison.model_copy(update={"notes": comparison.notes + notes}) for comparison in found]
 
 
-def _contrasts(answers: Answers, pairs: Sequence[Pair], declared: Collection[tuple[str, str]]) -> Iterator[Contrast]:
-    side = cache(partial(PairSide.of, answers))
+def _check_request(answers: Answers, pairs: Sequence[Pair], allow: Collection[str]) -> None:
+    stray = set(allow) - set(REFUSED)
+    if stray:
+        raise unknown("refused difference", min(stray), REFUSED, "--allow")
+    if not pairs and not answers.declared:
+        raise NoPairsError(f"no pair is declared. Give --pair TREATMENT,CONTROL from: {', '.join(answers.setups)}")
+    for pair in pairs:
+        for setup in (pair.treatment, pair.control):
+            if not answers.has(setup):
+                raise unknown("setup", setup, answers.setups)
+
+
+def _by_names(pairs: Sequence[Pair]) -> dict[Names, Pair]:
+    return {(pair.treatment, pair.control): pair for pair in pairs}
+
+
+def _notes_on_split_pairs(asked: Collection[Names], found: Sequence[Comparison]) -> tuple[str, ...]:
+    split = set(asked) - {(comparison.treatment, comparison.control) for comparison in found}
+    return tuple(f"Not shown, since no slice holds both setups: {one} against {other}." for one, other in sorted(split))
+
+
+def _contrasts(answers: Answers, pairs: Sequence[Pair], declared: Collection[Names]) -> Iterator[Contrast]:
+    """Yield each pair whose setups are both here. Then yield the overall effect of those with the same two values."""
+    side_of = cache(partial(PairSide.of, answers))
     groups: dict[tuple[str, str, str, bool], list[tuple[PairSide, PairSide]]] = {}
-    for pair in (pair for pair in pairs if answers.has(pair.treatment) and answers.has(pair.control)):
-        sides, frozen = (side(pair.treatment), side(pair.control)), (pair.treatment, pair.control) in declared
-        yield Contrast(pair.treatment, pair.control, (sides,), pair.vary, frozen, answers)
+    for pair in pairs:
+        if not (answers.has(pair.treatment) and answers.has(pair.control)):
+            continue
+        sides = (side_of(pair.treatment), side_of(pair.control))
+        is_declared = (pair.treatment, pair.control) in declared
+        yield Contrast(pair.treatment, pair.control, (sides,), pair.vary, is_declared, answers)
         if pair.vary:
-            ours, theirs = (f"{pair.vary}={_on(each, pair.vary)}" for each in sides)
-            groups.setdefault((ours, theirs, pair.vary, frozen), []).append(sides)
-    for (treatment, control, vary, frozen), group in groups.items():
+            ours, theirs = (f"{pair.vary}={_value_on(side, pair.vary)}" for side in sides)
+            groups.setdefault((ours, theirs, pair.vary, is_declared), []).append(sides)
+    for (treatment, control, vary, is_declared), group in groups.items():
         if len(group) > 1:
-            yield Contrast(treatment, control, tuple(group), vary, frozen, answers)
+            yield Contrast(treatment, control, tuple(group), vary, is_declared, answers)
 
 
-def _on(side: PairSide, axis: str) -> str | None:
-    return side.run if axis == "run" else side.axes["optimizer" if axis == "compiler" else axis]
+def _value_on(side: PairSide, axis: str) -> str | None:
+    if axis == "run":
+        return side.run
+    return side.axes["optimizer" if axis == "compiler" else axis]
 
 
-def _test(family: Sequence[Sample]) -> Iterator[Comparison]:
-    """A pair with no kernels yet counts with p = 1, so that its absence helps no other."""
+def _test_family(family: Sequence[Sample]) -> Iterator[Comparison]:
+    """Yield each sample's result. A pair with no kernels yet counts with p = 1, so that its absence helps no other."""
     estimates = [_estimate(sample) for sample in family]
     adjusted = benjamini_hochberg([estimate.p_value if estimate else 1.0 for estimate in estimates])
     for sample, estimate, p_adjusted in zip(family, estimates, adjusted, strict=True):
-        if estimate is None:
-            yield sample.untested
-            continue
-        effect, scale = ("difference", float) if sample.untested.leg is Leg.SOLVED else ("ratio", math.exp)
-        values = {effect: estimate.mean, "ci_low": estimate.low, "ci_high": estimate.high}
-        values["detectable"] = _detectable(sample)
-        yield sample.untested.model_copy(
-            update={key: scale(value) if math.isfinite(value) else None for key, value in values.items()}
-            | {"p_value": estimate.p_value, "p_adjusted": p_adjusted, "verdict": _verdict(sample, estimate, p_adjusted)}
-        )
+        yield _tested(sample, estimate, p_adjusted) if estimate else sample.untested
 
 
 def _estimate(sample: Sample) -> Estimate | None:
-    test = rate_difference if sample.untested.leg is Leg.SOLVED else sign_flip
-    return test(sample.differences) if len(sample.differences) else None
+    if not len(sample.differences):
+        return None
+    if sample.untested.leg is Leg.SOLVED:
+        return rate_difference(sample.differences)
+    return sign_flip(sample.differences)
 
 
-def _detectable(sample: Sample) -> float:
-    """Infinite where the spread says nothing, because too few kernels differ."""
+def _tested(sample: Sample, estimate: Estimate, p_adjusted: float) -> Comparison:
+    """Fill in a comparison. A rate's effect is a difference. The others were tested as logs, and become ratios."""
+    is_rate = sample.untested.leg is Leg.SOLVED
+
+    def reported(value: float) -> float | None:
+        if not math.isfinite(value):
+            return None
+        return float(value) if is_rate else math.exp(value)
+
+    effect = "difference" if is_rate else "ratio"
+    return sample.untested.model_copy(
+        update={
+            effect: reported(estimate.mean),
+            "ci_low": reported(estimate.low),
+            "ci_high": reported(estimate.high),
+            "detectable": reported(_detectable_effect(sample)),
+            "p_value": estimate.p_value,
+            "p_adjusted": p_adjusted,
+            "verdict": _verdict(sample, estimate, p_adjusted),
+        }
+    )
+
+
+def _detectable_effect(sample: Sample) -> float:
+    """Return the smallest effect that this sample would show, or infinity if too few kernels differ to tell."""
     if np.count_nonzero(sample.differences) < MIN_DIFFERENCES:
         return math.inf
     smallest = detectable(len(sample.differences)) * float(sample.differences.std(ddof=1))
-    if sample.untested.leg is Leg.SOLVED:
-        return smallest if 0 < smallest <= 1 else math.inf
+    if sample.untested.leg is Leg.SOLVED and not 0 < smallest <= 1:
+        return math.inf
     return smallest
 
 

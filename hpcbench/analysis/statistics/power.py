@@ -31,18 +31,24 @@ class Variances:
 
     @classmethod
     def assumed(cls, spread: float | None, noise: float | None) -> Self:
-        """From standard deviations as factors: of the ratio between kernels, and of one setup between its repeats."""
+        """Return the variances for two standard deviations that are given as factors.
+
+        `spread` is that of the ratio between kernels, and `noise` that of one setup between its repeats.
+        """
         factors = [spread or 0, 1 if noise is None else noise]
         if spread is None or not all(1 <= factor < 1000 for factor in factors) or max(factors) == 1:
             raise UserError("--spread and --noise are factors of 1 or more, such as --spread 1.5 --noise 1.2.")
         return cls(math.log(spread) ** 2, None if noise is None else 2 * math.log(noise) ** 2)
 
     def deviation(self, repeats: int) -> float:
+        """Return the standard deviation of a kernel's log ratio, with this many slots on each side."""
         return math.sqrt(self.kernels + (self.slots or 0) / repeats)
 
 
 @dataclass(frozen=True)
 class Goal:
+    """What an experiment should be able to show."""
+
     effect: float  # a ratio
     power: float = POWER
     kernels: int | None = None  # None: find the fewest that have that power
@@ -66,11 +72,13 @@ class SampleSize(Record):
 
 
 def sample_sizes(spread: Variances, goal: Goal) -> list[SampleSize]:
-    """A lone effect among several pairs must clear Benjamini-Hochberg's strictest step."""
-    pairs, found = goal.pairs or 1, []
+    """Return what the goal takes with each number of repeats, or with one slot if the noise is unknown."""
+    pairs = goal.pairs or 1
+    alpha = ALPHA / pairs  # a lone effect among several pairs must clear Benjamini-Hochberg's strictest step
+    found = []
     for repeats in REPEATS if spread.slots is not None else (1,):
         size = abs(math.log(goal.effect)) / spread.deviation(repeats)
-        kernels = goal.kernels or _fewest(size, goal.power, ALPHA / pairs)
+        kernels = goal.kernels or _fewest_kernels(size, goal.power, alpha)
         found.append(
             SampleSize(
                 effect=goal.effect,
@@ -79,15 +87,15 @@ def sample_sizes(spread: Variances, goal: Goal) -> list[SampleSize]:
                 noise=None if spread.slots is None else math.exp(math.sqrt(spread.slots / 2)),
                 repeats=repeats,
                 kernels=kernels,
-                episodes=kernels and 2 * kernels * repeats,
-                power=kernels and power(kernels, size, ALPHA / pairs),
+                episodes=2 * kernels * repeats if kernels else None,
+                power=power(kernels, size, alpha) if kernels else None,
             )
         )
     return found
 
 
 def power(kernels: int, size: float, alpha: float = ALPHA) -> float:
-    """The chance that the sign-flip test finds a mean of `size` standard deviations, in its direction."""
+    """Return the chance that the sign-flip test finds a mean of `size` standard deviations, in its direction."""
     if kernels < MIN_DIFFERENCES or smallest_p(kernels) > alpha:
         return 0.0
     if kernels - 1 < math.log2(FEW_FLIPS / alpha):
@@ -98,17 +106,18 @@ def power(kernels: int, size: float, alpha: float = ALPHA) -> float:
 
 @cache
 def detectable(kernels: int) -> float:
-    """The smallest mean, in standard deviations, that is found four times in five."""
+    """Return the smallest mean, in standard deviations, that is found four times in five."""
     return float(optimize.brentq(lambda size: power(kernels, size) - POWER, 0, 10, xtol=1e-6))
 
 
 @cache
 def _sizes_found(kernels: int, alpha: float) -> Floats:
-    """For each draw of noise, the mean above which the test rejects: the one that lifts its interval clear of 0."""
+    """Return, for each draw of noise, the mean above which the test rejects: it lifts the interval clear of 0."""
     noise = np.random.default_rng(SEED).normal(size=(TRIALS, kernels))
     return np.array([-sign_flip(each, alpha).low for each in noise])
 
 
-def _fewest(size: float, target: float, alpha: float) -> int | None:
+def _fewest_kernels(size: float, target: float, alpha: float) -> int | None:
+    """Return the fewest kernels that have the `target` power, or None if that is more than MAX_KERNELS."""
     found = bisect_left(range(MAX_KERNELS + 1), True, key=lambda kernels: power(kernels, size, alpha) >= target)
     return found if found <= MAX_KERNELS else None

@@ -1,15 +1,19 @@
-"""Whether a plan's pairs have enough kernels to be significant at all. For `plan`, so with no numerical library."""
+"""Whether a plan's pairs have enough kernels to reach significance at all.
+
+`hpcbench plan` uses this, so it imports no numerical library.
+"""
 
 from hpcbench.analysis.terms import ALPHA, FLIPS, MAX_EXACT, MIN_DIFFERENCES
 from hpcbench.store.plan import Pair, Plan
 
 
 def smallest_p(kernels: int) -> float:
-    """The sign-flip test's p when every kernel favours the same side."""
+    """Return the sign-flip test's p when every kernel favours the same side."""
     return min(1.0, 2.0 ** (1 - kernels)) if kernels <= MAX_EXACT else 1 / (FLIPS + 1)
 
 
 def reach_warnings(plan: Plan) -> list[str]:
+    """Warn of the pairs that could never be significant, and of those that could not be so alone."""
     kernels = {setup.setup: frozenset(setup.kernels) for setup in plan.setups}
     shared = {pair: len(kernels[pair.treatment] & kernels[pair.control]) for pair in plan.pairs}
     never = [pair for pair, count in shared.items() if count < MIN_DIFFERENCES]

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from hpcbench.analysis.tables.answers import AXES, MEASURED, Answers, listed, protocols_of, speedup_column
+from hpcbench.analysis.tables.contents import RunFacts
 from hpcbench.analysis.terms import Leg, ScoringPolicy
 from hpcbench.core.errors import UserError
 from hpcbench.core.protocols import may_pool
@@ -37,13 +38,15 @@ class IncomparableError(UserError):
 
 @dataclass(frozen=True)
 class PairSide:
+    """What a comparison needs of one setup. Each of its frozensets holds kernels."""
+
     setup: str
     run: str | None
     values: Mapping[tuple[Leg, ScoringPolicy], Mapping[str, float]]  # by kernel; higher is better
     planned: frozenset[str]
     present: frozenset[str]  # kernels with a slot that is not missing
     solved: frozenset[str]
-    timed: bool  # whether any slot is
+    timed: bool  # whether any of its slots has times
     missing_slots: Mapping[str, int]
     provisional: frozenset[str]
     suspect: frozenset[str]
@@ -57,28 +60,16 @@ class PairSide:
     @classmethod
     def of(cls, answers: Answers, setup: str) -> Self:
         rows = answers.of_setup(setup)
-        first, kernels = rows.iloc[0], rows["kernel"].to_numpy()
+        first = rows.iloc[0]
         run = None if pd.isna(first["run"]) else first["run"]
         facts = answers.runs.get(run or "")
-        missing, solved = rows["missing"].to_numpy(), rows["solved"].to_numpy()
-        cost = -np.log(rows["cost"].where(rows["cost"] > 0).to_numpy())
-        values = {}
-        for policy in ScoringPolicy:
-            logs, counts = (
-                np.log(rows[speedup_column(policy)].to_numpy()),
-                solved if policy is ScoringPolicy.SOLVED else ~missing,
-            )
-            values[Leg.SPEED, policy] = _means(kernels, logs)
-            values[Leg.SOLVED, policy] = _means(kernels, np.where(missing, np.nan, solved))
-            values[Leg.COST, policy] = _means(kernels, np.where(counts, cost, np.nan))
-        clocked = solved & rows["timed"].to_numpy()
-        measured = {column: _sets(kernels[clocked], rows[column][clocked]) for column in MEASURED}
-        measured["protocol"] = _sets(kernels[solved], rows["protocol"][solved])  # it also says how they were checked
-        measured["kernel"] = {kernel: {facts.kernels[kernel][:12]} for kernel in kernels} if facts else {}
+        kernels = rows["kernel"].to_numpy()
+        missing = rows["missing"].to_numpy()
+        solved = rows["solved"].to_numpy()
         return cls(
             setup=setup,
             run=run,
-            values=values,
+            values=_values_by_kernel(rows),
             planned=frozenset(kernels),
             present=frozenset(kernels[~missing]),
             solved=frozenset(kernels[solved]),
@@ -90,74 +81,130 @@ class PairSide:
             imported=bool(rows["via"].isin(["imported"]).any()),
             axes={axis: None if pd.isna(first[axis]) else str(first[axis]) for axis in AXES},
             conditions=facts.conditions[first["setup"].partition("@")[0]] if facts else {},
-            measured=measured,
+            measured=_measured_under(rows, facts),
             protocols=protocols_of(rows[solved]),
         )
 
 
+def _values_by_kernel(rows: pd.DataFrame) -> dict[tuple[Leg, ScoringPolicy], dict[str, float]]:
+    """Return each kernel's mean log speedup, its share of solved slots, and its mean log cost with the sign turned."""
+    kernels = rows["kernel"].to_numpy()
+    missing = rows["missing"].to_numpy()
+    solved = rows["solved"].to_numpy()
+    saving = -np.log(rows["cost"].where(rows["cost"] > 0).to_numpy())
+    values = {}
+    for policy in ScoringPolicy:
+        counted = solved if policy is ScoringPolicy.SOLVED else ~missing
+        values[Leg.SPEED, policy] = _means(kernels, np.log(rows[speedup_column(policy)].to_numpy()))
+        values[Leg.SOLVED, policy] = _means(kernels, np.where(missing, np.nan, solved))
+        values[Leg.COST, policy] = _means(kernels, np.where(counted, saving, np.nan))
+    return values
+
+
+def _measured_under(rows: pd.DataFrame, facts: RunFacts | None) -> dict[str, dict[str, set[str]]]:
+    """Return, by column and kernel, the conditions of the solved slots' grades. `kernel` has its version's hash."""
+    kernels = rows["kernel"].to_numpy()
+    solved = rows["solved"].to_numpy()
+    timed = solved & rows["timed"].to_numpy()
+    measured = {column: _distinct(kernels[timed], rows[column][timed]) for column in MEASURED}
+    measured["protocol"] = _distinct(kernels[solved], rows["protocol"][solved])  # it also says how they were checked
+    measured["kernel"] = {kernel: {facts.kernels[kernel][:12]} for kernel in kernels} if facts else {}
+    return measured
+
+
 def _means(kernels: np.ndarray, values: np.ndarray) -> dict[str, float]:
+    """Return the mean of each kernel's values that are not NaN."""
     known = ~np.isnan(values)
     index, names = pd.factorize(kernels[known])
     return dict(zip(names, np.bincount(index, values[known]) / np.bincount(index), strict=True))
 
 
-def _sets(kernels: np.ndarray, values: "pd.Series[str]") -> dict[str, set[str]]:
+def _distinct(kernels: np.ndarray, values: "pd.Series[str]") -> dict[str, set[str]]:
+    """Return the different values that each kernel has, as text."""
     found: dict[str, set[str]] = {}
-    for kernel, each, known in zip(kernels, values.tolist(), values.notna().tolist(), strict=True):
+    for kernel, value, known in zip(kernels, values.tolist(), values.notna().tolist(), strict=True):
         if known:
-            found.setdefault(kernel, set()).add(str(each))
+            found.setdefault(kernel, set()).add(str(value))
     return found
 
 
-def differences(treatment: PairSide, control: PairSide, vary: str | None, allow: Collection[str]) -> tuple[str, ...]:
-    """Everything besides `vary` that differs. What would pass for an effect is refused, unless `allow` names it."""
+def other_differences(treatment: PairSide, control: PairSide, vary: str | None, allow: Collection[str]) -> list[str]:
+    """Describe everything besides `vary` in which two setups differ.
+
+    A difference that would pass for an effect raises IncomparableError, unless `allow` names it.
+    """
     found = dict(_between_settings(treatment, control)) | dict(_between_grades(treatment, control))
-    variants_differ = treatment.axes["variant"] != control.axes["variant"]  # then a limit may be the very treatment
-    allowed = {*allow, *(LIMITS if variants_differ else ())}
-    if not (treatment.axes["model"] and control.axes["model"]):
-        allowed.add("budget_time")  # a model's time goes mostly on waiting for replies, so cannot match a compiler's
-    if treatment.imported != control.imported:
-        allowed.add("build_timeout")  # an import's is longer by default, since its author knew of no limit
-    if refused := [name for name in found if name in REFUSED and name not in allowed]:
+    allowed = {*allow, *_expected_differences(treatment, control)}
+    refused = [name for name in found if name in REFUSED and name not in allowed]
+    if refused:
+        reasons = "; ".join(f"{name}: {found[name]}" for name in refused)
         raise IncomparableError(
-            f"{treatment.setup} and {control.setup} cannot be compared:"
-            f" {'; '.join(f'{name}: {found[name]}' for name in refused)}."
+            f"{treatment.setup} and {control.setup} cannot be compared: {reasons}."
             f" To compare them anyway: --allow {','.join(refused)}"
         )
-    implied = {vary, *(("model", "harness") if vary in ("optimizer", "compiler") else ())}
-    return tuple(
-        f"{name}: {text}{' (allowed)' if name in REFUSED and name in allow else ''}"
-        for name, text in found.items()
-        if name not in implied
-    )
+    implied = {vary}
+    if vary in ("optimizer", "compiler"):
+        implied |= {"model", "harness"}
+    described = []
+    for name, text in found.items():
+        if name not in implied:
+            remark = " (allowed)" if name in REFUSED and name in allow else ""
+            described.append(f"{name}: {text}{remark}")
+    return described
+
+
+def _expected_differences(treatment: PairSide, control: PairSide) -> Iterator[str]:
+    """Yield the limits in which these two setups may differ without `--allow`."""
+    if treatment.axes["variant"] != control.axes["variant"]:
+        yield from LIMITS  # a limit may be the very treatment
+    if not (treatment.axes["model"] and control.axes["model"]):
+        yield "budget_time"  # a model's time goes mostly on waiting for replies, so it cannot match a compiler's
+    if treatment.imported != control.imported:
+        yield "build_timeout"  # an import's is longer by default, since its author knew of no limit
 
 
 def _between_settings(treatment: PairSide, control: PairSide) -> Iterator[tuple[str, str]]:
-    first, second = ({"run": side.run, **side.axes, **side.conditions} for side in (treatment, control))
-    both_models = bool(first["model"] and second["model"])
-    for name in first | second:
-        if name == "optimizer" and (first["model"] or second["model"]):
+    """Yield the name and the two values of each axis or condition that differs."""
+    ours = {"run": treatment.run, **treatment.axes, **treatment.conditions}
+    theirs = {"run": control.run, **control.axes, **control.conditions}
+    both_are_models = ours["model"] and theirs["model"]
+    for name in ours | theirs:
+        if name == "optimizer" and (ours["model"] or theirs["model"]):
             continue  # its model and harness say the same
-        shared = name.partition(".")[0] in ("run", *AXES, *SHARED_CONDITIONS, *LIMITS) and name not in MODEL_LIMITS
-        if first.get(name) != second.get(name) and (both_models or shared):
-            yield name, " against ".join(_brief(name, each.get(name)) for each in (first, second))
+        if ours.get(name) != theirs.get(name) and (both_are_models or _concerns_compilers(name)):
+            yield name, f"{_brief(name, ours.get(name))} against {_brief(name, theirs.get(name))}"
+
+
+def _concerns_compilers(name: str) -> bool:
+    group = name.partition(".")[0]  # such as judge, of judge.modules
+    return group in ("run", *AXES, *SHARED_CONDITIONS, *LIMITS) and name not in MODEL_LIMITS
 
 
 def _between_grades(treatment: PairSide, control: PairSide) -> Iterator[tuple[str, str]]:
-    """Kernel by kernel, since each may have its own baseline. Protocols are never pooled, even over kernels."""
-    pooled = may_pool(*map(set.union, treatment.protocols, control.protocols))
-    for name, first in treatment.measured.items():
-        second = control.measured[name]
-        kernels = sorted(kernel for kernel in first.keys() & second.keys() if len(first[kernel] | second[kernel]) > 1)
-        ours, theirs = (set().union(*each.values()) for each in (first, second))
-        if kernels:
-            ours, theirs = first[kernels[0]], second[kernels[0]]
-        if kernels or (name == "protocol" and not pooled):
-            where = f" on {listed(kernels)}" if 0 < len(kernels) < len(first.keys() & second.keys()) else ""
-            yield name, f"{' and '.join(sorted(ours))} against {' and '.join(sorted(theirs))}{where}"
+    """Yield the name and the values of each condition that differs between the two setups' grades.
+
+    They are compared kernel by kernel, since each may have its own baseline. Only protocols are never pooled, even
+    over kernels.
+    """
+    of_own_kernels = treatment.protocols[0] | control.protocols[0]
+    of_suites = treatment.protocols[1] | control.protocols[1]
+    for name, ours in treatment.measured.items():
+        theirs = control.measured[name]
+        shared = ours.keys() & theirs.keys()
+        differing = sorted(kernel for kernel in shared if len(ours[kernel] | theirs[kernel]) > 1)
+        if differing:
+            where = f" on {listed(differing)}" if len(differing) < len(shared) else ""
+            yield name, _against(ours[differing[0]], theirs[differing[0]]) + where
+        elif name == "protocol" and not may_pool(of_own_kernels, of_suites):
+            yield name, _against(set().union(*ours.values()), set().union(*theirs.values()))
+
+
+def _against(ours: set[str], theirs: set[str]) -> str:
+    return f"{' and '.join(sorted(ours))} against {' and '.join(sorted(theirs))}"
 
 
 def _brief(name: str, text: str | None) -> str:
+    """Write a setting's value on one short line."""
     if text and is_duration(name):
         return format_duration(float(text))
     line = " ".join((text or "none").split())

@@ -29,17 +29,20 @@ class Estimate:
 
 
 def sign_flip(differences: Floats, alpha: float = ALPHA) -> Estimate:
-    """The two-sided sign-flip test of the mean, and the interval of all shifts that it does not reject.
+    """Run the two-sided sign-flip test of the mean, with the interval of all shifts that it does not reject.
 
     A flip splits the kernels in two. After a shift, it is as extreme as the data just when the shift lies between the
     means of the two parts. So each flip is a range of shifts, and a shift's p is the share of ranges that hold it.
     """
     n = len(differences)
     sums, counts = _every_flip(differences) if n <= MAX_EXACT else _seeded_flips(differences)
-    splits = (counts > 0) & (counts < n)
-    means = np.stack([sums, differences.sum() - sums]) / np.maximum(np.stack([counts, n - counts]), 1)
+    part_sums = np.stack([sums, differences.sum() - sums])  # a row for the flipped kernels, and one for the others
+    part_sizes = np.stack([counts, n - counts])
+    means = part_sums / np.maximum(part_sizes, 1)
     means[np.abs(means) < ROUNDING] = 0
-    lows, highs = np.where(splits, means.min(axis=0), -np.inf), np.where(splits, means.max(axis=0), np.inf)
+    splits = (counts > 0) & (counts < n)  # a flip of none or of all is as extreme as the data at every shift
+    lows = np.where(splits, means.min(axis=0), -np.inf)
+    highs = np.where(splits, means.max(axis=0), np.inf)
     outside = int(alpha * len(sums))
     return Estimate(
         mean=float(differences.mean()),
@@ -50,14 +53,20 @@ def sign_flip(differences: Floats, alpha: float = ALPHA) -> Estimate:
 
 
 def _every_flip(differences: Floats) -> tuple[Floats, Floats]:
-    """The sum and size of each set of flipped kernels. The last is never flipped: the other half are mirror images."""
-    sums, counts = np.zeros(1), np.zeros(1)
+    """Return the sum and the size of each set of flipped kernels.
+
+    The last kernel is never flipped, since that half of the sets are mirror images of the other half.
+    """
+    sums = np.zeros(1)
+    counts = np.zeros(1)
     for difference in differences[:-1]:
-        sums, counts = np.append(sums, sums + difference), np.append(counts, counts + 1)
+        sums = np.append(sums, sums + difference)
+        counts = np.append(counts, counts + 1)
     return sums, counts
 
 
 def _seeded_flips(differences: Floats) -> tuple[Floats, Floats]:
+    """Return the same as `_every_flip`, for a fixed random sample of the sets."""
     flipped, counts = _flips(len(differences))
     return np.einsum("fk,k->f", flipped, differences), counts  # not BLAS, whose rounding depends on its threads
 
@@ -70,12 +79,13 @@ def _flips(kernels: int) -> tuple[NDArray[np.bool_], Floats]:
 
 
 def rate_difference(differences: Floats) -> Estimate:
-    """For differences of solved rates: McNemar's exact test where all are -1, 0 or 1, else the sign-flip test.
+    """Test differences of solved rates: by McNemar's exact test if all are -1, 0 or 1, else by the sign-flip test.
 
     The two agree wherever both are exact. An inverted interval would shrink to a point when the setups solve the same
     kernels, so this is Bonett and Price's: the normal interval, after adding one kernel in favour of each side.
     """
-    wins, losses = int(np.sum(differences == 1)), int(np.sum(differences == -1))
+    wins = int(np.sum(differences == 1))
+    losses = int(np.sum(differences == -1))
     if wins + losses == np.count_nonzero(differences):
         p_value = float(stats.binomtest(wins, wins + losses).pvalue) if wins + losses else 1.0
     else:
@@ -87,12 +97,17 @@ def rate_difference(differences: Floats) -> Estimate:
 
 
 def benjamini_hochberg(p_values: Sequence[float]) -> list[float]:
+    """Return the p-values, adjusted for the false discovery rate of their family."""
     return [float(p) for p in np.atleast_1d(stats.false_discovery_control(p_values))]
 
 
 def bootstrap_interval(values: Floats) -> tuple[float, float] | None:
-    """A 95% interval of the mean. Plain percentiles are too narrow for few kernels, so they are widened to match t."""
-    if (n := len(values)) < 2:
+    """Return a 95% interval of the mean, or None for fewer than two values.
+
+    Plain percentiles are too narrow for few kernels, so they are widened to match Student's t.
+    """
+    n = len(values)
+    if n < 2:
         return None
     means = np.random.default_rng(SEED).choice(values, (RESAMPLES, n)).mean(axis=1)
     tail = stats.norm.sf(math.sqrt(n / (n - 1)) * stats.t.isf(ALPHA / 2, n - 1))

@@ -26,7 +26,7 @@ class Speedup(Record):
 
 
 class Summary(Record):
-    """Counts are of slots. docs/statistics.md describes the fields."""
+    """One setup's results. Counts are of slots. docs/statistics.md describes the fields."""
 
     setup: str
     slice: str | None
@@ -47,15 +47,21 @@ class Summary(Record):
 
 
 def summarize(answers: Answers, by: str | None = None) -> list[Summary]:
+    """Return a summary of each setup in each slice."""
     return [_summary(part, setup) for part in slices(answers, by) for setup in part.setups]
 
 
 def _summary(answers: Answers, setup: str) -> Summary:
     rows = answers.of_setup(setup)
-    counted, fate = rows[~rows["missing"]], fates(rows)
-    tokens, costs = counted["tokens"].dropna(), counted["cost"].dropna()
+    counted = rows[~rows["missing"]]
+    fate = fates(rows)
+    tokens = counted["tokens"].dropna()
+    costs = counted["cost"].dropna()
+    shares = zip(FAST_P, fast_p(rows, FAST_P), strict=True)
     suspects = [(kernel, setup) for kernel in rows.loc[rows["suspect"], "kernel"]]
     marks = tuple(mark for mark in ("scripted", "provisional", "suspect") if rows[mark].any())
+    scripted = [setup] if "scripted" in marks else []
+    notes = answers.notes_on(scripted, "provisional" in marks, suspects)
     return Summary(
         setup=setup,
         slice=answers.slice,
@@ -66,41 +72,52 @@ def _summary(answers: Answers, setup: str) -> Summary:
         unsolved_by_cause=_counts(fate[~rows["solved"] & ~rows["missing"]]),
         missing_by_outcome=_counts(fate[rows["missing"]]),
         speedup={policy: mean_speedup(rows, policy) for policy in ScoringPolicy},
-        fast_p={
-            f"{p:g}": share for p, share in zip(FAST_P, fast_p(rows, FAST_P), strict=True) if not math.isnan(share)
-        },
+        fast_p={f"{p:g}": share for p, share in shares if not math.isnan(share)},
         pass_at=pass_at(counted),
         tokens=int(tokens.sum()) if len(tokens) else None,
         tokens_per_slot=tokens.mean() if len(tokens) else None,
         cost_per_slot=costs.mean() if len(costs) else None,
         marks=marks,
-        notes=(*answers.notes_on([setup] * ("scripted" in marks), "provisional" in marks, suspects), *answers.unlike),
+        notes=(*notes, *answers.like_for_like_notes),
     )
 
 
 def mean_speedup(rows: pd.DataFrame, policy: ScoringPolicy) -> Speedup:
+    """Return the geometric mean over the kernels in one setup's rows."""
     logs = np.asarray(kernel_logs(rows, policy), dtype=np.float64)
-    low, high = map(math.exp, interval) if (interval := bootstrap_interval(logs)) else (None, None)
-    return Speedup(n=len(logs), mean=math.exp(logs.mean()) if len(logs) else None, ci_low=low, ci_high=high)
+    interval = bootstrap_interval(logs)
+    return Speedup(
+        n=len(logs),
+        mean=math.exp(logs.mean()) if len(logs) else None,
+        ci_low=math.exp(interval[0]) if interval else None,
+        ci_high=math.exp(interval[1]) if interval else None,
+    )
 
 
 def fast_p(rows: pd.DataFrame, thresholds: Iterable[float]) -> list[float]:
-    """The share of slots that are confirmed and more than p times faster, for p from 1 up. Kernels weigh the same."""
+    """Return, for each p of 1 or more, the share of slots that are confirmed and more than p times faster.
+
+    All kernels weigh the same. The shares are NaN if no slot counts.
+    """
     counted = rows[~rows["missing"] & rows["timed"]]
-    weights = 1 / counted.groupby("kernel")["kernel"].transform("size").to_numpy() / counted["kernel"].nunique()
+    if not len(counted):
+        return [np.nan for _ in thresholds]
+    slots_of_kernel = counted.groupby("kernel")["kernel"].transform("size").to_numpy()
+    weights = 1 / slots_of_kernel / counted["kernel"].nunique()
     speedups = counted[speedup_column(ScoringPolicy.SERVED)].to_numpy()
-    return [math.fsum(weights[speedups > p]) if len(counted) else np.nan for p in thresholds]
+    return [math.fsum(weights[speedups > p]) for p in thresholds]
 
 
 def pass_at(counted: pd.DataFrame) -> dict[int, float]:
-    """The chance that k of a kernel's slots hold a solved one, over the kernels that have k slots."""
+    """Return, by k, the chance that k of a kernel's slots hold a solved one, over the kernels that have k slots."""
     kernels = counted.groupby("kernel")["solved"].agg(["size", "sum"]).to_numpy().tolist()
     most = max((slots for slots, _ in kernels), default=0)
-    return {
-        k: float(np.mean([1 - math.comb(n - solved, k) / math.comb(n, k) for n, solved in kernels if n >= k]))
-        for k in sorted({*PASS_AT, most})
-        if 0 < k <= most
-    }
+    found = {}
+    for k in sorted({*PASS_AT, most}):
+        if 0 < k <= most:
+            chances = [1 - math.comb(n - solved, k) / math.comb(n, k) for n, solved in kernels if n >= k]
+            found[k] = float(np.mean(chances))
+    return found
 
 
 def _counts(values: "pd.Series[str]") -> dict[str, int]:

@@ -15,13 +15,20 @@ from hpcbench.core.protocols import OWN_SIZE, may_pool
 from hpcbench.core.terms import Engine, Language, Outcome, SuiteProtocol
 from hpcbench.store.plan import CostCard, Pair
 
+# Groups of columns
 AXES = ("model", "language", "packet", "harness", "optimizer", "device", "variant")
 OF_KERNEL = ("kernel", "suite", "track", "level", "operator")
 PLANNED = ("study", "experiment", "run", "setup", "revision", *AXES, "engine", *OF_KERNEL, "slot")
 MEASURED = ("platform", "protocol", "preset", "baseline", "threads")  # under what a speedup was timed
+FLAGS = ("confirmed", "suspect", "provisional")
+RESULTS = ("outcome", "cause", "stop", "status", "flaw", "via", "timed", "speedup", "tokens", *FLAGS)
+CLAIMED = ("claimed_correct", "claimed_speedup")
+# One of these that a table lacks is NULL. The table may be a user's own, or older than the column.
+COLUMNS = (*PLANNED, *MEASURED, *RESULTS, *CLAIMED)
+
 MISSING = (Outcome.UNCHECKED, Outcome.OWED, Outcome.ABANDONED)
 UNTIMED = tuple(language for language in Language if not language.is_timed)
-WEAKER = {
+WHY_WEAKER = {
     SuiteProtocol.RUNNER: "the suite's own script checked and timed these kernels",
     SuiteProtocol.FIXED: "the inputs of these kernels are the same in every call",
 }
@@ -30,54 +37,62 @@ LISTED = 3  # names in a note
 
 @dataclass(frozen=True)
 class Answers:
-    rows: pd.DataFrame  # one for each slot
+    """A row for each slot, with what is known of the runs that they came from. Make one with `Answers.of`."""
+
+    rows: pd.DataFrame
     pass_: str | None  # None for a bare table that names no pass
     title: str = ""
     runs: Mapping[str, RunFacts] = field(default_factory=dict)  # none for a bare table, where a lost slot has no row
     declared: tuple[Pair, ...] = ()
     exploratory: bool = False  # whether the slots were chosen or changed after launch
-    remarks: tuple[str, ...] = ()  # how
+    remarks: tuple[str, ...] = ()  # sentences that say how they were
+    condition: str | None = None  # the SQL condition that chose the slots, if one did
     slice: str | None = None  # such as track=machine_learning
 
     @classmethod
     def of(cls, rows: pd.DataFrame, pass_: str | None, **fields: Any) -> Self:
-        """Adds what each slot is worth, which is NaN where it does not count. An unknown flag earns no credit."""
-        rows = rows.assign(
-            **{flag: rows[flag].fillna(False).astype(bool) for flag in ("confirmed", "suspect", "provisional")},
-            **{number: rows[number].astype(float) for number in ("speedup", "tokens")},
-            **{
-                column: None
-                for column in (*PLANNED, *MEASURED, "cause", "stop", "status", "timed", "via")
-                if column not in rows
-            },
-            solved=rows["outcome"].isin([Outcome.SOLVED]),
-            missing=rows["outcome"].isin(MISSING),
-            scripted=rows["engine"].isin([Engine.SCRIPTED]),
-        ).reset_index(drop=True)
-        rows["timed"] = rows["timed"].astype("boolean").fillna(~rows["language"].isin(UNTIMED)).astype(bool)
+        """Add the columns `solved`, `missing`, `scripted` and `cost`, and what a slot is worth under each policy.
+
+        That is NaN where the slot does not count. A flag that is unknown is false, so it earns no credit.
+        """
+        absent = {column: None for column in COLUMNS if column not in rows}
+        rows = rows.assign(**absent).reset_index(drop=True)
+        for flag in FLAGS:
+            rows[flag] = rows[flag].fillna(False).astype(bool)
+        for number in ("speedup", "tokens"):
+            rows[number] = rows[number].astype(float)
+        rows["solved"] = rows["outcome"].isin([Outcome.SOLVED])
+        rows["missing"] = rows["outcome"].isin(MISSING)
+        rows["scripted"] = rows["engine"].isin([Engine.SCRIPTED])
+        language_is_timed = ~rows["language"].isin(UNTIMED)
+        rows["timed"] = rows["timed"].astype("boolean").fillna(language_is_timed).astype(bool)
         rows["provisional"] &= rows["timed"]
+
         credited = rows["solved"] & rows["confirmed"] & (rows["speedup"] > 1)
-        rows[speedup_column(ScoringPolicy.SERVED)] = (
-            rows["speedup"].where(credited, 1.0).mask(rows["missing"] | ~rows["timed"])
-        )
+        served = rows["speedup"].where(credited, 1.0)
+        rows[speedup_column(ScoringPolicy.SERVED)] = served.mask(rows["missing"] | ~rows["timed"])
         rows[speedup_column(ScoringPolicy.SOLVED)] = rows["speedup"].where(rows["solved"])
-        return cls(rows.assign(cost=rows["tokens"]), pass_, **fields)
+        rows["cost"] = rows["tokens"]
+        return cls(rows, pass_, **fields)
 
     @cached_property
     def _positions(self) -> dict[Any, Any]:
+        """Return the positions of each setup's rows."""
         return self.rows.groupby("setup", sort=False).indices
 
     @cached_property
     def untimed(self) -> int:
-        """How many slots can be solved or not, and have no speed."""
+        """Count the slots that are only solved or not, and have no speed."""
         return int((~self.rows["timed"]).sum())
 
     @cached_property
-    def weaker(self) -> list[tuple[str, str]]:
-        """Each protocol here that is weaker than the judge's own, with the reason."""
+    def weaker_protocols(self) -> list[tuple[str, str]]:
+        """Return each protocol here that is weaker than the judge's own, with the reason."""
         found = []
         for protocol in sorted(map(str, self.rows["protocol"].dropna().unique())):
-            found += [(protocol, reason) for stem, reason in WEAKER.items() if protocol.partition("-")[0] == stem]
+            stem = protocol.partition("-")[0]
+            if stem in WHY_WEAKER:
+                found.append((protocol, WHY_WEAKER[SuiteProtocol(stem)]))
             if protocol.endswith(OWN_SIZE):
                 found.append((protocol, "these kernels were checked at their suite's own size alone"))
         return found
@@ -94,24 +109,36 @@ class Answers:
 
     @property
     def notes(self) -> tuple[str, ...]:
+        """Return what must be said under a table or figure of all these slots."""
         rows = self.rows
-        suspects = rows.loc[rows["suspect"], ["kernel", "setup"]].to_numpy()
-        about = self.notes_on(rows.loc[rows["scripted"], "setup"], bool(rows["provisional"].any()), suspects)
-        return *about, *self.unlike
+        notes = self.notes_on(
+            scripted=rows.loc[rows["scripted"], "setup"],
+            provisional=bool(rows["provisional"].any()),
+            suspects=rows.loc[rows["suspect"], ["kernel", "setup"]].to_numpy(),
+        )
+        return *notes, *self.like_for_like_notes
 
     @cached_property
-    def unlike(self) -> tuple[str, ...]:
-        """A warning for tables and figures that put all setups side by side."""
-        most = self.rows[self.rows["solved"] & self.rows["timed"]].groupby("kernel")[list(MEASURED)].nunique().max()
-        differing = " and ".join(column for column in MEASURED if most[column] > 1)
-        return (f"Not like for like: some kernels were timed under more than one {differing}.",) if differing else ()
+    def like_for_like_notes(self) -> tuple[str, ...]:
+        """Warn, for a table or figure that puts all setups side by side, if a kernel was timed in several ways."""
+        timed = self.rows[self.rows["solved"] & self.rows["timed"]]
+        most_values = timed.groupby("kernel")[list(MEASURED)].nunique().max()
+        differing = [column for column in MEASURED if most_values[column] > 1]
+        if not differing:
+            return ()
+        return (f"Not like for like: some kernels were timed under more than one {' and '.join(differing)}.",)
 
     def notes_on(self, scripted: Iterable[str], provisional: bool, suspects: Iterable[Any]) -> tuple[str, ...]:
-        """What must be said under a table or figure. `suspects` are pairs of kernel and setup."""
+        """Return what must be said under a result that rests on some of the slots.
+
+        `scripted` names its scripted setups, and `suspects` has the kernel and the setup of each suspect grade.
+        """
         sentences = []
-        if names := ", ".join(dict.fromkeys(scripted)):
-            sentences.append(f"Scripted replies, not a language model: {names}.")
-        sentences += [f"Protocol {name}, weaker than the judge's own: {reason}." for name, reason in self.weaker]
+        scripted_names = ", ".join(dict.fromkeys(scripted))
+        if scripted_names:
+            sentences.append(f"Scripted replies, not a language model: {scripted_names}.")
+        for protocol, reason in self.weaker_protocols:
+            sentences.append(f"Protocol {protocol}, weaker than the judge's own: {reason}.")
         if self.untimed:
             sentences.append(f"Not timed: {self.untimed} slot(s) are only solved or not, and count in no speedup.")
         if provisional:
@@ -119,15 +146,17 @@ class Answers:
                 f"Provisional: some solved slots were not timed in the {self.pass_ or 'requested'} pass,"
                 " so an offset between jobs can look like an effect."
             )
-        if names := listed(sorted({f"{kernel} in {setup}" for kernel, setup in suspects})):
-            sentences.append(f"Suspect grades are counted, so read their sources: {names}.")
+        suspect_names = sorted({f"{kernel} in {setup}" for kernel, setup in suspects})
+        if suspect_names:
+            sentences.append(f"Suspect grades are counted, so read their sources: {listed(suspect_names)}.")
         return (*sentences, *self.remarks)
 
     def has(self, setup: str) -> bool:
+        """Say whether a setup, which may be written SETUP@RUN, has rows here."""
         return setup in self._positions or setup.rpartition("@")[0] in self._positions
 
     def of_setup(self, setup: str) -> pd.DataFrame:
-        """`SETUP@RUN` picks among runs."""
+        """Return a setup's rows, and refuse those that must not be pooled. `SETUP@RUN` picks among runs."""
         if not self.has(setup):
             raise unknown("setup", setup, self.setups)
         if setup in self._positions:
@@ -135,23 +164,32 @@ class Answers:
         else:
             name, _, run = setup.rpartition("@")
             rows = self.rows.iloc[self._positions[name]]
-            if run not in (runs := set(rows["run"].dropna())):
+            runs = set(rows["run"].dropna())
+            if run not in runs:
                 raise unknown("run", run, runs, name)
             rows = rows[rows["run"] == run]
-        require_one(rows, "run", "revision")
+        _require_one(rows, "run")
+        _require_one(rows, "revision")
         if not may_pool(*protocols_of(rows)):
-            require_one(rows, "protocol")
+            _require_one(rows, "protocol")
         return rows
 
     def priced(self, name: str) -> Self:
-        """Weighs `cost` by a cost card. Where cached tokens are unknown and weigh differently, so is the cost."""
+        """Weigh `cost` by the cost card of this name.
+
+        Where the cached tokens are unknown, so is the cost, unless they weigh the same as fresh ones.
+        """
         card = self._cost_card(name)
-        fresh, cached, output = (self.rows[f"{kind}_tokens"].astype(float) for kind in ("fresh", "cached", "output"))
-        cached = cached.fillna(0) if card.cached == card.fresh else cached
+        fresh = self.rows["fresh_tokens"].astype(float)
+        cached = self.rows["cached_tokens"].astype(float)
+        output = self.rows["output_tokens"].astype(float)
+        if card.cached == card.fresh:
+            cached = cached.fillna(0)
         cost = card.fresh * fresh + card.cached * cached + card.output * output
         remark = f"Cost card {name}: fresh input {card.fresh:g}, cached input {card.cached:g}, output {card.output:g}."
-        if count := (cost.isna() & self.rows["tokens"].notna()).sum():
-            remark += f" The cost of {count} slot(s) is unknown, since their tokens are not split by kind."
+        unpriced = (cost.isna() & self.rows["tokens"].notna()).sum()
+        if unpriced:
+            remark += f" The cost of {unpriced} slot(s) is unknown, since their tokens are not split by kind."
         return replace(self, rows=self.rows.assign(cost=cost), remarks=(*self.remarks, remark))
 
     def _cost_card(self, name: str) -> CostCard:
@@ -160,23 +198,25 @@ class Answers:
         for run, facts in self.runs.items():
             if name not in facts.cost_cards:
                 raise unknown("cost card", name, facts.cost_cards, run)
-        if len(cards := {facts.cost_cards[name] for facts in self.runs.values()}) > 1:
+        cards = {facts.cost_cards[name] for facts in self.runs.values()}
+        if len(cards) > 1:
             raise UserError(f"cost card {name} differs between {', '.join(self.runs)}. Choose another.")
         return cards.pop()
 
 
 def speedup_column(policy: ScoringPolicy) -> str:
-    """The column of a slot's speedup under a policy."""
+    """Return the column that holds a slot's speedup under a policy."""
     return f"{policy}_speedup"
 
 
 def kernel_logs(rows: pd.DataFrame, policy: ScoringPolicy) -> "pd.Series[float]":
-    """One setup's value of each kernel that has one: the mean log speedup of its slots."""
-    return rows[speedup_column(policy)].transform(np.log).groupby(rows["kernel"]).mean().dropna()
+    """Return the mean log speedup of each kernel's slots, from one setup's rows. A kernel with none is left out."""
+    logs = rows[speedup_column(policy)].transform(np.log)
+    return logs.groupby(rows["kernel"]).mean().dropna()
 
 
 def fates(rows: pd.DataFrame) -> "pd.Series[str]":
-    """What became of each slot: `solved`, why it is not, or how it is missing."""
+    """Return what became of each slot: its outcome, or for a failed one, why it failed."""
     without_grade = "no_source:" + rows["stop"].astype("string")
     why = rows["cause"].astype("string").fillna(rows["status"].astype("string")).fillna(without_grade)
     return why.where(rows["outcome"] == Outcome.FAILED).fillna(rows["outcome"]).astype(str)
@@ -184,19 +224,25 @@ def fates(rows: pd.DataFrame) -> "pd.Series[str]":
 
 def protocols_of(rows: pd.DataFrame) -> tuple[set[str], set[str]]:
     """Return the protocols of the kernels that come from no suite, and those of the others."""
-    protocols, from_suite = rows["protocol"], rows["suite"].notna()
+    protocols = rows["protocol"]
+    from_suite = rows["suite"].notna()
     return set(protocols[~from_suite].dropna()), set(protocols[from_suite].dropna())
 
 
-def require_one(rows: pd.DataFrame, *columns: str) -> None:
-    for column in columns:
-        if len(values := rows[column].dropna().unique()) > 1:
-            fix = "Pick one with SETUP@RUN or --where." if column == "run" else "Keep them apart with --where or --by."
-            raise UserError(
-                f"{' and '.join(rows['setup'].unique())}: results of more than one {column}"
-                f" ({', '.join(sorted(map(str, values)))}) are never pooled. {fix}"
-            )
-
-
 def listed(names: list[str]) -> str:
-    return ", ".join(names[:LISTED]) + (f" and {len(names) - LISTED} more" if len(names) > LISTED else "")
+    """Write the first few names, and how many more there are."""
+    text = ", ".join(names[:LISTED])
+    if len(names) > LISTED:
+        text += f" and {len(names) - LISTED} more"
+    return text
+
+
+def _require_one(rows: pd.DataFrame, column: str) -> None:
+    """Refuse rows that have more than one value in the column."""
+    values = rows[column].dropna().unique()
+    if len(values) > 1:
+        fix = "Pick one with SETUP@RUN or --where." if column == "run" else "Keep them apart with --where or --by."
+        raise UserError(
+            f"{' and '.join(rows['setup'].unique())}: results of more than one {column}"
+            f" ({', '.join(sorted(map(str, values)))}) are never pooled. {fix}"
+        )

@@ -22,13 +22,14 @@ FINAL_KINDS = (Kind.SUBMIT, Kind.PROMOTED, Kind.HARVESTED, Kind.FINAL)
 
 
 def _refuse_thousands(value: Any) -> Any:
+    """Refuse a count such as 12.000, which is twelve or twelve thousand."""
     if isinstance(value, str) and re.fullmatch(r"\d{1,3}\.\d{3}", value):
         raise ValueError("write a whole number, with no separator of thousands")
     return value
 
 
 class BareRow(Record):
-    """The columns that are read. One that the table lacks takes its default; a blank cell is None."""
+    """One row of a bare table. A column that the table lacks takes its default, and a blank cell is None."""
 
     model_config = ConfigDict(extra="ignore", coerce_numbers_to_str=True, use_enum_values=True)
 
@@ -77,11 +78,12 @@ class BareRow(Record):
 
     @property
     def counts(self) -> bool:
-        """A row with an outcome is an answer already, even where it has no grade."""
+        """Say whether the row can be a slot's answer. One with an outcome is that already, even if it has no grade."""
         return not self.void and (self.outcome is not None or self.kind in FINAL_KINDS)
 
     @property
     def settled_outcome(self) -> str:
+        """Return the row's own outcome, or else the one that its grade implies."""
         if self.outcome:
             return self.outcome
         if self.status in (Status.JUDGE_FAULT, Status.COMPILED, Status.UNSUPPORTED):
@@ -95,20 +97,24 @@ class BareRow(Record):
         if self.kind is None and self.outcome is None:
             raise ValueError("kind is blank. Fill it in, or remove the column")
         if self.counts and self.settled_outcome == Outcome.SOLVED:
-            if self.correct and (self.timed is False or (self.timed is None and self.language in UNTIMED)):
-                if self.speedup is not None:
-                    raise ValueError("an untimed row has a speedup. If an NPU measured it, add a column timed = true")
-                return self
-            if not (self.correct and self.speedup and 1e-12 < self.speedup < 1e12):
-                raise ValueError("a solved row needs correct = true and a speedup above 0 (1e-12 to 1e12)")
-            if self.confirmed is None:
-                raise ValueError("confirmed is blank in a solved row. Fill it in, or remove the column")
+            self._check_solved()
         return self
+
+    def _check_solved(self) -> None:
+        is_timed = self.language not in UNTIMED if self.timed is None else self.timed
+        if self.correct and not is_timed:
+            if self.speedup is not None:
+                raise ValueError("an untimed row has a speedup. If an NPU measured it, add a column timed = true")
+        elif not (self.correct and self.speedup and 1e-12 < self.speedup < 1e12):
+            raise ValueError("a solved row needs correct = true and a speedup above 0 (1e-12 to 1e12)")
+        elif self.confirmed is None:
+            raise ValueError("confirmed is blank in a solved row. Fill it in, or remove the column")
 
 
 def read_bare(path: Path, pass_: str | None) -> Answers:
-    cells = read_cells(path, (*BareRow.model_fields, "pass"))
-    parsed = [row for where, each in cells if (row := _parse(where, each)).counts]
+    """Return the answers in a file, under `pass_`. The default is the closing pass, if the file names any pass."""
+    every_row = (_parse(where, cells) for where, cells in read_cells(path, (*BareRow.model_fields, "pass")))
+    parsed = [row for row in every_row if row.counts]
     if not parsed:
         raise UserError(f"{shown(path)} has no final grades: no row, or none of kind {', '.join(FINAL_KINDS)}.")
     rows = pd.DataFrame([row.model_dump(by_alias=True) | {"outcome": row.settled_outcome} for row in parsed])
@@ -116,16 +122,18 @@ def read_bare(path: Path, pass_: str | None) -> Answers:
     passes = set(rows["pass"].dropna())
     if pass_ and pass_ not in passes:
         raise unknown("pass", pass_, passes, shown(path))
-    pass_ = pass_ or (CLOSING_PASS if passes else None)
+    if not pass_:
+        pass_ = CLOSING_PASS if passes else None
     if not any(row.outcome for row in parsed):
         rows = _one_grade_a_slot(rows, pass_, path)
     _refuse_doubled_slots(rows, path)
-    late = (rows["outcome"] == Outcome.SOLVED) & rows["pass"].notna() & (rows["pass"] != pass_)
-    return Answers.of(rows.assign(provisional=late | rows["provisional"].isin([True])), pass_, title=path.stem)
+    of_another_pass = (rows["outcome"] == Outcome.SOLVED) & rows["pass"].notna() & (rows["pass"] != pass_)
+    provisional = of_another_pass | rows["provisional"].isin([True])
+    return Answers.of(rows.assign(provisional=provisional), pass_, title=path.stem)
 
 
 def _refuse_two_spellings(rows: pd.DataFrame, path: Path) -> None:
-    """A name that was typed in two ways would split its rows in two."""
+    """Refuse a name that was typed in two ways, which would split its rows in two."""
     for column in ("setup", "kernel"):
         spellings: dict[str, str] = {}
         for name in rows[column].unique():
@@ -135,7 +143,7 @@ def _refuse_two_spellings(rows: pd.DataFrame, path: Path) -> None:
 
 
 def _one_grade_a_slot(rows: pd.DataFrame, pass_: str | None, path: Path) -> pd.DataFrame:
-    """Where a table shows that several grades are of one slot, keeps the one that counts."""
+    """Where a table shows that several grades are of one slot, keep the one that counts."""
     others = rows["pass"].notna() & ~rows["pass"].isin([pass_, LIVE_PASS])
     if others.all():
         raise UserError(f"{shown(path)} has no closing or live grades. Choose with --pass: {rows['pass'].iloc[0]}")
@@ -144,7 +152,8 @@ def _one_grade_a_slot(rows: pd.DataFrame, pass_: str | None, path: Path) -> pd.D
     slot = [*SLOT, "unnumbered"]
     # A re-timing replaces the submission that it times.
     retimed = rows["pass"].ne(LIVE_PASS) & rows["kind"].eq(Kind.FINAL)
-    rows = rows[retimed == rows.assign(retimed=retimed).groupby(slot, dropna=False)["retimed"].transform("any")]
+    slot_was_retimed = rows.assign(retimed=retimed).groupby(slot, dropna=False)["retimed"].transform("any")
+    rows = rows[retimed | ~slot_was_retimed]
     # Of an episode's submissions, the last accepted one counts.
     rows = rows.sort_values(["correct", "ts_ms"], na_position="first", kind="stable")
     rows = rows[rows["episode_id"].isna() | ~rows.duplicated([*slot, "episode_id"], keep="last")]
@@ -152,7 +161,8 @@ def _one_grade_a_slot(rows: pd.DataFrame, pass_: str | None, path: Path) -> pd.D
 
 
 def _refuse_doubled_slots(rows: pd.DataFrame, path: Path) -> None:
-    if len(twice := rows[rows["slot"].notna() & rows.duplicated(SLOT)]):
+    twice = rows[rows["slot"].notna() & rows.duplicated(SLOT)]
+    if len(twice):
         first = twice.iloc[0]
         raise UserError(
             f"{shown(path)}: slot {first['slot']:.0f} of {first['kernel']} in {first['setup']} has several grades."
@@ -172,10 +182,15 @@ def _parse(where: str, cells: Cells) -> BareRow:
 
 
 def _clean(column: str, cell: Any) -> Any:
+    """Return a cell without the space around it, or None if it is blank."""
+    if isinstance(cell, str):
+        cell = cell.strip()
     if column in ("setup", "kernel"):  # `none` is a likely name for a setup
-        return cell.strip() or None if isinstance(cell, str) else cell
-    if str(cell).strip().lower() in BLANKS:
-        return NO_PACKET if column == "packet" and str(cell).strip() == NO_PACKET else None
-    if not isinstance(cell, str):
+        return None if cell == "" else cell
+    if column == "packet" and cell == NO_PACKET:
         return cell
-    return cell.strip().lower() if column in ("kind", "outcome", "engine", "status") else cell.strip()
+    if str(cell).lower() in BLANKS:
+        return None
+    if isinstance(cell, str) and column in ("kind", "outcome", "engine", "status"):
+        return cell.lower()
+    return cell

@@ -11,43 +11,44 @@ from hpcbench.analysis.tables.answers import Answers
 from hpcbench.analysis.tables.database import connect, sql
 from hpcbench.analysis.tables.export import to_frame
 from hpcbench.analysis.tables.extract import Extraction
-from hpcbench.analysis.tables.records import open_table
+from hpcbench.analysis.tables.parquet import open_table
 from hpcbench.core.terms import LIVE_PASS, Outcome
 
-GRADE = ["id", "status", "correct", "speedup", "confirmed", "suspect"]
+GRADE_COLUMNS = ["id", "status", "correct", "speedup", "confirmed", "suspect"]
+TOKENS_BY_KIND = ["fresh_tokens", "cached_tokens", "output_tokens", "cache_write_tokens"]
 
 
 def read_steps(extractions: Sequence[Extraction]) -> pa.Table:
-    names = ("observations", "episodes")
-    with connect({name: open_table(*(each.folder.table(name) for each in extractions)) for name in names}) as database:
+    """Return the grades that each episode got, with the tokens that it had spent by then."""
+    tables = {}
+    for name in ("observations", "episodes"):
+        tables[name] = open_table(*(extraction.folder.table(name) for extraction in extractions))
+    with connect(tables) as database:
         return pa.table(database.sql(sql("steps")))
 
 
 def at_budget(answers: Answers, steps: pa.Table, budget: int) -> Answers:
-    """An episode within the budget keeps its answer, and so does a compiler. One with unknown tokens is missing."""
+    """Return the answers that the slots would have had at `budget` tokens.
+
+    An episode within the budget keeps its answer, and so does a compiler. One with unknown tokens is missing.
+    """
     rows = answers.rows.copy()
     over = ~rows["missing"] & (rows["tokens"] > budget)
-    with connect({"steps": steps, "answered": pa.table({"episode_id": _ids(rows[over])})}) as database:
-        found = to_frame(pa.table(database.sql(sql("budget"), params={"budget": budget})))
-    then = found.set_index("episode_id").loc[rows.loc[over, "episode_id"]].set_axis(rows.index[over])
-    earlier = then[~then["stands"]]
-    solved = earlier["correct"].fillna(False).astype(bool)
-    for column in GRADE:
-        rows[column] = rows[column].astype(object).mask(rows.index.isin(earlier.index), earlier[column].astype(object))
-    rows["speedup"] = pd.to_numeric(rows["speedup"])
-    rows.loc[earlier.index, "outcome"] = np.where(solved, Outcome.SOLVED, Outcome.FAILED)
-    rows.loc[earlier.index, "provisional"] = solved & (answers.pass_ != LIVE_PASS)
-    rows.loc[earlier.index, "pass"] = LIVE_PASS
-    rows.loc[earlier.index[earlier["id"].isna()], "cause"] = "budget"
+    stopped = _grades_when_stopped(rows[over], steps, budget)
+    earlier = stopped[~stopped["stands"]]  # the slots whose answer would have been another
+    _put_earlier_grades(rows, earlier, answers.pass_)
     rows.loc[over, "tokens"] = budget
-    rows.loc[over, ["fresh_tokens", "cached_tokens", "output_tokens", "cache_write_tokens"]] = None
+    rows.loc[over, TOKENS_BY_KIND] = None
 
     unmetered = ~rows["missing"] & rows["model"].notna() & rows["tokens"].isna()
     unmetered |= rows.index.isin(earlier.index[earlier["unmetered"]])
-    rows.loc[unmetered, ["outcome", "cause", "provisional"]] = Outcome.UNCHECKED, "unmetered", False
+    rows.loc[unmetered, "outcome"] = Outcome.UNCHECKED
+    rows.loc[unmetered, "cause"] = "unmetered"
+    rows.loc[unmetered, "provisional"] = False
 
     remark = f"Scored again at {budget:,} tokens, which stops {over.sum()} episode(s) early."
-    if ungraded := earlier["ungraded"].sum():
+    ungraded = earlier["ungraded"].sum()
+    if ungraded:
         remark += f" A lower bound: {ungraded} had a correct candidate with no final grade, which counts as unsolved."
     if unmetered.any():
         remark += f" {unmetered.sum()} slot(s) with unknown tokens are missing."
@@ -55,5 +56,22 @@ def at_budget(answers: Answers, steps: pa.Table, budget: int) -> Answers:
     return replace(answers, rows=scored, exploratory=True, remarks=(*answers.remarks, remark))
 
 
-def _ids(rows: pd.DataFrame) -> pa.Array:
-    return pa.array(rows["episode_id"].tolist(), pa.string())
+def _grades_when_stopped(slots: pd.DataFrame, steps: pa.Table, budget: int) -> pd.DataFrame:
+    """Return the row of sql/budget.sql for each of these slots, under the slot's own index."""
+    answered = pa.table({"episode_id": pa.array(slots["episode_id"].tolist(), pa.string())})
+    with connect({"steps": steps, "answered": answered}) as database:
+        found = to_frame(pa.table(database.sql(sql("budget"), params={"budget": budget})))
+    return found.set_index("episode_id").loc[slots["episode_id"]].set_axis(slots.index)
+
+
+def _put_earlier_grades(rows: pd.DataFrame, earlier: pd.DataFrame, pass_: str | None) -> None:
+    """Change `rows`, so that the slots of `earlier` have the grades there. Those are live grades, or none."""
+    is_replaced = rows.index.isin(earlier.index)
+    for column in GRADE_COLUMNS:
+        rows[column] = rows[column].astype(object).mask(is_replaced, earlier[column].astype(object))
+    rows["speedup"] = pd.to_numeric(rows["speedup"])
+    solved = earlier["correct"].fillna(False).astype(bool)
+    rows.loc[earlier.index, "outcome"] = np.where(solved, Outcome.SOLVED, Outcome.FAILED)
+    rows.loc[earlier.index, "provisional"] = solved & (pass_ != LIVE_PASS)
+    rows.loc[earlier.index, "pass"] = LIVE_PASS
+    rows.loc[earlier.index[earlier["id"].isna()], "cause"] = "budget"

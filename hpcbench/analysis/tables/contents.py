@@ -12,6 +12,8 @@ from hpcbench.store.plan import CostCard, Pair, Plan
 
 
 class RunFacts(Record):
+    """What the statistics need of a run's plan."""
+
     pairs: tuple[Pair, ...]
     cost_cards: dict[str, CostCard]
     kernels: dict[str, str]  # SHA-256, by kernel
@@ -20,33 +22,39 @@ class RunFacts(Record):
 
     @classmethod
     def of(cls, plan: Plan) -> Self:
-        keys = Redactor.of([plan])
+        redactor = Redactor.of([plan])
         return cls(
             pairs=plan.pairs,
             cost_cards=plan.cost_cards,
             kernels={kernel.kernel: kernel.sha256 for kernel in plan.kernels},
-            conditions={setup.setup: _conditions(setup, keys) for setup in plan.setups},
+            conditions={setup.setup: _conditions(setup, redactor) for setup in plan.setups},
             imports=tuple(setup.setup for setup in plan.setups if setup.imported is not None),
         )
 
 
 class Contents(Versioned):
+    """What an analysis folder was made from."""
+
     name: str  # of the run or the study
     study: str
     title: str
     version: str  # of everything that the tables were made from
     runs: dict[str, RunFacts]
-    damage: tuple[str, ...]
+    damage: tuple[str, ...]  # a message for each thing that could not be read
 
 
-def _conditions(setup: Setup, keys: Redactor) -> dict[str, str]:
+def _conditions(setup: Setup, redactor: Redactor) -> dict[str, str]:
+    """Return a setup's conditions as text with no key in it, and the hashes of the files that were frozen for it."""
+    conditions = {name: redactor.redact(text) for name, text in _flattened(setup.conditions.model_dump(mode="json"))}
     frozen = {f"frozen {name}": sha256[:12] for name, sha256 in setup.inputs.items()}
-    return {key: keys.redact(text) for key, text in _flattened(setup.conditions.model_dump(mode="json"))} | frozen
+    return conditions | frozen
 
 
 def _flattened(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """Yield the dotted name and the text of each value that is not empty."""
     for key, value in values.items():
         if isinstance(value, dict):
             yield from _flattened(value, f"{prefix}{key}.")
         elif value not in (None, "", []):
-            yield prefix + key, value if isinstance(value, str) else json.dumps(value).removesuffix(".0")
+            text = value if isinstance(value, str) else json.dumps(value).removesuffix(".0")
+            yield prefix + key, text

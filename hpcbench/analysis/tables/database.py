@@ -21,6 +21,7 @@ def threads() -> int:
 
 
 def connect(tables: Mapping[str, object]) -> duckdb.DuckDBPyConnection:
+    """Return a new database in which these Arrow tables and data frames can be queried by name."""
     connection = duckdb.connect(
         config={
             "threads": threads(),
@@ -36,12 +37,13 @@ def connect(tables: Mapping[str, object]) -> duckdb.DuckDBPyConnection:
 
 
 def sql(name: str) -> str:
+    """Return the text of sql/<name>.sql."""
     return (Path(__file__).with_name("sql") / f"{name}.sql").read_text()
 
 
 @contextmanager
 def queried(tables: Mapping[str, object], query: str) -> Iterator[duckdb.DuckDBPyRelation]:
-    """The result of a user's SQL. It is computed as it is read, so errors can arise until the block ends."""
+    """Yield the result of a user's SQL. It is computed as it is read, so errors can arise until the block ends."""
     with connect(tables) as connection:
         try:
             result = connection.sql(query)  # None for a statement such as COPY
@@ -51,7 +53,7 @@ def queried(tables: Mapping[str, object], query: str) -> Iterator[duckdb.DuckDBP
 
 
 def json_rows(result: duckdb.DuckDBPyRelation) -> list[dict[str, Any]]:
-    """Strict JSON values: what is not finite becomes null."""
+    """Return a result's rows as strict JSON values: what is not finite becomes null."""
     rows = pa.table(result.select("*")).to_pylist()  # selecting renames columns that share a name
     return [{column: _json_value(value) for column, value in row.items()} for row in rows]
 

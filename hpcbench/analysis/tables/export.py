@@ -16,7 +16,7 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 @contextmanager
 def publishing(path: Path) -> Iterator[Path]:
-    """Gives a draft to write, and renames it to `path`."""
+    """Yield a temporary file to write, and then rename it to `path`."""
     draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -32,19 +32,21 @@ def publishing(path: Path) -> Iterator[Path]:
 
 
 def to_frame(table: pa.Table) -> pd.DataFrame:
-    """Whole numbers and booleans keep their types where some are NULL."""
-    frame: pd.DataFrame = table.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}.get)
+    """Convert a table to pandas. Whole numbers and booleans keep their types where some are NULL."""
+    nullable = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
+    frame: pd.DataFrame = table.to_pandas(types_mapper=nullable.get)
     return frame
 
 
 def write_csv(frames: Iterable[pd.DataFrame], path: Path) -> None:
+    """Write frames that have the same columns as one file."""
     with publishing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
         for index, frame in enumerate(frames):
             file.write(to_csv(frame, header=index == 0))
 
 
 def to_csv(frame: pd.DataFrame, *, header: bool = True) -> str:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """Return a frame as CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     safe = frame.copy()
     for column in frame.select_dtypes(exclude=["number", "bool"]):
         safe[column] = frame[column].map(_as_text)

@@ -1,6 +1,7 @@
 """Publishing the tables of a run or a study as an analysis folder, and reading such a folder back."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,7 +13,8 @@ import pyarrow.dataset as dataset
 from hpcbench.analysis.tables.contents import Contents, RunFacts
 from hpcbench.analysis.tables.database import connect
 from hpcbench.analysis.tables.export import publishing, to_frame, write_csv
-from hpcbench.analysis.tables.records import TABLES, RunRecords, open_table, reading_parquet, table_version, write_table
+from hpcbench.analysis.tables.parquet import open_table, reading_parquet, table_version, write_table
+from hpcbench.analysis.tables.records import TABLES, RunRecords
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import digest, read_record, shown
 from hpcbench.core.paths import PACKAGE, AnalysisPaths, RunPaths
@@ -27,9 +29,11 @@ class Extraction:
     contents: Contents
 
     def open(self, table: str) -> dataset.Dataset:
+        """Return a table that is read as it is needed."""
         return open_table(self.folder.table(table))
 
     def read(self, table: str) -> pa.Table:
+        """Return a whole table. Observations are stored in no order, and are sorted here."""
         with reading_parquet(self.folder.table(table)):
             rows = self.open(table).to_table()
         return rows.sort_by([("ts_ms", "ascending"), ("id", "ascending")]) if table == "observations" else rows
@@ -41,43 +45,47 @@ class Extraction:
 
 
 def extract(run: RunPaths, out: Path | None = None) -> Extraction:
-    """Writes the tables. If a shard is damaged, writes what the others hold and then raises a UserError."""
+    """Write a run's tables. If a shard is damaged, write what the others hold and then raise a UserError."""
     extraction = extract_run(run, out)
     refuse_damage(extraction.contents.damage)
     return extraction
 
 
 def extract_run(run: RunPaths, out: Path | None = None) -> Extraction:
-    """`extract`, for callers that show what could be read before the error about what could not."""
-    folder, version = AnalysisPaths(out or run.analysis), _run_version(run)
-    if fresh := _fresh(folder, version):
-        return fresh
-    reading = RunRecords.of(run)
-    damage = reading.write_tables(folder, version) + lost_grades(open_table(folder.table("answers")))
-    plan = reading.plan
+    """Write a run's tables, and leave any damage in their `contents`, for callers that show the results first."""
+    folder = AnalysisPaths(out or run.analysis)
+    version = _run_version(run)
+    if existing := _up_to_date(folder, version):
+        return existing
+    records = RunRecords.of(run)
+    damage = records.write_tables(folder, version)
+    damage += lost_grades(open_table(folder.table("answers")))
+    plan = records.plan
     runs = {plan.run: RunFacts.of(plan)}
-    return _finish(
-        folder, Contents(name=plan.run, study=plan.study, title=plan.title, version=version, runs=runs, damage=damage)
-    )
+    contents = Contents(name=plan.run, study=plan.study, title=plan.title, version=version, runs=runs, damage=damage)
+    return _finish(folder, contents)
 
 
 def combine(parts: Sequence[Extraction], folder: AnalysisPaths) -> Extraction:
-    """The tables of a study, from those of its runs."""
+    """Write the tables of a study, from those of its runs."""
     version = _hashed(["study", *(part.contents.version for part in parts)])
     damage = tuple(message for part in parts for message in part.contents.damage)
-    if not damage and (fresh := _fresh(folder, version)):
-        return fresh
+    existing = None if damage else _up_to_date(folder, version)
+    if existing:
+        return existing
     for table in TABLES:
         with connect({"parts": open_table(*(part.folder.table(table) for part in parts))}) as connection:
             write_table(connection, "FROM parts", folder.table(table), version)
-    study, title = parts[-1].contents.study, parts[-1].contents.title
+    last = parts[-1].contents
     runs = {run: facts for part in parts for run, facts in part.contents.runs.items()}
-    return _finish(folder, Contents(name=study, study=study, title=title, version=version, runs=runs, damage=damage))
+    contents = Contents(name=last.study, study=last.study, title=last.title, version=version, runs=runs, damage=damage)
+    return _finish(folder, contents)
 
 
 def reopen(folder: AnalysisPaths) -> Extraction:
-    """What an earlier `extract` wrote."""
-    if (contents := read_record(folder.contents, Contents)) is None:
+    """Return what an earlier `extract` wrote."""
+    contents = read_record(folder.contents, Contents)
+    if contents is None:
         raise UserError(
             f"{shown(folder.root)} is not an analysis folder: it has no {folder.contents.name}."
             " Make one with: hpcbench extract RUN --out DIR"
@@ -86,22 +94,24 @@ def reopen(folder: AnalysisPaths) -> Extraction:
 
 
 def lost_grades(answers: dataset.Dataset) -> tuple[str, ...]:
-    """A shard that has been deleted raises no error by itself."""
+    """Return a message for each job whose grades are gone. A deleted shard would raise no error by itself."""
     jobs = answers.to_table(["job"], filter=dataset.field("cause") == "unreadable")["job"].to_pylist()
     return tuple(
-        f"{job}: the grades of {jobs.count(job)} slot(s) cannot be read, so they count as missing."
+        f"{job}: the grades of {count} slot(s) cannot be read, so they count as missing."
         " Restore the job's shards, or void it."
-        for job in dict.fromkeys(jobs)
+        for job, count in Counter(jobs).items()
     )
 
 
 def refuse_damage(damage: Iterable[str]) -> None:
-    if message := "\n".join(dict.fromkeys(damage)):
+    """Raise one UserError with these messages, if there are any."""
+    message = "\n".join(dict.fromkeys(damage))
+    if message:
         raise UserError(message)
 
 
 def _run_version(run: RunPaths) -> str:
-    """Changes with any file that the tables are made from, and with the code that makes them."""
+    """Return a hash that changes with any file that the tables are made from, and with the code that makes them."""
     files = [run.plan]
     for job in run.jobs():
         files += [job.spec, job.ticket, job.settlement, job.void, *job.shards()]
@@ -113,8 +123,8 @@ def _hashed(lines: Sequence[str]) -> str:
     return hashlib.sha256(ascii(lines).encode()).hexdigest()
 
 
-def _fresh(folder: AnalysisPaths, version: str) -> Extraction | None:
-    """The folder as it is, if nothing is new. Damage may have been passing, so it is always looked at again."""
+def _up_to_date(folder: AnalysisPaths, version: str) -> Extraction | None:
+    """Return the folder as it is, if it has this version. Damage may have been passing, so it is looked at again."""
     with suppress(UserError, OSError):
         found = reopen(folder)
         versions = {found.contents.version, *(table_version(folder.table(table)) for table in TABLES)}
@@ -124,6 +134,7 @@ def _fresh(folder: AnalysisPaths, version: str) -> Extraction | None:
 
 
 def _finish(folder: AnalysisPaths, contents: Contents) -> Extraction:
+    """Write contents.json, once the tables are in place."""
     extraction = Extraction(folder, contents)
     extraction.write_csv(table for table in TABLES if folder.table(table, "csv").exists())  # or it would go stale
     with publishing(folder.contents) as draft:
@@ -132,5 +143,6 @@ def _finish(folder: AnalysisPaths, contents: Contents) -> Extraction:
 
 
 def _with_header(rows: dataset.Dataset) -> Iterable[pa.Table]:
+    """Yield an empty table first, so that a file with no rows still gets its header."""
     yield rows.schema.empty_table()
     yield from rows.to_batches(batch_readahead=1)

@@ -42,34 +42,42 @@ class Selection:
     cost_card: str | None = None
 
     def find_runs(self) -> list[RunPaths]:
+        """Return the runs that are meant, which are none with `observations`."""
         given = {"a run": self.run, "--study": self.study, "--observations": self.observations}
-        if len(named := [name for name, value in given.items() if value is not None]) > 1:
+        named = [name for name, value in given.items() if value is not None]
+        if len(named) > 1:
             raise UserError(f"give {named[0]} or {named[1]}, not both.")
         if self.observations is not None:
             return []
         workspace = Workspace.find(self.workspace)
         if self.run is not None:
             return [RunPaths(workspace.find_run(self.run).root.resolve())]
-        if not (runs := workspace.all_runs()):
+        runs = workspace.all_runs()
+        if not runs:
             raise UserError(f"{shown(workspace.runs)} holds no run. Start one with: hpcbench submit demo")
         return runs[-1:] if self.study is None else _newest_of_each_experiment(runs, self.study)
 
 
 def _newest_of_each_experiment(runs: list[RunPaths], study: str) -> list[RunPaths]:
     plans = {run: read_plan(run) for run in runs}
-    if not (newest := {plan.experiment: run for run, plan in plans.items() if plan.study == study}):
+    newest = {plan.experiment: run for run, plan in plans.items() if plan.study == study}  # a later run replaces
+    if not newest:
         raise unknown("run of study", study, {plan.study for plan in plans.values()})
     return [newest[experiment] for experiment in sorted(newest)]
 
 
 class Results:
-    """A selection, extracted. Each part is read when it is first asked for."""
+    """A selection whose runs have been extracted. Their tables are read when they are first asked for.
+
+    `parts` has each run's own tables, and `extraction` those of the whole selection, unless that is a bare table.
+    `damage` gathers a message for each thing that could not be read. Use `open_results`, which raises them.
+    """
 
     def __init__(self, selection: Selection) -> None:
         self.selection = selection
         self.runs = selection.find_runs()
         self.parts = {run: self._extract(run, alone=selection.study is None) for run in self.runs}
-        self.extraction = self._whole()
+        self.extraction = self._extract_whole()
         self.damage = list(self.extraction.contents.damage if self.extraction else ())
 
     @property
@@ -80,7 +88,7 @@ class Results:
 
     @property
     def folder(self) -> AnalysisPaths:
-        """Where figures and the report go."""
+        """Return the folder for figures and the report."""
         if self.selection.out:
             return AnalysisPaths(self.selection.out)
         if self.extraction is None:
@@ -89,45 +97,63 @@ class Results:
 
     @cached_property
     def answers(self) -> Answers:
+        """Return the answers, after `--where`, `--budget` and `--cost-card`."""
         return self._adjusted(self._as_graded())
 
     def steps(self) -> pa.Table | None:
-        return read_steps([*self.parts.values()] or [self.extraction]) if self.extraction else None
+        """Return each episode's grades as it spent its tokens, or None for a bare table."""
+        return self._read_steps() if self.extraction else None
 
     def with_runs(self, names: Sequence[str]) -> tuple[Answers, dict[str, str]]:
-        """The answers with those of other runs, whose setups are named SETUP@RUN. And each name's suffix for that."""
+        """Return the answers together with those of the named runs, whose setups are then called SETUP@RUN.
+
+        Also return, for each name, the suffix that its run's setups have.
+        """
         if not self.runs or not names:
             return self.answers, {name: f"@{name}" for name in names}
-        answers, suffixes = self._as_graded(), {}
+        answers = self._as_graded()
+        suffixes = {}
         for name in names:
             run = Workspace.find(self.selection.workspace).find_run(name)
             if run not in self.parts:
-                part = self.parts[run] = self._extract(run, alone=False)
-                if part.contents.name in answers.runs:
-                    raise UserError(f"{shown(run.root)} is a copy of run {part.contents.name}. Name another run.")
-                rows = self._rows(run)
-                rows = Answers.of(rows.assign(setup=rows["setup"] + "@" + rows["run"]), None).rows
-                both = pd.concat([answers.rows, rows], ignore_index=True)
-                answers = replace(answers, rows=both, runs={**answers.runs, **part.contents.runs})
-                self.damage += part.contents.damage
-            suffixes[name] = "" if run in self.runs and len(self.runs) == 1 else f"@{self.parts[run].contents.name}"
+                answers = self._add_run(answers, run)
+            suffixes[name] = "" if self.runs == [run] else f"@{self.parts[run].contents.name}"
         return self._adjusted(answers), suffixes
 
-    def _extract(self, run: RunPaths, *, alone: bool) -> Extraction:
-        out = self.selection.out
-        return extract_run(run, out if alone or out is None else AnalysisPaths(out).of_run(run.name))
+    def _add_run(self, answers: Answers, run: RunPaths) -> Answers:
+        part = self._extract(run, alone=False)
+        self.parts[run] = part
+        if part.contents.name in answers.runs:
+            raise UserError(f"{shown(run.root)} is a copy of run {part.contents.name}. Name another run.")
+        rows = self._rows(run)
+        added = Answers.of(rows.assign(setup=rows["setup"] + "@" + rows["run"]), None)
+        self.damage += part.contents.damage
+        both = pd.concat([answers.rows, added.rows], ignore_index=True)
+        return replace(answers, rows=both, runs={**answers.runs, **part.contents.runs})
 
-    def _whole(self) -> Extraction | None:
-        chosen = self.selection
-        if chosen.observations is not None:
-            path = user_path(chosen.observations)
-            if path.is_dir() and chosen.pass_ not in (None, CLOSING_PASS):
-                raise UserError(f'an analysis folder has the closing pass. For pass "{chosen.pass_}", give the run.')
-            return reopen(AnalysisPaths(path)) if path.is_dir() else None
-        if chosen.study is None:
+    def _extract(self, run: RunPaths, *, alone: bool) -> Extraction:
+        """Extract one run. Unless it is alone, it gets a folder of its own below `--out`."""
+        out = self.selection.out
+        if out and not alone:
+            out = AnalysisPaths(out).of_run(run.name)
+        return extract_run(run, out)
+
+    def _extract_whole(self) -> Extraction | None:
+        selection = self.selection
+        if selection.observations is not None:
+            path = user_path(selection.observations)
+            if not path.is_dir():
+                return None
+            if selection.pass_ not in (None, CLOSING_PASS):
+                raise UserError(f'an analysis folder has the closing pass. For pass "{selection.pass_}", give the run.')
+            return reopen(AnalysisPaths(path))
+        if selection.study is None:
             return self.parts[self.runs[0]]
-        folder = chosen.out or Workspace.find(chosen.workspace).study_analysis(chosen.study)
+        folder = selection.out or Workspace.find(selection.workspace).study_analysis(selection.study)
         return combine(list(self.parts.values()), AnalysisPaths(folder))
+
+    def _read_steps(self) -> pa.Table:
+        return read_steps(list(self.parts.values()) or [self.tables])
 
     def _as_graded(self) -> Answers:
         if self.extraction is None:
@@ -139,7 +165,9 @@ class Results:
         return Answers.of(pd.concat(frames), pass_, title=contents.title, runs=contents.runs, declared=declared)
 
     def _rows(self, run: RunPaths) -> pd.DataFrame:
-        part, pass_ = self.parts[run], self.selection.pass_ or CLOSING_PASS
+        """Return one run's answers under the selected pass."""
+        part = self.parts[run]
+        pass_ = self.selection.pass_ or CLOSING_PASS
         if pass_ == CLOSING_PASS:
             return to_frame(part.read("answers"))
         rows = RunRecords.of(run).answers(part.folder, pass_)
@@ -149,7 +177,7 @@ class Results:
     def _adjusted(self, answers: Answers) -> Answers:
         answers = slices.where(answers, self.selection.where)
         if self.selection.budget is not None:
-            answers = at_budget(answers, read_steps([*self.parts.values()] or [self.tables]), self.selection.budget)
+            answers = at_budget(answers, self._read_steps(), self.selection.budget)
         if self.damage:
             remark = "Some shards or grades could not be read. Their slots count as missing."
             answers = replace(answers, remarks=(*answers.remarks, remark))
@@ -158,7 +186,7 @@ class Results:
 
 @contextmanager
 def open_results(selection: Selection) -> Iterator[Results]:
-    """Damage is raised when the block ends, so that what could be read is shown first."""
+    """Yield a selection's results. Damage is raised when the block ends, so what could be read is shown first."""
     results = Results(selection)
     try:
         yield results

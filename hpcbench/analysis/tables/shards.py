@@ -26,32 +26,38 @@ from hpcbench.store.snapshot import damaged, file_version, snapshot
 Tables = dict[str, pa.Table]
 
 SHARD_TABLES = ("grades", "episodes", "episode_ends")  # in a cache file, whose grades are also read alone
-LATER_GRADE_COLUMNS = ("flaw", "baseline_host_ns", "candidate_host_ns")  # a shard that lacks any other is damaged
 STREAMED_ROWS = 30_000  # in one batch
 
 
 @dataclass(frozen=True)
 class ShardRows:
+    """The rows of all of a run's shards that could be read."""
+
     tables: Tables  # episodes, episode_ends and grade_ids
     grades: pa.RecordBatchReader  # can be read once. Its column `shard` numbers the shards, as in grade_ids
     damage: tuple[str, ...]  # one message for each shard that could not be read
 
 
 def read_shards(jobs: Iterable[Job], folder: AnalysisPaths) -> ShardRows:
-    """A shard gives all of its rows or none. Damage in a void job is no loss, since nothing there counts."""
+    """Read the shards of these jobs, through the cache in `folder`.
+
+    A shard gives all of its rows or none. Damage in a void job is no loss, since nothing there counts.
+    """
     cache = ShardCache(folder)
     shards = [(job, shard) for job in jobs for shard in job.paths.shards()]
-    parts = [_outline({name: schema.empty_table() for name, schema in cache.schemas.items()}, "", 0)]
-    readable, damage = {}, []
+    empty = {name: schema.empty_table() for name, schema in cache.schemas.items()}
+    parts = [_small_tables(empty, "", 0)]  # so that a run with no shard has the same columns
+    readable = {}
+    damage = []
 
-    def outline(number: int, job: Job, shard: Path) -> Tables:
-        return _outline(cache.read(shard), job.spec.job, number)
+    def read(number: int, job: Job, shard: Path) -> Tables:
+        return _small_tables(cache.read(shard), job.spec.job, number)
 
     with ThreadPoolExecutor(2 * threads()) as pool:  # each often waits, for a file or for the interpreter
-        readings = [pool.submit(outline, number, *each) for number, each in enumerate(shards)]
+        futures = [pool.submit(read, number, job, shard) for number, (job, shard) in enumerate(shards)]
         for number, (job, shard) in enumerate(shards):
             try:
-                parts.append(readings[number].result())
+                parts.append(futures[number].result())
                 readable[number] = shard
             except UserError as error:
                 if not job.void:
@@ -64,16 +70,18 @@ def read_shards(jobs: Iterable[Job], folder: AnalysisPaths) -> ShardRows:
     )
 
 
-def _outline(tables: Tables, job: str, number: int) -> Tables:
+def _small_tables(tables: Tables, job: str, number: int) -> Tables:
+    """Return what is kept in memory of one shard: its episodes, and of its grades only the ids and times."""
+    # These are copies, because the driver frees a table's columns only all together.
     ids = {name: pa.concat_arrays([tables["grades"][name].combine_chunks()]) for name in ("id", "ts_ms")}
     return {
-        "episodes": _with(tables["episodes"], "job", job),
+        "episodes": _with_column(tables["episodes"], "job", job),
         "episode_ends": tables["episode_ends"],
-        "grade_ids": _with(pa.table(ids), "shard", number),  # copies: the driver frees its columns only together
+        "grade_ids": _with_column(pa.table(ids), "shard", number),
     }
 
 
-def _with(rows: pa.Table, column: str, value: object) -> pa.Table:
+def _with_column(rows: pa.Table, column: str, value: object) -> pa.Table:
     return rows.append_column(column, pa.repeat(value, len(rows)))
 
 
@@ -85,10 +93,13 @@ class ShardCache:
         self.schemas = _schemas()
 
     def read(self, shard: Path) -> Tables:
+        """Return a shard's tables, and leave them in the cache."""
+        # The version is taken before the rows, which may then be newer than their label but never older.
         label = {b"version": file_version(shard).encode()}
         with suppress(OSError, pa.ArrowException):
             tables = dict(zip(self.schemas, self._cached(shard), strict=True))
-            if all(rows.schema.metadata == label and rows.schema == self.schemas[n] for n, rows in tables.items()):
+            schemas = {name: rows.schema for name, rows in tables.items()}
+            if schemas == self.schemas and all(schema.metadata == label for schema in schemas.values()):
                 return tables
         tables = _read_shard(shard, self.schemas)
         sink = pa.BufferOutputStream()
@@ -100,19 +111,23 @@ class ShardCache:
         return tables
 
     def stream_grades(self, shards: dict[int, Path]) -> Iterator[pa.RecordBatch]:
+        """Yield the grades of shards that have been `read`, each with its shard's number."""
         waiting: list[pa.Table] = []
         for count, (number, shard) in enumerate(shards.items(), 1):
-            waiting.append(_with(next(self._cached(shard)), "shard", number))
+            grades = next(self._cached(shard))
+            waiting.append(_with_column(grades, "shard", number))
             if count == len(shards) or sum(map(len, waiting)) >= STREAMED_ROWS:
                 yield from pa.concat_tables(waiting).combine_chunks().to_batches()
                 waiting = []
 
     def _cached(self, shard: Path) -> Iterator[pa.Table]:
+        """Yield the cached tables, in the order of SHARD_TABLES."""
         source = pa.input_stream(pa.py_buffer(self._file(shard).read_bytes()), compression="lz4")
         return (pa.ipc.open_stream(source).read_all() for _ in self.schemas)
 
     def _file(self, shard: Path) -> Path:
-        return self.folder.cached_shard(hashlib.sha256(repr(shard.parts[-5:]).encode()).hexdigest()[:32])
+        from_run_down = shard.parts[-5:]  # <run>/<job>/judge/<rank>/<file>
+        return self.folder.cached_shard(hashlib.sha256(repr(from_run_down).encode()).hexdigest()[:32])
 
 
 def _read_shard(shard: Path, schemas: dict[str, pa.Schema]) -> Tables:
@@ -120,17 +135,17 @@ def _read_shard(shard: Path, schemas: dict[str, pa.Schema]) -> Tables:
         try:
             with adbc.AdbcConnection(database) as connection:
                 counts = " + ".join(f"(SELECT count(*) FROM {table})" for table in schemas)
-                rows = _select(connection, f"SELECT {counts}", 1)[0][0].as_py()
+                most_rows = _select(connection, f"SELECT {counts}", 1)[0][0].as_py()
                 return {
-                    name: _conformed(_select(connection, f"SELECT * FROM {name}", rows), schemas[name])
-                    for name in schemas
+                    name: _conformed(_select(connection, f"SELECT * FROM {name}", most_rows), schema)
+                    for name, schema in schemas.items()
                 }
-        except (adbc.Error, pa.ArrowException, OSError, KeyError) as error:
+        except (adbc.Error, pa.ArrowException, OSError, ValueError) as error:
             raise damaged(shard, str(error).splitlines()[0]) from None
 
 
 def _select(connection: adbc.AdbcConnection, query: str, most_rows: int) -> pa.Table:
-    """In one batch: the driver takes a column's type from the first, where it may hold only NULLs."""
+    """Read a result in one batch, since the driver takes a column's type from the first, which may hold only NULLs."""
     with adbc.AdbcStatement(connection) as statement:
         statement.set_options(**{"adbc.sqlite.query.batch_rows": str(most_rows + 1)})
         statement.set_sql_query(query)
@@ -138,22 +153,33 @@ def _select(connection: adbc.AdbcConnection, query: str, most_rows: int) -> pa.T
 
 
 def _conformed(rows: pa.Table, schema: pa.Schema) -> pa.Table:
-    """A shard that was written before a column was added has NULL there."""
+    """Return the rows of any release's shard with this release's columns. Raises ValueError.
+
+    Columns are only ever added to the store, and each added one may be NULL. So an older shard gets NULL in those
+    that it lacks, and a newer one has more, which are skipped. A shard that both lacks some and has more is damaged.
+    """
     found = dict(zip(rows.schema.names, rows.columns, strict=True))
-    optional = schema.names if "stop" in found else LATER_GRADE_COLUMNS
-    found = dict.fromkeys(optional, pa.nulls(len(rows))) | found
+    has_more = not found.keys() <= set(schema.names)
+    for column in schema:
+        if column.name not in found:
+            if has_more or not column.nullable:
+                raise ValueError(f"it has no column {column.name}")
+            found[column.name] = pa.nulls(len(rows))
     conformed = pa.Table.from_arrays([found[name] for name in schema.names], schema=schema)
     conformed.validate(full=True)
     return conformed
 
 
 def _schemas() -> dict[str, pa.Schema]:
-    """The types that the store declares, so that a run with no rows has the same columns as any other."""
+    """Return the columns that the store declares, so that a run with no rows has the same ones as any other."""
     types = {"TEXT": pa.string(), "INTEGER": pa.int64(), "REAL": pa.float64()}
-    query = "SELECT name, type FROM pragma_table_info(?)"
+    query = 'SELECT name, type, "notnull" OR pk FROM pragma_table_info(?)'
+    schemas = {}
     with closing(sqlite3.connect(":memory:")) as empty:
         empty.executescript(resources.files("hpcbench.store").joinpath("schema.sql").read_text())
-        return {
-            table: pa.schema([(name, types[declared]) for name, declared in empty.execute(query, [table])])
-            for table in SHARD_TABLES
-        }
+        for table in SHARD_TABLES:
+            columns = empty.execute(query, [table])
+            schemas[table] = pa.schema(
+                pa.field(name, types[declared], nullable=not required) for name, declared, required in columns
+            )
+    return schemas

@@ -1,4 +1,4 @@
--- What plan.json and the jobs' records say. tables.py fills these in.
+-- What plan.json and the jobs' records say. records.py fills these in.
 
 CREATE TABLE setups (  -- every revision
     setup TEXT, revision BIGINT, model TEXT, language TEXT, packet TEXT, harness TEXT, optimizer TEXT, device TEXT,
