@@ -101,7 +101,8 @@ class GpuPolicies:
         return variables | self._toolkit.environment | visible
 
     def _readable(self, stack: PythonStack) -> list[Path]:
-        readable = [*self._toolkit.readable, *self._toolkit.interpreter(stack.packages)[2], *runtime_paths(self._gpu)]
+        python = self._toolkit.interpreter(stack.packages)
+        readable = [*self._toolkit.readable, *python.readable, *runtime_paths(self._gpu)]
         if self._gpu.has_driver:
             readable += map(Path, DRIVER_FILES)
             readable.append(Path(self._gpu.library).parent)

@@ -80,7 +80,7 @@ class ProfiledCall:
         probed = probed or self.probe()
         if len(probed) > MOST_LAUNCHES:
             raise NoProfileError(f"The call makes {listed(probed)}, and at most {MOST_LAUNCHES} are profiled.")
-        python = self.context.toolkit.interpreter(self.stack.packages)[0]
+        python = self.context.toolkit.interpreter(self.stack.packages).command
         captures = [self._capture(profiler, root, each) for each in profiler.passes(program, python, len(probed))]
         try:
             launches = profiler.read(captures)

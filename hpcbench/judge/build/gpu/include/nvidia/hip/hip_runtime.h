@@ -1,4 +1,4 @@
-/* Portable HIP on an NVIDIA card: HIP's names for CUDA's runtime. A wave has 32 lanes here. */
+/* Portable HIP on an NVIDIA GPU: HIP's names for CUDA's runtime. A wave has 32 lanes here. */
 #pragma once
 #include <cuda_fp16.h> /* before the macros below, some of whose names it declares */
 #include <cuda_runtime.h>
