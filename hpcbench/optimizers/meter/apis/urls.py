@@ -13,7 +13,7 @@ def join_url(base_url: str, path: str) -> str:
 
 
 def without_deployment(base_url: str) -> str:
-    """Drop Azure's /deployments/NAME from a URL, for the routes that it serves directly below /openai."""
+    """Drop Azure's deployment from a URL, for the routes that it serves directly below /openai."""
     parts = urlsplit(base_url)
     return parts._replace(path=AZURE_DEPLOYMENT.sub("", parts.path)).geturl()
 
