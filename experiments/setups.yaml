@@ -1,10 +1,10 @@
 # Experiments. Each expands into setups: model × language × packet × harness (× device × variant). See docs/experiments.md.
 
-# Three compilers and a scripted agent. Needs no Slurm, GPU or key.
+# Three compilers and two scripted agents, one right and one careless. Needs no Slurm, GPU or key.
 demo:
   study: demo
   compilers: [gcc, gcc-autopar, autotune]
-  models: [scripted]
+  models: [scripted, careless]
   preset: M
   pairs: [{vary: optimizer, control: gcc}]
 

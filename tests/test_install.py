@@ -43,7 +43,7 @@ def test_the_demo_runs_in_an_empty_folder(tmp_path, origin):
     )
 
     assert {(row["n"], row["n_missing"]) for row in result["paired"]} == {(1, 0)}
-    assert len(result["paired"]) == 6
+    assert len(result["paired"]) == 8
     assert result["folder"].startswith(str(empty / "runs"))
     run(venv / "bin/hpcbench", "init", "mine", cwd=empty)
     planned = run(
