@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.docs.pages import USER_PAGES
 from tests.support import ROOT, need
 
 VOCABULARY = (
@@ -15,7 +16,11 @@ VOCABULARY = (
     "observation, answer, system, hardware, platform, site, role, job, wave, run, shard, setup, variant, treatment, "
     "control, experiment, study"
 )
-TERMS = VOCABULARY.split(", ")
+TERMS = VOCABULARY.split(", ")  # none of these takes a suffix such as _name
+GLOSSARY = ROOT / "docs/concepts.md"
+MAX_GLOSSARY_TERMS = 50
+# Words that a newcomer would have to look up. The manual says what the thing does instead.
+PRIVATE_WORDS = "desks?|proctors?|rigs?|porters?|boards?|examiners?|seats?|errands?|wardens?|guests?|witness(es)?"
 OF_RUNNERS = (
     "hpcbench/suites/",
     "hpcbench/tools/",
@@ -37,22 +42,21 @@ OURS = "(job|episode|model)_id"  # Slurm's number, an episode's key, and the ser
 # Other projects' own names, and the paths that speak to those projects.
 THEIRS = {
     "v_llm|lite_llm": "",
-    "arm": "hpcbench/judge/build/portability.py",  # its headers
+    "arm": "hpcbench/judge/build/cpu/missing_features.py",  # its headers
     "get_device_name": "",  # torch's
     "llm": "hpcbench/optimizers/harnesses/openhands_driver.py",
     "run_name": "hpcbench/runtime/serving/engine/require_key.py",  # runpy's
     "served_model_name": ("hpcbench/runtime/serving/engine/commands.py", "tests/launch/", "tests/runtime/"),
     "job_name": ("hpcbench/launch/schedulers/", "tests/launch/", "tests/cluster/"),
     "geak_harness|harness_shapes_source|test_kernel_harness": "",
-    "kernel_name": (  # NPUEval's field, and the profilers' column
-        *(
-            "hpcbench/judge/backends/aie/",
-            "hpcbench/suites/formats/npueval/",
-            "docs/suites/npueval.md",
-            "tests/suites/",
-        ),
+    "kernel_name": (
+        "hpcbench/judge/backends/aie/",  # NPUEval's field
+        "hpcbench/suites/npueval/",
+        "docs/suites/npueval.md",
+        "tests/suites/",
         "tests/inputs/",
-        *("hpcbench/judge/backends/gpu/profiling/profilers.py", "tests/tools/sweep/"),
+        "hpcbench/judge/backends/gpu/profiling/profilers.py",  # the profilers' column
+        "tests/tools/sweep/",
     ),
     "hip_kernel_name|platform_key": ("hpcbench/judge/build/gpu/", "hpcbench/judge/backends/gpu/", "tests/judge/gpu/"),
     "device_id": ("hpcbench/contrib/tvm/templates/", "hpcbench/judge/backends/distributed/native/"),
@@ -78,13 +82,17 @@ def words(pattern):
 
 
 def wrong_words(name, text):
-    text = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", text).lower()
-    text = re.sub(r"--[a-z-]+", lambda flag: flag[0].replace("-", "_"), text)
+    """Yield a message for each word of a file that breaks one of the RULES."""
+    text = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", text).lower()  # CamelCase becomes snake_case
+    text = re.sub(r"--[a-z-]+", lambda flag: flag[0].replace("-", "_"), text)  # and so does a flag
     allowed = [OURS, *(theirs for theirs, paths in THEIRS.items() if name.startswith(paths))]
     text = words("|".join(allowed)).sub("", text)
     for instead, pattern, paths in RULES:
-        for found in words(pattern).finditer(text) if name.startswith(paths) else ():
-            yield f"{name}:{text.count(chr(10), 0, found.start()) + 1}: {found[0]}. Write {instead}."
+        if not name.startswith(paths):
+            continue
+        for found in words(pattern).finditer(text):
+            line = text.count("\n", 0, found.start()) + 1
+            yield f"{name}:{line}: {found[0]}. Write {instead}."
 
 
 def local_names(name, text):
@@ -120,9 +128,26 @@ def test_no_file_names_a_machines_folder_or_a_registry(tracked):
     assert not found, "\n".join(found)
 
 
-def test_each_term_has_exactly_one_row():
-    rows = rows_by_term((ROOT / "docs/concepts.md").read_text())
-    assert {term: rows[term] for term in {*TERMS, *rows} if rows[term] != 1} == {}
+def test_the_glossary_is_short_and_defines_no_term_twice():
+    rows = rows_by_term(GLOSSARY.read_text())
+    assert 0 < len(rows) <= MAX_GLOSSARY_TERMS
+    assert {term for term, count in rows.items() if count > 1} == set()
+
+
+def test_a_user_meets_each_term_of_the_glossary():
+    """A term earns its place if other pages use it, and so does something that a user types, edits or reads."""
+    pages = [page.read_text().lower() for page in USER_PAGES if page != GLOSSARY]
+    files = [ROOT / "tests/release/surface.txt", ROOT / "experiments/setups.yaml", *ROOT.glob("hpcbench/cli/*.py")]
+    interface = "\n".join(file.read_text().lower() for file in files)
+    for term in rows_by_term(GLOSSARY.read_text()):
+        pattern = words(f"{term}(s|es)?")
+        assert sum(1 for page in pages if pattern.search(page)) >= 2, f"fewer than two other pages say {term}"
+        assert pattern.search(interface), f"no command, setting or column says {term}"
+
+
+@pytest.mark.parametrize("page", USER_PAGES, ids=lambda page: page.name)
+def test_the_manual_has_no_private_words(page):
+    assert [found[0] for found in words(PRIVATE_WORDS).finditer(page.read_text().lower())] == []
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""The one version of every file that hpcbench writes and reads again. docs/compatibility.md says when it changes."""
+"""The one version of every file that hpcbench writes and reads again. docs/architecture.md says when it changes."""
 
 from pydantic import Field
 

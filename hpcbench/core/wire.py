@@ -93,7 +93,7 @@ class EpisodeStats(Usage):
     queued_ms: int | None = None  # waiting for the judge's lanes; not charged to the budget
     outage_ms: int | None = None  # waiting out a failed server or judge; not charged either
     agent_isolation: Isolation | None = None
-    agent_enforced: str | None = None  # what was closed to the agent: docs/agents.md#the-sandbox
+    agent_enforced: str | None = None  # what was closed to the agent: docs/sandbox.md
 
 
 class EpisodeEnd(EpisodeStats):

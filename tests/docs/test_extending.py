@@ -18,15 +18,19 @@ MY_SERVER = """#!/bin/sh
 [ "$1" = --version ] && exec echo my-server 1.0
 SCRIPTED_API_KEY=$MY_SERVER_KEY exec '{python}' -m hpcbench.runtime.serving.scripted.server "$1/replies.yaml" "$2" "$3"
 """
-WITNESS = "import os\nwith open(os.environ['IMPORTS'], 'a') as log:\n    print(__file__, file=log)\n"
+LOG_OWN_IMPORT = "import os\nwith open(os.environ['IMPORTS'], 'a') as log:\n    print(__file__, file=log)\n"
 
 
 def declare(folder, name, groups):
-    """What pip would write."""
-    (info := folder / f"{name}-0.1.dist-info").mkdir()
+    """Write the metadata that pip would, for a package with these groups of entry points."""
+    info = folder / f"{name}-0.1.dist-info"
+    info.mkdir()
     (info / "METADATA").write_text(f"Name: {name}\nVersion: 0.1\n")
-    sections = (f"[{group}]\n" + "".join(f"{k} = {v}\n" for k, v in names.items()) for group, names in groups.items())
-    (info / "entry_points.txt").write_text("".join(sections))
+    lines = []
+    for group, entry_points in groups.items():
+        lines.append(f"[{group}]\n")
+        lines.extend(f"{key} = {target}\n" for key, target in entry_points.items())
+    (info / "entry_points.txt").write_text("".join(lines))
 
 
 @pytest.fixture
@@ -76,7 +80,7 @@ def test_jobs_run_the_extensions_from_the_runs_own_copy(lab, package):
     lab.write("layers/model-my-model.env", f'ENGINE=my-engine\nMODEL_ID="{lab.root}/weights"\n')
     lab.write("bin/my-server", MY_SERVER.format(python=sys.executable))
     (lab.root / "bin/my-server").chmod(0o755)
-    (package / "my_extension/__init__.py").write_text(WITNESS)
+    (package / "my_extension/__init__.py").write_text(LOG_OWN_IMPORT)
     lab.env |= {"PATH": f"{lab.root}/bin:{lab.env['PATH']}", "IMPORTS": str(lab.root / "imports")}
     submit = ["submit", "extended", "SETUPS=*-unrolled-c *-asm-*", "PRESET=S"]
 
@@ -99,9 +103,8 @@ def test_jobs_run_the_extensions_from_the_runs_own_copy(lab, package):
 
 
 def test_an_added_language_is_graded_like_c(lab, here):
-    (file := lab.root / "idle.s").write_text(
-        lab.command("kernels", "show", "times2", "--language", "asm", "--stub").stdout
-    )
+    file = lab.root / "idle.s"
+    file.write_text(lab.command("kernels", "show", "times2", "--language", "asm", "--stub").stdout)
     assert "/* void times2(const double *x, double *y, int64_t N) */" in file.read_text()
     grade = hpcbench.grade("times2", file, preset="S", kind="score", workspace=lab.root)
     assert (grade.language, grade.status) == ("asm", "wrong")

@@ -23,50 +23,72 @@ def cli():
 
 
 def spans(page):
-    return [" ".join(span.split()) for span in re.findall(r"`([^`]+)`", FENCED.sub("", page.read_text()))]
+    """Return the text of each `code span` outside the fenced blocks."""
+    prose = FENCED.sub("", page.read_text())
+    return [" ".join(span.split()) for span in re.findall(r"`([^`]+)`", prose)]
+
+
+def words_of(line):
+    """Split a command as a shell would, without the variables before it or the brackets around optional parts."""
+    if line.count('"') % 2 or line.count("'") % 2:  # an apostrophe, so this is no command
+        return []
+    words = shlex.split(re.sub(r"[\[\]\\]", "", line), comments=True)
+    while words and re.match(r"[A-Z_]+=", words[0]):
+        words.pop(0)
+    return words
 
 
 def mistakes(cli, line):
-    """A line may leave out `hpcbench`, as in `paired --pass NAME`."""
-    words = (
-        shlex.split(re.sub(r"[\[\]\\]", "", line), comments=True)
-        if line.count('"') % 2 == line.count("'") % 2 == 0
-        else []
-    )
-    while words and re.match(r"[A-Z_]+=", words[0]):
-        words.pop(0)
+    """Yield each name in a line that does not exist. A line may leave out `hpcbench`, as in `paired --pass NAME`."""
+    words = words_of(line)
     match words:
         case ["make", target, *_] if not re.search(rf"(?m)^{re.escape(target)}:", (ROOT / "Makefile").read_text()):
             yield target
-        case ["python", "-m", module, *_] if not (ROOT / f"{module.replace('.', '/')}.py").exists():
+        case ["python", "-m", module, *_] if not is_runnable(module):
             yield module
         case ["./submit.sh", *rest]:
-            yield from _of_command(cli, ["submit", *rest])
+            yield from mistakes_in_command(cli, ["submit", *rest])
         case ["hpcbench" | ".venv/bin/hpcbench", *rest]:
-            yield from _of_command(cli, rest)
+            yield from mistakes_in_command(cli, rest)
         case ["judge", "score" | "submit", *_]:  # an agent's own command
             pass
         case [first, _, *_] if first in cli.commands:
-            yield from _of_command(cli, words)
+            yield from mistakes_in_command(cli, words)
 
 
-def _of_command(command, words):
+def is_runnable(module):
+    path = ROOT / module.replace(".", "/")
+    return path.with_suffix(".py").exists() or (path / "__main__.py").exists()
+
+
+def mistakes_in_command(command, words):
     while hasattr(command, "commands") and words and not words[0].startswith("-"):
         name, *words = words
-        if name.isupper() or name == "...":  # stands for any
+        if name.isupper() or name == "...":  # it stands for any command
             return
-        if missing := [each for each in name.split("|") if each not in command.commands]:
+        alternatives = name.split("|")
+        missing = [each for each in alternatives if each not in command.commands]
+        if missing:
             yield from missing
             return
-        command = command.commands[name.split("|")[0]]
-    flags = {"--help", *(flag for each in command.params for flag in (*each.opts, *each.secondary_opts))}
+        command = command.commands[alternatives[0]]
+    flags = {"--help"}
+    for parameter in command.params:
+        flags.update(parameter.opts, parameter.secondary_opts)
     yield from (word for word in words if word.startswith("--") and word.partition("=")[0] not in flags)
     if "--set" in flags:
-        for knob in filter(None, (re.match(r"(?!KEY=)(\w+)=", word) for word in words)):
-            try:
-                Knobs.of([(knob[1], "")])
-            except UserError:
-                yield knob[1]
+        yield from unknown_knobs(words)
+
+
+def unknown_knobs(words):
+    for word in words:
+        knob = re.match(r"(?!KEY=)(\w+)=", word)
+        if not knob:
+            continue
+        try:
+            Knobs.of([(knob[1], "")])
+        except UserError:
+            yield knob[1]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -99,6 +121,12 @@ def test_paths_exist(page):
     assert {pattern for pattern in patterns if not any(ROOT.glob(pattern))} == set()
 
 
-def test_the_readme_lists_every_page():
-    pages = {f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md")}
-    assert pages - set(re.findall(r"\]\(([^)#]*)", (ROOT / "README.md").read_text())) == set()
+def test_the_reference_lists_every_command(cli):
+    listed = set(spans(ROOT / "docs/commands.md"))
+    names = set()
+    for name, command in cli.commands.items():
+        if hasattr(command, "commands"):
+            names.update(f"{name} {inner}" for inner in command.commands)
+        elif not command.hidden:
+            names.add(name)
+    assert names - listed == set()

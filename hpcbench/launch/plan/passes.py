@@ -15,7 +15,7 @@ from hpcbench.runtime.allocation import time_margin
 from hpcbench.store.jobs import Placement
 from hpcbench.store.slots.ledger import SlotState
 
-# Seconds for a final grade of a shipped kernel, until a run has measured its own. docs/experiments.md has the method.
+# Seconds for a final grade of a shipped kernel, until a run has measured its own. docs/performance.md has the method.
 USUAL_CPU_GRADE_S = {Preset.S: 0.1, Preset.M: 0.4, Preset.L: 4.4, Preset.XL: 42.0}
 USUAL_GPU_GRADE_S = 2.0
 # A job is given work for this share of its time. The rest covers its start, slow grades and lanes that end unevenly.

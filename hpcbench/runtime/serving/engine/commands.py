@@ -1,4 +1,4 @@
-"""The command that starts each engine's server. docs/cluster.md names the versions that these were checked against."""
+"""The command that starts each engine's server. docs/what-has-run.md names the versions that were checked."""
 
 import json
 from collections.abc import Callable
