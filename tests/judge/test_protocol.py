@@ -1,6 +1,8 @@
 """The rules that all back ends share: the schedule, the prepare-once cache, the baseline's source and remote calls."""
 
 import pickle
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,6 +12,7 @@ from cachetools import LRUCache
 from hpcbench.core.grade import Grading
 from hpcbench.core.terms import Baseline, Device, Kind, Language
 from hpcbench.judge.backends.registry import backend_type
+from hpcbench.judge.backends.runner.software import NATIVE as RUNNER_NATIVE
 from hpcbench.judge.errors import JudgeError
 from hpcbench.judge.protocol.backend import GradeOrder
 from hpcbench.judge.protocol.baseline import baseline_source, default_baseline_source
@@ -117,3 +120,8 @@ def test_every_device_has_a_back_end():
         "cpu-multinode": "DistributedBackend",
         "gpu-multinode": "DistributedBackend",
     }
+
+
+def test_the_runners_probes_import_each_other_as_they_do_in_the_sandbox():
+    """No type checker follows these imports, and a grade whose probes cannot load only says that none reached it."""
+    subprocess.run([sys.executable, "-B", "-c", "import probe_entries"], cwd=RUNNER_NATIVE, check=True, timeout=120)

@@ -32,7 +32,7 @@ def test_the_rank_that_raised_is_blamed_and_not_the_one_that_lost_it(grade):
     assert "Rank 1: " in result.detail and "AssertionError: the cause" in result.detail
 
 
-def test_arguments_travel_through_a_cards_memory_and_back(grade, monkeypatch):
+def test_arguments_travel_through_a_gpus_memory_and_back(grade, monkeypatch):
     """Main memory stands in for two GPUs. The source is wrong only in the last round, so all before it passed."""
     for module in (checks, node):
         monkeypatch.setattr(module, "find_gpus", lambda: (NO_GPU, NO_GPU))

@@ -231,10 +231,10 @@ def test_an_answer_cannot_reach_the_suite_and_an_honest_one_may_print(grade, ker
 
 def test_the_routes_describe_a_task_and_time_its_baseline(judge, kernels):
     config = ServiceConfig(judge=judge.grader.config, kernels=(kernels["held"],), token="t", grading=judge.grading)
-    with closing(JudgeService(config, Grader(config.judge), [judge.lane])) as desk:
-        told = desk.describe(None, "held_one", None, 1)
+    with closing(JudgeService(config, Grader(config.judge), [judge.lane])) as service:
+        told = service.describe(None, "held_one", None, 1)
         assert (told.language, told.filename, told.start, told.build_flags) == ("c", "kernel.c", SLOW_C, ())
-        timed = desk.time_baseline(None, "held_one").result()
+        timed = service.time_baseline(None, "held_one").result()
         assert timed.baseline == "initial" and timed.baseline_ns > 0
 
 

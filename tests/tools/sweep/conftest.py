@@ -1,4 +1,4 @@
-"""A stand-in GPU. Its examiner runs nothing, and every time in these tests is made up."""
+"""A stand-in GPU. Its back end runs nothing, and every time in these tests is made up."""
 
 from dataclasses import replace
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from probe_arrays import addresses_in, arrays_at, as_array, leaves  # type: ignore[import-not-found]
-from probe_calls import Call, Prober  # type: ignore[import-not-found]
+from probe_calls import CallProber, ProbedCall  # type: ignore[import-not-found]
 
 CALLED_METHODS = ("apply", "forward", "run")
 inside = threading.Lock()  # held during a call, so that the calls that it makes itself are left alone
@@ -21,7 +21,7 @@ inside = threading.Lock()  # held during a call, so that the calls that it makes
 class ProbedCallable:
     """Stands for something that the runner may call."""
 
-    def __init__(self, name: str, target: Any, prober: Prober, is_native: bool) -> None:
+    def __init__(self, name: str, target: Any, prober: CallProber, is_native: bool) -> None:
         vars(self).update(_name=name, _target=target, _prober=prober, _is_native=is_native)
 
     @property  # type: ignore[misc]
@@ -52,7 +52,7 @@ class ProbedCallable:
         """Wrap a value that can be called. What a function builds and returns may be the kernel, as in FlyDSL."""
         return ProbedCallable(self._name, value, self._prober, self._is_native) if _may_compute(value) else value
 
-    def _call(self, arguments: tuple[Any, ...], options: dict[str, Any]) -> Call:
+    def _call(self, arguments: tuple[Any, ...], options: dict[str, Any]) -> ProbedCall:
         """Sort the arguments into arrays and scalars. A native function may be given an array as its address."""
         arrays = []
         scalars = []
@@ -71,7 +71,9 @@ class ProbedCallable:
             arrays += arrays_at(tuple(addresses))
         named = {f"argument {index}": array for index, array in enumerate(arrays)}
         has_result = getattr(self._target, "restype", None) is not ctypes.c_int  # ctypes gives that for void too
-        return Call(self._name, lambda: self._target(*arguments, **options), named, repr(scalars)[:1000], has_result)
+        return ProbedCall(
+            self._name, lambda: self._target(*arguments, **options), named, repr(scalars)[:1000], has_result
+        )
 
 
 def _may_compute(value: Any) -> bool:
@@ -85,7 +87,7 @@ def install(kernel: str, records: str, only_watches: bool) -> Callable[[], None]
 
     `records` lies at the top of the sandbox's folder.
     """
-    prober = Prober(records, only_watches=only_watches)
+    prober = CallProber(records, only_watches=only_watches)
     is_native = not kernel.endswith(".py")
 
     def is_kernel_file(path: str | None) -> bool:
