@@ -45,7 +45,7 @@ THEIRS = {
     "arm": "hpcbench/judge/build/cpu/missing_features.py",  # its headers
     "get_device_name": "",  # torch's
     "llm": "hpcbench/optimizers/harnesses/openhands_driver.py",
-    "run_name": "hpcbench/runtime/serving/engine/require_key.py",  # runpy's
+    "run_name": ("hpcbench/runtime/serving/engine/require_key.py", "hpcbench/launch/control/frozen_main.py"),  # runpy's
     "served_model_name": ("hpcbench/runtime/serving/engine/commands.py", "tests/launch/", "tests/runtime/"),
     "job_name": ("hpcbench/launch/schedulers/", "tests/launch/", "tests/cluster/"),
     "geak_harness|harness_shapes_source|test_kernel_harness": "",
