@@ -10,7 +10,6 @@ import typer
 from hpcbench.cli import suite_export, suite_import
 from hpcbench.cli.judge_options import IsolationOption, TimeoutOption, read_grading
 from hpcbench.cli.options import JsonOption, WorkspaceOption, console, print_json, table
-from hpcbench.core.errors import UserError
 from hpcbench.core.terms import Device, Language, Preset, SuiteFormat
 from hpcbench.core.text import split, user_path
 
@@ -18,6 +17,7 @@ if TYPE_CHECKING:
     from hpcbench.suites.adding import SuiteIndex
     from hpcbench.suites.checking import CheckHistory
     from hpcbench.suites.common.interface import KernelCheck
+    from hpcbench.suites.overlap import Overlap
 
 app = typer.Typer(help="Make your copy of another benchmark suite a tag.", no_args_is_help=True)
 app.add_typer(suite_export.app, name="export")
@@ -67,16 +67,7 @@ def add(
     if as_json:
         print_json(index.model_dump(mode="json"))
     else:
-        _print_skipped(index)
-        changed = sum(bool(each.note) for each in index.kernels)
-        print(f"{index.suite}: {len(index.kernels)} kernels added, {len(index.skipped)} tasks skipped.")
-        if changed:
-            print(f"{changed} differ from the suite's own. To see how: hpcbench suite show {index.suite}")
-        if parts := [f"{tag} has {len(kernels)}" for tag, kernels in index.tags.items() if tag != index.suite]:
-            print(f"It has two protocols, which a paired test never pools: the tag {' and '.join(parts)}.")
-        if index.kernels:
-            tag = list(index.tags)[bool(parts)]
-            print(f"An experiment names it with `study: {tag}`. First: hpcbench suite check {index.suite}")
+        _print_added(index)
     raise typer.Exit(0 if index.kernels else 1)
 
 
@@ -84,22 +75,15 @@ def add(
 def list_(workspace: WorkspaceOption = None, as_json: JsonOption = False) -> None:
     """List the suites that were added."""
     from hpcbench.core.paths import Workspace
-    from hpcbench.suites.adding import read_index
-    from hpcbench.suites.checking import read_checks
+    from hpcbench.suites.listing import list_suites
 
-    suites = []
-    for suite in Workspace.find(workspace).all_suites().values():
-        index, passed = read_index(suite), len(read_checks(suite).passed)
-        counts = {"kernels": len(index.kernels), "skipped": len(index.skipped), "ok": passed}
-        suites.append(
-            {"suite": suite.name, "format": index.format, **counts, "commit": index.commit, "path": index.path}
-        )
+    suites = [suite.model_dump() for suite in list_suites(Workspace.find(workspace))]
     if as_json:
         print_json(suites)
         return
     rows = table("suite", "format", ">kernels", ">skipped", ">ok", "commit", "path")
-    for each in suites:
-        rows.add_row(*("" if value is None else str(value) for value in each.values()))
+    for suite in suites:
+        rows.add_row(*("" if value is None else str(value) for value in suite.values()))
     console().print(rows)
 
 
@@ -107,25 +91,18 @@ def list_(workspace: WorkspaceOption = None, as_json: JsonOption = False) -> Non
 def show(name: SuiteArgument, workspace: WorkspaceOption = None, as_json: JsonOption = False) -> None:
     """Count a suite's kernels by language, operator and level, and list what was changed or skipped."""
     from hpcbench.core.paths import Workspace
-    from hpcbench.kernels.selectors import Catalog
-    from hpcbench.suites.adding import read_index
+    from hpcbench.suites.listing import describe_suite
 
-    found = Workspace.find(workspace)
-    index, manifests = read_index(found.find_suite(name)), [each.manifest for each in Catalog(found).tag(name)]
-    counts = {
-        "language": Counter(str(language) for each in manifests for language in each.languages or ["any"]),
-        "operator": Counter(each.operator or "none" for each in manifests),
-        "level": Counter(str(each.level) for each in manifests),
-        "protocol": Counter(str((each.origin and each.origin.protocol) or "the judge's") for each in manifests),
-    }
+    index, counts = describe_suite(Workspace.find(workspace), name)
     if as_json:
         print_json(index.model_dump(mode="json") | {"counts": counts})
         return
     print(f"{name}: {len(index.kernels)} kernels in the format {index.format}, from {index.path} {index.commit or ''}")
     for column, counted in counts.items():
         print(f"by {column}: " + ", ".join(f"{value} {count}" for value, count in counted.most_common()))
-    for each in (each for each in index.kernels if each.note):
-        print(f"{each.kernel}: {each.note}")
+    for task in index.kernels:
+        if task.note:
+            print(f"{task.kernel}: {task.note}")
     _print_skipped(index)
 
 
@@ -143,28 +120,22 @@ def check(
 ) -> None:
     """Check that the suite's own solutions pass, and that wrong outputs fail. Exits 1 unless every kernel is ok."""
     from hpcbench.core.paths import Workspace
-    from hpcbench.kernels.selectors import Catalog
-    from hpcbench.suites.checking import check_suite, passed_before, read_checks
+    from hpcbench.suites.checking import check_selected, read_checks
     from hpcbench.suites.common.interface import CheckRequest
 
-    found = Workspace.find(workspace)
-    suite, catalog = found.find_suite(name), Catalog(found)
-    chosen = catalog.select(split(kernels), "--kernels") if kernels else catalog.tag(name)
-    for kernel in (each for each in chosen if not each.folder.is_relative_to(suite.root.resolve())):
-        raise UserError(f"--kernels: {kernel.id} is not of the suite {name}. See: hpcbench kernels list {name}")
-    grading = read_grading(preset=preset, call_timeout=timeout, isolation=isolation)
-    checking = CheckRequest(workspace=found, grading=grading, device=device)
-    results = passed_before(suite, chosen, checking) if resume else {}
-    for each in check_suite(suite, [kernel for kernel in chosen if kernel.id not in results], checking):
-        results[each.kernel] = each
+    def print_verdict(check: "KernelCheck") -> None:
         if not as_json:
-            print(f"{each.kernel}: {each.status}{'. ' * bool(each.detail)}{each.detail}", flush=True)
-    ordered = [results[kernel.id] for kernel in chosen]
+            detail = f". {check.detail}" if check.detail else ""
+            print(f"{check.kernel}: {check.status}{detail}", flush=True)
+
+    grading = read_grading(preset=preset, call_timeout=timeout, isolation=isolation)
+    request = CheckRequest(workspace=Workspace.find(workspace), grading=grading, device=device)
+    checks = check_selected(name, split(kernels) if kernels else None, request, resume=resume, progress=print_verdict)
     if as_json:
-        print_json([each.model_dump(mode="json") for each in ordered])
+        print_json([check.model_dump(mode="json") for check in checks])
     else:
-        _print_totals(name, ordered, read_checks(suite))
-    raise typer.Exit(0 if all(each.status == "ok" for each in ordered) else 1)
+        _print_totals(name, checks, read_checks(request.workspace.find_suite(name)))
+    raise typer.Exit(0 if all(check.status == "ok" for check in checks) else 1)
 
 
 @app.command()
@@ -176,41 +147,61 @@ def overlap(
 ) -> None:
     """Look for a suite's sources in training data. Exits 1 if one is found, or if a row cannot be read."""
     from hpcbench.core.paths import Workspace
-    from hpcbench.kernels.selectors import Catalog
-    from hpcbench.suites.overlap import find_overlap
+    from hpcbench.suites.overlap import overlap_of_suite
 
-    found = Workspace.find(workspace)
-    result = find_overlap(Catalog(found).tag(found.find_suite(name).name), [user_path(file) for file in files])
+    result = overlap_of_suite(Workspace.find(workspace), name, [user_path(file) for file in files])
     if as_json:
         print_json(result.model_dump(mode="json"))
     else:
-        for each in result.matches:
-            how = "by SHA-256" if each.by == "sha256" else "without comments and spacing"
-            print(f"{each.kernel}: the same {how}, in {each.rows} row(s). The first: {each.where}")
-        for problem in result.unreadable[:MOST_UNREADABLE_SHOWN]:
-            print(problem)
-        unread = f" {len(result.unreadable):,} more could not be read." * bool(result.unreadable)
-        print(f"{len(result.matches)} of {result.kernels} kernels are in the {result.rows:,} rows.{unread}")
+        _print_overlap(result)
     raise typer.Exit(1 if result.matches or result.unreadable else 0)
 
 
+def _print_added(index: "SuiteIndex") -> None:
+    _print_skipped(index)
+    print(f"{index.suite}: {len(index.kernels)} kernels added, {len(index.skipped)} tasks skipped.")
+    changed = [task for task in index.kernels if task.note]
+    if changed:
+        print(f"{len(changed)} differ from the suite's own. To see how: hpcbench suite show {index.suite}")
+    if index.protocol_tags:
+        sizes = " and ".join(f"{tag} has {len(kernels)}" for tag, kernels in index.protocol_tags.items())
+        print(f"It has two protocols, which a paired test never pools: the tag {sizes}.")
+    if index.kernels:
+        tag = next(iter(index.protocol_tags), index.suite)
+        print(f"An experiment names it with `study: {tag}`. First: hpcbench suite check {index.suite}")
+
+
 def _print_skipped(index: "SuiteIndex") -> None:
-    for each in index.skipped:
-        print(f"skipped {each.task}: {each.reason}")
+    for skipped in index.skipped:
+        print(f"skipped {skipped.task}: {skipped.reason}")
 
 
-def _print_totals(name: str, results: Sequence["KernelCheck"], checks: "CheckHistory") -> None:
-    statuses, inputs = Counter(each.status for each in results), Counter((e.status, e.inputs) for e in results)
+def _print_totals(name: str, checks: Sequence["KernelCheck"], history: "CheckHistory") -> None:
+    statuses = Counter(check.status for check in checks)
+    ok = [check for check in checks if check.status == "ok"]
+    inputs = Counter(check.inputs for check in ok)
     print(
-        f"\n{statuses['ok']} of {len(results)} ok: {inputs['ok', 'seeded']} with seeded inputs, and"
-        f" {inputs['ok', 'fixed']} with fixed ones. {statuses['refused']} refused, {statuses['unchecked']} unchecked."
+        f"\n{len(ok)} of {len(checks)} ok: {inputs['seeded']} with seeded inputs, and {inputs['fixed']} with fixed"
+        f" ones. {statuses['refused']} refused, {statuses['unchecked']} unchecked."
     )
-    if empty := [each.kernel for each in results if each.empty_passes]:
+    if empty := [check.kernel for check in checks if check.empty_passes]:
         print(f"An empty answer passes: {', '.join(empty)}")
-    if zeros := [each.kernel for each in results if each.zeros_pass]:
+    if zeros := [check.kernel for check in checks if check.zeros_pass]:
         print(f"All zeros pass: {', '.join(zeros)}")
-    for each in results:
-        if each.status == "ok" and (refusals := checks.where(each.kernel, "refused")):
-            print(f"{each.kernel} stays out of {name}-ok, since it was refused at {', '.join(refusals)}.")
-    if passed := checks.passed:
-        print(f"The tag {name}-ok holds {len(passed)} kernels. Each other tag of the suite has such a twin.")
+    for check in ok:
+        if refused_at := history.where(check.kernel, "refused"):
+            print(f"{check.kernel} stays out of {name}-ok, since it was refused at {', '.join(refused_at)}.")
+    if history.passed:
+        print(f"The tag {name}-ok holds {len(history.passed)} kernels. Each other tag of the suite has such a twin.")
+
+
+def _print_overlap(result: "Overlap") -> None:
+    for match in result.matches:
+        how = "by SHA-256" if match.by == "sha256" else "without comments and spacing"
+        print(f"{match.kernel}: the same {how}, in {match.rows} row(s). The first: {match.where}")
+    for problem in result.unreadable[:MOST_UNREADABLE_SHOWN]:
+        print(problem)
+    total = f"{len(result.matches)} of {result.kernels} kernels are in the {result.rows:,} rows."
+    if result.unreadable:
+        total += f" {len(result.unreadable):,} more could not be read."
+    print(total)

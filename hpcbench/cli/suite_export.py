@@ -34,11 +34,14 @@ def aiter(
     with open_results(Selection(run, workspace=workspace, pass_=pass_)) as results:
         written = write_receipts(results, user_path(out) if out else results.folder.receipts)
         if as_json:
-            print_json([{"folder": str(at.absolute()), **each.model_dump(mode="json")} for at, each in written.items()])
+            rows = [
+                {"folder": str(at.absolute()), **summary.model_dump(mode="json")} for at, summary in written.items()
+            ]
+            print_json(rows)
             return
-        for folder, each in written.items():
-            missing = f", and {len(each.missing)} missing" * bool(each.missing)
-            print(f"{shown(folder)}: {each.correct} of {each.total} correct{missing}")
+        for folder, summary in written.items():
+            missing = f", and {len(summary.missing)} missing" if summary.missing else ""
+            print(f"{shown(folder)}: {summary.correct} of {summary.total} correct{missing}")
         shared.print_notes(results.answers.notes)
 
 
@@ -53,10 +56,10 @@ def npueval(
     """Write each slot's source, and the canonical ones, as NPUEval's solution files."""
     from hpcbench.analysis.tables.selection import Selection, open_results
     from hpcbench.core.files import shown
-    from hpcbench.suites.npueval import solutions
+    from hpcbench.suites.npueval.solutions import export_solutions
 
     with open_results(Selection(run, workspace=workspace, where=where)) as results:
-        folders = solutions.export(solutions.read_solutions(results), user_path(out))
+        folders = export_solutions(results, user_path(out))
         if as_json:
             print_json([{"folder": str(folder.absolute()), "solutions": count} for folder, count in folders.items()])
         else:

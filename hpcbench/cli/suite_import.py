@@ -1,15 +1,20 @@
 """`suite import FORMAT`: what a suite's own driver measured."""
 
+import shlex
 from collections import Counter
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from hpcbench.cli.options import JsonOption, RunArgument, WorkspaceOption, console, print_json, table
 from hpcbench.cli.suite_export import NkiOption, PlatformOption
 from hpcbench.cli.sweep import results_of
+from hpcbench.core.errors import UserError
 from hpcbench.core.text import printable, user_path
+
+if TYPE_CHECKING:
+    from hpcbench.suites.npueval.results import ImportedResults
 
 app = typer.Typer(help="Read what a suite's own driver measured.", no_args_is_help=True)
 
@@ -23,40 +28,33 @@ def npueval(
     as_json: JsonOption = False,
 ) -> None:
     """Match NPUEval's result files to the slots' sources, and write a table of verdicts, cycles and vector scores."""
-    import shlex
-
-    from hpcbench.analysis.tables.export import write_csv
     from hpcbench.analysis.tables.selection import Selection, open_results
-    from hpcbench.core.errors import UserError
     from hpcbench.core.files import shown
-    from hpcbench.core.terms import Outcome
-    from hpcbench.suites.npueval.results import import_results
-    from hpcbench.suites.npueval.solutions import read_solutions
+    from hpcbench.suites.npueval.results import import_to_csv
 
     if out and out.suffix.lower() != ".csv":
         raise UserError(f"--out {shown(out)}: the table is CSV. Name a file that ends in .csv.")
     with open_results(Selection(run, workspace=workspace)) as results:
-        imported = import_results(read_solutions(results), [user_path(folder) for folder in folders])
-        write_csv([imported.table], file := user_path(out) if out else results.folder.table("npu", "csv"))
+        file = user_path(out) if out else results.folder.table("npu", "csv")
+        imported = import_to_csv(results, [user_path(folder) for folder in folders], file)
         if as_json:
-            records = imported.table.astype(object).where(imported.table.notna(), None).to_dict("records")
-            print_json({"table": str(file.absolute()), "slots": records, "problems": imported.problems})
-            return
-        for problem in imported.problems:
-            print(printable(f"left out: {problem}"))
-        columns = (">passed", ">failed", ">missing", ">mean vector score")
-        rows = table("setup", *columns, title=f"On {imported.platform or 'no NPU'}, by NPUEval's own checks")
-        for setup, slots in imported.table.groupby("setup", sort=False):
-            passed, failed = (int((slots["outcome"] == each).sum()) for each in (Outcome.SOLVED, Outcome.FAILED))
-            scores = slots["vector_score"].dropna()
-            counts = map(str, (passed, failed, len(slots) - passed - failed))
-            rows.add_row(str(setup), *counts, f"{scores.mean():.1%}" if len(scores) else "-")
-        console().print(rows)
-        if lacking := imported.table.loc[imported.table["canonical_cycles"].isna(), "kernel"].nunique():
-            print(f"{lacking} kernel(s) have no speedup, since their canonical solution has no cycles.")
-        print(
-            f"Compare setups with: hpcbench paired --observations {shlex.quote(shown(file))} --pair TREATMENT,CONTROL"
-        )
+            print_json({"table": str(file.absolute()), "slots": imported.records, "problems": imported.problems})
+        else:
+            _print_npu_results(imported, shown(file))
+
+
+def _print_npu_results(imported: "ImportedResults", file: str) -> None:
+    for problem in imported.problems:
+        print(printable(f"left out: {problem}"))
+    title = f"On {imported.platform or 'no NPU'}, by NPUEval's own checks"
+    rows = table("setup", ">passed", ">failed", ">missing", ">mean vector score", title=title)
+    for totals in imported.totals():
+        score = "-" if totals.mean_vector_score is None else f"{totals.mean_vector_score:.1%}"
+        rows.add_row(totals.setup, str(totals.passed), str(totals.failed), str(totals.missing), score)
+    console().print(rows)
+    if lacking := imported.kernels_without_baseline:
+        print(f"{lacking} kernel(s) have no speedup, since their canonical solution has no cycles.")
+    print(f"Compare setups with: hpcbench paired --observations {shlex.quote(file)} --pair TREATMENT,CONTROL")
 
 
 @app.command()

@@ -1,4 +1,7 @@
-"""The AITER held-out set, and AgentKernelArena, whose tasks have the same three steps."""
+"""The AITER held-out set (held_out.py), and AgentKernelArena (arena.py), whose tasks have the same three steps.
+
+config.py reads a task of either. receipts.py is `suite export aiter`.
+"""
 
 from collections.abc import Iterator
 
@@ -10,4 +13,6 @@ __all__ = ["adapt", "check"]
 
 
 def adapt(adaptation: Adaptation) -> Iterator[Draft | Skipped]:
-    return held_out.adapt(adaptation) if (adaptation.path / held_out.ROWS).exists() else arena.adapt(adaptation)
+    if (adaptation.path / held_out.ROWS).exists():
+        return held_out.adapt(adaptation)
+    return arena.adapt(adaptation)

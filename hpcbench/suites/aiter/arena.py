@@ -14,7 +14,8 @@ from hpcbench.suites.common.runner_tasks.drafting import draft_task, find_folder
 
 # A runner in the repository holds only a stub between these marks. The suite's driver fills it in from TIMER.
 GENERATED = re.compile(r"(?ms)^# >>> AKA-GENERATED[^\n]*\n(.*?)^# <<< AKA-GENERATED")
-TIMER, TIMER_START = "src/tools/perf/vllm_cuda_graph_block.py", "def _measure_cuda_event_fallback("
+TIMER = "src/tools/perf/vllm_cuda_graph_block.py"
+TIMER_START = "def _measure_cuda_event_fallback("
 
 
 def adapt(adaptation: Adaptation) -> Iterator[Draft | Skipped]:
@@ -33,23 +34,30 @@ def _draft(name: str, folder: Path) -> Draft:
         raise UserError(f'{document.where("task_type")}: "{config.task_type}" names no language, as hip2hip does.')
     if given != wanted:
         raise UserError(f"{document.where('task_type')}: there is no initial source in {wanted} to time against.")
+    language = Language(wanted)
+
     where = document.where("source_file_path")
     if len(config.source_file_path) != 1:
         raise UserError(f"{where}: an answer is one file, and this names {len(config.source_file_path)}.")
-    if (kernel := posixpath.normpath(config.source_file_path[0])) not in files:
+    kernel = posixpath.normpath(config.source_file_path[0])
+    if kernel not in files:
         raise UserError(f'{where}: "{kernel}" is not a file inside the task\'s folder.')
-    spec, language = spec_of(config, document, kernel, files), Language(wanted)
+
+    spec = spec_of(config, document, kernel, files)
     if language is Language.HIP and not config.architectures:  # torch builds these, for ROCm only
         spec = spec.model_copy(update={"architectures": ("gfx*",)})
     if RUNNER in files and GENERATED.search(files[RUNNER].decode(errors="replace")):
-        files[RUNNER] = _with_timer(folder).encode()
+        files[RUNNER] = _runner_with_timer(folder).encode()
     operator = folder.name.removeprefix(f"{language}_").removesuffix("_kernel")
     return draft_task(name, folder, files, spec, language, statement=config.instructions, operator=operator)
 
 
-def _with_timer(folder: Path) -> str:
+def _runner_with_timer(folder: Path) -> str:
+    """Return the task's runner with its stub filled in, from the TIMER of the nearest folder above that has one."""
     runner = read_text(folder / RUNNER)
-    file = next((parent / TIMER for parent in folder.parents if (parent / TIMER).is_file()), None)
-    if not file or TIMER_START not in (timer := read_text(file)) or not (stub := GENERATED.search(runner)):
+    stub = GENERATED.search(runner)
+    timer = next((read_text(parent / TIMER) for parent in folder.parents if (parent / TIMER).is_file()), "")
+    if not stub or TIMER_START not in timer:
         raise UserError(f"{shown(folder / RUNNER)}: its timer is in the suite's {TIMER}, which is missing.")
-    return f"{runner[: stub.start(1)]}{timer[timer.index(TIMER_START) :].rstrip()}\n{runner[stub.end(1) :]}"
+    filling = timer[timer.index(TIMER_START) :].rstrip() + "\n"
+    return runner[: stub.start(1)] + filling + runner[stub.end(1) :]

@@ -13,18 +13,21 @@ from hpcbench.core.errors import UserError
 from hpcbench.judge.backends.runner.spec import DEFAULT_TIMEOUT_S, Command, RunnerSpec, RunnerStep
 from hpcbench.suites.common.interface import ForeignRecord
 
-CONFIG, RUNNER = "config.yaml", "scripts/task_runner.py"
+CONFIG = "config.yaml"
+RUNNER = "scripts/task_runner.py"
 
 
-def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value or ()
+def _one_or_many(value: Any) -> Any:
+    if isinstance(value, str):
+        return [value]
+    return value or ()
 
 
-def _prompt(value: Any) -> Any:
+def _prompt_or_its_text(value: Any) -> Any:
     return {"instructions": value} if isinstance(value, str) else value
 
 
-Lines = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+Lines = Annotated[tuple[str, ...], BeforeValidator(_one_or_many)]
 Seconds = Annotated[float, Field(gt=0, le=86400)]
 
 
@@ -46,7 +49,7 @@ class TaskConfig(ForeignRecord):
     compile_timeout: Seconds | None = None
     correctness_timeout: Seconds | None = None
     performance_timeout: Seconds | None = None
-    prompt: Annotated[PromptConfig | None, BeforeValidator(_prompt)] = None
+    prompt: Annotated[PromptConfig | None, BeforeValidator(_prompt_or_its_text)] = None
     platform_support: PlatformSupport | None = None
     supported_archs: Lines = ()
 
@@ -56,8 +59,9 @@ class TaskConfig(ForeignRecord):
 
     @property
     def architectures(self) -> tuple[str, ...]:
-        required = self.platform_support and self.platform_support.required_arch
-        return (required,) if required else self.supported_archs
+        if self.platform_support and self.platform_support.required_arch:
+            return (self.platform_support.required_arch,)
+        return self.supported_archs
 
 
 def read_config(folder: Path) -> tuple[TaskConfig, Document]:
@@ -66,11 +70,14 @@ def read_config(folder: Path) -> tuple[TaskConfig, Document]:
 
 
 def spec_of(config: TaskConfig, document: Document, kernel: str, files: Mapping[str, bytes]) -> RunnerSpec:
+    """Return how the judge runs a task. Its runner is the first of its Python files that the correctness step names."""
     commands = {}
     for step in RunnerStep:
-        lines = getattr(config, f"{step}_command") or [f"python3 {RUNNER} {step}"] * (RUNNER in files)
+        lines = getattr(config, f"{step}_command")
         if not lines:
-            raise UserError(f"{document.where(f'{step}_command')}: missing, and there is no {RUNNER} either.")
+            if RUNNER not in files:
+                raise UserError(f"{document.where(f'{step}_command')}: missing, and there is no {RUNNER} either.")
+            lines = [f"python3 {RUNNER} {step}"]
         timeout = getattr(config, f"{step}_timeout") or config.timeout or DEFAULT_TIMEOUT_S
         # In a list joined by &&, bash would pass over a failure. Each line has a shell of its own, as in the suite.
         commands[step] = Command(script="\n".join(f"({line}\n)" for line in lines), timeout=timeout)

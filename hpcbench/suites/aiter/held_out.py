@@ -13,12 +13,14 @@ from pydantic import Field
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import read_text, shown
 from hpcbench.core.terms import Language
-from hpcbench.suites.aiter.config import read_config, spec_of
+from hpcbench.suites.aiter.config import TaskConfig, read_config, spec_of
 from hpcbench.suites.common.interface import Adaptation, Draft, ForeignRecord, Skipped, inside, or_skipped
 from hpcbench.suites.common.json_files import as_record, parse_json
 from hpcbench.suites.common.runner_tasks.drafting import draft_task, read_files
 
-ROWS, CHECKSUMS = "tasks/kernel.jsonl", "checksums.sha256"
+ROWS = "tasks/kernel.jsonl"
+CHECKSUMS = "checksums.sha256"
+TASK_FOLDERS = "artifacts/kernel/"
 KERNEL_FILES = ("kernel.py", "kernel.cu", "kernel.hip", "kernel.cpp", "kernel.c")
 COMPILED = (Language.OPUS, Language.CUDA, Language.HIP, Language.CPP, Language.C)  # a kernel.py would be their loader
 CHECKSUM = re.compile(r"([0-9a-fA-F]{64}) [ *]?(.+)")
@@ -50,32 +52,34 @@ class HeldOutRow(ForeignRecord):
 @dataclass(frozen=True)
 class Checksum:
     sha256: str
+    where: str  # its line
+
+
+@dataclass(frozen=True)
+class ListedTask:
+    """A line of ROWS."""
+
     where: str
+    row: HeldOutRow | None
+    problem: str = ""  # why there is no row
 
 
 def adapt(adaptation: Adaptation) -> Iterator[Draft | Skipped]:
-    root, rows = adaptation.path, {}
-    checksums, broken = _read_checksums(root)
-    for number, line in enumerate(_lines(root, ROWS), 1):
-        if line.strip():
-            where = f"{shown(root / ROWS)}:{number}"
-            name, row = _read_row(line, where)
-            if name in rows:
-                name, row = "", f'{where}: the task_id "{name}" is used by an earlier row.'
-            rows[name or f"line {number}"] = (row, where)
-    if not rows:
-        raise UserError(f"{shown(root / ROWS)} has no rows. Download it again.")
-    yield from broken
-    yield from _check_the_rest(root, checksums)
-    for name in adaptation.choose(list(rows)):
-        row, where = rows[name]
-        if isinstance(row, str):
-            yield Skipped(task=name, reason=row)
+    root = adaptation.path
+    checksums, broken_lines = _read_checksums(root)
+    tasks = _read_tasks(root)
+    yield from broken_lines
+    yield from _check_other_files(root, checksums)
+    for name in adaptation.choose(list(tasks)):
+        task = tasks[name]
+        if task.row:
+            yield or_skipped(name, _draft, root, task.row, task.where, checksums)
         else:
-            yield or_skipped(name, _draft, root, row, where, checksums)
+            yield Skipped(task=name, reason=task.problem)
 
 
 def folder_sha256(files: Mapping[str, bytes]) -> str:
+    """Hash a task's files as the set does, where a row's checksum is of a whole folder."""
     parts = (name.encode(errors="replace") + b"\0" + hashlib.sha256(files[name]).digest() for name in sorted(files))
     return hashlib.sha256(b"".join(parts)).hexdigest()
 
@@ -87,37 +91,60 @@ def _lines(root: Path, name: str) -> list[str]:
         raise UserError(f"{shown(root)}: {error}. Download the set with its files, and not links to a cache.") from None
 
 
-def _read_row(line: str, where: str) -> tuple[str, HeldOutRow | str]:
-    """Its task's name if it has one, and the row or what is wrong with it."""
+def _read_tasks(root: Path) -> dict[str, ListedTask]:
+    """Return every line by its task's name. A line that has no name of its own goes by its number."""
+    tasks: dict[str, ListedTask] = {}
+    for number, line in enumerate(_lines(root, ROWS), 1):
+        if not line.strip():
+            continue
+        where = f"{shown(root / ROWS)}:{number}"
+        name, task = _read_line(line, where)
+        if name in tasks:
+            task = ListedTask(where, None, f'{where}: the task_id "{name}" is used by an earlier row.')
+            name = ""
+        tasks[name or f"line {number}"] = task
+    if not tasks:
+        raise UserError(f"{shown(root / ROWS)} has no rows. Download it again.")
+    return tasks
+
+
+def _read_line(line: str, where: str) -> tuple[str, ListedTask]:
+    """Return the line's task with its name, which even a broken row may have."""
     name = ""
     try:
         value = parse_json(line, where)
         task_id = value.get("task_id") if isinstance(value, dict) else None
-        name = task_id[:200] if isinstance(task_id, str) and task_id.isprintable() else ""
-        return name, as_record(HeldOutRow, value, where)
+        if isinstance(task_id, str) and task_id.isprintable():
+            name = task_id[:200]
+        return name, ListedTask(where, as_record(HeldOutRow, value, where))
     except UserError as error:
-        return name, str(error)
+        return name, ListedTask(where, None, str(error))
 
 
 def _read_checksums(root: Path) -> tuple[dict[str, Checksum], list[Skipped]]:
-    checksums, broken = {}, []
+    """Return the checksums by path, and the lines that could not be read."""
+    checksums = {}
+    broken_lines = []
     for number, line in enumerate(_lines(root, CHECKSUMS), 1):
+        if not line.strip() or line.startswith("#"):
+            continue
         where = f"{shown(root / CHECKSUMS)}:{number}"
         try:
-            if entry := CHECKSUM.fullmatch(line.strip()):
-                inside(root, entry[2])
-                checksums[posixpath.normpath(entry[2])] = Checksum(entry[1].lower(), where)
-            elif line.strip() and not line.startswith("#"):
+            entry = CHECKSUM.fullmatch(line.strip())
+            if not entry:
                 raise ValueError("expected a SHA-256, two spaces and a path")
+            sha256, path = entry.groups()
+            inside(root, path)
+            checksums[posixpath.normpath(path)] = Checksum(sha256.lower(), where)
         except ValueError as error:
-            broken.append(Skipped(task=f"{CHECKSUMS} line {number}", reason=f"{where}: {error}."))
-    return checksums, broken
+            broken_lines.append(Skipped(task=f"{CHECKSUMS} line {number}", reason=f"{where}: {error}."))
+    return checksums, broken_lines
 
 
-def _check_the_rest(root: Path, checksums: Mapping[str, Checksum]) -> Iterator[Skipped]:
-    """The files of no task. A mended row must not cost the other tasks, so these are only reported."""
+def _check_other_files(root: Path, checksums: Mapping[str, Checksum]) -> Iterator[Skipped]:
+    """Verify the files that belong to no task. They are only reported, since a mended row must cost no other task."""
     for name, checksum in checksums.items():
-        if not name.startswith("artifacts/kernel/") and name != CHECKSUMS:
+        if not name.startswith(TASK_FOLDERS) and name != CHECKSUMS:
             try:
                 _verify(root, name, checksum)
             except UserError as error:
@@ -133,36 +160,47 @@ def _verify(root: Path, name: str, checksum: Checksum) -> None:
 
 
 def _draft(root: Path, row: HeldOutRow, where: str, checksums: Mapping[str, Checksum]) -> Draft:
-    prefix, contract = f"artifacts/kernel/{row.task_id}/initial", row.contract.kernel_contract
+    prefix = f"{TASK_FOLDERS}{row.task_id}/initial"
     try:
-        folder, source = inside(root, prefix), inside(root, row.initial_source.path)
+        folder = inside(root, prefix)
+        source = inside(root, row.initial_source.path)
     except ValueError as error:
         raise UserError(f"{where}: {error}.") from None
     if not folder.is_dir():
         raise UserError(f"{where}: there is no folder {prefix}.")
+
     files = read_files(folder)
-    for name in (name for name in checksums if name.startswith(f"{prefix}/")):
-        _verify(root, name, checksums[name])
-    if unlisted := [name for name in files if f"{prefix}/{name}" not in checksums]:
-        raise UserError(f"{where}: {prefix}/{unlisted[0]} is not in {CHECKSUMS}. Remove it, or add its line.")
+    for name, checksum in checksums.items():
+        if name.startswith(f"{prefix}/"):
+            _verify(root, name, checksum)
+    for name in files:
+        if f"{prefix}/{name}" not in checksums:
+            raise UserError(f"{where}: {prefix}/{name} is not in {CHECKSUMS}. Remove it, or add its line.")
+
     config, document = read_config(folder)
-    if source.is_relative_to(folder) and source != folder:
-        names = [source.relative_to(folder).as_posix()]
-    else:  # the row names the folder, or a file within it
-        preferred = KERNEL_FILES[::-1] if contract.language in COMPILED else KERNEL_FILES
-        names = [*map(posixpath.normpath, (row.initial_source.path, *config.source_file_path)), *preferred]
-    if (kernel := next((name for name in names if name in files), None)) is None:
+    kernel = next((name for name in _possible_kernels(row, config, folder, source) if name in files), None)
+    if kernel is None:
         raise UserError(f"{where}: initial_source.path: {prefix} holds no such kernel file.")
     if row.initial_source.sha256.lower() not in (hashlib.sha256(files[kernel]).hexdigest(), folder_sha256(files)):
         raise UserError(f"{where}: initial_source.sha256 is the checksum of neither {kernel} nor its folder.")
-    statement = config.instructions or f"The operator is {contract.operator}."
+    contract = row.contract.kernel_contract
     return draft_task(
         row.task_id,
         folder,
         files,
         spec_of(config, document, kernel, files),
         contract.language,
-        statement=statement,
+        statement=config.instructions or f"The operator is {contract.operator}.",
         operator=contract.operator,
         eval_only=row.eval_only,
     )
+
+
+def _possible_kernels(row: HeldOutRow, config: TaskConfig, folder: Path, source: Path) -> list[str]:
+    """Return the names that the kernel's file may have, the likeliest first. `source` is what the row names."""
+    if source.is_relative_to(folder) and source != folder:
+        return [source.relative_to(folder).as_posix()]
+    # The row names the folder itself, or gives a path that starts from there.
+    named = [posixpath.normpath(path) for path in (row.initial_source.path, *config.source_file_path)]
+    is_compiled = row.contract.kernel_contract.language in COMPILED
+    return [*named, *(reversed(KERNEL_FILES) if is_compiled else KERNEL_FILES)]

@@ -24,7 +24,7 @@ PAST_COMPILING = re.compile(r"(In the|The) (correctness|performance) step|The ru
 
 
 class Receipt(Record):
-    """As in the format, what was not measured is 0."""
+    """One task's row of results.json. As in the format, what was not measured is 0."""
 
     task_id: str
     language: str
@@ -60,67 +60,76 @@ class ReceiptSummary(ReceiptCounts):
 
 
 def write_receipts(results: Results, out: Path) -> dict[Path, ReceiptSummary]:
-    """With repeats, each slot has a folder of its own."""
-    (run,), answers, written = results.runs, results.answers, {}
-    tasks = _tasks(run)
-    episodes = {each["episode_id"]: each for each in results.tables.read("episodes").to_pylist()}
-    rows = answers.rows[answers.rows["kernel"].isin(tasks)]
-    for _, part in rows.groupby(["setup", "slot"], sort=False):
-        slots = part.astype(object).where(pd.notna, None).to_dict("records")
-        label = slots[0]["setup"] + f"-slot{slots[0]['slot']}" * bool(rows["slot"].max() > 1)
-        found = [_receipt(run, tasks[each["kernel"]], each, episodes) for each in slots if not each["missing"]]
-        languages = {
-            receipt.language: [each for each in found if each.language == receipt.language] for receipt in found
-        }
+    """Write a folder for each setup, or for each slot if the run has repeats. Return their summaries."""
+    (run,) = results.runs
+    tasks = _tasks_by_kernel(run)
+    episodes = {episode["episode_id"]: episode for episode in results.tables.read("episodes").to_pylist()}
+    rows = results.answers.rows
+    rows = rows[rows["kernel"].isin(tasks)]
+    written = {}
+    for (setup, slot), group in rows.groupby(["setup", "slot"], sort=False):
+        answers = group.astype(object).where(pd.notna, None).to_dict("records")
+        receipts = [_receipt(run, tasks[each["kernel"]], each, episodes) for each in answers if not each["missing"]]
+        by_language: dict[str, list[Receipt]] = {}
+        for receipt in receipts:
+            by_language.setdefault(receipt.language, []).append(receipt)
         summary = ReceiptSummary(
-            **dict(_counts(found)),
-            label=label,
-            model=slots[0]["model"],
-            by_language={language: _counts(each) for language, each in languages.items()},
-            missing=tuple(tasks[each["kernel"]] for each in slots if each["missing"]),
-            platforms=tuple(sorted({each["platform"] for each in slots if each["platform"]})),
-            notes=answers.notes,
+            **dict(_counts(receipts)),
+            label=f"{setup}-slot{slot}" if rows["slot"].max() > 1 else str(setup),
+            model=answers[0]["model"],
+            by_language={language: _counts(same) for language, same in by_language.items()},
+            missing=tuple(tasks[answer["kernel"]] for answer in answers if answer["missing"]),
+            platforms=tuple(sorted({answer["platform"] for answer in answers if answer["platform"]})),
+            notes=results.answers.notes,
         )
-        folder = out / f"geak-flow-{label}"
-        publish(folder / "results.json", json.dumps([each.model_dump() for each in found], indent=1) + "\n")
+        folder = out / f"geak-flow-{summary.label}"
+        publish(folder / "results.json", json.dumps([receipt.model_dump() for receipt in receipts], indent=1) + "\n")
         publish(folder / "summary.json", summary)
         written[folder] = summary
     return written
 
 
-def _tasks(run: RunPaths) -> dict[str, str]:
-    """Each name in its suite, by kernel."""
+def _tasks_by_kernel(run: RunPaths) -> dict[str, str]:
+    """Return the suite's own name for each of the run's kernels that has a runner."""
     tasks = {}
-    for each in (each for each in read_plan(run).kernels if each.suite):
-        folder = each.folder(run)
+    for planned in read_plan(run).kernels:
+        if not planned.suite:
+            continue
+        folder = planned.folder(run)
         if not folder.exists():
-            raise UserError(f"{run.name} was packed without {each.kernel}. Write receipts from the original run.")
-        if (origin := load_kernel(folder).manifest.origin) and origin.protocol is SuiteProtocol.RUNNER:
-            tasks[each.kernel] = origin.task
+            raise UserError(f"{run.name} was packed without {planned.kernel}. Write receipts from the original run.")
+        origin = load_kernel(folder).manifest.origin
+        if origin and origin.protocol is SuiteProtocol.RUNNER:
+            tasks[planned.kernel] = origin.task
     if not tasks:
         raise UserError(f"{run.name} has no kernel of a suite in the format aiter or geak. Name another run.")
     return tasks
 
 
 def _receipt(run: RunPaths, task: str, answer: Mapping[Any, Any], episodes: Mapping[str, Any]) -> Receipt:
-    episode, solved = episodes[answer["episode_id"]], bool(answer["solved"])
+    episode = episodes[answer["episode_id"]]
+    solved = bool(answer["solved"])
     transcript = read_transcript(run.job(episode["job"]).transcript(episode["episode_id"]))
-    built = answer["status"] in (Status.OK, Status.WRONG, Status.CRASH) or PAST_COMPILING.match(answer["detail"] or "")
+    ran = answer["status"] in (Status.OK, Status.WRONG, Status.CRASH)
+    end_ms = episode["end_ts_ms"] or episode["ts_ms"]
     return Receipt(
         task_id=task,
         language=answer["language"],
-        compiled=bool(built),
+        compiled=ran or bool(PAST_COMPILING.match(answer["detail"] or "")),
         correct=solved,
         best_speedup=best_speedup(answer["speedup"], answer["ratio"]) if solved else 0,
         best_candidate_ms=answer["candidate_ns"] / 1e6 if solved else 0,
         turns_used=episode["turns"] or 0,
         tool_calls=sum(len(entry.tool_calls or ()) for entry in transcript),
-        elapsed_s=((episode["end_ts_ms"] or episode["ts_ms"]) - episode["ts_ms"]) / 1000,
+        elapsed_s=(end_ms - episode["ts_ms"]) / 1000,
     )
 
 
 def best_speedup(speedup: float, ratio: float) -> float:
-    """A grade's speedup is 1 where a loss is within the noise, and the format's thresholds would count that as fast."""
+    """Return a loss at its measured ratio.
+
+    A grade's speedup is 1 where a loss is within the noise, and the format's thresholds would count that as fast.
+    """
     return min(speedup, ratio) if ratio < 1 else speedup
 
 

@@ -1,4 +1,4 @@
-"""What a suite's format provides, and the few things that every format needs."""
+"""What a suite's format provides (FormatAdapter), what it is given, and the few helpers that every format needs."""
 
 import hashlib
 import re
@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, ParamSpec, Protocol
 
 from pydantic import ConfigDict
 
@@ -20,6 +20,9 @@ from hpcbench.kernels.manifest import Kernel, check_identifier
 
 LONGEST_ID = 63
 SLICE = re.compile(r"(\d{0,9}):(\d{0,9})")
+
+CheckStatus = Literal["ok", "refused", "unchecked"]  # unchecked: this machine lacks what it needs
+P = ParamSpec("P")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,14 +39,17 @@ class Adaptation:
     isolation: Isolation = Isolation.AUTO
 
     def kernel_of(self, task: str) -> str:
-        """An identifier that begins with the suite's name, since ids are unique over all suites."""
+        """Return the id of a task's kernel. It begins with the suite's name, since ids are unique over all suites."""
         whole = re.sub(r"[^a-z0-9]+", "_", f"{self.suite}_{task}".lower()).strip("_")
         if len(whole) <= LONGEST_ID:
             return whole
-        return f"{whole[: LONGEST_ID - 9].rstrip('_')}_{hashlib.sha256(task.encode()).hexdigest()[:8]}"
+        ending = "_" + hashlib.sha256(task.encode()).hexdigest()[:8]
+        return whole[: LONGEST_ID - len(ending)].rstrip("_") + ending
 
     def choose(self, tasks: Sequence[str]) -> list[str]:
-        """Of all the suite's tasks, in its own order, those that were asked for."""
+        """Given all the suite's tasks in its own order, return those that were asked for, in that order."""
+        if not self.tasks:
+            return list(tasks)
         chosen: set[str] = set()
         for entry in self.tasks:
             if span := SLICE.fullmatch(entry):
@@ -54,7 +60,7 @@ class Adaptation:
                 example = f', such as "{tasks[0]}"' if tasks else ""
                 raise UserError(f'--tasks: "{entry}" selects none of the {len(tasks)} tasks{example}.')
             chosen.update(found)
-        return [task for task in tasks if task in chosen or not self.tasks]
+        return [task for task in tasks if task in chosen]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,6 +77,8 @@ class Draft:
 
 
 class Skipped(Record):
+    """A task that could not be adapted."""
+
     task: str
     reason: str  # starts with the file and line, where there is one
 
@@ -92,10 +100,10 @@ class CheckRequest:
 
 
 class KernelCheck(Record):
-    """ok: through the judge, the suite's own solution passed and a perturbed output failed."""
+    """One kernel's verdict. It is ok if the judge passed the suite's own solution and failed a perturbed output."""
 
     kernel: str
-    status: Literal["ok", "refused", "unchecked"]  # unchecked: this machine lacks what it needs
+    status: CheckStatus
     inputs: Literal["seeded", "fixed"]
     empty_passes: bool | None = None  # None: not tried
     zeros_pass: bool | None = None
@@ -103,33 +111,37 @@ class KernelCheck(Record):
 
 
 class FormatAdapter(Protocol):
-    """A module of formats/, named as the format is."""
+    """What each format's package exports. A new shipped format also needs its word in SuiteFormat."""
 
     def adapt(self, adaptation: Adaptation) -> Iterator[Draft | Skipped]:
-        """One for each chosen task. UserError if the path is no such suite. Its code runs only in a sandbox."""
+        """Yield a draft for each chosen task, or the reason why there is none. Write nothing.
 
-    def check(self, kernels: Sequence[Kernel], checking: CheckRequest) -> Iterator[KernelCheck]:
-        """One for each kernel, in any order."""
+        Raise UserError if the path is no such suite. Run the suite's code only in the sandbox.
+        """
+
+    def check(self, kernels: Sequence[Kernel], request: CheckRequest) -> Iterator[KernelCheck]:
+        """Yield a verdict for each of these adapted kernels, in any order."""
 
 
 class ForeignRecord(Record):
-    """Read from a suite's file, which has many keys that mean nothing here."""
+    """A record that is read from a suite's file, which has many keys that mean nothing here."""
 
     model_config = ConfigDict(extra="ignore")
 
 
-def or_skipped(task: str, adapt: Callable[..., Draft], *arguments: object) -> Draft | Skipped:
-    """What is wrong with one task costs no other."""
+def or_skipped(task: str, adapt: Callable[P, Draft], /, *args: P.args, **kwargs: P.kwargs) -> Draft | Skipped:
+    """Call `adapt`, and turn its error into a Skipped, so that what is wrong with one task costs no other."""
     try:
-        return adapt(*arguments)
+        return adapt(*args, **kwargs)
     except (UserError, ValueError) as error:
         return Skipped(task=task, reason=str(error))
 
 
 def operator_name(name: str) -> str | None:
-    """The suite's name for a family of tasks, as a manifest allows it."""
+    """Spell the suite's name for a family of tasks as a manifest allows it."""
     plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
-    if not (word := re.sub(r"\W+", "_", plain).strip("_")[:60]):
+    word = re.sub(r"\W+", "_", plain).strip("_")[:60]
+    if not word:
         return None
     try:
         return check_identifier(word)
@@ -145,7 +157,7 @@ def write_files(folder: Path, files: Mapping[str, str | bytes]) -> None:
 
 
 def inside(root: Path, relative: str | Path) -> Path:
-    """A path that a suite's file names. ValueError if it, or a link on its way, leaves the suite's folder."""
+    """Resolve a path that a suite's file names. Raise ValueError if it, or a link on its way, leaves `root`."""
     try:
         path = (root / relative).resolve()
     except (OSError, RuntimeError) as error:

@@ -18,19 +18,21 @@ def parse_python(source: str, where: str) -> ast.Module:
 
 
 def read_python(root: Path, file: str | Path) -> tuple[str, ast.Module]:
-    source = read_text(path := inside(root, file))
+    """Return the text and the syntax tree of a file within the suite's folder."""
+    path = inside(root, file)
+    source = read_text(path)
     return source, parse_python(source, shown(path))
 
 
 def imported(nodes: Iterable[ast.AST]) -> Iterator[tuple[str, int]]:
-    """The modules that these import, with their lines. A name that is taken from one may be a module too."""
+    """Yield each module that these nodes import, with its line. `from a import b` gives a.b, which may be a module."""
     for node in nodes:
         if isinstance(node, ast.Import):
-            yield from ((each.name, node.lineno) for each in node.names)
+            yield from ((alias.name, node.lineno) for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            yield from ((f"{node.module}.{each.name}", node.lineno) for each in node.names)
+            yield from ((f"{node.module}.{alias.name}", node.lineno) for alias in node.names)
 
 
 def packages_in(tree: ast.Module) -> set[str]:
-    """Those that it imports anywhere, within functions too."""
+    """Return the top-level packages that a module imports anywhere, within its functions too."""
     return {module.partition(".")[0] for module, _ in imported(ast.walk(tree))}

@@ -1,4 +1,4 @@
-"""GEAK tasks: folders with a kernel, a runner and COMMANDMENT.md."""
+"""Turning a GEAK task's folder into a kernel."""
 
 import re
 from collections.abc import Iterator
@@ -14,6 +14,7 @@ from hpcbench.suites.common.interface import Adaptation, Draft, Skipped, or_skip
 from hpcbench.suites.common.runner_tasks.drafting import draft_task, find_folders, read_files
 from hpcbench.suites.geak import task as geak_task
 
+# The mode that each of the judge's steps runs after Setup.
 MODES = {
     RunnerStep.COMPILE: None,
     RunnerStep.CORRECTNESS: geak.Mode.CORRECTNESS,
@@ -33,18 +34,23 @@ def adapt(adaptation: Adaptation) -> Iterator[Draft | Skipped]:
 
 
 def _draft(name: str, folder: Path) -> Draft:
-    files, task = read_files(folder), geak_task.find_task(folder)
+    files = read_files(folder)
+    task = geak_task.find_task(folder)
     commands = {step: Command(script=task.exports() + task.commandment.script(mode)) for step, mode in MODES.items()}
     spec = RunnerSpec(kernel=task.kernel.as_posix(), runner=task.runner.as_posix(), commands=commands)
     language = _language(folder / task.kernel)
-    on_gpu = language is Language.PYTHON and any(
-        USES_GPU.search(read_text(folder / f)) for f in (task.kernel, task.runner)
-    )
-    return draft_task(name, folder, files, spec, language, device=Device.GPU if on_gpu else None)
+    device = None  # the language's own
+    if language is Language.PYTHON:
+        texts = (read_text(folder / file) for file in (task.kernel, task.runner))
+        if any(USES_GPU.search(text) for text in texts):
+            device = Device.GPU
+    return draft_task(name, folder, files, spec, language, device=device)
 
 
 def _language(file: Path) -> Language:
-    language, text = language_of(file), read_text(file)
+    """Return a kernel's language. Its suffix does not settle that, since .cu and .cpp files may hold Opus or HIP."""
+    language = language_of(file)
+    text = read_text(file)
     if language not in (Language.CUDA, Language.CPP):
         return language
     if re.search(DIALECTS[Language.OPUS], text):

@@ -1,4 +1,4 @@
-"""NPBench: bench_info/<task>.json describes a function and its initialiser under npbench/benchmarks/."""
+"""Reading an NPBench task's JSON file."""
 
 import re
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ from hpcbench.suites.common.numerical.adapting import adapt_files
 from hpcbench.suites.common.numerical.task import Initialiser, NumpyTask, SourceModule, Variable, read_presets
 
 PRESETS = {"S": Preset.S, "M": Preset.M, "L": Preset.L, "paper": Preset.XL}
-RELATIVE = 1e-5
+RELATIVE = 1e-5  # NPBench's default tolerance
 
 
 class InitInfo(ForeignRecord):
@@ -55,9 +55,12 @@ def _read(root: Path, name: str, file: Path) -> NumpyTask:
     text = read_text(inside(root, file))
 
     def where(keys: Keys) -> str:
-        found = re.search(rf'"{re.escape(str(keys[-1]))}"\s*:', text) if keys else None
-        line = text.count("\n", 0, found.start() if found else 0) + 1
-        return f"{shown(file)}:{line}: {'.'.join(map(str, keys))}".removesuffix(": ")
+        """Name the file, the first line that has the last of these keys, and the keys."""
+        if not keys:
+            return f"{shown(file)}:1"
+        found = re.search(rf'"{re.escape(str(keys[-1]))}"\s*:', text)
+        line = text.count("\n", 0, found.start()) + 1 if found else 1
+        return f"{shown(file)}:{line}: {'.'.join(map(str, keys))}"
 
     info = validate(BenchInfo, parse_json(text, shown(file)), where).benchmark
     try:
@@ -66,14 +69,17 @@ def _read(root: Path, name: str, file: Path) -> NumpyTask:
         raise UserError(f"{where(('benchmark', 'relative_path'))}: {error}.") from None
     presets = read_presets(info.parameters, PRESETS, where(("benchmark", "parameters")))
     initialiser = None
-    if init := info.init:
-        module = SourceModule.read(root, folder / f"{info.module_name}.py")
-        initialiser = Initialiser(module=module, function=init.func_name, args=init.input_args, gives=init.output_args)
-    return NumpyTask(
+    if info.init:
+        initialiser = Initialiser(
+            module=SourceModule.read(root, folder / f"{info.module_name}.py"),
+            function=info.init.func_name,
+            args=info.init.input_args,
+            gives=info.init.output_args,
+        )
+    is_deep_learning = "deep_learning" in folder.parts[len(root.parts) :]
+    task = NumpyTask(
         name=name,
-        track=Track.MACHINE_LEARNING
-        if "deep_learning" in folder.parts[len(root.parts) :]
-        else Track.SCIENTIFIC_COMPUTING,
+        track=Track.MACHINE_LEARNING if is_deep_learning else Track.SCIENTIFIC_COMPUTING,
         level=2 if info.kind == "microapp" else 1,
         summary=info.name or file.stem,
         operator=operator_name(info.dwarf),
@@ -87,4 +93,5 @@ def _read(root: Path, name: str, file: Path) -> NumpyTask:
         initialiser=initialiser,
         tolerance=info.rtol,
         suite_tolerance=RELATIVE,
-    ).checked(where(("benchmark", "input_args")))
+    )
+    return task.checked(where(("benchmark", "input_args")))

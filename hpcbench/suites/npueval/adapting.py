@@ -1,4 +1,4 @@
-"""From the lines of npueval.jsonl to kernels."""
+"""Turning the lines of npueval.jsonl into kernels."""
 
 import re
 from collections.abc import Iterator
@@ -13,42 +13,50 @@ from hpcbench.suites.common.json_files import as_record, parse_json
 
 PLACES = ("dataset/npueval.jsonl", "npueval.jsonl")
 MOST_BYTES = 64 * 2**20
-NAME = re.compile(rb'"kernel_name"\s*:\s*"(\w{1,63})"')  # of a row that cannot be parsed
+NAME = re.compile(rb'"kernel_name"\s*:\s*"(\w{1,63})"')  # so that even a row that cannot be parsed has one
 
 
 def adapt(adaptation: Adaptation) -> Iterator[Draft | Skipped]:
-    """A broken row keeps its place, so that a slice means what it does in NPUEval."""
-    file = _find(adaptation.path)
+    """Adapt the chosen rows. A broken row keeps its place, so that a slice means what it does in NPUEval."""
+    file = _find_dataset(adaptation.path)
     if not file.is_file() or file.stat().st_size > MOST_BYTES:
         raise UserError(f"{shown(file)} must be a plain file of at most {MOST_BYTES:,} bytes.")
     lines = dict(read_lines(file, MOST_BYTES))
-    names = {
-        number: name[1].decode() if (name := NAME.search(line)) else f"line {number}" for number, line in lines.items()
-    }
     if not lines:
         raise UserError(f"{shown(file)} is empty. Give NPUEval's folder, or its npueval.jsonl.")
-    chosen, first = set(adaptation.choose([*names.values()])), dict[str, int]()
-    for number, task in ((number, task) for number, task in names.items() if task in chosen):
+    tasks = {number: _task_of(line, number) for number, line in lines.items()}
+    chosen = set(adaptation.choose(list(tasks.values())))
+    first_lines: dict[str, int] = {}
+    for number, task in tasks.items():
+        if task not in chosen:
+            continue
         where = f"{shown(file)}:{number}"
         try:
             row = as_record(NpuEvalRow, parse_json(lines[number], where), where)
         except UserError as error:
             yield Skipped(task=task, reason=str(error))
             continue
-        if first.setdefault(row.kernel_name, number) == number:
-            yield _draft(row)
+        if row.kernel_name in first_lines:
+            yield Skipped(task=task, reason=f"{where}: line {first_lines[row.kernel_name]} has this kernel_name too.")
         else:
-            yield Skipped(task=task, reason=f"{where}: line {first[row.kernel_name]} has this kernel_name too.")
+            first_lines[row.kernel_name] = number
+            yield _draft(row)
 
 
-def _find(path: Path) -> Path:
+def _task_of(line: bytes, number: int) -> str:
+    name = NAME.search(line)
+    return name[1].decode() if name else f"line {number}"
+
+
+def _find_dataset(path: Path) -> Path:
     if not path.is_dir():
         return path
-    for place in (each for each in PLACES if (path / each).exists()):
-        try:
-            return inside(path, place)
-        except ValueError as error:
-            raise UserError(f"{shown(path)}: {error}. Give that file itself.") from None
+    for place in PLACES:
+        if (path / place).exists():
+            try:
+                return inside(path, place)
+            except ValueError as error:
+                raise UserError(f"{shown(path)}: {error}. Give that file itself.") from None
     raise UserError(f"{shown(path)} has no {PLACES[0]}. Give NPUEval's folder, or a JSONL file in its format.")
 
 

@@ -20,33 +20,32 @@ AT_ONCE = 12  # nothing is timed, so kernels share the lane
 PERTURBATION = 0.25  # of one element, and at least 1
 
 
-def check(kernels: Sequence[Kernel], checking: CheckRequest) -> Iterator[KernelCheck]:
-    if checking.device not in (None, Device.CPU):
+def check(kernels: Sequence[Kernel], request: CheckRequest) -> Iterator[KernelCheck]:
+    if request.device not in (None, Device.CPU):
         raise UserError("--device: AIE code is checked on the host's CPU. Leave it out.")
     try:
         find_compiler(Language.AIE)
         find_llvm_aie()
     except UserError as error:
-        yield from (
-            KernelCheck(kernel=each.id, status="unchecked", inputs="fixed", detail=str(error)) for each in kernels
-        )
+        for kernel in kernels:
+            yield KernelCheck(kernel=kernel.id, status="unchecked", inputs="fixed", detail=str(error))
         return
-    with local_judge(kernels, checking.grading, workspace=checking.workspace.home) as judge:
+    with local_judge(kernels, request.grading, workspace=request.workspace.home) as judge:
         pool = ThreadPoolExecutor(AT_ONCE)
         try:
-            yield from pool.map(partial(_outcome, judge=judge), kernels)
+            yield from pool.map(partial(_check_or_refuse, judge), kernels)
         finally:
             pool.shutdown(wait=False, cancel_futures=True)  # closing the judge ends those under way
 
 
-def _outcome(kernel: Kernel, judge: LocalJudge) -> KernelCheck:
+def _check_or_refuse(judge: LocalJudge, kernel: Kernel) -> KernelCheck:
     try:
-        return _check(kernel, judge)
+        return _check_kernel(judge, kernel)
     except UserError as error:
         return KernelCheck(kernel=kernel.id, status="refused", inputs="fixed", detail=str(error))
 
 
-def _check(kernel: Kernel, judge: LocalJudge) -> KernelCheck:
+def _check_kernel(judge: LocalJudge, kernel: Kernel) -> KernelCheck:
     def grade(source: str) -> Grade:
         result = judge.grade(kernel, Source(language=Language.AIE, source=source), Kind.FINAL)
         if result.status is Status.JUDGE_FAULT:
@@ -54,12 +53,14 @@ def _check(kernel: Kernel, judge: LocalJudge) -> KernelCheck:
         return result
 
     row = read_row(kernel)
-    if not (own := grade(row.canonical)).correct:
-        raise UserError(f"Its canonical solution does not pass ({own.status}): {own.detail}")
-    *others, last = row.test_vectors.outputs[0].values
+    canonical = grade(row.canonical)
+    if not canonical.correct:
+        raise UserError(f"Its canonical solution does not pass ({canonical.status}): {canonical.detail}")
+    expected = row.test_vectors.outputs[0].values
+    last = expected[-1]
     step = max(1, math.ceil(abs(last) * PERTURBATION))
     moved = last - step if last > 0 else last + step  # towards zero, where every type has room
-    perturbed = grade(_altered(row, len(others), moved))
+    perturbed = grade(_altered(row, len(expected) - 1, moved))
     caught = perturbed.status is Status.WRONG
     return KernelCheck(
         kernel=kernel.id,
@@ -72,7 +73,7 @@ def _check(kernel: Kernel, judge: LocalJudge) -> KernelCheck:
 
 
 def _altered(row: NpuEvalRow, first: int, value: float) -> str:
-    """The canonical solution, after which the output holds `value` from `first` on."""
+    """Return a source that runs the canonical solution, and then fills the output with `value` from `first` on."""
     vectors = row.test_vectors
     names = [f"arg{index}" for index in range(len(vectors.arguments))]
     return fill(

@@ -1,4 +1,4 @@
-"""TileBench's operators: each is a config.yaml and several implementations of run(), and gives a kernel a dtype."""
+"""TileBench's operators. Each has a config.yaml and implementations of run(), and becomes a kernel for each dtype."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -32,31 +32,37 @@ class Operator:
     name: str
     config: dict[str, Any]
     sources: dict[str, str]  # the modules that make its inputs, by name
-    code: TaskCode
+    code: TaskCode  # without `draw`
 
-    def with_case(self, dtype: str, case: Case) -> TaskCode:
-        values = {"sources": repr(self.sources), "module": TENSORS, "operator": repr(self.name), "dtype": dtype}
-        return replace(self.code, draw=fill(__file__, "draw.py", **values, case=repr(dict(case))))
+    def code_for(self, dtype: str, case: Case) -> TaskCode:
+        """Return its code, with inputs of this dtype. The case's values hold wherever a probe gives no others."""
+        draw = fill(
+            __file__,
+            "draw.py",
+            sources=repr(self.sources),
+            module=TENSORS,
+            operator=repr(self.name),
+            dtype=dtype,
+            case=repr(dict(case)),
+        )
+        return replace(self.code, draw=draw)
 
-    def text(self, file: str) -> str:
-        """Of a file that it need not have."""
+    def optional_text(self, file: str) -> str:
+        """Return the text of a file of the suite, or nothing if there is no such file."""
         path = inside(self.root, file)
         return read_text(path) if path.is_file() else ""
 
 
 def adapt(adaptation: Adaptation) -> Iterator[Draft | Skipped]:
-    """--tasks chooses operators."""
-    path = adaptation.path
-    root = next((each for each in (path, path.parent) if any(each.glob(f"{OPERATORS}/*/config.yaml"))), None)
-    if root is None:
-        raise UserError(f"{shown(path)} has no {OPERATORS}/*/config.yaml. Give your clone's folder.")
+    """Adapt the operators that --tasks chooses, each at all its dtypes."""
+    root = _find_root(adaptation.path)
     folders = (each.name for each in (root / OPERATORS).iterdir() if each.is_dir() and each.name[0] not in "._")
     names = adaptation.choose(sorted(folders))
     with open_prober(adaptation) as prober:
         for name in names:
             try:
-                operator = _read(root, name)
-                by_dtype = _cases(prober, operator)
+                operator = _read_operator(root, name)
+                by_dtype = _cases_by_dtype(prober, operator)
             except (UserError, ValueError) as reason:
                 yield Skipped(task=name, reason=str(reason))
                 continue
@@ -64,8 +70,25 @@ def adapt(adaptation: Adaptation) -> Iterator[Draft | Skipped]:
                 yield or_skipped(f"{name}/{dtype}", _adapt, adaptation, prober, operator, dtype, cases)
 
 
-def _read(root: Path, name: str) -> Operator:
-    path, file = inside(root, f"{OPERATORS}/{name}/config.yaml"), f"{OPERATORS}/{name}/impl_torch.py"
+def _find_root(path: Path) -> Path:
+    """Take the clone, or the package's folder within it."""
+    for root in (path, path.parent):
+        if any(root.glob(f"{OPERATORS}/*/config.yaml")):
+            return root
+    raise UserError(f"{shown(path)} has no {OPERATORS}/*/config.yaml. Give your clone's folder.")
+
+
+def _read_operator(root: Path, name: str) -> Operator:
+    config = _read_config(inside(root, f"{OPERATORS}/{name}/config.yaml"))
+    file = f"{OPERATORS}/{name}/impl_torch.py"
+    solution, tree = read_python(root, file)
+    packages = packages_of(file, imported(tree.body))
+    sources, their_packages = _input_modules(root)
+    code = TaskCode(file, solution, solver="", draw="", packages=tuple(sorted(packages | their_packages)))
+    return Operator(root, name, config, sources, code)
+
+
+def _read_config(path: Path) -> dict[str, Any]:
     read_yaml(path)  # for its limits and its messages. The values are typed as TileBench reads them
     try:
         config = json.loads(json.dumps(yaml.safe_load(read_text(path)), default=str))
@@ -73,74 +96,111 @@ def _read(root: Path, name: str) -> Operator:
         config = None
     if not isinstance(config, dict):
         raise UnfitTaskError(f"{shown(path)}:1: it must be a mapping of plain values, with a case_grid.")
-    (text, tree), sources = read_python(root, file), {}
-    packages, waiting = packages_of(file, imported(tree.body)), [TENSORS]
+    return config
+
+
+def _input_modules(root: Path) -> tuple[dict[str, str], set[str]]:
+    """Return the sources of TENSORS and of the suite's modules that it needs, and the outside packages of those."""
+    sources: dict[str, str] = {}
+    packages: set[str] = set()
+    waiting = [TENSORS]
     while waiting:
         module = waiting.pop()
-        sources[module], tree = read_python(root, its_file := _file_of(module))
-        own = [(each, line) for each, line in imported(tree.body) if each.partition(".")[0] == "tilebench"]
-        packages |= packages_of(its_file, (each for each in imported(tree.body) if each not in own))
-        named = {each for whole, _ in own for each in (whole, whole.rpartition(".")[0])}
-        waiting += sorted(each for each in named - {*sources, *waiting} if (root / _file_of(each)).is_file())
-    return Operator(root, name, config, sources, TaskCode(file, text, "", "", tuple(sorted(packages))))
+        sources[module], tree = read_python(root, _file_of(module))
+        within: set[str] = set()
+        outside = []
+        for name, line in imported(tree.body):
+            if name.partition(".")[0] == "tilebench":
+                within |= {name, name.rpartition(".")[0]}  # it is a module, or a name within one
+            else:
+                outside.append((name, line))
+        packages |= packages_of(_file_of(module), outside)
+        new = within - {*sources, *waiting}
+        waiting += sorted(name for name in new if (root / _file_of(name)).is_file())
+    return sources, packages
 
 
 def _file_of(module: str) -> str:
     return f"{module.replace('.', '/')}.py"
 
 
-def _cases(prober: TaskProber, operator: Operator) -> dict[str, list[Case]]:
-    """A grid may hold Python expressions, so the suite expands it, in the sandbox."""
-    code = replace(operator.with_case("float32", {}), solution="", file=f"{OPERATORS}/{operator.name}/config.yaml")
-    cases, by_dtype = prober.call(code, "_hpcbench_cases", operator.config), {}  # type: ignore[var-annotated]
-    if not (isinstance(cases, list) and 0 < len(cases) <= MOST_CASES and all(isinstance(e, dict) for e in cases)):
+def _cases_by_dtype(prober: TaskProber, operator: Operator) -> dict[str, list[Case]]:
+    """Have the suite expand the operator's grid, in the sandbox, since a grid may hold Python expressions."""
+    code = replace(operator.code_for("float32", {}), solution="", file=f"{OPERATORS}/{operator.name}/config.yaml")
+    cases = prober.list_cases(code, operator.config)
+    if not (isinstance(cases, list) and 0 < len(cases) <= MOST_CASES and all(isinstance(case, dict) for case in cases)):
         raise UnfitTaskError(f"{code.file}: it must give from 1 to {MOST_CASES} cases, each a mapping.")
+    by_dtype: dict[str, list[Case]] = {}
     for case in cases:
-        by_dtype.setdefault(str(case.pop("dtype", "fp32")), []).append(case)
+        dtype = str(case.pop("dtype", "fp32"))
+        by_dtype.setdefault(dtype, []).append(case)
     return by_dtype
 
 
-def _adapt(adaptation: Adaptation, prober: TaskProber, operator: Operator, name: str, cases: Sequence[Case]) -> Draft:
-    task, dtype, folder = f"{operator.name}/{name}", our_dtype(name), f"{OPERATORS}/{operator.name}"
+def _adapt(
+    adaptation: Adaptation, prober: TaskProber, operator: Operator, their_dtype: str, cases: Sequence[Case]
+) -> Draft:
+    task = f"{operator.name}/{their_dtype}"
+    folder = f"{OPERATORS}/{operator.name}"
+    dtype = our_dtype(their_dtype)
     if dtype not in get_args(Dtype):
-        raise UnfitTaskError(f'{folder}/config.yaml: the judge has no dtype "{name[:40]}".')
+        raise UnfitTaskError(f'{folder}/config.yaml: the judge has no dtype "{their_dtype[:40]}".')
+
+    # The block size is an option of run(), and no size of its inputs.
     solver = fill(__file__, "solver.py", block_size=repr(cases[0].get("block_size", BLOCK_SIZE)))
     operator = replace(operator, code=replace(operator.code, solver=solver))
     cases = [{key: value for key, value in case.items() if key != "block_size"} for case in cases]
-    bare = operator.with_case(dtype, {})
-    grid = find_grid(cases, lambda case, device: prober.probe(bare, case, device), adaptation.max_bytes)
-    code = operator.with_case(dtype, grid.constant)
+    for_any_case = operator.code_for(dtype, {})
+    grid = find_grid(cases, lambda case, device: prober.probe(for_any_case, case, device), adaptation.max_bytes)
+
+    summary = f"{operator.name} in {dtype}"
+    if grid.constant:
+        summary += f", at {label(grid.constant)}"
+    problem = operator.optional_text(f"tilebench/problems/{operator.name}_current.md")
     manifest = {
         "level": 1,
-        "summary": f"{operator.name} in {dtype}" + f", at {label(grid.constant)}" * bool(grid.constant),
-        "statement": f"{operator.text(f'tilebench/problems/{operator.name}_current.md')}\n{_passed(grid.call)}".strip(),
+        "summary": summary,
+        "statement": f"{problem}\n{_describe_call(grid.signature)}".strip(),
         "operator": operator_name(operator.name),
         "sizes": grid.presets,
         "symbols": grid.symbols,
         "form": {"signature": "def run"},
-        **_tolerance(operator, grid.call),
     }
+    tolerance = _own_tolerance(operator, grid.signature)
+    if tolerance is not None:
+        manifest["tolerance"] = {"relative": tolerance, "reason": "the rtol of its config.yaml"}
+
+    code = operator.code_for(dtype, grid.constant)
     files = {"start.py": code.solution, "rules.md": fill(__file__, "rules.md")}
-    files |= {"solution_triton.py": text} if (text := operator.text(f"{folder}/impl_triton.py")) else {}
-    return draft(task, adaptation.kernel_of(task), code, grid.call, manifest, files, grid.notes)
+    in_triton = operator.optional_text(f"{folder}/impl_triton.py")
+    if in_triton:
+        files["solution_triton.py"] = in_triton
+    return draft(task, adaptation.kernel_of(task), code, grid.signature, manifest, files, grid.notes)
 
 
-def _passed(call: TaskSignature) -> str:
-    def shown_as(index: int, literal: str | None) -> str:
-        arg = call.args.get(f"input_{index}", {"value": literal})
-        return str(arg.get("value") or f"{call.probed.inputs[index].dtype}[{', '.join(arg['shape'])}]")
+def _describe_call(signature: TaskSignature) -> str:
+    inputs = []
+    for index, value in enumerate(signature.probed.inputs):
+        arg = signature.args.get(f"input_{index}")
+        if arg is None:
+            inputs.append(str(value.literal))
+        elif "value" in arg:
+            inputs.append(arg["value"])
+        else:
+            inputs.append(f"{value.dtype}[{', '.join(arg['shape'])}]")
+    return f"Here it is called as run({', '.join(inputs)}), and returns its result."
 
-    inputs = ", ".join(shown_as(index, each.literal) for index, each in enumerate(call.probed.inputs))
-    return f"Here it is called as run({inputs}), and returns its result."
 
+def _own_tolerance(operator: Operator, signature: TaskSignature) -> float | None:
+    """Return the operator's `rtol` if it is looser than the judge's.
 
-def _tolerance(operator: Operator, call: TaskSignature) -> dict[str, Any]:
-    """Its `atol` is left out: the judge's absolute tolerance follows the size of the outputs."""
-    verify, file = operator.config.get("verify") or {}, f"{OPERATORS}/{operator.name}/config.yaml"
+    Its `atol` is left out, since the judge's absolute tolerance follows the size of the outputs.
+    """
+    verify = operator.config.get("verify") or {}
     try:
         relative = float(verify.get("rtol") or 0)
     except (AttributeError, TypeError, ValueError):
-        raise UnfitTaskError(f"{read_yaml(operator.root / file).where('verify')}: its rtol must be a number.") from None
-    if relative <= max(RELATIVE.get(each.dtype, 0) for each in call.probed.outputs):
-        return {}
-    return {"tolerance": {"relative": relative, "reason": "the rtol of its config.yaml"}}
+        document = read_yaml(operator.root / OPERATORS / operator.name / "config.yaml")
+        raise UnfitTaskError(f"{document.where('verify')}: its rtol must be a number.") from None
+    usual = max(RELATIVE.get(output.dtype, 0) for output in signature.probed.outputs)
+    return None if relative <= usual else relative

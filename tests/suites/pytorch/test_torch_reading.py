@@ -37,7 +37,9 @@ def test_scaling_changes_a_problems_numbers_and_nothing_else():
 
 def test_a_number_that_the_model_reads_is_no_size_symbol():
     model = "class Model:\n    def forward(self, x):\n        a = len(x)\n        return a + b\n"
-    assert problem(f"{model}a = 1\nb = 2\nc = 3\nd = c\ndef get_inputs():\n    a, b, c\n").of_inputs_alone() == ["a"]
+    assert problem(
+        f"{model}a = 1\nb = 2\nc = 3\nd = c\ndef get_inputs():\n    a, b, c\n"
+    ).numbers_of_inputs_alone() == ["a"]
 
 
 @pytest.mark.parametrize("rule", ["7", "n", "3 * n - 2", "n // 128", "5 * n * n", "(n - 2) // 2 + 1"])

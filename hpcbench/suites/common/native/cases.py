@@ -21,8 +21,12 @@ OWN = "own.py"
 
 
 def own_case(judge: LocalJudge, reference: Reference, limit_s: float) -> EdgeCase:
-    kernel, context = reference.kernel, judge.context
-    sizes, file, memory_bytes = kernel.sizes(judge.grading.preset), kernel.folder / OWN, guest_memory(kernel, context)
+    """Return the inputs and the outputs that the suite's own code gives, through the kernel's own.py."""
+    kernel = reference.kernel
+    context = judge.context
+    sizes = kernel.sizes(judge.grading.preset)
+    file = kernel.folder / OWN
+    memory_bytes = guest_memory(kernel, context)
     try:
         with context.toolkit.guests.start(
             kernel.manifest.packages, readable=[kernel.folder], memory_bytes=memory_bytes, isolation=context.isolation
@@ -32,10 +36,13 @@ def own_case(judge: LocalJudge, reference: Reference, limit_s: float) -> EdgeCas
             inputs, outputs = guest.call("case", **sizes)
     except GuestError as error:
         raise JudgeError(f"The suite's own code {error}") from None
-    draw, expected = reference.draw(sizes, 0, Spread.WHOLE), {}
+
+    draw = reference.draw(sizes, 0, Spread.WHOLE)  # for any arg that own.py does not give
+    expected = {}
     for name in kernel.outputs:
-        arg, array = kernel.manifest.args[name], np.asarray(outputs.get(name, ()))
-        if array.shape != arg.dimensions(sizes) or array.dtype.kind not in "biufV":
+        arg = kernel.manifest.args[name]
+        array = np.asarray(outputs.get(name, ()))
+        if array.shape != arg.dimensions(sizes) or array.dtype.kind not in "biufV":  # V: the narrow reals
             raise JudgeError(f"The suite's own {name} is {array.dtype} of shape {array.shape}, unlike the manifest's.")
         expected[name] = np.ascontiguousarray(array, numpy_dtype(arg.dtype))
     draw = replace(draw, values=draw.values | reference.conformed(inputs, sizes))
@@ -44,16 +51,24 @@ def own_case(judge: LocalJudge, reference: Reference, limit_s: float) -> EdgeCas
 
 def hidden_case(judge: LocalJudge, reference: Reference, seeds: Seeds) -> EdgeCase:
     """Return a case at odd hidden sizes, or at the preset's own under `sizes: own`."""
-    kernel, preset = reference.kernel, judge.grading.preset
-    own = kernel.keeps_own_size(judge.grading.sizes)
-    sizes = kernel.sizes(preset) if own else hidden_sizes(kernel, preset, seeds.rng())[1]
+    kernel = reference.kernel
+    preset = judge.grading.preset
+    if kernel.keeps_own_size(judge.grading.sizes):
+        sizes = kernel.sizes(preset)
+    else:
+        sizes = hidden_sizes(kernel, preset, seeds.rng())[1]
     return solved(reference, reference.draw(sizes, seeds.of("hidden"), Spread.WHOLE))
 
 
-def perturbations(case: EdgeCase) -> Iterator[tuple[str, tuple[int, float]]]:
-    """For each output, its largest finite element and a wrong value for that."""
+def perturbations(case: EdgeCase) -> Iterator[tuple[str, int, float]]:
+    """Yield each output's name, the index of its largest finite element, and a wrong value for that element."""
     for name, array in case.expected.items():
         wide = array.reshape(-1).astype(np.float64)
-        if np.isfinite(wide).any():
-            index = int(np.where(np.isfinite(wide), np.abs(wide), -1).argmax())
-            yield name, (index, (float(wide[index]) / 2 or 1) if is_real(array.dtype) else int(array.flat[index]) ^ 1)
+        finite = np.isfinite(wide)
+        if not finite.any():
+            continue
+        index = int(np.where(finite, np.abs(wide), -1).argmax())
+        if is_real(array.dtype):
+            yield name, index, float(wide[index]) / 2 or 1
+        else:
+            yield name, index, int(array.flat[index]) ^ 1

@@ -18,18 +18,20 @@ from hpcbench.suites.common.numerical.task import NumpyTask
 def adapt_files(
     adaptation: Adaptation, files: Mapping[str, Path], read: Callable[[Path, str, Path], NumpyTask]
 ) -> Iterator[Draft | Skipped]:
-    """`files` describe the tasks, by name. `read` takes the suite's folder, a name and its file."""
+    """Adapt the chosen tasks. `files` has each task's file by name. `read` takes the suite, a name and its file."""
     names = adaptation.choose(sorted(files))
 
     def adapt(name: str) -> Draft:
         try:
-            with PARSING, open_prober(read(adaptation.path, name, files[name]), toolkit, adaptation) as probes:
-                return draft(probes, adaptation)
+            with PARSING:
+                task = read(adaptation.path, name, files[name])
+                with open_prober(task, toolkit, adaptation) as prober:
+                    return draft(prober, adaptation)
         except GuestError as error:
             raise UserError(f"Its code {error}.") from None
 
     at_once = min(MOST_AT_ONCE, len(available_cpus()))
     with open_toolkit(adaptation.isolation) as toolkit, ThreadPoolExecutor(at_once) as pool:
         for result in pool.map(lambda name: or_skipped(name, adapt, name), names):
-            with PARSING:
+            with PARSING:  # the caller parses the draft while the other threads go on
                 yield result

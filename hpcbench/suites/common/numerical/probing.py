@@ -4,7 +4,6 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from enum import StrEnum
-from typing import Any
 
 from hpcbench.core.record import Record
 from hpcbench.core.templates import fill
@@ -23,82 +22,109 @@ PARSING = threading.Lock()  # held except during a probe: CPython 3.11's ast.par
 
 
 class InputGenerator(StrEnum):
-    """The function of reference.py that makes the values."""
+    """The function of reference.py that makes the inputs. Suites that were added hold these names."""
 
-    DECLARED = "_initialize"
-    RESEEDED = "_reseeded"
-    UNSEEDED = "_unseeded"
-    JITTERED = "_jittered"
+    DECLARED = "_initialize"  # written from the suite's declarations, so it draws from the judge's seed
+    RESEEDED = "_reseeded"  # the suite's initialiser, with the judge's seed in place of its own
+    UNSEEDED = "_unseeded"  # the suite's initialiser as it is
+    JITTERED = "_jittered"  # the same, with each real moved a little
 
     def source(self, task: NumpyTask) -> str:
-        needs = {self.DECLARED: [], self.JITTERED: [self.JITTERED, self.UNSEEDED]}.get(self, [self])
-        return "".join(fill(__file__, f"{each[1:]}.py") for each in needs) + initialiser_source(task)
+        """Return the source of this function and of those that it calls."""
+        templates = {
+            InputGenerator.DECLARED: [],
+            InputGenerator.RESEEDED: ["reseeded.py"],
+            InputGenerator.UNSEEDED: ["unseeded.py"],
+            InputGenerator.JITTERED: ["jittered.py", "unseeded.py"],
+        }
+        return "".join(fill(__file__, template) for template in templates[self]) + initialiser_source(task)
 
 
 class ValueInfo(Record):
+    """What a call showed of one argument or result."""
+
     dtype: str  # or the name of its type
     shape: tuple[int, ...]
     changed: bool = False
-    finite: bool = True  # it has such an element
-    same: str | None = None  # of a result: the argument that it is
+    finite: bool = True  # it has at least one finite element
+    same_as: str | None = None  # the argument that this result is
 
 
 class Observation(Record):
+    """What one call showed."""
+
     arguments: dict[str, ValueInfo]
     results: tuple[ValueInfo, ...]
-    finished: bool
+    finished: bool  # False: it reached its limit of lines
 
     @property
-    def everything(self) -> dict[Key, ValueInfo]:
-        return {**self.arguments, **dict(enumerate(self.results))}  # type: ignore[dict-item]
+    def by_key(self) -> dict[Key, ValueInfo]:
+        """Return the arguments and the results together."""
+        return dict([*self.arguments.items(), *enumerate(self.results)])
 
 
 UNFINISHED = Observation(arguments={}, results=(), finished=False)
 
 
 class NumpyProber:
+    """Calls one task in its guest. The caller holds PARSING."""
+
     def __init__(self, task: NumpyTask, guest: Guest) -> None:
-        self.task, self._guest = task, guest
-        self.drawing = (
-            InputGenerator.DECLARED if task.initialiser and task.initialiser.generated else InputGenerator.RESEEDED
-        )
+        self.task = task
+        is_declared = task.initialiser and task.initialiser.generated
+        self.generator = InputGenerator.DECLARED if is_declared else InputGenerator.RESEEDED
+        self._guest = guest
         self._known: dict[str, Observation | GuestError] = {}
 
-    def observe(self, values: Values, *, seed: int = 0, most_lines: Sequence[int | None] = (None, None)) -> Observation:
-        key = repr((sorted(values.items()), self.drawing, seed))
-        if not getattr(self._known.get(key, UNFINISHED), "finished", True):
+    def observe(
+        self, values: Values, *, seed: int = 0, initialiser_lines: int | None = None, function_lines: int | None = None
+    ) -> Observation:
+        """Call the task with these parameters. A call that finished or failed is not made again."""
+        key = repr((sorted(values.items()), self.generator, seed))
+        known = self._known.get(key, UNFINISHED)
+        if isinstance(known, Observation) and not known.finished:
             try:
-                self._known[key] = Observation(**self._call("observe", values, self.drawing, seed, most_lines))
+                with _parsing_released():
+                    reply = self._guest.call("observe", values, self.generator, seed, initialiser_lines, function_lines)
+                known = Observation.model_validate(reply)
             except GuestError as error:
-                self._known[key] = error
-        if isinstance(known := self._known[key], GuestError):
+                known = error
+            self._known[key] = known
+        if isinstance(known, GuestError):
             raise known
         return known
 
     def attempt(self, values: Values, *, most_lines: int | None = None) -> Observation | None:
-        """None if the task refuses these values. If it hangs or dies on them, it is given up."""
+        """Observe, or return None if the task raises on these values. If it hangs or dies, GuestError gives it up."""
         try:
-            return self.observe(values, most_lines=(most_lines or INITIALISER_LINES, most_lines))
+            return self.observe(values, initialiser_lines=most_lines or INITIALISER_LINES, function_lines=most_lines)
         except GuestError as error:
             if not error.raised:
                 raise
             return None
 
-    def change(self, values: Values, draws: Sequence[InputGenerator], seed: int, outputs: Sequence[Key]) -> list[float]:
-        return [float(share) for share in self._call("change", values, draws, seed, outputs)]
+    def output_changes(
+        self, values: Values, generators: tuple[InputGenerator, InputGenerator], seed: int, outputs: Sequence[Key]
+    ) -> list[float]:
+        """Return how far each output moves, as a share of its size, from one generator's draw to the other's."""
+        with _parsing_released():
+            reply = self._guest.call("output_changes", values, generators, seed, outputs)
+        return [float(change) for change in reply]
 
-    def _call(self, function: str, *args: object) -> Any:
-        PARSING.release()
-        try:
-            return self._guest.call(function, *args)
-        finally:
-            PARSING.acquire()
+
+@contextmanager
+def _parsing_released() -> Iterator[None]:
+    PARSING.release()
+    try:
+        yield
+    finally:
+        PARSING.acquire()
 
 
 @contextmanager
 def open_prober(task: NumpyTask, toolkit: Toolkit, adaptation: Adaptation) -> Iterator[NumpyProber]:
+    """Start a guest that holds the task's function and every input generator."""
     source = function_source(task) + fill(__file__, "reseeded.py") + InputGenerator.JITTERED.source(task)
     with start_guest(toolkit, __file__, packages(task), adaptation) as guest:
-        settings = {"function": task.function, "args": task.args, "constraints": task.constraints}
-        guest.call("load", source, task.module.path, **settings)
+        guest.call("load", source, task.module.path, task.function, task.args, task.constraints)
         yield NumpyProber(task, guest)

@@ -1,4 +1,4 @@
-"""A task's modules as one text that stands alone."""
+"""Joining a task's modules into one text that stands alone."""
 
 import ast
 from textwrap import indent
@@ -16,42 +16,58 @@ def packages(task: NumpyTask) -> list[str]:
 
 
 def function_source(task: NumpyTask) -> str:
-    """Its own text, comments included, since an agent reads it."""
+    """Return the function's module as it was written, comments included, since an agent reads it."""
     lines: list[str] = task.module.source.split("\n")
     for node in reversed(ast.parse(task.module.source).body):
-        if (standing := _instead(task, node)) is not None:
-            lines[node.lineno - 1 : node.end_lineno] = standing.splitlines()
+        replacement = _inlined_import(task, node)
+        if replacement is not None:
+            lines[node.lineno - 1 : node.end_lineno] = replacement.splitlines()
     return "\n".join(lines).strip() + "\n"
 
 
 def initialiser_source(task: NumpyTask) -> str:
-    """`_initialize(rng, values)`. The module becomes its body, so that its names hide none of the function's."""
-    if (initialiser := task.initialiser) is None:
+    """Return the source of `_initialize(rng, values)`.
+
+    The initialiser's module becomes the body of that function, so that its names hide none of the task's function's.
+    """
+    initialiser = task.initialiser
+    if initialiser is None:
         return fill(__file__, "initialize.py", body="", gives=(), call="()")
-    statements = []
-    for node in ast.parse(initialiser.module.source).body if initialiser.module != task.module else ():
-        text, standing = ast.unparse(node), _instead(task, node)
-        if not text.startswith(("'", '"', "from __future__")) and text != "import numpy as np":
-            statements.append(text if standing is None else standing)
-    body = indent("".join(f"{each}\n" for each in statements if each), "    ")
-    return fill(
-        __file__, "initialize.py", body=body, gives=tuple(initialiser.gives), call=initialiser_call(initialiser)
-    )
+    body = "" if initialiser.module == task.module else _as_function_body(task, initialiser.module)
+    gives = tuple(initialiser.gives)
+    return fill(__file__, "initialize.py", body=body, gives=gives, call=initialiser_call(initialiser))
 
 
-def initialiser_call(initialiser: Initialiser, owner: str = "") -> str:
-    """Source for the sequence that it gives."""
-    arguments = ", ".join([*(f"values[{name!r}]" for name in initialiser.args), *initialiser.extras])
-    call = f"{owner}{initialiser.function}({arguments})"
+def _as_function_body(task: NumpyTask, module: SourceModule) -> str:
+    body = ""
+    for node in ast.parse(module.source).body:
+        text = ast.unparse(node)
+        # A function needs no docstring of the module's, cannot import from __future__, and already has NumPy.
+        if text.startswith(("'", '"', "from __future__")) or text == "import numpy as np":
+            continue
+        replacement = _inlined_import(task, node)
+        if replacement is not None:
+            text = replacement
+        if text:
+            body += f"{text}\n"
+    return indent(body, "    ")
+
+
+def initialiser_call(initialiser: Initialiser, prefix: str = "") -> str:
+    """Return the source of a call that gives a sequence of the initialiser's values. `prefix` names its module."""
+    arguments = [f"values[{name!r}]" for name in initialiser.args]
+    arguments += initialiser.extras
+    call = f"{prefix}{initialiser.function}({', '.join(arguments)})"
     return f"[{call}]" if len(initialiser.gives) == 1 else call
 
 
-def _instead(task: NumpyTask, node: ast.stmt) -> str | None:
-    """What replaces an import from the function's own module, or from a stand-in."""
+def _inlined_import(task: NumpyTask, node: ast.stmt) -> str | None:
+    """Return what replaces an import from the function's own module or from a stub. Any other statement gives None."""
     if not isinstance(node, ast.ImportFrom):
         return None
-    known: dict[str | None, SourceModule] = {module.name: module for module in (task.module, *task.stand_ins)}
-    if (module := known.get(node.module)) is None:
+    known: dict[str | None, SourceModule] = {module.name: module for module in (task.module, *task.stubs)}
+    module = known.get(node.module)
+    if module is None:
         return None
     aliases = "".join(f"{each.asname} = {each.name}\n" for each in node.names if each.asname not in (None, each.name))
     return aliases if module == task.module else module.source + aliases

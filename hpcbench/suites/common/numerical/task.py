@@ -29,12 +29,16 @@ Variable = Annotated[str, AfterValidator(_check_variable)]
 
 @dataclass(frozen=True)
 class SourceModule:
+    """A Python file of the suite."""
+
     path: str  # within the suite's folder
     source: str
 
     @staticmethod
     def read(root: Path, path: Path) -> "SourceModule":
-        return SourceModule(inside(root, path).relative_to(root).as_posix(), read_python(root, path)[0])
+        relative = inside(root, path).relative_to(root).as_posix()
+        source, _ = read_python(root, path)
+        return SourceModule(relative, source)
 
     @property
     def name(self) -> str:
@@ -42,15 +46,18 @@ class SourceModule:
 
     @property
     def functions(self) -> dict[str, ast.arguments]:
-        return {each.name: each.args for each in ast.parse(self.source).body if isinstance(each, ast.FunctionDef)}
+        """Return the signature of each top-level function, by its name."""
+        return {node.name: node.args for node in ast.parse(self.source).body if isinstance(node, ast.FunctionDef)}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Initialiser:
+    """The function that makes a task's inputs."""
+
     module: SourceModule
     function: str
-    args: Sequence[str]  # parameters
-    gives: Sequence[str]
+    args: Sequence[str]  # the names of the parameters that it takes
+    gives: Sequence[str]  # the names of the values that it returns
     extras: Sequence[str] = ()  # further arguments, as source in which `rng` and `np` are known
     generated: bool = False  # from the suite's declarations, so it draws from `rng` alone
 
@@ -68,30 +75,41 @@ class NumpyTask:
     function: str
     args: Sequence[str]
     outputs: Sequence[str]
-    returns_outputs: bool  # what it returns is `outputs`, if the counts agree. Otherwise it is more outputs
+    returns_outputs: bool  # what it returns is `outputs`, if the counts agree. False: it returns further outputs
     initialiser: Initialiser | None
-    stand_ins: Sequence[SourceModule] = ()  # for modules of the suite's runner
+    stubs: Sequence[SourceModule] = ()  # they stand in for modules of the suite's runner
     shapes: Mapping[str, Sequence[str]] = field(default_factory=dict)  # as declared, which is not always true
-    dtypes: Mapping[str, str] = field(default_factory=dict)  # of arrays, likewise
-    constraints: Sequence[str] = ()
-    tolerance: float | None = None  # its own
-    suite_tolerance: float | None = None
+    dtypes: Mapping[str, str] = field(default_factory=dict)  # of arrays, also as declared
+    constraints: Sequence[str] = ()  # expressions that its parameters must satisfy
+    tolerance: float | None = None  # the task's own
+    suite_tolerance: float | None = None  # the suite's default
     convention: Convention | None = None  # its parameters have only the suite's names yet
 
     @property
     def modules(self) -> list[SourceModule]:
-        return [self.module, *self.stand_ins, *([self.initialiser.module] if self.initialiser else [])]
+        modules = [self.module, *self.stubs]
+        if self.initialiser:
+            modules.append(self.initialiser.module)
+        return modules
+
+    @property
+    def smallest_preset(self) -> Values:
+        return next(iter(self.presets.values()))
 
     def checked(self, where: str) -> "NumpyTask":
-        """Every argument comes from somewhere."""
-        values, initialiser = next(iter(self.presets.values())), self.initialiser
-        missing = [name for name in self.args if name not in (*values, *(initialiser.gives if initialiser else ()))]
-        for name in (*missing, *(name for name in (initialiser.args if initialiser else ()) if name not in values)):
-            raise UserError(f'{where}: "{name}" is neither a parameter nor made by the initialiser.')
+        """Return the task, or raise UserError if nothing gives a value to one of its arguments."""
+        parameters = self.smallest_preset
+        missing = [name for name in self.args if name not in parameters]
+        if self.initialiser:
+            missing = [name for name in missing if name not in self.initialiser.gives]
+            missing += [name for name in self.initialiser.args if name not in parameters]
+        if missing:
+            raise UserError(f'{where}: "{missing[0]}" is neither a parameter nor made by the initialiser.')
         return self
 
 
 def read_presets(parameters: Mapping[str, Values], names: Mapping[str, Preset], where: str) -> dict[Preset, Values]:
+    """Return the suite's sets of parameters by preset. `names` maps the suite's name for each set to a preset."""
     presets = {preset: parameters[name] for name, preset in names.items() if name in parameters}
     if len({frozenset(values) for values in presets.values()}) != 1:
         raise UserError(f"{where}: expected presets among {', '.join(names)}, all with the same parameters.")

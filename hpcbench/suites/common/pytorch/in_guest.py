@@ -1,7 +1,6 @@
-"""Runs in the sandbox: one call of a task on tensors with no data, and what it was seen to do.
+"""Runs in a guest: one call of a task on tensors with no data, and what it was seen to do. It cannot import hpcbench.
 
-It cannot import hpcbench.
-A task's text defines `_hpcbench_solver(names)`, which gives its solution, and `_hpcbench_draw(device, sizes)`.
+probing.py calls `probe` and `list_cases`. A task's text defines the functions that TaskCode describes.
 """
 
 import ast
@@ -15,39 +14,52 @@ RANDOM = re.compile(r"(rand|randn|randint|randperm|random|normal|uniform|bernoul
 DROPOUTS = ("dropout", "dropout1d", "dropout2d", "dropout3d", "alpha_dropout")
 
 
-class Watch(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+class TorchObserver(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    """Sees each torch function that is called within its `with` block."""
+
     def __init__(self) -> None:
         super().__init__()
-        self.largest, self.random, self.batch_norm = 0, "", False
+        self.largest_bytes = 0  # of a tensor that was made
+        self.random = ""  # the last random function
+        self.batch_norm = False
+        # Each plainly drawn tensor with its manifest keys, by its id. Holding the tensor keeps that id from reuse.
         self.draws: dict[int, tuple[torch.Tensor, dict[str, Any]]] = {}
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name, kwargs = getattr(func, "__name__", ""), kwargs or {}
+        name = getattr(func, "__name__", "")
+        kwargs = kwargs or {}
         if name in ("lstm", "gru") and args[0].is_meta:
             return _one_step(func, *args)
         result = func(*args, **kwargs)
         if RANDOM.fullmatch(name) or (name in DROPOUTS and kwargs.get("p") and kwargs.get("training")):
             self.random = name
-        self.batch_norm |= name == "batch_norm"
+        if name == "batch_norm":
+            self.batch_norm = True
         if isinstance(result, torch.Tensor):
-            self.largest = max(self.largest, 0 if result._is_view() else result.nbytes)
-            if plain := _plain_draw(name, args):
-                self.draws[id(result)] = result, plain
+            if not result._is_view():
+                self.largest_bytes = max(self.largest_bytes, result.nbytes)
+            draw = _plain_draw(name, args)
+            if draw:
+                self.draws[id(result)] = result, draw
         return result
 
 
 def _one_step(func: Any, sequence: torch.Tensor, *rest: Any) -> Any:
-    """With no data torch takes a recurrent layer step by step, in Python, for many seconds."""
+    """Run a recurrent layer on one step only. With no data, torch takes every step in Python, for many seconds."""
     axis = int(rest[-1])  # batch_first
     output, *states = func(sequence.narrow(axis, 0, 1), *rest)
     return (output.expand(*sequence.shape[:2], -1).contiguous(), *states)
 
 
 def _plain_draw(name: str, args: Any) -> dict[str, Any]:
-    """The keys of an arg, if the judge can draw such values itself."""
+    """Return the manifest keys with which the judge draws as this torch function does, or none if it cannot."""
     if name == "randint" and len(args) == 3:
         return {"range": [args[0], args[1] - 1]}
-    return {"rand": {"range": [0, 1]}, "randn": {"normal": True}}.get(name, {})  # type: ignore[return-value]
+    if name == "rand":
+        return {"range": [0, 1]}
+    if name == "randn":
+        return {"normal": True}
+    return {}
 
 
 @functools.lru_cache(1)
@@ -67,45 +79,54 @@ def _solver(text: str, file: str, device: str) -> Any:
         return names["_hpcbench_solver"](names).to(device)
 
 
-def _tensor(value: Any) -> dict[str, Any]:
+def _describe_tensor(value: Any) -> dict[str, Any]:
     if not isinstance(value, torch.Tensor):
         raise TypeError(f"it returns a {type(value).__name__}, and only tensors can be compared")
     return {"shape": list(value.shape), "dtype": str(value.dtype).removeprefix("torch.")}
 
 
-def _input(value: Any, watch: Watch) -> dict[str, Any]:
+def _describe_input(value: Any, observer: TorchObserver) -> dict[str, Any]:
     if not isinstance(value, torch.Tensor):
-        ast.literal_eval(repr(value))
+        ast.literal_eval(repr(value))  # raises unless the value can be written into a source
         return {"literal": repr(value)}
-    plain = watch.draws.pop(id(value), (None, {}))[1] if not value._version else {}
-    if "range" in plain and plain["range"] != [0, 1] and value.is_floating_point():
-        plain = {}  # whole numbers in a real dtype
-    return {**_tensor(value), "draw": plain, "strided": not value.is_contiguous()}
+    draw: dict[str, Any] = {}
+    if id(value) in observer.draws and not _writes(value):
+        _, draw = observer.draws.pop(id(value))
+    if "range" in draw and draw["range"] != [0, 1] and value.is_floating_point():
+        draw = {}  # whole numbers in a real dtype
+    return {**_describe_tensor(value), "draw": draw, "strided": not value.is_contiguous()}
 
 
-def call(text: str, file: str, function: str, *arguments: Any) -> Any:
-    return _load(text, file)[function](*arguments)
+def _writes(value: Any) -> int:
+    """Return how often a tensor was changed in place."""
+    return getattr(value, "_version", 0)
+
+
+def list_cases(text: str, file: str, config: dict[str, Any]) -> Any:
+    return _load(text, file)["_hpcbench_cases"](config)
 
 
 def probe(text: str, file: str, device: str, sizes: dict[str, Any]) -> dict[str, Any]:
+    """Draw the task's inputs and call its solution. Return the fields of a ProbeResult."""
     solve = _solver(text, file, device)
     with torch.no_grad(), torch.device(device):
-        with Watch() as drawing:
+        with TorchObserver() as drawing:
             inputs = list(_load(text, file)["_hpcbench_draw"](device, sizes))
-        described = [_input(value, drawing) for value in inputs]
-        versions = [getattr(value, "_version", 0) for value in inputs]
-        with Watch() as solving:
+        described = [_describe_input(value, drawing) for value in inputs]
+        writes_before = [_writes(value) for value in inputs]
+        with TorchObserver() as solving:
             result = solve(*inputs)
     outputs = list(result) if isinstance(result, tuple | list) else [result]
-    for each, value, version in zip(described, inputs, versions, strict=True):
-        each["changed"] = getattr(value, "_version", 0) != version
-    if len({id(value) for value in inputs if isinstance(value, torch.Tensor)}) < sum("shape" in e for e in described):
-        described = [each | {"draw": {}} for each in described]  # one tensor is passed twice
+    for description, value, before in zip(described, inputs, writes_before, strict=True):
+        description["changed"] = _writes(value) != before
+    tensors = [id(value) for value in inputs if isinstance(value, torch.Tensor)]
+    if len(set(tensors)) < len(tensors):  # one tensor is passed twice, which separate draws would not reproduce
+        described = [description | {"draw": {}} for description in described]
     weights = solve.state_dict().values() if isinstance(solve, torch.nn.Module) else ()
     return {
         "inputs": described,
-        "outputs": [_tensor(value) for value in outputs],
-        "data_bytes": solving.largest + sum(getattr(value, "nbytes", 0) for value in (*inputs, *outputs)),
+        "outputs": [_describe_tensor(value) for value in outputs],
+        "data_bytes": solving.largest_bytes + sum(getattr(value, "nbytes", 0) for value in (*inputs, *outputs)),
         "weight_bytes": sum(value.nbytes for value in weights),
         "seeded": bool(drawing.random),
         "random": solving.random,

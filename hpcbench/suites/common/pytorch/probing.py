@@ -33,11 +33,13 @@ class ProbedValue(Record):
 
 
 class ProbeResult(Record):
+    """What one call of a task showed."""
+
     inputs: tuple[ProbedValue, ...]
     outputs: tuple[ProbedValue, ...]
     data_bytes: int  # the inputs, the outputs and the largest tensor in between
     weight_bytes: int
-    seeded: bool
+    seeded: bool  # its inputs are drawn at random
     random: str  # the random function that the solution calls, if any
     batch_norm: bool
 
@@ -58,33 +60,43 @@ class TaskCode:
 
 
 class TaskProber:
-    """One guest serves many tasks, since torch takes seconds to get ready for tensors with no data."""
+    """Calls tasks in the sandbox. Each method raises UnfitTaskError if the task's code fails.
+
+    One guest serves many tasks, since torch takes seconds to get ready for tensors with no data.
+    """
 
     def __init__(self, toolkit: Toolkit, adaptation: Adaptation) -> None:
-        self._toolkit, self._adaptation, self._stack = toolkit, adaptation, ExitStack()
-        self._guests: dict[tuple[str, ...], Guest] = {}
+        self._toolkit = toolkit
+        self._adaptation = adaptation
+        self._stack = ExitStack()
+        self._guests: dict[tuple[str, ...], Guest] = {}  # by the packages that they can import
 
     def probe(self, code: TaskCode, sizes: Mapping[str, Any], device: str = "meta") -> ProbeResult:
+        with self._guest_for(code) as guest:
+            reply = guest.call("probe", code.text, code.file, device, dict(sizes))
         try:
-            return ProbeResult.model_validate(self._ask(code, "probe", device, dict(sizes)))
+            return ProbeResult.model_validate(reply)
         except ValidationError:
             raise UnfitTaskError(f"{code.file}: its shapes could not be read.") from None
 
-    def call(self, code: TaskCode, function: str, *arguments: Any) -> Any:
-        return self._ask(code, "call", function, *arguments)
+    def list_cases(self, code: TaskCode, config: Mapping[str, Any]) -> object:
+        """Return what the task's `_hpcbench_cases(config)` does. That is the suite's code, so check the result."""
+        with self._guest_for(code) as guest:
+            return guest.call("list_cases", code.text, code.file, config)
 
     def close(self) -> None:
         self._stack.close()
         self._guests.clear()
 
-    def _ask(self, code: TaskCode, function: str, *arguments: Any) -> Any:
+    @contextmanager
+    def _guest_for(self, code: TaskCode) -> Iterator[Guest]:
         try:
             if code.packages not in self._guests:
                 start = start_guest(self._toolkit, __file__, code.packages, self._adaptation)
                 self._guests[code.packages] = self._stack.enter_context(start)
-            return self._guests[code.packages].call(function, code.text, code.file, *arguments)
+            yield self._guests[code.packages]
         except GuestError as error:
-            if not error.raised:
+            if not error.raised:  # the guest has died, so the next task needs a new one
                 self.close()
             raise UnfitTaskError(f"{code.file}: it {error}") from None
 
@@ -98,12 +110,13 @@ def open_prober(adaptation: Adaptation) -> Iterator[TaskProber]:
 
 
 def packages_of(file: str, modules: Iterable[tuple[str, int]]) -> set[str]:
-    found = {"torch"}
+    """Return the packages that a guest needs for these imports, each of which comes with its line."""
+    packages = {"torch"}
     for module, line in modules:
-        if (name := module.partition(".")[0]) not in {*sys.stdlib_module_names, "numpy"}:
-            if not is_installed(name):
-                raise UnfitTaskError(
-                    f"{file}:{line}: it imports {name}, which is not installed. Install that with pip."
-                )
-            found.add(name)
-    return found
+        name = module.partition(".")[0]
+        if name in sys.stdlib_module_names or name == "numpy":
+            continue
+        if not is_installed(name):
+            raise UnfitTaskError(f"{file}:{line}: it imports {name}, which is not installed. Install that with pip.")
+        packages.add(name)
+    return packages

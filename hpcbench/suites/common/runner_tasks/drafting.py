@@ -1,4 +1,4 @@
-"""From a task's folder to a kernel's. Nothing here runs a task's code."""
+"""Turning a task's folder into a kernel's. Nothing here runs a task's code."""
 
 import ast
 import os
@@ -16,33 +16,36 @@ from hpcbench.judge.backends.runner.spec import SPEC, TASK, RunnerSpec
 from hpcbench.suites.common.interface import Draft, inside, operator_name
 from hpcbench.suites.common.python_files import packages_in
 
-MOST_FILES, MOST_BYTES = 2000, 256 * 2**20  # of one task
+MOST_FILES = 2000  # of one task
+MOST_BYTES = 256 * 2**20
 RUNNER_BUILD = "runner_build"  # the folder in which a generated runner builds
 PRODUCTS = ("__pycache__", "build", RUNNER_BUILD)  # a stale build or report would stand in for the answer's
 
 
 def find_folders(root: Path, *marks: str) -> dict[str, Path]:
-    """The folders that hold one of these files, by their path from the root. A task holds no other."""
+    """Return the folders that hold a file of one of these names, by their path from the root."""
     found = {}
-    for folder, folders, files in os.walk(root):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
+    for folder, subfolders, files in os.walk(root):
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
         if set(marks) & set(files):
-            found[Path(folder).relative_to(root).as_posix() if folder != str(root) else root.name] = Path(folder)
-            folders.clear()
+            name = root.name if folder == str(root) else Path(folder).relative_to(root).as_posix()
+            found[name] = Path(folder)
+            subfolders.clear()  # a task holds no other task
     return found
 
 
 def read_files(folder: Path) -> dict[str, bytes]:
-    """By path within the folder, without hidden files and the products of earlier runs."""
+    """Return a task's files by their path within it, without hidden files and the products of earlier runs."""
     files: dict[str, bytes] = {}
-    size = 0
+    total_bytes = 0
     for path in _walk(folder):
         name = path.relative_to(folder).as_posix()
         try:
             real = inside(folder, name)
             if not real.is_file():
                 raise ValueError("it is not a plain file")
-            if len(files) >= MOST_FILES or (size := size + real.stat().st_size) > MOST_BYTES:
+            total_bytes += real.stat().st_size
+            if len(files) >= MOST_FILES or total_bytes > MOST_BYTES:
                 raise ValueError(f"a task may have {MOST_FILES:,} files and {MOST_BYTES // 2**20} MiB")
             files[name] = real.read_bytes()
         except (ValueError, OSError) as error:
@@ -51,9 +54,10 @@ def read_files(folder: Path) -> dict[str, bytes]:
 
 
 def _walk(folder: Path) -> Iterator[Path]:
-    for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in PRODUCTS)
-        links = [name for name in folders if Path(parent, name).is_symlink()]
+    """Yield the files, and also each link to a folder, so that it is refused and not silently left out."""
+    for parent, subfolders, names in os.walk(folder):
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith(".") and name not in PRODUCTS)
+        links = [name for name in subfolders if Path(parent, name).is_symlink()]
         yield from (Path(parent, name) for name in sorted((*names, *links)) if not name.startswith("."))
 
 
@@ -69,12 +73,14 @@ def draft_task(
     operator: str = "",
     eval_only: bool = False,
 ) -> Draft:
+    """Return the kernel that holds a copy of these files, and the spec by which the judge runs them."""
+    source = folder / spec.kernel
     if spec.kernel not in files:
-        raise UserError(f"{shown(folder / spec.kernel)} is not among the task's files, so there is no initial source.")
+        raise UserError(f"{shown(source)} is not among the task's files, so there is no initial source.")
     if spec.kernel == spec.runner:
-        raise UserError(f"{shown(folder / spec.kernel)} is its own runner, so an answer would check itself.")
-    read_text(folder / spec.kernel, MAX_SOURCE_BYTES)
-    spec = spec.model_copy(update={"imports": _imports(files)})
+        raise UserError(f"{shown(source)} is its own runner, so an answer would check itself.")
+    read_text(source, MAX_SOURCE_BYTES)  # raises unless it could be submitted
+    spec = spec.model_copy(update={"imports": _outside_imports(files)})
     manifest = {
         "level": 2,
         "summary": f"Make {spec.kernel} of the task {task} faster.",
@@ -83,20 +89,24 @@ def draft_task(
         "languages": [language.value],
         "devices": [(device or language.device).value],
     }
+    copies = {f"{TASK}/{name}": data for name, data in files.items()}
     return Draft(
         task=task,
         track=Track.MACHINE_LEARNING,
         manifest=manifest,
-        files={**{f"{TASK}/{name}": data for name, data in files.items()}, SPEC: spec.model_dump_json(indent=1)},
+        files={**copies, SPEC: spec.model_dump_json(indent=1)},
         protocol=SuiteProtocol.RUNNER,
         eval_only=eval_only,
     )
 
 
-def _imports(files: Mapping[str, bytes]) -> tuple[str, ...]:
-    names: set[str] = set()
-    for data in (data for name, data in files.items() if name.endswith(".py") and len(data) <= MAX_SOURCE_BYTES):
+def _outside_imports(files: Mapping[str, bytes]) -> tuple[str, ...]:
+    """Return the packages that a task's Python imports, apart from its own and the standard library's."""
+    packages: set[str] = set()
+    for name, data in files.items():
+        if not name.endswith(".py") or len(data) > MAX_SOURCE_BYTES:
+            continue
         with suppress(SyntaxError, ValueError, RecursionError, MemoryError), warnings.catch_warnings(action="ignore"):
-            names |= packages_in(ast.parse(data))
+            packages |= packages_in(ast.parse(data))
     own = {part.removesuffix(".py") for name in files for part in PurePosixPath(name).parts}
-    return tuple(sorted(names - own - sys.stdlib_module_names))
+    return tuple(sorted(packages - own - sys.stdlib_module_names))
