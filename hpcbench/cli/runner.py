@@ -74,10 +74,12 @@ def new(
         return
     print(f"build      {recipe.build} ({recipe.language}), running {recipe.function or './bench'}")
     print(f"cases      {len(recipe.cases)}, from {recipe.shapes_source}")
-    for name, value in recipe.cases[0].arguments.items():
+    first = recipe.cases[0]
+    for name, value in first.arguments.items():
         print(f"           {name} = {value}")
-    if (first := recipe.cases[0]).grid:
-        print(f"launch     grid {first.grid}" + (f", block {first.block}" if first.block else ""))
+    if first.grid:
+        block = f", block {first.block}" if first.block else ""
+        print(f"launch     grid {first.grid}{block}")
     print(f"reference  a frozen copy of {reference or recipe.kernel}")
     print(f"Next: hpcbench runner verify {shown(written)}")
 

@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -48,36 +48,46 @@ def scaling(
     as_json: JsonOption = False,
 ) -> None:
     """Time a multi-node kernel over rank counts, and write a CSV and a figure. Exits 1 if a point fails."""
-    words = split(ranks) or ["1", "2"]
-    if bad := [word for word in words if not (word.isdecimal() and int(word))]:
-        raise UserError(f'--ranks: "{bad[0]}" is not a count. Give whole numbers from 1, such as 1,2,4.')
-    chosen, source = select_kernel(kernel, workspace), read_source(file, None, flag, library) if file else None
-    from hpcbench.analysis.figures.scaling import write_scaling
-    from hpcbench.judge.local import local_judge
-    from hpcbench.tools import scaling as study
+    counts = _read_counts(ranks)
+    chosen = select_kernel(kernel, workspace)
+    source = read_source(file, None, flag, library) if file else None
+    from hpcbench.tools.scaling import STRONG, WEAK, ScalingSeries, run_scaling, source_and_device
 
-    graded, device = study.source_and_device(chosen, source, device)
-    grading = read_grading(preset=preset, call_timeout=timeout, isolation=isolation, libraries=graded.libraries)
-    modes = (study.STRONG, study.WEAK) if mode == "both" else (mode,)
-    series = study.ScalingSeries(modes, tuple(sorted(set(map(int, words)))), per_node, cores, grow)
+    graded, device = source_and_device(chosen, source, device)
     folder = out or Path("scaling", chosen.id)
-    with local_judge([chosen], grading, device, workspace) as judge:
-        points = study.plan_points(judge, chosen, series)
-        folder.mkdir(parents=True, exist_ok=True)
-        study.measure(judge, graded, points, repeats)
-    rows = study.rows(points, ("baseline", "candidate") if source else ("baseline",))
-    write_scaling(rows, folder)
+    result = run_scaling(
+        chosen,
+        graded,
+        ScalingSeries((STRONG, WEAK) if mode == "both" else (mode,), counts, per_node, cores, grow),
+        sides=("baseline", "candidate") if source else ("baseline",),
+        grading=read_grading(preset=preset, call_timeout=timeout, isolation=isolation, libraries=graded.libraries),
+        device=device,
+        repeats=repeats,
+        folder=folder,
+        workspace=workspace,
+    )
     if as_json:
-        print_json(rows)
+        print_json(result.rows)
     else:
-        shown = table("mode", "side", ">ranks", ">nodes", "sizes", ">ms", ">efficiency", title=rows[0]["protocol"])
-        for row in rows:
-            time = f"{row['median_ns'] / 1e6:.3f}" if row["median_ns"] else row["status"]
-            share = f"{row['efficiency']:.0%}" if row["efficiency"] else ""
-            shown.add_row(*(str(row[key]) for key in ("mode", "side", "ranks", "rank_nodes", "sizes")), time, share)
-        console().print(shown)
+        _print_rows(result.rows)
         print(f"Wrote scaling.csv, scaling.pdf and scaling.png in {folder}.")
-    failed = [point.grade for point in points if point.grade and not point.grade.correct]
-    for grade in failed:
+    for grade in result.failures:
         print(f"On {grade.ranks} rank(s), {grade.status}: {printable(grade.detail)}", file=sys.stderr)
-    raise typer.Exit(1 if failed else 0)
+    raise typer.Exit(1 if result.failures else 0)
+
+
+def _read_counts(ranks: list[str] | None) -> tuple[int, ...]:
+    words = split(ranks) or ["1", "2"]
+    for word in words:
+        if not word.isdecimal() or int(word) == 0:
+            raise UserError(f'--ranks: "{word}" is not a count. Give whole numbers from 1, such as 1,2,4.')
+    return tuple(sorted(set(map(int, words))))
+
+
+def _print_rows(rows: list[dict[str, Any]]) -> None:
+    shown = table("mode", "side", ">ranks", ">nodes", "sizes", ">ms", ">efficiency", title=rows[0]["protocol"])
+    for row in rows:
+        time = f"{row['median_ns'] / 1e6:.3f}" if row["median_ns"] else row["status"]
+        efficiency = f"{row['efficiency']:.0%}" if row["efficiency"] else ""
+        shown.add_row(*(str(row[key]) for key in ("mode", "side", "ranks", "rank_nodes", "sizes")), time, efficiency)
+    console().print(shown)

@@ -76,10 +76,10 @@ def tilebench(
 ) -> None:
     """Write a platform's newest times in TileBench's columns."""
     from hpcbench.core.files import shown
-    from hpcbench.tools.sweep.results import tilebench as results
+    from hpcbench.tools.sweep.results.tilebench import export_results
 
     nki = results_of(nki_platform, workspace, "--nki-platform") if nki_platform else None
-    paths = results.export_results(results_of(platform, workspace), nki, out)
+    paths = export_results(results_of(platform, workspace), nki, out)
     if as_json:
         print_json([str(path) for path in paths])
     else:

@@ -66,13 +66,10 @@ def tilebench(
     as_json: JsonOption = False,
 ) -> None:
     """Add the times in TileBench's result files to results/LABEL/csv."""
-    from datetime import UTC, datetime
-
-    from hpcbench.core.paths import STAMP_FORMAT
-    from hpcbench.tools.sweep.results import tilebench as results
+    from hpcbench.tools.sweep.results.tilebench import import_results
 
     nki = results_of(nki_platform, workspace, "--nki-platform") if nki_platform else None
-    rows = results.import_results(paths, results_of(platform, workspace), nki, f"{datetime.now(UTC):{STAMP_FORMAT}}")
+    rows = import_results(paths, results_of(platform, workspace), nki)
     if as_json:
         print_json([row.model_dump(mode="json") for row in rows])
         return

@@ -19,7 +19,7 @@ class BuildKind(StrEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class RunnerRequest:
-    """Each field is the flag of that name."""
+    """What the user asked of `runner new`. Each field is the flag of that name."""
 
     kernel: Path
     folder: Path | None = None
@@ -44,6 +44,8 @@ class RunnerRequest:
 
 
 class ArrayArgument(Record):
+    """An array that the runner fills with random values."""
+
     dtype: str
     shape: tuple[int, ...]
     range: tuple[float, float]  # from the first, and below the second unless they are equal
@@ -53,6 +55,8 @@ class ArrayArgument(Record):
 
 
 class RecipeCase(Record):
+    """One set of sizes, with the call or the command line that runs the kernel at them."""
+
     sizes: dict[str, int]
     arguments: dict[str, ArrayArgument | bool | int | float] = {}
     grid: tuple[int, ...] = ()
@@ -62,6 +66,8 @@ class RecipeCase(Record):
 
 
 class RunnerRecipe(Record):
+    """task.json: all that the generated runner knows of its kernel."""
+
     build: BuildKind
     language: Language
     kernel: str  # this and every other path is relative to the task's folder

@@ -20,15 +20,15 @@ AUTOTUNE = re.compile(r"^AUTOTUNE = False\b", re.MULTILINE)
 class FrameworkSpec:
     file: str  # in the kernel's folder
     language: Language
-    module: str = ""  # empty: it is compiled, for the manifest's own dtypes
-    distribution: str = ""
-    libraries: tuple[str, ...] = ()
+    module: str = ""  # that it imports. Empty: it is compiled, for the manifest's own dtypes
+    distribution: str = ""  # that provides the module
+    libraries: tuple[str, ...] = ()  # that the judge must allow it
 
     @property
     def installed(self) -> bool:
         try:
             return not self.module or find_spec(self.module) is not None
-        except ModuleNotFoundError:  # its parent package
+        except ModuleNotFoundError:  # its parent package is missing
             return False
 
     @property
@@ -36,7 +36,7 @@ class FrameworkSpec:
         return package_version(self.distribution) if self.distribution else None
 
 
-RECIPES: Mapping[Framework, FrameworkSpec] = {
+FRAMEWORKS: Mapping[Framework, FrameworkSpec] = {
     Framework.TORCH: FrameworkSpec("reference_torch.py", Language.PYTHON, "torch", "torch"),
     Framework.TRITON: FrameworkSpec("implementations/triton.py", Language.TRITON, "triton", "triton"),
     Framework.CUTILE: FrameworkSpec(
@@ -51,26 +51,27 @@ RECIPES: Mapping[Framework, FrameworkSpec] = {
 
 
 def libraries_of(frameworks: Iterable[Framework]) -> tuple[str, ...]:
-    return tuple(name for each in frameworks if RECIPES[each].installed for name in RECIPES[each].libraries)
+    return tuple(name for each in frameworks if FRAMEWORKS[each].installed for name in FRAMEWORKS[each].libraries)
 
 
 def implementation(case: SweepCase, framework: Framework, mode: SweepMode) -> Source:
-    """Raises UserError with the reason if there is none to time here."""
-    recipe = RECIPES[framework]
+    """Return the source to time. Raise UserError, with the reason, if there is none that runs here."""
+    spec = FRAMEWORKS[framework]
+    path = case.kernel.folder / spec.file
     if case.obstacle:
         raise UserError(case.obstacle)
-    if not recipe.installed:
-        raise UserError(f"{recipe.distribution} is not installed")
-    if not (path := case.kernel.folder / recipe.file).is_file():
-        raise UserError(f"the kernel has no {recipe.file}")
-    if not case.kernel.allows(recipe.language, Device.GPU):
-        raise UserError(f"the manifest does not allow {recipe.language} on a GPU")
-    find_compiler(recipe.language)
-    if not recipe.module and case.dtype != case.own_dtype:
-        raise UserError(f"{recipe.file} is written for the kernel's own dtype alone")
+    if not spec.installed:
+        raise UserError(f"{spec.distribution} is not installed")
+    if not path.is_file():
+        raise UserError(f"the kernel has no {spec.file}")
+    if not case.kernel.allows(spec.language, Device.GPU):
+        raise UserError(f"the manifest does not allow {spec.language} on a GPU")
+    find_compiler(spec.language)
+    if not spec.module and case.dtype != case.own_dtype:
+        raise UserError(f"{spec.file} is written for the kernel's own dtype alone")
     text = read_text(path, MAX_SOURCE_BYTES)
     if mode is SweepMode.AUTOTUNE and framework is not Framework.TORCH:
         text, switches = AUTOTUNE.subn("AUTOTUNE = True", text)
         if not switches:
-            raise UserError(f"{recipe.file} has no line `AUTOTUNE = False`, so it cannot be autotuned")
-    return Source(language=recipe.language, source=text, libraries=recipe.libraries)
+            raise UserError(f"{spec.file} has no line `AUTOTUNE = False`, so it cannot be autotuned")
+    return Source(language=spec.language, source=text, libraries=spec.libraries)

@@ -4,12 +4,11 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, cast
+from typing import Any
 
 from hpcbench.core.errors import UserError, unknown
 from hpcbench.core.terms import Preset
 from hpcbench.core.units import parse_count
-from hpcbench.kernels.dtypes import Dtype
 from hpcbench.kernels.manifest import Kernel, Sizes, Symbol
 from hpcbench.kernels.sizes import argument_bytes
 from hpcbench.kernels.work import main_dtype, work_of
@@ -31,7 +30,7 @@ class SweepGrid:
 class SweepCase:
     kernel: Kernel  # with this case's sizes and dtype in its manifest
     dtype: str
-    own_dtype: str
+    own_dtype: str  # the main one of the kernel as it was written
 
     @property
     def sizes(self) -> Sizes:
@@ -43,21 +42,22 @@ class SweepCase:
 
     @property
     def obstacle(self) -> str | None:
+        """Return why no framework can run this case, if that is so."""
         if self.dtype != self.own_dtype and self.own_dtype not in DTYPES:
             return f"the kernel is written for {self.own_dtype} alone"
         return None
 
 
 def parse_sizes(options: Sequence[str]) -> dict[str, list[int]]:
-    """From `N=1024,2048`."""
+    """Read each --size, such as `N=1024,2048`."""
     sizes: dict[str, list[int]] = {}
     for option in options:
         symbol, _, listed = option.partition("=")
         try:
-            values = [parse_count(each) for each in listed.replace(",", " ").split()]
+            values = [parse_count(word) for word in listed.replace(",", " ").split()]
         except ValueError as error:
             raise UserError(f"--size {symbol}: {error}.") from None
-        if min(values, default=0) < 1:
+        if not values or min(values) < 1:
             raise UserError(f'--size: "{option}" is not a symbol with sizes from 1. Write it as N=1024,2048.')
         sizes.setdefault(symbol.strip(), []).extend(values)
     return sizes
@@ -80,34 +80,41 @@ def plan_cases(kernels: Sequence[Kernel], grid: SweepGrid) -> list[SweepCase]:
 
 
 def _points(kernel: Kernel, grid: SweepGrid) -> Iterator[dict[str, int]]:
-    known, symbols = kernel.manifest.sizes, kernel.size_symbols
-    presets = grid.presets or [each for each in DEFAULT_PRESETS if each in known] or list(known)
-    for symbol in set(grid.sizes) & set(symbols):
+    """Yield each set of sizes once: every preset, with every combination of the user's sizes in place of its own."""
+    own_presets = list(kernel.manifest.sizes)
+    presets = grid.presets or [preset for preset in DEFAULT_PRESETS if preset in own_presets] or own_presets
+    for symbol in set(grid.sizes) & set(kernel.size_symbols):
         rule = kernel.manifest.symbols.get(symbol, Symbol())
         if any(size % rule.multiple_of or size < rule.min for size in grid.sizes[symbol]):
             raise UserError(f"--size: {kernel.id} needs {symbol} in multiples of {rule.multiple_of}, from {rule.min}.")
-    tables = [[grid.sizes.get(symbol, [size]) for symbol, size in kernel.sizes(each).items()] for each in presets]
-    if sum(math.prod(map(len, table)) for table in tables) > MOST_CASES:
+    choices = []  # for each preset, the values of each symbol
+    for preset in presets:
+        choices.append([grid.sizes.get(symbol, [size]) for symbol, size in kernel.sizes(preset).items()])
+    if sum(math.prod(map(len, values)) for values in choices) > MOST_CASES:
         raise UserError(f"--size: over {MOST_CASES:,} cases of {kernel.id}. Give fewer sizes.")
-    for point in dict.fromkeys(point for table in tables for point in itertools.product(*table)):
-        yield dict(zip(symbols, point, strict=True))
+    for point in dict.fromkeys(point for values in choices for point in itertools.product(*values)):
+        yield dict(zip(kernel.size_symbols, point, strict=True))
 
 
 def _case(kernel: Kernel, sizes: dict[str, int], dtype: str) -> SweepCase:
-    """Arrays of the kernel's main dtype take the case's, and `bytes` changes as the arguments' total does."""
-    own, sized = main_dtype(kernel), _changed(kernel, sizes={CASE_PRESET: sizes})
-    before = sum(argument_bytes(sized, sizes).values())  # refuses sizes that a shape cannot take
-    if dtype == own or own not in DTYPES:
-        return SweepCase(sized, dtype, own)
-    args = {
-        name: arg.model_copy(update={"dtype": cast(Dtype, dtype)}) if arg.shape and arg.dtype == own else arg
-        for name, arg in kernel.manifest.args.items()
-    }
+    """Make a case. Arrays of the kernel's main dtype take the case's, and `bytes` changes as their total does."""
+    own_dtype = main_dtype(kernel)
+    sized = _changed(kernel, sizes={CASE_PRESET: sizes})
+    own_bytes = sum(argument_bytes(sized, sizes).values())  # refuses sizes that a shape cannot take
+    if dtype == own_dtype or own_dtype not in DTYPES:
+        return SweepCase(sized, dtype, own_dtype)
+    args = dict(kernel.manifest.args)
+    for name, arg in kernel.manifest.args.items():
+        if arg.shape and arg.dtype == own_dtype:
+            args[name] = arg.model_copy(update={"dtype": dtype})
     # A kernel's own tolerance is for its own dtype. bfloat16's also suits float16, which is as wide and finer.
-    tolerance = kernel.manifest.tolerance if (own, dtype) == ("bfloat16", "float16") else None
-    typed, work = _changed(sized, args=args, tolerance=tolerance), work_of(sized, sizes)
-    moved = work and round(work.bytes * sum(argument_bytes(typed, sizes).values()) / before)
-    return SweepCase(_changed(typed, bytes=None if moved is None else str(moved)), dtype, own)
+    tolerance = kernel.manifest.tolerance if (own_dtype, dtype) == ("bfloat16", "float16") else None
+    typed = _changed(sized, args=args, tolerance=tolerance)
+    work = work_of(sized, sizes)
+    moved_bytes = None
+    if work:
+        moved_bytes = str(round(work.bytes * sum(argument_bytes(typed, sizes).values()) / own_bytes))
+    return SweepCase(_changed(typed, bytes=moved_bytes), dtype, own_dtype)
 
 
 def _changed(kernel: Kernel, **update: Any) -> Kernel:

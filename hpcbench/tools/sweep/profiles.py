@@ -22,7 +22,7 @@ from hpcbench.judge.backends.gpu.workers.factory import WorkerFactory
 from hpcbench.judge.build.builder import Builder
 from hpcbench.judge.errors import JudgeError, SubmissionError
 from hpcbench.judge.protocol.backend import GradeOrder
-from hpcbench.tools.sweep.frameworks import RECIPES, implementation
+from hpcbench.tools.sweep.frameworks import FRAMEWORKS, implementation
 from hpcbench.tools.sweep.grid import SweepCase
 from hpcbench.tools.sweep.measure import Sweep
 
@@ -41,12 +41,14 @@ class ProbeKey(Record):
 
 
 class LaunchProbe(Versioned):
+    """The kernels that one call launches, as they were seen without a profiler."""
+
     key: ProbeKey
     launches: tuple[str, ...] = Field(min_length=1)
 
 
 class ProfileFinding(Record):
-    """Of one framework on one case."""
+    """What a probe or a profile found of one framework on one case."""
 
     kernel: str
     dtype: str
@@ -60,44 +62,47 @@ class ProfileFinding(Record):
 
 
 @dataclass(frozen=True)
-class Profiles:
+class SweepProfiler:
     sweep: Sweep
     results: ResultPaths
     probe_command: str  # what makes this sweep's launch probes
 
     def check_probed(self, cases: Sequence[SweepCase]) -> None:
+        """Raise UserError if a case has no stored launches, before any time is spent on profiles."""
         for case in cases:
             for framework in self.sweep.frameworks:
                 try:
                     source = implementation(case, framework, self.sweep.mode)
                 except UserError:  # `findings` gives the reason
                     continue
-                self._stored(self._key(case, framework, source))
+                self._stored_launches(self._key(case, framework, source))
 
     def findings(self, case: SweepCase, *, probe: bool, profile: bool) -> Iterator[ProfileFinding]:
         for framework in self.sweep.frameworks:
-            status, text = self._examine(case, framework, probe, profile)
-            names = {"kernel": case.kernel.id, "dtype": case.dtype, "sizes": case.label}
-            yield ProfileFinding(framework=framework, status=status, text=text, **names)
+            status, text = self._run(case, framework, probe, profile)
+            yield ProfileFinding(
+                kernel=case.kernel.id, dtype=case.dtype, sizes=case.label, framework=framework, status=status, text=text
+            )
 
-    def _examine(self, case: SweepCase, framework: Framework, probe: bool, profile: bool) -> tuple[Status, str]:
+    def _run(self, case: SweepCase, framework: Framework, probe: bool, profile: bool) -> tuple[Status, str]:
         try:
             source = implementation(case, framework, self.sweep.mode)
         except UserError as error:
             return Status.UNSUPPORTED, f"Left out: {error}."
-        key, context = self._key(case, framework, source), self.sweep.judge.context
+        key = self._key(case, framework, source)
+        context = self.sweep.judge.context
         order = GradeOrder(case.kernel, source, context.grading, Kind.SCORE, on=Device.GPU)
         try:
             with (
                 closing(WorkerFactory(context.toolkit, self.sweep.gpu)) as workers,
-                profiled_call(order, case.sizes, context, workers, Builder().build(source, context)) as each,
+                profiled_call(order, case.sizes, context, workers, Builder().build(source, context)) as call,
             ):
                 if probe:
-                    publish(self._path(key), LaunchProbe(key=key, launches=each.probe()))
-                probed = self._stored(key)
-                return Status.OK, each.report(probed) if profile else listed(probed)
-        except SubmissionError as refusal:
-            return refusal.status, str(refusal)
+                    publish(self._path(key), LaunchProbe(key=key, launches=call.probe()))
+                probed = self._stored_launches(key)
+                return Status.OK, call.report(probed) if profile else listed(probed)
+        except SubmissionError as error:
+            return error.status, str(error)
         except (NoProfileError, JudgeError) as reason:
             return Status.JUDGE_FAULT, str(reason)
 
@@ -109,7 +114,7 @@ class Profiles:
             sizes=case.label,
             dtype=case.dtype,
             framework=framework,
-            versions=(RECIPES[framework].version, RECIPES[Framework.TORCH].version),
+            versions=(FRAMEWORKS[framework].version, FRAMEWORKS[Framework.TORCH].version),
             source_sha256=source.source_sha256,
         )
 
@@ -117,8 +122,9 @@ class Profiles:
         digest = hashlib.sha256(key.model_dump_json().encode()).hexdigest()
         return self.results.launch_probe(stem(key.kernel, self.sweep.mode, [key.framework]), digest)
 
-    def _stored(self, key: ProbeKey) -> tuple[str, ...]:
-        if (probe := read_record(self._path(key), LaunchProbe)) and probe.key == key:
+    def _stored_launches(self, key: ProbeKey) -> tuple[str, ...]:
+        probe = read_record(self._path(key), LaunchProbe)
+        if probe and probe.key == key:
             return probe.launches
         raise UserError(
             f"{shown(self.results.root)} has no launch probe of this {key.framework} source of {key.kernel}"

@@ -22,7 +22,7 @@ from hpcbench.judge.host.packages import package_entries
 from hpcbench.judge.host.toolkit import Toolkit
 from hpcbench.judge.host.vendors import amd_models, rocm
 from hpcbench.judge.local import local_judge
-from hpcbench.tools.sweep.frameworks import RECIPES
+from hpcbench.tools.sweep.frameworks import FRAMEWORKS
 from tests.judge.gpu.support import implementation, shipped
 
 MI350 = Gpu(AMD, "AMD Instinct MI350X", "GPU-a1", "0000:05:00.0", "gfx950", 2**30)
@@ -74,7 +74,7 @@ def test_triton_is_found_under_the_name_of_any_wheel(monkeypatch, site, name):
     write(records / "RECORD", f"triton/__init__.py,,\n{records.name}/METADATA,,\n")
     monkeypatch.setattr(sys, "path", [str(site), *(each for each in sys.path if "site-packages" not in each)])
     assert machine.check_machine([Language.TRITON], Grading())["triton"] == "3.4.0"
-    assert RECIPES[Framework.TRITON].version == "3.4.0"
+    assert FRAMEWORKS[Framework.TRITON].version == "3.4.0"
     assert records in package_entries("triton"), "Triton finds its backends through these records"
 
 

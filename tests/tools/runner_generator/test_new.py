@@ -66,7 +66,7 @@ def test_each_source_of_shapes_yields_to_the_one_above_it(tmp_path):
     assert (case.grid, case.block, case.arguments["x"].shape) == ((2, 1, 1), (256, 1, 1), (257,))
 
 
-def test_under_a_task_block_a_test_lends_only_the_call(tmp_path):
+def test_under_a_task_block_a_test_gives_only_the_call(tmp_path):
     (tmp_path / "task.md").write_text(context("M=3, N=5"))
     (case,) = TRITON.write_runner(tmp_path).cases
     assert (case.arguments["x"].shape, case.arguments["x"].dtype) == ((3, 5), "float32")
@@ -102,6 +102,9 @@ def test_a_size_that_could_be_misread_is_refused(size):
         ("__global__ void f(float *x, int n) { if (i < n) x[2 * i] = 0; }", {}, r"--arg 'x=float32\[SHAPE\]'"),
         ("__global__ void f(int *x, float a) {}", {"args": ("x=[4]",)}, r"LOW..HIGH' --arg 'a=VALUE'"),
         ("__global__ void f(Params p) {}", {}, "takes p as Params"),
+        ("__global__ void f(float x[4][4]) {}", {}, "takes x as float"),
+        ("__global__ void f(float (*x)[4]) {}", {}, "takes x as float"),
+        ("__global__ void f(float) {}", {}, "--arg 'arg0=VALUE'"),
         ("__global__ void f(float *x) {}", {"args": ("x=float16[4]",)}, "float32 in the source"),
         ("__global__ void f(float *x) {}", {"args": ("y=[4]",)}, 'no parameter "y"'),
         ("__global__ void f(float *x) {}", {"args": ("x=[4]",)}, r"--grid X\[,Y\[,Z\]\] --block"),
@@ -166,6 +169,28 @@ def test_a_template_and_a_launch_are_taken_from_flags(tmp_path):
     (case,) = recipe.cases
     assert (case.grid, case.arguments["x"].dtype, recipe.scratch) == ((2, 2, 1), "float64", ("work",))
     assert "f<double, 4><<<" in (tmp_path / "runner_files/launch.cu").read_text()
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        "void run(float *x, int n) noexcept",
+        "auto run(float *RESTRICT x, int n) -> void",
+        'extern "C" auto run(float x[], int n, cudaStream_t = 0) noexcept(true) -> void',
+    ],
+)
+def test_a_launcher_is_found_however_it_is_declared(tmp_path, head):
+    kernel = "__global__ void f(float *x, int n) { int i = threadIdx.x; if (i < n) x[i] = 0; }"
+    source = f"{kernel}\n{head} {{ f<<<1, n>>>(x, n); }}"
+    recipe = write(tmp_path, source, args=("x=float32[n]",), shapes=("n=8",))
+    assert (recipe.function, list(recipe.cases[0].arguments)) == ("run", ["x", "n"])
+
+
+def test_a_binding_is_found_for_a_function_with_a_trailing_return_type(tmp_path):
+    (tmp_path / "binding.cpp").write_text('PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) { m.def("twice", &doubled); }')
+    source = "auto doubled(torch::Tensor x) noexcept -> torch::Tensor { return 2 * x; }"
+    recipe = write(tmp_path, source, args=("x=float32[4]",))
+    assert (recipe.build, recipe.function) == ("extension", "twice")
 
 
 @pytest.mark.parametrize(

@@ -123,7 +123,7 @@ def test_a_product_of_an_earlier_build_never_stands_in_for_the_kernel(tmp_path):
 
 @pytest.mark.full
 def test_make_and_nvcc_build_portable_hip_in_the_sandbox(tmp_path, monkeypatch):
-    """The card is a stand-in, so only Setup can pass."""
+    """The GPU is a stand-in, so only Setup can pass."""
     monkeypatch.setattr(verify, "find_gpus", lambda: (verify.Gpu("nvidia", "none", "", "", "sm_90", 0, "/usr/lib/x"),))
     monkeypatch.setattr(verify, "hold_gpu", lambda _, hold=verify.hold_gpu: hold(verify.NO_GPU))
     SAMPLES["make"].write_runner(tmp_path)

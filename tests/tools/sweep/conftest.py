@@ -83,5 +83,5 @@ def gpu(lab, monkeypatch, capsys):
     monkeypatch.setattr(local, "check_compiler", lambda *_: None)
     monkeypatch.setattr(frameworks, "find_compiler", lambda _: None)
     for framework, module in ((Framework.TORCH, "os"), (Framework.TRITON, "os"), (Framework.CUTILE, "no_such.tile")):
-        monkeypatch.setitem(frameworks.RECIPES, framework, replace(frameworks.RECIPES[framework], module=module))
+        monkeypatch.setitem(frameworks.FRAMEWORKS, framework, replace(frameworks.FRAMEWORKS[framework], module=module))
     return stand_in

@@ -1,23 +1,33 @@
-"""What can be read of a kernel's functions without compiling or running it."""
+"""Reading a kernel's functions, in C++ or in Python, and choosing the one to run."""
 
 import ast
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum, auto
 
+from hpcbench.core.cpp import COMMENT_OR_LITERAL, CppFunction, find_functions, find_type_aliases
 from hpcbench.core.errors import UserError, unknown
+from hpcbench.tools.runner_generator.inference.brackets import split_commas
 
 INTEGER = re.compile(r"(unsigned|signed|short|long|int|char|bool|size_t|ptrdiff_t|u?int(\d+|ptr)_t| )+")
 REAL = ("float", "double")
+TENSOR = re.compile(r"((c10::)?optional<)?((torch|at)::)?Tensor>?")
 DTYPES = {
-    **{"float": "float32", "double": "float64", "bool": "bool", "int": "int32", "short": "int16", "long": "int64"},
-    **{"long long": "int64", "unsigned": "uint32", "unsigned int": "uint32", "unsigned char": "uint8"},
+    "float": "float32",
+    "double": "float64",
+    "bool": "bool",
+    "int": "int32",
+    "short": "int16",
+    "long": "int64",
+    "long long": "int64",
+    "unsigned": "uint32",
+    "unsigned int": "uint32",
+    "unsigned char": "uint8",
     **{f"{sign}int{bits}_t": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)},
     **dict.fromkeys(("half", "__half", "_Float16"), "float16"),
     **dict.fromkeys(("__nv_bfloat16", "nv_bfloat16", "__hip_bfloat16", "hip_bfloat16"), "bfloat16"),
 }
-LEXEME = re.compile(r"""//[^\n]*|/\*.*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'""", re.DOTALL)
 LAUNCH = re.compile(r"<<<|\bhipLaunchKernelGGL\b")
 
 
@@ -29,97 +39,86 @@ class ParameterKind(StrEnum):
     UNKNOWN = auto()
 
 
+ANNOTATIONS = {  # of a Python parameter, without any module
+    "int": ParameterKind.INTEGER,
+    "constexpr": ParameterKind.INTEGER,
+    "float": ParameterKind.REAL,
+    "Tensor": ParameterKind.ARRAY,
+}
+
+
 @dataclass(frozen=True)
 class ParsedParameter:
     name: str
     kind: ParameterKind
     spelling: str = ""  # its C++ type
-    dtype: str | None = None
+    dtype: str | None = None  # of an array's elements
     read_only: bool = False
     optional: bool = False
 
 
 @dataclass(frozen=True)
 class ParsedFunction:
-    name: str
+    name: str  # with its namespaces
     parameters: tuple[ParsedParameter, ...]
     on_device: bool  # a __global__ or a triton.jit, which needs a grid
-    launches: bool = False
+    launches: bool = False  # it launches a device function
     body: str = ""
-    generics: tuple[str, ...] = ()  # its template's parameters
+    template_parameters: tuple[str, ...] = ()
 
 
-def without_comments(source: str, *, strings: bool = True) -> str:
-    return LEXEME.sub(lambda found: " " if found[0][0] == "/" else found[0] if strings else '""', source)
-
-
-def closing(text: str, start: int) -> int:
-    """The index of the bracket that closes the one at `start`, or the end of the text."""
-    depth = 0
-    for found in re.compile(r"[(){}]").finditer(text, start):
-        depth += 1 if found[0] in "({" else -1
-        if depth == 0:
-            return found.start()
-    return len(text)
-
-
-def split_commas(text: str, brackets: str = "([{") -> list[str]:
-    parts, depth = [""], 0
-    for character in text:
-        depth += (character in brackets) - (character in brackets.translate(str.maketrans("([{<", ")]}>")))
-        if character == "," and not depth:
-            parts.append("")
-        else:
-            parts[-1] += character
-    return [part.strip() for part in parts if part.strip()]
+def unqualified(name: str) -> str:
+    """Return a function's name without its namespaces and its template arguments."""
+    return name.partition("<")[0].rpartition("::")[2]
 
 
 def native_functions(source: str) -> list[ParsedFunction]:
-    """Those that it defines outside any class, by their names within their namespaces."""
-    text = re.sub(r"^[ \t]*#(?:.*\\\n)*.*", "", without_comments(source, strings=False), flags=re.MULTILINE)
-    text = re.sub(r"\b(?:__launch_bounds__|__attribute__)\s*\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)", " ", text)
-    aliases = dict(re.findall(r"\busing\s+(\w+)\s*=\s*([\w ]+);", text))
-    aliases |= {name: meaning for meaning, name in re.findall(r"\btypedef\s+([\w ]+) (\w+)\s*;", text)}
-    return list(_definitions(text, "", aliases))
+    """Return the functions outside any class that the host can call or launch."""
+    # An alias of a pointer or of a template is not followed: its parameter is then refused as unknown.
+    aliases = {name: meaning for name, meaning in find_type_aliases(source).items() if re.fullmatch(r"[\w ]+", meaning)}
+    functions = (function for function in find_functions(source) if "__device__" not in function.specifiers)
+    return [_native_function(function, aliases) for function in functions]
 
 
-def _definitions(text: str, scope: str, aliases: dict[str, str]) -> Iterator[ParsedFunction]:
-    position = 0
-    while (opening := text.find("{", position)) >= 0:
-        end = closing(text, opening)
-        head, body, position = text[position:opening].rpartition(";")[2].strip(), text[opening + 1 : end], end + 1
-        if (space := re.fullmatch(r'namespace\s*([\w:]*)|extern\s*""', head)) and scope.count("::") < 20:
-            yield from _definitions(body, f"{scope}{space[1]}::" if space[1] else scope, aliases)
-        elif (found := re.fullmatch(r"([^(]*[\s*&>])(\w+)\s*\((.*)\)", head, re.DOTALL)) and "__device__" not in head:
-            generics = re.match(r"template\s*<([^<>]*)>", found[1])
-            names = [each.partition("=")[0].split()[-1] for each in split_commas(generics[1])] if generics else []
-            listed = [each for each in split_commas(found[3], "([{<") if each != "void"]
-            parameters = tuple(_parameter(each, aliases) for each in listed)
-            on_device, launches = "__global__" in found[1], bool(LAUNCH.search(body))
-            yield ParsedFunction(scope + found[2], parameters, on_device, launches, body, tuple(names))
+def _native_function(function: CppFunction, aliases: Mapping[str, str]) -> ParsedFunction:
+    body = COMMENT_OR_LITERAL.sub('""', function.body)  # a name within a string is no use of it
+    parameters = [
+        _native_parameter(parameter.name or f"arg{position}", parameter.type, aliases)
+        for position, parameter in enumerate(function.parameters)
+    ]
+    return ParsedFunction(
+        name=function.qualified_name,
+        parameters=tuple(parameters),
+        on_device="__global__" in function.specifiers,
+        launches=bool(LAUNCH.search(body)),
+        body=body,
+        template_parameters=function.template_parameters or (),
+    )
 
 
-def _parameter(text: str, aliases: dict[str, str]) -> ParsedParameter:
-    text = re.sub(r"\b__restrict(__)?\b", " ", text.partition("=")[0]).strip()
-    text = re.sub(r"(\w+)\s*\[\w*\]$", r"* \1", text)
-    name = re.findall(r"\w*$", text)[0]
-    words = (aliases.get(word, word) for word in re.findall(r"[\w:<>,]+|\S", text.removesuffix(name)))
-    spelling = " ".join(words)
+def _native_parameter(name: str, cpp_type: str, aliases: Mapping[str, str]) -> ParsedParameter:
+    cpp_type = re.sub(r"\b__restrict(__)?\b", " ", cpp_type)
+    cpp_type = re.sub(r"^([^\[]*)\[\w*\]$", r"\1 *", cpp_type)  # an array of one axis is a pointer
+    spelling = " ".join(aliases.get(word, word) for word in re.findall(r"[\w:<>,]+|\S", cpp_type))
     base = " ".join(word for word in spelling.split() if word not in ("const", "*", "&")).removeprefix("std::")
-    if "*" in spelling or re.fullmatch(r"((c10::)?optional<)?((torch|at)::)?Tensor>?", base):
-        kind = ParameterKind.ARRAY if spelling.count("*") < 2 else ParameterKind.UNKNOWN
-        return ParsedParameter(name, kind, spelling, DTYPES.get(base), read_only="const" in spelling.partition("*")[0])
-    kinds = {
-        ParameterKind.STREAM: base.endswith("Stream_t"),
-        ParameterKind.REAL: base in REAL,
-        ParameterKind.INTEGER: INTEGER.fullmatch(base),
-    }
-    return ParsedParameter(name, next((kind for kind, fits in kinds.items() if fits), ParameterKind.UNKNOWN), base)
+    if "*" in spelling or TENSOR.fullmatch(base):
+        is_plain = spelling.count("*") < 2 and "(" not in spelling  # not a pointer to pointers, rows or a function
+        kind = ParameterKind.ARRAY if is_plain else ParameterKind.UNKNOWN
+        read_only = "const" in spelling.partition("*")[0]
+        return ParsedParameter(name, kind, spelling, DTYPES.get(base), read_only=read_only)
+    if base.endswith("Stream_t"):
+        return ParsedParameter(name, ParameterKind.STREAM, base)
+    if base in REAL:
+        return ParsedParameter(name, ParameterKind.REAL, base)
+    if INTEGER.fullmatch(base):
+        return ParsedParameter(name, ParameterKind.INTEGER, base)
+    return ParsedParameter(name, ParameterKind.UNKNOWN, base)
 
 
 def python_functions(tree: ast.Module) -> list[ParsedFunction]:
+    """Return a module's top-level functions."""
     defined = [node for node in tree.body if isinstance(node, ast.FunctionDef)]
-    jitted = {node.name for node in defined if any(re.search(r"\bjit\b", ast.unparse(d)) for d in node.decorator_list)}
+    jitted = {node.name for node in defined if _is_jitted(node)}
     functions = []
     for node in defined:
         body = "\n".join(map(ast.unparse, node.body))
@@ -129,52 +128,59 @@ def python_functions(tree: ast.Module) -> list[ParsedFunction]:
     return functions
 
 
-def _python_parameters(node: ast.FunctionDef, tree: ast.Module) -> Iterator[ParsedParameter]:
-    ordered, named = node.args.args, node.args.kwonlyargs
-    optional = {each.arg for each in ordered[len(ordered) - len(node.args.defaults) :]}
-    optional |= {each.arg for each, default in zip(named, node.args.kw_defaults, strict=True) if default}
-    if len(node.decorator_list) > 1:  # an autotuner or a heuristic supplies these
-        keys = (key for each in ast.walk(tree) if isinstance(each, ast.Dict) for key in each.keys)
+def _is_jitted(function: ast.FunctionDef) -> bool:
+    return any(re.search(r"\bjit\b", ast.unparse(decorator)) for decorator in function.decorator_list)
+
+
+def _python_parameters(function: ast.FunctionDef, tree: ast.Module) -> Iterator[ParsedParameter]:
+    signature = function.args
+    first_default = len(signature.args) - len(signature.defaults)
+    optional = {each.arg for each in signature.args[first_default:]}
+    optional |= {each.arg for each, default in zip(signature.kwonlyargs, signature.kw_defaults, strict=True) if default}
+    if len(function.decorator_list) > 1:  # an autotuner or a heuristic supplies those that a dict of the file names
+        keys = (key for node in ast.walk(tree) if isinstance(node, ast.Dict) for key in node.keys)
         optional |= {str(key.value) for key in keys if isinstance(key, ast.Constant)}
-    kinds = {
-        "int": ParameterKind.INTEGER,
-        "constexpr": ParameterKind.INTEGER,
-        "float": ParameterKind.REAL,
-        "Tensor": ParameterKind.ARRAY,
-    }
-    for each in (*ordered, *named):
+    for each in (*signature.args, *signature.kwonlyargs):
         annotation = ast.unparse(each.annotation).rpartition(".")[2] if each.annotation else ""
-        yield ParsedParameter(each.arg, kinds.get(annotation, ParameterKind.UNKNOWN), optional=each.arg in optional)
+        kind = ANNOTATIONS.get(annotation, ParameterKind.UNKNOWN)
+        yield ParsedParameter(each.arg, kind, optional=each.arg in optional)
 
 
-def choose(functions: Sequence[ParsedFunction], asked: str | None, where: str) -> ParsedFunction:
-    """The host function that launches, since an answer may then change the launch too, else the device function."""
-    name, _, listed = (asked or "").removesuffix(">").partition("<")
+def choose_function(functions: Sequence[ParsedFunction], asked: str | None, where: str) -> ParsedFunction:
+    """Return the function that --function names, as in `f<float>`, or else the only one that could be meant."""
+    name, _, template_arguments = (asked or "").removesuffix(">").partition("<")
     if asked:
-        fitting = [each for each in functions if name in (each.name, each.name.rpartition("::")[2])]
-        if not fitting:
-            raise unknown("function", name, [each.name for each in functions], where)
+        candidates = [function for function in functions if name in (function.name, unqualified(function.name))]
+        if not candidates:
+            raise unknown("function", name, [function.name for function in functions], where)
     else:
-        hosts = [each for each in functions if each.launches and each.parameters and not _is_driver(each)]
-        plain = [each for each in functions if not _is_driver(each)]
-        fitting = hosts or [each for each in functions if each.on_device] or plain
-    if len(fitting) != 1:
-        names = ", ".join(each.name for each in fitting) or "none"
+        candidates = _likely_entry_points(functions)
+    if len(candidates) != 1:
+        names = ", ".join(function.name for function in candidates) or "none"
         raise UserError(f"{where}: cannot tell which function to run (found: {names}). Pass --function NAME.")
-    return _instantiate(fitting[0], split_commas(listed), where)
+    return _instantiate(candidates[0], split_commas(template_arguments), where)
+
+
+def _likely_entry_points(functions: Sequence[ParsedFunction]) -> list[ParsedFunction]:
+    """Prefer host functions that launch, since an answer may then change the launch too, and next device functions."""
+    callable_ = [function for function in functions if not _is_driver(function)]
+    launchers = [function for function in callable_ if function.launches and function.parameters]
+    on_device = [function for function in functions if function.on_device]
+    return launchers or on_device or callable_
 
 
 def _is_driver(function: ParsedFunction) -> bool:
-    """It brings its own data, so its arguments are not the kernel's."""
+    """Say whether a function brings its own data, so that its arguments are not the kernel's."""
     return bool(re.match(r"main$|test|bench", function.name)) or "HostToDevice" in function.body
 
 
 def _instantiate(function: ParsedFunction, values: list[str], where: str) -> ParsedFunction:
-    if len(values) != len(function.generics) or not all(re.fullmatch(r"[\w: ]+", each) for each in values):
-        wanted = f"{function.name}<{', '.join(function.generics)}>" if function.generics else function.name
+    names = function.template_parameters
+    if len(values) != len(names) or not all(re.fullmatch(r"[\w: ]+", value) for value in values):
+        wanted = f"{function.name}<{', '.join(names)}>" if names else function.name
         raise UserError(f"{where}: give each template parameter a value, as in --function '{wanted}'.")
     if not values:
         return function
-    meanings = dict(zip(function.generics, values, strict=True))
-    parameters = tuple(_parameter(f"{each.spelling} {each.name}", meanings) for each in function.parameters)
+    meanings = dict(zip(names, values, strict=True))
+    parameters = tuple(_native_parameter(each.name, each.spelling, meanings) for each in function.parameters)
     return replace(function, name=f"{function.name}<{', '.join(values)}>", parameters=parameters)

@@ -1,11 +1,16 @@
-"""The modules of runner.py. `hpcbench runner new` copies them into a task, so they import nothing of hpcbench."""
+"""The modules of runner.py. `hpcbench runner new` copies them into a task, so they import nothing of hpcbench.
+
+calling.py runs a kernel that Python can call, and program.py a ./bench. Each has `check`, `launch` and `time_ms`, which
+yield once for each case.
+"""
 
 import json
 from pathlib import Path
 from typing import Any
 
 FILES = Path(__file__).resolve().parent
-TASK, ORIGINAL = FILES.parent, FILES / "original"
+TASK = FILES.parent
+ORIGINAL = FILES / "original"  # the frozen copy of the kernel
 
 Case = dict[str, Any]  # an entry of "cases" in task.json
 

@@ -23,11 +23,12 @@ LIBRARY = "kernel.so"
 GENERATED = ("*.cu", "include/hip/*", "bin/*")
 TORCH_LIBRARIES = ("c10", "torch", "torch_cpu", "torch_python", "c10_cuda", "torch_cuda", "c10_hip", "torch_hip")
 SOURCE_SUFFIXES = (".h", ".hh", ".hpp", ".cuh", ".inc", ".inl", ".c", ".cc", ".cpp", ".cxx", ".cu", ".hip")
-CAPABILITY_MAJOR, CAPABILITY_MINOR = 75, 76  # attributes of a CUDA device
+CAPABILITY_MAJOR = 75  # attributes of a CUDA device
+CAPABILITY_MINOR = 76
 
 
 def build(task: dict[str, Any], *roots: Path) -> list[Path]:
-    """For each of TASK and ORIGINAL, the folder of its products. Python is not built."""
+    """Build each root, which is TASK or ORIGINAL, and return the folder of its products. Python is not built."""
     if task["kernel"].endswith(".py"):
         return list(roots)
     # -B: the copies are all new, so make would take an old k.hsaco for a product of today's k.hip.
@@ -35,14 +36,14 @@ def build(task: dict[str, Any], *roots: Path) -> list[Path]:
     sources = [_sources(root, task["sources"]) for root in roots]
     keys = (repr((command, architecture(), each)).encode() for each in sources)
     folders = [BUILDS / hashlib.sha256(key).hexdigest()[:16] for key in keys]
-    owed = {folder: each for folder, each in zip(folders, sources, strict=True) if not folder.exists()}
+    missing = {folder: each for folder, each in zip(folders, sources, strict=True) if not folder.exists()}
     with ThreadPoolExecutor() as pool:
-        list(pool.map(lambda folder: _compile(command, owed[folder], folder), owed))
+        list(pool.map(lambda folder: _compile(command, missing[folder], folder), missing))
     return folders
 
 
 def _sources(root: Path, listed: list[str]) -> dict[str, bytes]:
-    """Those that were frozen, any source that has been added beside them, and the runner's own."""
+    """Return the files that were frozen, any source that has been added beside them, and the runner's own."""
     folders = {(root / name).parent for name in listed}
     paths = {path for folder in folders for path in folder.glob("*") if path.suffix in SOURCE_SUFFIXES}
     paths |= {root / name for name in listed}
@@ -58,7 +59,8 @@ def _compile(command: list[str], sources: dict[str, bytes], folder: Path) -> Non
         for name, content in sources.items():
             _write_program(draft / name, content)
         folders = [*os.get_exec_path(), *(str(_home(name) / "bin") for name in ("ROCM_PATH", "CUDA_HOME"))]
-        if architecture().startswith("sm_") and (hipcc := draft / FILES.name / "bin/hipcc").exists():
+        hipcc = draft / FILES.name / "bin/hipcc"
+        if architecture().startswith("sm_") and hipcc.exists():
             folders.insert(0, str(hipcc.parent))
         path = os.pathsep.join(folders)
         if not shutil.which(command[0], path=path):
@@ -70,7 +72,8 @@ def _compile(command: list[str], sources: dict[str, bytes], folder: Path) -> Non
         if done.returncode:
             raise RunnerError(f"The build failed: {shlex.join(command)}\n{done.stdout}{done.stderr}")
         if command[0] == "make":
-            if not (bench := draft / "bench").is_file():
+            bench = draft / "bench"
+            if not bench.is_file():
                 raise RunnerError(
                     "`make bench` made no ./bench. Make that target write the program beside the Makefile."
                 )
@@ -85,7 +88,7 @@ def _compile(command: list[str], sources: dict[str, bytes], folder: Path) -> Non
 
 
 def _write_program(path: Path, content: bytes) -> None:
-    """As a new file, since a sandbox may let nobody change a mode, the linker included."""
+    """Write an executable as a new file, since a sandbox may let nobody change a mode, the linker included."""
     path.parent.mkdir(parents=True, exist_ok=True)
     path.unlink(missing_ok=True)
     with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT, 0o755), "wb") as file:
@@ -97,7 +100,8 @@ def _home(variable: str) -> Path:
 
 
 def _command(task: dict[str, Any]) -> list[str]:
-    target, standard = architecture(), "-std=c++17"
+    target = architecture()
+    standard = "-std=c++17"
     if not target:
         raise RunnerError(
             "There is no GPU here. To compile without one, set RUNNER_ARCH, for example to gfx950 or sm_90."
@@ -110,17 +114,20 @@ def _command(task: dict[str, Any]) -> list[str]:
     if task["build"] == "extension":
         found = distribution("torch")
         torch = Path(str(found.locate_file("torch")))
-        standard = "-std=c++20" if tuple(map(int, found.version.split(".")[:2])) >= (2, 12) else standard
+        if tuple(map(int, found.version.split(".")[:2])) >= (2, 12):
+            standard = "-std=c++20"
         headers = (torch / "include", torch / "include/torch/csrc/api/include", sysconfig.get_path("include"))
         flags += [f"-DTORCH_EXTENSION_NAME={task['module']}", *(f"-I{each}" for each in headers)]
-        flags += ["-DUSE_ROCM=1", "-DHIPBLAS_V2"] if amd else []
+        if amd:
+            flags += ["-DUSE_ROCM=1", "-DHIPBLAS_V2"]
         libraries = [f"-L{torch / 'lib'}"]
         libraries += [f"-l{name}" for name in TORCH_LIBRARIES if (torch / f"lib/lib{name}.so").exists()]
     if amd:
         compiler = ["hipcc", f"--offload-arch={target}", "-fPIC", "-Wl,-Bsymbolic", "-x", "hip"]
     else:
         number = target.removeprefix("sm_")
-        number += "a" if number.isdigit() and int(number) >= 90 else ""  # unlocks the card's own instructions
+        if number.isdigit() and int(number) >= 90:
+            number += "a"  # unlocks this GPU's own instructions
         compiler = [
             "nvcc",
             f"-gencode=arch=compute_{number},code=sm_{number}",
@@ -133,7 +140,7 @@ def _command(task: dict[str, Any]) -> list[str]:
 
 @cache
 def architecture() -> str:
-    """Such as gfx950 or sm_90, or empty. This process must not open the GPU yet, since it may fork."""
+    """Return the GPU's target, such as gfx950 or sm_90, or nothing. It leaves the GPU unopened, since we may fork."""
     if chosen := os.environ.get("RUNNER_ARCH"):
         return chosen
     if Path("/dev/nvidiactl").exists():
@@ -151,7 +158,9 @@ def architecture() -> str:
 def print_capability() -> None:
     import ctypes
 
-    driver, major, minor = ctypes.CDLL("libcuda.so.1"), ctypes.c_int(), ctypes.c_int()
+    driver = ctypes.CDLL("libcuda.so.1")
+    major = ctypes.c_int()
+    minor = ctypes.c_int()
     if driver.cuInit(0) == 0:
         driver.cuDeviceGetAttribute(ctypes.byref(major), CAPABILITY_MAJOR, 0)
         driver.cuDeviceGetAttribute(ctypes.byref(minor), CAPABILITY_MINOR, 0)

@@ -17,7 +17,8 @@ from . import ORIGINAL, TASK, Case, RunnerError
 from .building import BUILDS, build
 from .loading import load_kernel, load_module
 
-SEED, WARM_UP = 42, 20
+SEED = 42
+WARM_UP = 20  # calls
 TOLERANCES = {torch.float64: 1e-9, torch.float32: 1e-4, torch.float16: 1e-2}
 LOOSEST = 2e-2  # for narrower types
 
@@ -34,21 +35,28 @@ def device() -> str:
 
 
 def make_arguments(case: Case) -> dict[str, Any]:
-    """Drawn on the CPU and then copied, so that a profile holds no kernel but the task's. Outputs start random too."""
-    generator, values = torch.Generator().manual_seed(SEED), {}
+    """Return a case's arguments. Outputs start random too.
+
+    Arrays are drawn on the CPU and then copied, so that a profile holds no kernel but the task's.
+    """
+    generator = torch.Generator().manual_seed(SEED)
+    values = {}
     for name, value in case["arguments"].items():
-        if isinstance(value, dict):
-            dtype, (low, high) = getattr(torch, value["dtype"]), value["range"]
-            if low == high:
-                drawn = torch.full(value["shape"], low, dtype=torch.float64)
-            elif dtype.is_floating_point:
-                drawn = torch.empty(value["shape"], dtype=dtype if dtype == torch.float64 else torch.float32)
-                drawn.uniform_(low, high, generator=generator)
-            else:
-                drawn = torch.randint(int(low), int(high), value["shape"], generator=generator)
-            value = drawn.to(dtype).to(device())
-        values[name] = value
+        values[name] = _draw(value, generator).to(device()) if isinstance(value, dict) else value
     return values
+
+
+def _draw(array: dict[str, Any], generator: torch.Generator) -> torch.Tensor:
+    dtype = getattr(torch, array["dtype"])
+    low, high = array["range"]
+    if low == high:
+        drawn = torch.full(array["shape"], low, dtype=torch.float64)
+    elif dtype.is_floating_point:
+        drawn = torch.empty(array["shape"], dtype=dtype if dtype == torch.float64 else torch.float32)
+        drawn.uniform_(low, high, generator=generator)
+    else:
+        drawn = torch.randint(int(low), int(high), array["shape"], generator=generator)
+    return drawn.to(dtype)
 
 
 def _wait() -> None:
@@ -57,6 +65,7 @@ def _wait() -> None:
 
 
 def _arrays(values: dict[str, Any], task: dict[str, Any]) -> Results:
+    """Return a copy on the CPU of each array that is compared."""
     arrays = {name: value for name, value in values.items() if isinstance(value, torch.Tensor)}
     return {name: value.to("cpu", copy=True) for name, value in arrays.items() if name not in task["scratch"]}
 
@@ -70,7 +79,7 @@ def _flatten(returned: Any) -> list[torch.Tensor]:
 
 
 def _results(call: Callable[[], Any], values: dict[str, Any], task: dict[str, Any]) -> Results:
-    """Every array after the call, and what it returned."""
+    """Make the call. Return every array as it is afterwards, and what the call returned."""
     _wait()
     returned = call()
     _wait()
@@ -78,6 +87,7 @@ def _results(call: Callable[[], Any], values: dict[str, Any], task: dict[str, An
 
 
 def expectations(task: dict[str, Any], folder: Path, cases: list[Case]) -> Iterator[Results]:
+    """Yield each case's right results, from the named reference or else from the original that is built in `folder`."""
     if task["reference"]:
         file, name = task["reference"]
         reference = getattr(load_module("runner_reference", ORIGINAL / file), name)
@@ -91,7 +101,8 @@ def expectations(task: dict[str, Any], folder: Path, cases: list[Case]) -> Itera
             results = _results(partial(reference, **taken), values, task)
         else:
             results = _results(original(case, values), values, task)
-        if undefined := [name for name, each in results.items() if _wide(each).isnan().any()]:
+        undefined = [name for name, each in results.items() if _wide(each).isnan().any()]
+        if undefined:
             raise RunnerError(
                 f"The reference gives NaN in {undefined[0]}. Narrow the inputs' ranges: --arg x=[N]:LOW..HIGH."
             )
@@ -101,7 +112,7 @@ def expectations(task: dict[str, Any], folder: Path, cases: list[Case]) -> Itera
 
 
 def _serve_expected(task: dict[str, Any], folder: Path, cases: list[Case], pipe: int) -> None:
-    """In a process of its own, so that the kernel shares no module, symbol or freed buffer with it."""
+    """Write the right results to a pipe, from a child, so that the kernel shares no module, symbol or freed buffer."""
     try:
         os.environ["TORCH_EXTENSIONS_DIR"] = str(BUILDS / "torch-original")  # torch keeps a build by its name alone
         sys.path[:] = [str(_frozen(Path(entry))) for entry in sys.path]
@@ -121,8 +132,12 @@ def _serve_expected(task: dict[str, Any], folder: Path, cases: list[Case], pipe:
 
 
 def _frozen(entry: Path) -> Path:
-    inside = entry.resolve().is_relative_to(TASK) and (ORIGINAL / entry.resolve().relative_to(TASK)).is_dir()
-    return ORIGINAL / entry.resolve().relative_to(TASK) if inside else entry
+    """Return the frozen twin of a folder within the task, if it has one, or else the folder itself."""
+    if entry.resolve().is_relative_to(TASK):
+        twin = ORIGINAL / entry.resolve().relative_to(TASK)
+        if twin.is_dir():
+            return twin
+    return entry
 
 
 def _wide(tensor: torch.Tensor) -> torch.Tensor:
@@ -130,6 +145,7 @@ def _wide(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def compare(actual: Results, expected: Results, task: dict[str, Any]) -> None:
+    """Raise RunnerError unless the kernel's results are the reference's."""
     returned = [name for name in expected if name.startswith("result ")]
     if task["reference"] and returned and "result 0" not in actual:  # it returns what the kernel writes
         if len(returned) != len(task["outputs"]):
@@ -150,12 +166,14 @@ def compare(actual: Results, expected: Results, task: dict[str, Any]) -> None:
 
 
 def _difference(got: torch.Tensor, wanted: torch.Tensor, task: dict[str, Any]) -> str:
+    """Return how two tensors differ beyond the tolerance, or nothing if they agree."""
     if got.dtype != wanted.dtype:
         return f"It is {got.dtype}, and should be {wanted.dtype}."
     relative = absolute = 0.0
     if wanted.is_floating_point():
         relative = task["tolerance"] or TOLERANCES.get(wanted.dtype, LOOSEST)
-        got, wanted = _wide(got), _wide(wanted)
+        got = _wide(got)
+        wanted = _wide(wanted)
         finite = wanted[wanted.isfinite()]
         # In proportion to the values: a fixed one would let zeros pass for a softmax.
         absolute = relative * finite.abs().mean().item() if finite.numel() else 0.0
@@ -169,7 +187,8 @@ def _difference(got: torch.Tensor, wanted: torch.Tensor, task: dict[str, Any]) -
 def check(task: dict[str, Any], cases: list[Case]) -> Iterator[None]:
     folders = build(task, TASK) if task["reference"] else build(task, TASK, ORIGINAL)
     reading, writing = os.pipe()
-    if (child := os.fork()) == 0:
+    child = os.fork()
+    if child == 0:
         os.close(reading)
         _serve_expected(task, folders[-1], cases, writing)
     os.close(writing)
@@ -200,10 +219,12 @@ def time_ms(task: dict[str, Any], cases: list[Case], iterations: int) -> Iterato
     if device() != "cuda":
         raise RunnerError("Triton's interpreter gives no time. Unset TRITON_INTERPRET.")
     kernel = load_kernel(task, *build(task, TASK))
-    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    start = torch.cuda.Event(enable_timing=True)
+    end = torch.cuda.Event(enable_timing=True)
     for case in cases:
         values = make_arguments(case)
-        call, times = kernel(case, values), []
+        call = kernel(case, values)
+        times = []
         for _ in range(WARM_UP + iterations):
             _wait()
             start.record()

@@ -18,10 +18,11 @@ Kernel = Callable[[Case, dict[str, Any]], Bound]  # binding is apart from callin
 
 
 def load_module(name: str, path: Path) -> ModuleType:
-    """By its path, so that an installed package of the same name can never stand in for it."""
+    """Load a module by its path, so that an installed package of the same name can never stand in for it."""
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec and spec.loader
-    sys.modules[name] = module = importlib.util.module_from_spec(spec)
+    module = importlib.util.module_from_spec(spec)
+    sys.modules[name] = module
     spec.loader.exec_module(module)
     return module
 
@@ -51,7 +52,7 @@ def _bind(function: Callable[..., Any], ordered: list[Any], named: dict[str, Any
 
 
 def _launcher(library: ctypes.CDLL) -> Kernel:
-    """launch.cu takes each argument in eight bytes: an address, an integer or a double."""
+    """Call a bare kernel through launch.cu, which takes each argument in 8 bytes: an address, an int or a double."""
     library.runner_launch.restype = ctypes.c_char_p
 
     def bind(case: Case, values: dict[str, Any]) -> Bound:

@@ -30,21 +30,29 @@ def _run(folder: Path, case: Case, iterations: int) -> str:
 
 
 def _same(got: str, wanted: str, tolerance: float) -> bool:
-    """Words must be equal, and so must two whole numbers. Other numbers must be close."""
-    ours, theirs = NUMBER.split(got), NUMBER.split(wanted)
-    return ours[::2] == theirs[::2] and all(
-        a == b if (a + b).replace("-", "").isdigit() else math.isclose(float(a), float(b), rel_tol=tolerance)
-        for a, b in zip(ours[1::2], theirs[1::2], strict=True)
-    )
+    """Compare two printed results. Words must be equal, and so must two whole numbers. Other numbers must be close."""
+    ours = NUMBER.split(got)  # text and numbers in turn
+    theirs = NUMBER.split(wanted)
+    if ours[::2] != theirs[::2]:
+        return False
+    return all(_same_number(a, b, tolerance) for a, b in zip(ours[1::2], theirs[1::2], strict=True))
+
+
+def _same_number(got: str, wanted: str, tolerance: float) -> bool:
+    if (got + wanted).replace("-", "").isdigit():
+        return got == wanted
+    return math.isclose(float(got), float(wanted), rel_tol=tolerance)
+
+
+def _printed_results(task: dict[str, Any], folder: Path, case: Case) -> list[str]:
+    return [found[0] for found in re.finditer(task["result"], _run(folder, case, 1), re.MULTILINE)]
 
 
 def check(task: dict[str, Any], cases: list[Case]) -> Iterator[None]:
-    folders = build(task, TASK, ORIGINAL)
+    folder, original = build(task, TASK, ORIGINAL)
     for case in cases:
-        actual, expected = (
-            [found[0] for found in re.finditer(task["result"], _run(folder, case, 1), re.MULTILINE)]
-            for folder in folders
-        )
+        actual = _printed_results(task, folder, case)
+        expected = _printed_results(task, original, case)
         if not expected:
             raise RunnerError(f"The original's ./bench prints nothing like {task['result']}, so nothing was checked.")
         if len(actual) != len(expected):

@@ -1,1 +1,1 @@
-"""What sweeps recorded: their CSV files, the summary and the roofline figure."""
+"""What sweeps recorded: their CSV files (rows.py), the summary, the roofline figure, and TileBench's form of them."""

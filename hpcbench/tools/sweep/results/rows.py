@@ -2,8 +2,9 @@
 
 import fcntl
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 import pandas as pd
 
@@ -14,34 +15,40 @@ from hpcbench.core.format import FORMAT_VERSION, NewerFormatError
 from hpcbench.core.paths import ResultPaths
 from hpcbench.core.spreadsheets import CsvFile
 from hpcbench.core.sweep import SweepRow
-from hpcbench.core.terms import Framework, Status
+from hpcbench.core.terms import Framework, Status, SweepMode
 
 COLUMNS = list(SweepRow.model_fields)
 VERSION_COLUMN = "format_version"  # a file without it has format 1
 
+K = TypeVar("K", bound=Hashable)
+
 
 def append(path: Path, text: str, header: str = "") -> None:
-    """Whole, among any number of writers. Only a new file gets the header."""
+    """Append the text in one piece, among any number of writers. Only a new file gets the header."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("ab+") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
-        if size := file.seek(0, io.SEEK_END):
+        size = file.seek(0, io.SEEK_END)
+        if size == 0:
+            text = header + text
+        else:
             file.seek(size - 1)
-            header = "" if file.read(1) == b"\n" else "\n"  # an editor may have left the last line open
-        file.write((header + text).encode(errors="replace"))
+            if file.read(1) != b"\n":  # an editor may have left the last line open
+                text = "\n" + text
+        file.write(text.encode(errors="replace"))
 
 
 def add_row(path: Path, row: SweepRow) -> None:
-    """Under the file's own columns, which another release may have chosen."""
+    """Append a row under the file's own columns, which another release may have chosen."""
     own_columns = _open(path).columns if path.exists() else []
     columns = own_columns or COLUMNS
     values = row.model_dump(mode="json") | {VERSION_COLUMN: FORMAT_VERSION}
     frame = pd.DataFrame([{column: values.get(column) for column in columns}], dtype=object)
-    append(path, to_csv(frame, header=False), to_csv(frame[:0]))
+    append(path, to_csv(frame, header=False), header=to_csv(frame[:0]))
 
 
 def read_rows(results: ResultPaths) -> list[SweepRow]:
-    """All of them. A folder that mixes platforms or cards is refused."""
+    """Return all of a platform's rows. A folder that mixes platforms or GPUs is refused."""
     rows: list[SweepRow] = []
     for path in results.csvs():
         for where, row in _read(path):
@@ -54,14 +61,25 @@ def read_rows(results: ResultPaths) -> list[SweepRow]:
 
 
 def newest(rows: Sequence[SweepRow]) -> list[SweepRow]:
-    """One row for each case, mode and framework, by stamp. One that was not graded never hides one that was."""
-    chosen = {_key(row): row for row in sorted(rows, key=lambda row: (row.status is not Status.UNSUPPORTED, row.stamp))}
+    """Return the newest row of each case, mode and framework. One that was not graded never hides one that was."""
+    best_last = sorted(rows, key=lambda row: (row.status is not Status.UNSUPPORTED, row.stamp))
+    chosen = {_sort_key(row): row for row in best_last}
     return [chosen[key] for key in sorted(chosen)]
 
 
-def _key(row: SweepRow) -> tuple[str, str, tuple[int, ...], str, bool, int]:
-    numbers = tuple(int(text) for part in row.sizes.split() if (text := part.partition("=")[2][:20]).isdecimal())
-    return row.kernel, row.dtype, numbers, row.sizes, row.mode != "default", list(Framework).index(row.framework)
+def grouped(rows: Iterable[SweepRow], key: Callable[[SweepRow], K]) -> dict[K, list[SweepRow]]:
+    groups: dict[K, list[SweepRow]] = {}
+    for row in rows:
+        groups.setdefault(key(row), []).append(row)
+    return groups
+
+
+def _sort_key(row: SweepRow) -> tuple[str, str, tuple[int, ...], str, bool, int]:
+    """Identify a case, a mode and a framework. Sizes sort as numbers."""
+    values = (size.partition("=")[2][:20] for size in row.sizes.split())
+    numbers = tuple(int(value) for value in values if value.isdecimal())
+    is_tuned = row.mode is not SweepMode.DEFAULT
+    return row.kernel, row.dtype, numbers, row.sizes, is_tuned, list(Framework).index(row.framework)
 
 
 def _open(path: Path) -> CsvFile:
@@ -91,7 +109,8 @@ def _unescaped(cell: str) -> str:
 
 def _parse(cells: dict[str, str], where: str) -> SweepRow:
     values = {column: _unescaped(cell) for column, cell in cells.items() if cell}
-    if (version := values.get(VERSION_COLUMN, "1")) not in map(str, range(1, FORMAT_VERSION + 1)):
+    version = values.get(VERSION_COLUMN, "1")
+    if version not in map(str, range(1, FORMAT_VERSION + 1)):
         raise NewerFormatError(where, version)
     known = {column: cell for column, cell in values.items() if column in COLUMNS}
     return validate(SweepRow, known, lambda keys: ": ".join([where, *map(str, keys)]))

@@ -5,7 +5,8 @@ Its NKI columns were timed on another machine, with a torch of their own. So the
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pandas as pd
@@ -13,18 +14,21 @@ import pandas as pd
 from hpcbench.analysis.tables.export import write_csv
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import shown
-from hpcbench.core.paths import ResultPaths
+from hpcbench.core.paths import STAMP_FORMAT, ResultPaths
 from hpcbench.core.spreadsheets import CsvFile
 from hpcbench.core.sweep import SweepRow, stem
 from hpcbench.core.terms import Framework, Status
 from hpcbench.suites.common.json_files import as_record
 from hpcbench.suites.tilebench.dtypes import our_dtype, their_dtype
-from hpcbench.tools.sweep.results.rows import add_row, newest, read_rows
-from hpcbench.tools.sweep.results.summary import grouped
+from hpcbench.tools.sweep.results.rows import add_row, grouped, newest, read_rows
 
-TORCH, TRITON, CUTILE, TILELANG, NKI = map(Framework, ("torch", "triton", "cutile", "tilelang", "nki"))
-TIMES = {"torch_ms": TORCH, "triton_ms": TRITON, "cutile_ms": CUTILE, "tilelang_ms": TILELANG}
-NKI_TIMES = {"torch_nki_ms": TORCH, "nki_ms": NKI}
+GPU_TIMES = {
+    "torch_ms": Framework.TORCH,
+    "triton_ms": Framework.TRITON,
+    "cutile_ms": Framework.CUTILE,
+    "tilelang_ms": Framework.TILELANG,
+}
+NKI_TIMES = {"torch_nki_ms": Framework.TORCH, "nki_ms": Framework.NKI}
 RATIOS = {  # a numerator, a denominator, and decimals
     "speedup_triton": ("torch_ms", "triton_ms", 2),
     "speedup_cutile": ("torch_ms", "cutile_ms", 2),
@@ -39,42 +43,56 @@ NO_TIME = ("", "nan", "n/a", "-")
 PROTOCOL = "tilebench"
 LONGEST_MS = 1e9
 
+CaseKey = tuple[str, str, str, str, str]
 
-def import_results(paths: Sequence[Path], gpu: ResultPaths, nki: ResultPaths | None, stamp: str) -> list[SweepRow]:
-    """The rows that were new. Nothing is written unless every file is sound."""
+
+def import_results(
+    paths: Sequence[Path], gpu: ResultPaths, nki: ResultPaths | None, stamp: str | None = None
+) -> list[SweepRow]:
+    """Add the times in these files or folders, and return the new rows. Nothing is written unless every file is sound.
+
+    The rows' `stamp` is by default the present time.
+    """
     _check_apart(gpu, nki)
-    files = [file for path in paths for file in (sorted(path.glob("*.csv")) if path.is_dir() else [path])]
+    stamp = stamp or f"{datetime.now(UTC):{STAMP_FORMAT}}"
+    files = []
+    for path in paths:
+        files += sorted(path.glob("*.csv")) if path.is_dir() else [path]
     if not files:
         raise UserError(f"{shown(paths[0])} has no CSV file. Give a folder such as results/B200/csv.")
-    found: dict[tuple[object, ...], SweepRow] = {}
-    for where, row in (each for file in files for each in _read(file, gpu, nki, stamp)):
-        if found.setdefault(_key(row), row) != row:
-            raise UserError(f"{where}: this case came before, with other times. Keep one of the two.")
-    added = []
-    for results in filter(None, (gpu, nki)):
-        old = read_rows(results)
-        if old and old[0].protocol != PROTOCOL:
-            raise UserError(f"{shown(results.root)} holds sweeps of {old[0].card}. Import under another label.")
-        kept = {_key(row): row.model_copy(update={"stamp": stamp}) for row in newest(old)}
-        added += [(results, row) for key, row in found.items() if key[0] == results.platform and kept.get(key) != row]
+
+    found: dict[tuple[CaseKey, Framework], SweepRow] = {}
+    for file in files:
+        for where, row in _read_file(file, gpu, nki, stamp):
+            earlier = found.setdefault((_case_key(row), row.framework), row)
+            if earlier != row:
+                raise UserError(f"{where}: this case came before, with other times. Keep one of the two.")
+
+    platforms = [gpu, nki] if nki else [gpu]
+    added = [(results, row) for results in platforms for row in _new_rows(results, found.values(), stamp)]
     for results, row in added:
         add_row(results.csv(stem(row.kernel, row.mode, [row.framework])), row)
     return [row for _, row in added]
 
 
 def export_results(gpu: ResultPaths, nki: ResultPaths | None, out: Path) -> list[Path]:
-    """A file for each kernel and mode. Its ratios are those of its own columns."""
+    """Write a file for each kernel and mode. Its ratios are those of its own columns."""
     _check_apart(gpu, nki)
-    if out.resolve() in [(each.root / "csv").resolve() for each in (gpu, nki) if each]:
+    platforms = [gpu, nki] if nki else [gpu]
+    if any(out.resolve() == (results.root / "csv").resolve() for results in platforms):
         raise UserError(f"{shown(out)} holds the platform's own rows. Give another --out.")
-    cells = [*_cells(gpu, TIMES), *(_cells(nki, NKI_TIMES) if nki else ())]
+    timed = list(_times_by_case(gpu, GPU_TIMES))
+    if nki:
+        timed += _times_by_case(nki, NKI_TIMES)
+
     tables: dict[Path, dict[tuple[str, str], dict[str, int]]] = {}
-    for row, times in cells:
+    for row, times in timed:
         cases = tables.setdefault(out / f"{row.kernel}_{row.mode}.csv", {})
         cases.setdefault((row.sizes, their_dtype(row.dtype)), {}).update(times)
     for path, cases in tables.items():
-        lines = [{"params": case[0], "dtype": case[1], **_written(times)} for case, times in cases.items()]
-        write_csv([pd.DataFrame(lines, columns=[c for c in COLUMNS if any(c in line for line in lines)])], path)
+        lines = [{"params": sizes, "dtype": dtype, **_cells(times)} for (sizes, dtype), times in cases.items()]
+        columns = [column for column in COLUMNS if any(column in line for line in lines)]
+        write_csv([pd.DataFrame(lines, columns=columns)], path)
     return list(tables)
 
 
@@ -83,27 +101,51 @@ def _check_apart(gpu: ResultPaths, nki: ResultPaths | None) -> None:
         raise UserError("--nki-platform: the NKI columns are of another machine. Give it a label of its own.")
 
 
-def _key(row: SweepRow) -> tuple[object, ...]:
-    return row.platform, row.kernel, row.mode, row.sizes, row.dtype, row.framework
+def _case_key(row: SweepRow) -> CaseKey:
+    return row.platform, row.kernel, row.mode, row.sizes, row.dtype
 
 
-def _read(path: Path, gpu: ResultPaths, nki: ResultPaths | None, stamp: str) -> Iterator[tuple[str, SweepRow]]:
+def _new_rows(results: ResultPaths, imported: Iterable[SweepRow], stamp: str) -> list[SweepRow]:
+    """Return this platform's imported rows that differ from its newest ones in more than their stamp."""
+    old = read_rows(results)
+    if old and old[0].protocol != PROTOCOL:
+        raise UserError(f"{shown(results.root)} holds sweeps of {old[0].card}. Import under another label.")
+    known = {row.model_copy(update={"stamp": stamp}) for row in newest(old)}
+    return [row for row in imported if row.platform == results.platform and row not in known]
+
+
+def _read_file(path: Path, gpu: ResultPaths, nki: ResultPaths | None, stamp: str) -> Iterator[tuple[str, SweepRow]]:
+    """Yield a row for each time in the file, with the place of its line."""
     table = CsvFile(path, COLUMNS)
-    if not (name := re.fullmatch(r"(.+)_(default|autotune)", path.stem)):
+    name = re.fullmatch(r"(?P<kernel>.+)_(?P<mode>default|autotune)", path.stem)
+    if not name:
         raise UserError(f"{shown(path)}: its name must be OPERATOR_default.csv or OPERATOR_autotune.csv.")
     for where, cells in _rows(table):
-        case = {"stamp": stamp, "kernel": name[1], "mode": name[2], "protocol": PROTOCOL}
-        case |= {"sizes": cells["params"], "dtype": our_dtype(cells["dtype"])}
-        for results, columns in ((gpu, TIMES), (nki, NKI_TIMES)):
-            times = {each: _ns(cells.get(column, ""), f"{where}: {column}") for column, each in columns.items()}
-            for framework, ns in ((framework, ns) for framework, ns in times.items() if ns):
+        case = {
+            "stamp": stamp,
+            "kernel": name["kernel"],
+            "mode": name["mode"],
+            "protocol": PROTOCOL,
+            "sizes": cells["params"],
+            "dtype": our_dtype(cells["dtype"]),
+        }
+        for results, columns in ((gpu, GPU_TIMES), (nki, NKI_TIMES)):
+            times = {each: _parse_ns(cells.get(column, ""), f"{where}: {column}") for column, each in columns.items()}
+            for framework, ns in times.items():
+                if not ns:
+                    continue
                 if results is None:
                     raise UserError(f"{where}: its NKI times are of another machine. Name that with --nki-platform.")
-                timed = {"status": Status.OK, "candidate_ns": ns, "baseline_ns": times[TORCH]}
-                alone = {"status": Status.UNSUPPORTED, "detail": f"{_ms(ns)} ms, with no time of torch's beside it."}
-                place = {"platform": results.platform, "card": f"{results.platform}, as TileBench timed it"}
-                values = {**case, **place, "framework": framework, **(timed if times[TORCH] else alone)}
+                machine = {"platform": results.platform, "card": f"{results.platform}, as TileBench timed it"}
+                values = {**case, **machine, "framework": framework, **_timing(ns, times[Framework.TORCH])}
                 yield where, as_record(SweepRow, values, where)
+
+
+def _timing(ns: int, torch_ns: int | None) -> dict[str, object]:
+    """Return a row's fields for one time. A row has times only if it has a baseline's too."""
+    if torch_ns:
+        return {"status": Status.OK, "candidate_ns": ns, "baseline_ns": torch_ns}
+    return {"status": Status.UNSUPPORTED, "detail": f"{_format_ms(ns)} ms, with no time of torch's beside it."}
 
 
 def _rows(table: CsvFile) -> Iterator[tuple[str, dict[str, str]]]:
@@ -114,11 +156,11 @@ def _rows(table: CsvFile) -> Iterator[tuple[str, dict[str, str]]]:
             raise UserError(f'{table.header_place}: "{column[:60]}" is repeated or unknown. {advice}')
     if not {"params", "dtype", "torch_ms"} <= set(table.columns):
         raise UserError(f"{table.header_place}: params, dtype or torch_ms is missing. {advice}")
-    for where, cells in table.rows(*TIMES, *NKI_TIMES):
+    for where, cells in table.rows(*GPU_TIMES, *NKI_TIMES):
         yield where, {column: cell.strip() for column, cell in cells.items()}
 
 
-def _ns(cell: str, where: str) -> int | None:
+def _parse_ns(cell: str, where: str) -> int | None:
     if cell.lower() in NO_TIME:
         return None
     try:
@@ -130,24 +172,32 @@ def _ns(cell: str, where: str) -> int | None:
     return round(ms * 1e6)
 
 
-def _cells(results: ResultPaths, columns: dict[str, Framework]) -> Iterator[tuple[SweepRow, dict[str, int]]]:
-    """Each case that was timed, in the order in which it first was."""
-    names, rows = {framework: column for column, framework in columns.items()}, read_rows(results)
-    timed = [row for row in newest(rows) if row.status is Status.OK and row.framework in names]
+def _times_by_case(results: ResultPaths, columns: dict[str, Framework]) -> Iterator[tuple[SweepRow, dict[str, int]]]:
+    """Yield a row of each timed case, with that case's times by column, in the order in which they were first timed."""
+    column_of = {framework: column for column, framework in columns.items()}
+    rows = read_rows(results)
+    timed = [row for row in newest(rows) if row.status is Status.OK and row.framework in column_of]
     if not timed:
-        raise UserError(f"{shown(results.root)} has no time of {' or '.join(names)}. Sweep or import some first.")
-    cases = grouped(timed, lambda row: _key(row)[:-1])
-    torch_first = sorted(rows, key=lambda row: row.framework is not TORCH)
-    for same in filter(None, map(cases.get, dict.fromkeys(_key(row)[:-1] for row in torch_first))):
-        times = {names[row.framework]: row.candidate_ns or 0 for row in same}
-        yield same[0], {names[TORCH]: same[0].baseline_ns or 0} | times
+        raise UserError(f"{shown(results.root)} has no time of {' or '.join(column_of)}. Sweep or import some first.")
+    cases = grouped(timed, _case_key)
+    torch_first = sorted(rows, key=lambda row: row.framework is not Framework.TORCH)
+    for key in dict.fromkeys(map(_case_key, torch_first)):
+        if key not in cases:
+            continue
+        first = cases[key][0]
+        times = {column_of[Framework.TORCH]: first.baseline_ns or 0}  # unless torch has a row of its own
+        times |= {column_of[row.framework]: row.candidate_ns or 0 for row in cases[key]}
+        yield first, times
 
 
-def _written(times: dict[str, int]) -> dict[str, str]:
-    ratios = {name: f"{times[a] / times[b]:.{n}f}" for name, (a, b, n) in RATIOS.items() if a in times and b in times}
-    return {column: _ms(ns) for column, ns in times.items()} | ratios
+def _cells(times: dict[str, int]) -> dict[str, str]:
+    cells = {column: _format_ms(ns) for column, ns in times.items()}
+    for column, (numerator, denominator, decimals) in RATIOS.items():
+        if numerator in times and denominator in times:
+            cells[column] = f"{times[numerator] / times[denominator]:.{decimals}f}"
+    return cells
 
 
-def _ms(ns: int) -> str:
-    """Four decimals, or more where those would lose something."""
+def _format_ms(ns: int) -> str:
+    """Write milliseconds with four decimals, or more where those would lose something."""
     return f"{ns / 1e6:.6f}".removesuffix("0").removesuffix("0")
