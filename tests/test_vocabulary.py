@@ -137,7 +137,7 @@ def test_the_glossary_is_short_and_defines_no_term_twice():
 def test_a_user_meets_each_term_of_the_glossary():
     """A term earns its place if other pages use it, and so does something that a user types, edits or reads."""
     pages = [page.read_text().lower() for page in USER_PAGES if page != GLOSSARY]
-    files = [ROOT / "tests/release/surface.txt", ROOT / "experiments/setups.yaml", *ROOT.glob("hpcbench/cli/*.py")]
+    files = [ROOT / "tests/release/surface.txt", ROOT / "experiments/setups.yaml", *ROOT.glob("hpcbench/cli/**/*.py")]
     interface = "\n".join(file.read_text().lower() for file in files)
     for term in rows_by_term(GLOSSARY.read_text()):
         pattern = words(f"{term}(s|es)?")
