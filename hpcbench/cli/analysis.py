@@ -1,6 +1,5 @@
 """Commands that turn a run or a study into tables."""
 
-import math
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -30,22 +29,27 @@ def extract(
     as_json: JsonOption = False,
 ) -> None:
     """Write observations, episodes and answers as Parquet."""
-    from hpcbench.analysis.tables.records import TABLES
     from hpcbench.analysis.tables.selection import open_results
     from hpcbench.core.files import shown
 
     with open_results(shared.selection(context)) as results:
-        tables, folder, notes = results.tables, results.folder, results.answers.notes
+        tables = results.tables
+        folder = results.folder
+        notes = results.answers.notes
         if csv:
             tables.write_csv()
-        counts = {name: tables.open(name).count_rows() for name in TABLES}
+        counts = tables.row_counts()
         if as_json:
-            place = {
-                "run": tables.contents.name,
-                "runs": list(tables.contents.runs),
-                "folder": str(folder.root.absolute()),
-            }
-            print_json(place | {"rows": counts, "damage": results.damage, "notes": notes})
+            print_json(
+                {
+                    "run": tables.contents.name,
+                    "runs": list(tables.contents.runs),
+                    "folder": str(folder.root.absolute()),
+                    "rows": counts,
+                    "damage": results.damage,
+                    "notes": notes,
+                }
+            )
             return
         for name, count in counts.items():
             print(f"{count:>9,} {name:<12} {shown(folder.table(name))}{' and .csv' if csv else ''}")
@@ -63,12 +67,11 @@ def query(
     as_json: JsonOption = False,
 ) -> None:
     """Run SQL over the tables of a run or a study."""
-    from hpcbench.analysis.tables.database import json_rows, queried
-    from hpcbench.analysis.tables.records import TABLES
+    from hpcbench.analysis.tables.database import json_rows
     from hpcbench.analysis.tables.selection import open_results
 
     with open_results(shared.selection(context)) as results:
-        with queried({name: results.tables.open(name) for name in TABLES}, sql) as result:
+        with results.tables.query(sql) as result:
             if as_json:
                 print_json(json_rows(result))
             else:
@@ -104,7 +107,8 @@ def paired(
     from hpcbench.analysis.statistics.pairs import choose_pairs, parse_pairs, parse_policies
     from hpcbench.analysis.tables.selection import open_results
 
-    policies = parse_policies(policy or ("served" if as_json else "both"))
+    default_policy = "served" if as_json else "both"
+    policies = parse_policies(policy or default_policy)
     with open_results(shared.selection(context)) as results:
         answers, pairs = choose_pairs(results, parse_pairs(pair), vary)
         comparisons = compare(answers, pairs, policies, by=by, allow=split(allow))
@@ -173,12 +177,11 @@ def power(
     from hpcbench.analysis.statistics.power import Goal, Variances, sample_sizes
     from hpcbench.analysis.tables.selection import open_results
 
-    if not 0 < effect < math.inf or effect == 1:
-        raise UserError("--effect is a ratio other than 1, such as 1.2 for 20% faster.")
     goal = Goal(effect, target, kernels, pairs)
     if spread is None and noise is None:
         with open_results(shared.selection(context)) as results:
-            found = pilot_sample_sizes(*choose_pairs(results, parse_pairs(pair), vary), policy, goal, split(allow))
+            answers, chosen = choose_pairs(results, parse_pairs(pair), vary)
+            found = pilot_sample_sizes(answers, chosen, policy, goal, split(allow))
             shared.show(found, [power_sheet(found)], format_, as_json)
         return
     if any((run, study, observations, pair, vary, where, pass_)):
@@ -188,7 +191,7 @@ def power(
 
 
 def report_run(run: "RunPaths", as_json: bool = False) -> None:
-    """What `submit` shows at the end of a run."""
+    """Write a run's first report, and print what `submit` shows at its end."""
     from hpcbench.analysis.report.page import first_report
     from hpcbench.analysis.sheets.results import paired_sheet, speed_sheet
     from hpcbench.analysis.tables.selection import Selection, open_results
@@ -197,12 +200,22 @@ def report_run(run: "RunPaths", as_json: bool = False) -> None:
     with open_results(Selection(run.root)) as results:
         report, files = first_report(results)
         if as_json:
-            rows = [each.model_dump(mode="json") for each in report.comparisons if each.policy is ScoringPolicy.SERVED]
-            paths = {"figures": [str(file) for file in files], "report": str(results.folder.report)}
-            print_json({"run": run.name, "folder": str(run.root), "paired": rows, "warnings": report.warnings} | paths)
+            served = [each for each in report.comparisons if each.policy is ScoringPolicy.SERVED]
+            print_json(
+                {
+                    "run": run.name,
+                    "folder": str(run.root),
+                    "paired": [comparison.model_dump(mode="json") for comparison in served],
+                    "warnings": report.warnings,
+                    "figures": [str(file) for file in files],
+                    "report": str(results.folder.report),
+                }
+            )
             return
         console().print(run.name, style="bold")
-        pairs = [paired_sheet(report.comparisons, results.answers.pass_)] if report.comparisons else []
-        shared.print_sheets([speed_sheet(report.summaries), *pairs])
+        sheets = [speed_sheet(report.summaries)]
+        if report.comparisons:
+            sheets.append(paired_sheet(report.comparisons, results.answers.pass_))
+        shared.print_sheets(sheets)
         shared.print_notes(report.warnings)
         print(f"\nFigure: {shown(files[0])}\nReport: {shown(results.folder.report)}")

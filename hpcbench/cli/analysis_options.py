@@ -40,16 +40,19 @@ AsFormat = Annotated[TableFormat, typer.Option("--format", help="How tables are 
 
 
 def selection(context: typer.Context) -> "Selection":
+    """Return what the command's options select. Each field of Selection is read from the parameter of its name."""
     from hpcbench.analysis.statistics.pairs import parse_pairs, with_a_run
     from hpcbench.analysis.tables.selection import Selection
 
     given = {field.name: context.params.get(field.name) for field in fields(Selection)}
-    given["out"] = given["out"] and user_path(given["out"])
-    given["budget"] = None if given["budget"] is None else _tokens(given["budget"])
+    if given["out"]:
+        given["out"] = user_path(given["out"])
+    if given["budget"] is not None:
+        given["budget"] = _parse_budget(given["budget"])
     return with_a_run(Selection(**given), parse_pairs(context.params.get("pair")))
 
 
-def _tokens(text: str) -> int:
+def _parse_budget(text: str) -> int:
     from hpcbench.core.units import parse_count
 
     with mistake_at("--budget"):
@@ -60,6 +63,7 @@ def _tokens(text: str) -> int:
 
 
 def show(records: Sequence["Record"], sheets: Sequence["Sheet"], format_: TableFormat, as_json: bool) -> None:
+    """Print a result: its records as JSON or CSV, and its sheets in the other formats."""
     from hpcbench.analysis.sheets.formats import as_csv, as_latex, as_markdown
 
     if as_json and format_ is not TableFormat.TABLE:
@@ -71,7 +75,8 @@ def show(records: Sequence["Record"], sheets: Sequence["Sheet"], format_: TableF
     elif format_ is TableFormat.TABLE:
         print_sheets(sheets)
     else:
-        print(*map(as_markdown if format_ is TableFormat.MARKDOWN else as_latex, sheets), sep="\n", end="")
+        write = as_markdown if format_ is TableFormat.MARKDOWN else as_latex
+        print("\n".join(write(sheet) for sheet in sheets), end="")
 
 
 def print_sheets(sheets: Sequence["Sheet"]) -> None:
@@ -86,8 +91,8 @@ def _print_sheet(sheet: "Sheet") -> None:
     from hpcbench.analysis.sheets.formats import one_line
 
     out = console()
-    columns = zip(*(row for section in sheet.sections for row in section.rows), strict=True)
-    widths = [max(len(cell.text) for cell in column) for column in columns]
+    rows = [row for section in sheet.sections for row in section.rows]
+    widths = [max(len(cell.text) for cell in cells) for cells in zip(*rows, strict=True)]
     fits = sum(max(width, len(name)) + 2 for width, name in zip(widths, sheet.columns, strict=True)) <= out.width
     for section in sheet.sections:
         if section.heading:
@@ -104,7 +109,9 @@ def _print_sheet(sheet: "Sheet") -> None:
 
 
 def print_notes(notes: Iterable[str], *, stderr: bool = False) -> None:
+    """Print each distinct note in yellow, after a blank line."""
     from hpcbench.analysis.sheets.formats import one_line
 
-    if distinct := dict.fromkeys(notes):
+    distinct = dict.fromkeys(notes)
+    if distinct:
         console(stderr=stderr).print("", *map(one_line, distinct), sep="\n", style="yellow")

@@ -24,29 +24,24 @@ def claims(
     as_json: JsonOption = False,
 ) -> None:
     """Set what imports claim beside what was measured, with a cause for each disagreement."""
-    from hpcbench.analysis.figures.claims import claims_picture
+    from hpcbench.analysis.report.claims import claims_report
     from hpcbench.analysis.sheets.claims import claim_sheets
-    from hpcbench.analysis.statistics.claims import remarks, setup_claims, slot_claims
     from hpcbench.analysis.tables.selection import open_results
     from hpcbench.core.files import shown
 
     with open_results(shared.selection(context)) as results:
-        answers = results.answers
-        slots = slot_claims(answers)
-        setups = setup_claims(answers, slots)
-        notes = (*answers.notes, *remarks(slots))
-        picture = claims_picture(answers, slots)
-        files = picture.write(results.folder) if picture else []
+        report = claims_report(results)
         if as_json and format_ is TableFormat.TABLE:
             print_json(
                 {
-                    "setups": [each.model_dump(mode="json") for each in setups],
-                    "slots": [each.model_dump(mode="json") for each in slots],
-                    "figures": [str(file.absolute()) for file in files],
-                    "notes": notes,
+                    "setups": [setup.model_dump(mode="json") for setup in report.setups],
+                    "slots": [slot.model_dump(mode="json") for slot in report.slots],
+                    "figures": [str(file.absolute()) for file in report.figure_files],
+                    "notes": report.notes,
                 }
             )
             return
-        shared.show(slots, claim_sheets(setups, slots, notes), format_, as_json)
-        if files:
-            print(f"\nFigure: {shown(files[0])}", file=sys.stdout if format_ is TableFormat.TABLE else sys.stderr)
+        shared.show(report.slots, claim_sheets(report.setups, report.slots, report.notes), format_, as_json)
+        if report.figure_files:
+            stream = sys.stdout if format_ is TableFormat.TABLE else sys.stderr  # another format may go into a file
+            print(f"\nFigure: {shown(report.figure_files[0])}", file=stream)

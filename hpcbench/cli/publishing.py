@@ -48,14 +48,13 @@ def figures(
     from hpcbench.core.files import shown
 
     with open_results(shared.selection(context)) as results:
-        folder, (answers, pairs) = results.folder, choose_pairs(results, parse_pairs(pair), vary)
+        folder = results.folder
+        answers, pairs = choose_pairs(results, parse_pairs(pair), vary)
         renderer = Renderer(answers, results.steps, pairs, split(allow))
         drawn = draw_figures(results, renderer, split(figure), {"width": width, "policy": policy, "by": by})
-        files = [picture.write(folder) for picture in drawn.pictures]
-        for stale in (folder.figure(name, suffix) for name in drawn.skipped for suffix in ("png", "pdf", "csv")):
-            stale.unlink(missing_ok=True)
+        files = drawn.write(folder)
         if as_json:
-            paths = [str(file.absolute()) for each in files for file in each]
+            paths = [str(file.absolute()) for of_one_figure in files for file in of_one_figure]
             print_json({"runs": list(answers.runs), "figures": paths, "skipped": drawn.skipped, "notes": answers.notes})
             return
         if drawn.origin:
@@ -94,9 +93,8 @@ def report(
 
     with open_results(shared.selection(context)) as results:
         answers, pairs = choose_pairs(results, parse_pairs(pair), vary)
-        written = full_report(
-            results, Renderer(answers, results.steps, pairs, split(allow)), by, with_eval_only=with_eval_only
-        )
+        renderer = Renderer(answers, results.steps, pairs, split(allow))
+        written = full_report(results, renderer, by, with_eval_only=with_eval_only)
         if as_json:
             path = str(results.folder.report.absolute())
             print_json({"runs": list(answers.runs), "report": path, "finding": written.finding, "notes": answers.notes})
@@ -118,18 +116,12 @@ def pack(
     as_json: JsonOption = False,
 ) -> None:
     """Archive a study or a run with a SHA-256 manifest. The same runs give the same bytes."""
-    from hpcbench.analysis.artifacts import pack as packing
-    from hpcbench.analysis.study import kept_figures
+    from hpcbench.analysis.artifacts.pack import pack_selection
     from hpcbench.analysis.tables.selection import Selection
     from hpcbench.core.files import shown
-    from hpcbench.core.paths import Workspace
-    from hpcbench.store.plan import read_plan
 
-    found, runs = Workspace.find(workspace), Selection(run, study, workspace=workspace).find_runs()
-    kept, _ = kept_figures(found, read_plan(runs[0]).study, runs)
-    packed = packing.pack(
-        runs, kept, out or found.artifact(study or runs[0].name), with_secret=with_secret, with_eval_only=with_eval_only
-    )
+    selection = Selection(run, study, workspace=workspace)
+    packed = pack_selection(selection, out, with_secret=with_secret, with_eval_only=with_eval_only)
     if as_json:
         print_json(packed.model_dump(mode="json"))
         return

@@ -31,7 +31,8 @@ PAUSE_S = (0.02, 1.0)  # from, and up to
 def locked(path: Path) -> Iterator[None]:
     """Hold the lock for the length of the block. Raises UserError if another holds it for `PATIENCE_S`."""
     with contextlib.closing(_Lock(path)) as lock:
-        deadline, (pause, longest) = time.monotonic() + PATIENCE_S, PAUSE_S
+        deadline = time.monotonic() + PATIENCE_S
+        pause, longest = PAUSE_S
         while not lock.take():
             if time.monotonic() > deadline:
                 raise UserError(
@@ -70,7 +71,7 @@ class _Lease:
         return self.claim.decode(errors="replace").rsplit("|", 3)[1:]
 
     def holder_lives(self) -> bool | None:
-        """Return None unless the holder is a process that this one can see."""
+        """Say whether the holder lives, or return None if it is not a process that this one can see."""
         match self.holder:
             case [_, pid, mark] if pid.isdecimal() and mark.startswith(f"{_scope()}."):
                 return mark.split(".")[1] == _start_of(int(pid))
@@ -89,7 +90,8 @@ class _Lock:
 
     def take(self) -> bool:
         """Try once, without waiting."""
-        if (lease := self._read()) and self._is_stale(lease):
+        lease = self._read()
+        if lease and self._is_stale(lease):
             self._remove(lease)
         if not self._claim.exists():
             publish(self._claim, str(self._claim))
@@ -99,7 +101,7 @@ class _Lock:
         return self._is_mine()  # NFS can report failure for a link that it did make
 
     def renew(self) -> None:
-        """Go through the claim's own name, which cannot reach a successor's lock."""
+        """Extend the lease. This goes through the claim's own name, which cannot reach a successor's lock."""
         ends = time.time() + LEASE_S
         os.utime(self._claim, (ends, ends))
 
@@ -117,7 +119,7 @@ class _Lock:
 
     @cached_property
     def _guard(self) -> "_Lock":
-        """The right to remove a stale lock. If its holder dies, it is removed in the same way."""
+        """Return the lock on the right to remove a stale lock. If its holder dies, it is removed in the same way."""
         return _Lock(self._path.with_name(f"{self._path.name}.break"))
 
     def _remove(self, stale: _Lease) -> None:
@@ -129,11 +131,13 @@ class _Lock:
                         self._path.with_name("|".join([self._path.name, *stale.holder])).unlink()
 
     def _is_stale(self, lease: _Lease) -> bool:
-        """A lease must stand still by this process's own clock, since the holder's may differ."""
-        if (lives := lease.holder_lives()) is not None:
+        """Say whether the holder is gone. A lease must stand still by our own clock, since the holder's may differ."""
+        lives = lease.holder_lives()
+        if lives is not None:
             return not lives
         if lease != self._seen:
-            self._seen, self._seen_since = lease, time.monotonic()
+            self._seen = lease
+            self._seen_since = time.monotonic()
         return time.monotonic() - self._seen_since > LEASE_S or time.time() > lease.ends + CLOCK_SKEW_S
 
     def _is_mine(self) -> bool:

@@ -13,16 +13,17 @@ from pydantic import Field
 
 from hpcbench.analysis.artifacts.withheld import eval_only_kernels, withhold
 from hpcbench.analysis.redaction import Redactor, redactor_for
-from hpcbench.analysis.study import Study
+from hpcbench.analysis.study import Study, kept_figures
 from hpcbench.analysis.tables.export import publishing
 from hpcbench.analysis.tables.extract import extract
+from hpcbench.analysis.tables.selection import Selection
 from hpcbench.core.errors import UserError
 from hpcbench.core.files import readable_copy, sha256_of, shown
 from hpcbench.core.format import Versioned
-from hpcbench.core.paths import RunPaths
+from hpcbench.core.paths import RunPaths, Workspace
 from hpcbench.core.record import Record
 from hpcbench.store.jobs import Job, JobSpec, Settlement, Ticket, Void, read_jobs
-from hpcbench.store.plan import Plan
+from hpcbench.store.plan import Plan, read_plan
 from hpcbench.store.snapshot import snapshot
 
 MANIFEST = "manifest.json"  # the archive's first member
@@ -54,6 +55,15 @@ class Packed(Record):
     files: int
     redacted: tuple[str, ...]  # files from which a key was removed
     withheld: tuple[str, ...]  # kernels whose sources and transcripts were left out
+
+
+def pack_selection(selection: Selection, out: Path | None, *, with_secret: bool, with_eval_only: bool) -> Packed:
+    """Pack the selected run or study, with the figures that its study keeps. Without `out`, it goes below the runs."""
+    workspace = Workspace.find(selection.workspace)
+    runs = selection.find_runs()
+    study, _ = kept_figures(workspace, read_plan(runs[0]).study, runs)
+    artifact = out or workspace.artifact(selection.study or runs[0].name)
+    return pack(runs, study, artifact, with_secret=with_secret, with_eval_only=with_eval_only)
 
 
 def pack(

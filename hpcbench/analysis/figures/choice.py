@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from hpcbench.analysis.figures.drawing import NothingToDrawError
@@ -12,7 +13,7 @@ from hpcbench.analysis.tables.slices import NoSlotsError
 from hpcbench.analysis.terms import FigureKind
 from hpcbench.core.document import validate
 from hpcbench.core.errors import UserError, unknown
-from hpcbench.core.paths import Workspace
+from hpcbench.core.paths import AnalysisPaths, Workspace
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,14 @@ class DrawnFigures:
     pictures: list[Picture]
     skipped: dict[str, str]  # why, by name
     origin: str  # the file that lists the figures, if one does
+
+    def write(self, folder: AnalysisPaths) -> list[list[Path]]:
+        """Write each picture, and return its files. A skipped figure's earlier files are removed, being stale."""
+        files = [picture.write(folder) for picture in self.pictures]
+        for name in self.skipped:
+            for suffix in ("png", "pdf", "csv"):
+                folder.figure(name, suffix).unlink(missing_ok=True)
+        return files
 
 
 def draw_figures(

@@ -54,6 +54,10 @@ class Goal:
     kernels: int | None = None  # None: find the fewest that have that power
     pairs: int | None = None
 
+    def __post_init__(self) -> None:
+        if not 0 < self.effect < math.inf or self.effect == 1:
+            raise UserError("--effect is a ratio other than 1, such as 1.2 for 20% faster.")
+
 
 class SampleSize(Record):
     """What one number of repeats takes. `kernels` is None if no number of them will do."""

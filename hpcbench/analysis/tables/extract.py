@@ -3,15 +3,16 @@
 import hashlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import duckdb
 import pyarrow as pa
 import pyarrow.dataset as dataset
 
 from hpcbench.analysis.tables.contents import Contents, RunFacts
-from hpcbench.analysis.tables.database import connect
+from hpcbench.analysis.tables.database import connect, queried
 from hpcbench.analysis.tables.export import publishing, to_frame, write_csv
 from hpcbench.analysis.tables.parquet import open_table, reading_parquet, table_version, write_table
 from hpcbench.analysis.tables.records import TABLES, RunRecords
@@ -37,6 +38,13 @@ class Extraction:
         with reading_parquet(self.folder.table(table)):
             rows = self.open(table).to_table()
         return rows.sort_by([("ts_ms", "ascending"), ("id", "ascending")]) if table == "observations" else rows
+
+    def row_counts(self) -> dict[str, int]:
+        return {table: self.open(table).count_rows() for table in TABLES}
+
+    def query(self, sql: str) -> AbstractContextManager[duckdb.DuckDBPyRelation]:
+        """Run a user's SQL over the three tables. The result can be read until the `with` block ends."""
+        return queried({table: self.open(table) for table in TABLES}, sql)
 
     def write_csv(self, tables: Iterable[str] = TABLES) -> None:
         for table in tables:

@@ -138,7 +138,8 @@ def _lost_waves(jobs: Sequence[Job]) -> Iterator[str]:
     fills = [(job, {fill.episode_id for fill in job.settlement.fills}) for job in jobs if job.settlement]
     known = {episode_id for job, episodes in fills if not job.spec.pass_ for episode_id in episodes}
     for job, episodes in fills:
-        if not job.void and (lost := episodes - known):
+        lost = episodes - known
+        if lost and not job.void:
             yield (
                 f"{job.spec.job} re-timed {len(lost)} episode(s) of a job whose folder is gone."
                 " Restore that folder, or void this pass's job."

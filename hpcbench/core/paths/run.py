@@ -9,6 +9,8 @@ STAMP_FORMAT = "%Y%m%d-%H%M%S"
 
 @dataclass(frozen=True)
 class RunPaths:
+    """The files of one run. Its folder is named <experiment>-<stamp>."""
+
     root: Path
 
     @property
@@ -17,7 +19,9 @@ class RunPaths:
 
     @property
     def stamp(self) -> str:
-        return match[0] if (match := re.search(r"\d{8}-\d{6}$", self.name)) else ""
+        """Return the date and time that end the run's name, or nothing if it has none."""
+        match = re.search(r"\d{8}-\d{6}$", self.name)
+        return match[0] if match else ""
 
     @property
     def plan(self) -> Path:
@@ -52,7 +56,7 @@ class RunPaths:
 
     @property
     def steward_refusal(self) -> Path:
-        """Why sbatch took no steward when it was last asked."""
+        """Return the file that says why sbatch took no steward when it was last asked."""
         return self.steward / "refusal.json"
 
     @property
@@ -65,7 +69,7 @@ class RunPaths:
 
     @property
     def entry_point(self) -> Path:
-        """What its jobs start. A run that 1.0.0 launched has none."""
+        """Return the frozen program that the run's jobs start. A run that 1.0.0 launched has none."""
         return self.code / "hpcbench" / "launch" / "__main__.py"
 
     @property
@@ -73,29 +77,29 @@ class RunPaths:
         return self.root.parent / "servers"
 
     def distribution(self, name: str) -> tuple[Path, Path]:
-        """The metadata and the entry points by which Python finds a frozen extension."""
+        """Return the files of metadata and entry points by which Python finds a frozen extension."""
         folder = self.code / f"{name}-0.dist-info"
         return folder / "METADATA", folder / "entry_points.txt"
 
     @property
     def code(self) -> Path:
-        """The folder to put on PYTHONPATH."""
+        """Return the folder of the run's copy of hpcbench, to put on PYTHONPATH."""
         return self.root / "frozen" / "code"
 
     def frozen(self, sha256: str) -> Path:
-        """The frozen copy of a kernel, packet, prompt folder, replies file or imported answer."""
+        """Return the frozen copy of a kernel, packet, prompt folder, replies file or imported answer."""
         return self.root / "frozen" / sha256[:16]
 
     def frozen_kernel(self, kernel: str, track: str, sha256: str) -> Path:
         return self.frozen(sha256) / track / kernel
 
     def fastest_baseline(self, platform: str, kernel: str, key: str) -> Path:
-        """Which baseline `fastest` settled on. `key` holds the preset and thread count."""
+        """Return the file that says which baseline `fastest` settled on. `key` holds the preset and thread count."""
         return self.root / "baselines" / platform / f"{kernel}.{key}"
 
     @property
     def extensions(self) -> Path:
-        """The torch extensions that its sources have built. It is a cache, and may be deleted between jobs."""
+        """Return the cache of the torch extensions that its sources have built. It may be deleted between jobs."""
         return self.root / "extensions"
 
     @property
@@ -104,11 +108,11 @@ class RunPaths:
 
     @property
     def packed_figures(self) -> Path:
-        """Only in a run that came from an artifact: its study's `figures:` when it was packed."""
+        """Return the file in which a run from an artifact keeps its study's `figures:`, as they were when packed."""
         return self.root / "figures.json"
 
     def frozen_files(self) -> list[Path]:
-        """What was frozen at launch, and the baselines that were settled since."""
+        """Return the files that were frozen at launch, and the baselines that were settled since."""
         found = [*self.root.glob("frozen/**/*"), *self.root.glob("baselines/**/*")]
         return sorted(path for path in found if not path.is_dir() and path.parent.name != "__pycache__")
 
@@ -121,6 +125,8 @@ class RunPaths:
 
 @dataclass(frozen=True)
 class JobPaths:
+    """The files of one job, in a folder of its run."""
+
     root: Path
 
     @property
@@ -157,7 +163,7 @@ class JobPaths:
 
     @property
     def reused_for(self) -> Path:
-        """Holds the name of the job that this one's Slurm job was last requeued for."""
+        """Return the file that names the job that this one's Slurm job was last requeued for."""
         return self.root / "reused_for"
 
     @property
@@ -168,7 +174,7 @@ class JobPaths:
         return self.logs / f"{role}-{rank}.log"
 
     def shard(self, rank: int, name: str) -> Path:
-        """Each judge process writes a file of its own, so a shard never has two writers."""
+        """Return a shard's file. Each judge process writes one of its own, so a shard never has two writers."""
         return self.root / "judge" / f"rank-{rank}" / f"{name}.db"
 
     def shards(self) -> list[Path]:
@@ -178,19 +184,19 @@ class JobPaths:
         return StartPaths(self.root / f"start-{number}")
 
     def starts(self) -> list["StartPaths"]:
-        """Oldest first."""
+        """Return the job's starts, the oldest first."""
         return sorted(map(StartPaths, self.root.glob("start-*")), key=lambda start: start.number)
 
     def node_log(self, job_id: str, index: int) -> Path:
         return self.logs / f"{job_id}_{index}_log.out"
 
     def node_logs(self) -> list[Path]:
-        """The supervisors' output."""
+        """Return the files of the supervisors' output."""
         return sorted(self.logs.glob("*_log.out"))
 
     @property
     def clients(self) -> Path:
-        """A `serve` job's list of the waves that use it."""
+        """Return the folder in which a `serve` job lists the waves that use it."""
         return self.root / "clients"
 
     def transcript(self, episode_id: str) -> Path:
@@ -200,11 +206,11 @@ class JobPaths:
         return sorted(self.root.glob("episodes/*.jsonl"))
 
     def only_submission(self, episode_id: str) -> Path:
-        """Claimed by the judge that takes an episode's one submission, under `single` and `blind`."""
+        """Return the file that a judge claims when it takes an episode's one submission, under `single` and `blind`."""
         return self.root / "episodes" / f"{episode_id}.submitted"
 
     def episode_closed(self, episode_id: str) -> Path:
-        """Tells every judge of the job that the episode's token grades nothing more."""
+        """Return the flag that tells every judge of the job that the episode's token grades nothing more."""
         return self.root / "episodes" / f"{episode_id}.closed"
 
 
@@ -220,16 +226,16 @@ class StartPaths:
 
     @property
     def ending(self) -> Path:
-        """A flag that tells the start's supervisors to look whether it is over."""
+        """Return the flag that tells the start's supervisors to look whether it is over."""
         return self.root / "ending"
 
     @property
     def out_of_space(self) -> Path:
-        """A flag that says that the run's folder was full. It lies outside `root`, which may not have fitted."""
+        """Return the flag that says the run's folder was full. It lies outside `root`, which may not have fitted."""
         return self.root.with_name(f"out-of-space-{self.number}")
 
     def ready(self, role: str) -> Path:
-        """A flag that says that a rank of the role has announced its address."""
+        """Return the flag that says that a rank of the role has announced its address."""
         return self.root / f"{role}.ready"
 
     def node(self, index: int) -> Path:
