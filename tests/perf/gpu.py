@@ -97,7 +97,7 @@ def report(what, rows):
     print(f"{what:<44} baseline µs  source µs  speedup    idle    busy  do_bench  host µs")
     for row in rows:
         times = f"{row.baseline.events / 1e3:11.1f} {row.candidate.events / 1e3:10.1f} {row.speedup:8.3f}"
-        benched = row.baseline.do_context / row.candidate.do_context
+        benched = row.baseline.do_bench / row.candidate.do_bench
         hosts = f"{row.idle.baseline_host_ns // 1000}, {row.idle.candidate_host_ns // 1000}"
         errors = f"{row.error('idle'):+7.1%} {row.error('busy'):+7.1%}"
         print(f"{row.name[:44]:<44} {times} {errors} {benched:9.3f}  {hosts}")

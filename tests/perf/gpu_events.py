@@ -31,7 +31,7 @@ class Times:
     """A call's median time in nanoseconds."""
 
     events: float  # with the launch hidden
-    do_context: float  # Triton's own, which hides about as much of a launch as its flush takes
+    do_bench: float  # Triton's own, which hides about as much of a launch as its flush takes
 
 
 def in_a_new_process(function, *arguments):
@@ -44,7 +44,7 @@ def in_a_new_process(function, *arguments):
 
 def time_calls(calls, redraw=lambda round_: None):
     """The calls take turns. Each is queued while the GPU clears its caches, for as long as the host needs."""
-    from triton.testing import do_context
+    from triton.testing import do_bench
 
     flush = torch.empty(FLUSH_BYTES // 4, dtype=torch.int32, device="cuda")
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
@@ -66,7 +66,7 @@ def time_calls(calls, redraw=lambda round_: None):
             end.record()
             end.synchronize()
             times.append(start.elapsed_time(end) * 1e6)
-    benched = [do_context(call, warmup=5, rep=30, return_mode="median") * 1e6 for call in calls]
+    benched = [do_bench(call, warmup=5, rep=30, return_mode="median") * 1e6 for call in calls]
     return [Times(median(times), other) for times, other in zip(samples, benched, strict=True)]
 
 

@@ -7,6 +7,8 @@ import pytest
 
 from hpcbench.core.grade import Grading, Source
 from hpcbench.core.terms import Device, Kind, Language
+from hpcbench.judge.backends.gpu import client
+from hpcbench.judge.backends.gpu.checking import recheck
 from hpcbench.judge.host.gpus import NO_GPU
 from hpcbench.judge.local import local_judge
 from hpcbench.kernels.loading import load_kernel
@@ -113,6 +115,16 @@ def test_every_timed_call_is_checked(judge, line, status):
 # It is right at the edge cases, which are tiny, and drifts at the size that is timed.
 DRIFTING = "def triple(x, y):\n    y.copy_(x * (3 if len(x) < 2000 else 4))\n"
 RIGHT = "def triple(x, y):\n    y.copy_(x * 3)\n"
+ONE_ELEMENT_OFF = RIGHT + "    y[1999:] += 1\n"
+TRIPLING = "y[:] = 3 * x.astype(np.float32)"
+
+
+def grade_triple(judge, folder, dtype, baseline, answer, reference=TRIPLING):
+    args = {"x": {"dtype": dtype, "shape": ["N"]}, "y": {"dtype": dtype, "shape": ["N"], "intent": "out"}}
+    folder = kernel_of(folder, "triple", args, reference, N=2000).folder
+    (folder / "reference_torch.py").write_text(baseline)
+    on_host = replace(judge, lane=replace(judge.lane, gpu=NO_GPU), grading=Grading())
+    return on_host.grade(load_kernel(folder), Source(language=Language.PYTHON, source=answer), Kind.SCORE)
 
 
 @pytest.mark.parametrize(
@@ -121,18 +133,30 @@ RIGHT = "def triple(x, y):\n    y.copy_(x * 3)\n"
         ("float32", DRIFTING, RIGHT, "judge_fault", "The baseline failed"),
         ("bfloat16", DRIFTING, RIGHT, "judge_fault", "The baseline failed"),
         ("bfloat16", RIGHT, DRIFTING, "wrong", "y["),
+        ("bfloat16", ONE_ELEMENT_OFF, DRIFTING, "wrong", "y["),
     ],
-    ids=["the baseline drifts", "the baseline drifts in a narrow real", "the answer drifts"],
+    ids=["the baseline drifts", "the baseline drifts in a narrow real", "the answer drifts", "both are off"],
 )
-def test_a_source_that_differs_from_the_baseline_is_wrong_only_if_numpy_agrees_with_the_baseline(
+def test_a_source_that_differs_from_the_baseline_is_wrong_unless_numpy_sides_with_it(
     judge, tmp_path, dtype, baseline, answer, status, detail
 ):
-    args = {"x": {"dtype": dtype, "shape": ["N"]}, "y": {"dtype": dtype, "shape": ["N"], "intent": "out"}}
-    folder = kernel_of(tmp_path, "triple", args, "y[:] = 3 * x.astype(np.float32)", N=2000).folder
-    (folder / "reference_torch.py").write_text(baseline)
-    on_host = replace(judge, lane=replace(judge.lane, gpu=NO_GPU), grading=Grading())
-    grade = on_host.grade(load_kernel(folder), Source(language=Language.PYTHON, source=answer), Kind.SCORE)
+    grade = grade_triple(judge, tmp_path, dtype, baseline, answer)
     assert (grade.status, grade.detail.startswith(detail)) == (status, True), grade.detail
+
+
+@pytest.mark.parametrize(
+    ("trouble", "logged"),
+    [("np.empty(2**35, np.uint8)", "MemoryError"), ("__import__('time').sleep(100)", "took longer than 5 s")],
+    ids=["memory", "time"],
+)
+def test_a_wrong_source_stays_wrong_where_numpy_cannot_do_the_timed_size(monkeypatch, capfd, tmp_path, trouble, logged):
+    pytest.importorskip("torch")
+    shorter = f"import sys; sys.path[:] = sys.argv[2:]; import {recheck.__name__} as recheck; recheck.LIMIT_S = 5\n"
+    monkeypatch.setattr(client, "START", shorter + client.START)
+    with local_judge([], Grading(), Device.GPU) as local:
+        grade = grade_triple(local, tmp_path, "float32", RIGHT, DRIFTING, f"len(x) < 2000 or {trouble}; {TRIPLING}")
+    assert grade.status == "wrong", grade.detail
+    assert logged in capfd.readouterr().err
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz"])

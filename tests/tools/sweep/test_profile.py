@@ -17,7 +17,7 @@ from hpcbench.judge.backends.gpu.profiling import profile
 from hpcbench.judge.backends.gpu.profiling.launches import is_copy_or_fill, mismatch, stem, table
 from hpcbench.judge.backends.gpu.profiling.profile import NoProfileError, ProfiledCall
 from hpcbench.judge.backends.gpu.profiling.profilers import NCU_METRICS, Ncu, Rocprof
-from hpcbench.judge.backends.gpu.workers.factory import WorkerFactory
+from hpcbench.judge.backends.gpu.workers.factory import WorkerFactory, stack_for
 from hpcbench.judge.host.gpus import AMD, NO_GPU, Gpu
 from hpcbench.judge.host.toolkit import Toolkit
 from hpcbench.judge.local import local_judge
@@ -25,6 +25,7 @@ from hpcbench.judge.protocol.backend import GradeOrder
 from hpcbench.kernels.loading import load_kernel
 from hpcbench.tools.sweep.frameworks import implementation
 from hpcbench.tools.sweep.grid import SweepGrid, plan_cases
+from tests.judge.support import need_language
 from tests.tools.sweep.conftest import MANIFEST
 
 MI300 = Gpu(AMD, "AMD Instinct MI300X", "0", "", "gfx942", 2**30, "/opt/rocm/lib/libamdhip64.so.7")
@@ -229,6 +230,20 @@ def test_the_source_runs_in_the_sandbox_on_inputs_from_the_cpu(tmp_path):
                 each.probe()
 
 
+@pytest.mark.full
+def test_a_flydsl_source_is_profiled_with_the_settings_of_its_grade():
+    need_language("flydsl")
+    kernel = load_kernel(PACKAGE / "benchmarks/machine_learning/softmax")
+    with local_judge([kernel], Grading()) as judge:
+        context = replace(judge.context, lane=replace(judge.lane, gpu=NO_GPU))
+        order = GradeOrder(kernel, Source(language="flydsl", source=""), context.grading, Kind.SCORE, on=Device.GPU)
+        workers = WorkerFactory(context.toolkit, NO_GPU)
+        with profile.profiled_call(order, {"M": 2, "N": 8}, context, workers, b"") as call, call._policy() as policy:
+            of_grade = workers.policy(stack_for(order.source), context, policy.folder)
+    assert policy.environment["FLYDSL_GPU_ARCH"] == NO_GPU.architecture
+    assert policy.environment == of_grade.environment and set(policy.readable) >= set(of_grade.readable)
+
+
 @pytest.mark.gpu
 def test_a_triton_source_is_profiled_on_this_gpu(lab):
     source = lab.workspace.benchmarks[0] / "machine_learning/softmax/implementations/triton.py"
@@ -239,7 +254,7 @@ def test_a_triton_source_is_profiled_on_this_gpu(lab):
 
 @pytest.mark.full
 def test_a_grade_stands_without_its_profile(tmp_path):
-    """Through the real examiner, with main memory in the GPU's place."""
+    """Through the real back end, with main memory in the GPU's place."""
     pytest.importorskip("torch")
     kernel = load_kernel(PACKAGE / "benchmarks/machine_learning/softmax")
     (case,) = plan_cases([kernel], SweepGrid([Preset.S], {"M": [24]}, ["float16"]))

@@ -14,6 +14,7 @@ from hpcbench.core.terms import Baseline, Device, Kind, Language, Status
 from hpcbench.judge.backends.gpu.checking.admission import admit_task
 from hpcbench.judge.backends.gpu.checking.checker import BASELINE_LIMITS, Checker
 from hpcbench.judge.backends.gpu.checking.edges import check_edges
+from hpcbench.judge.backends.gpu.checking.recheck import recheck
 from hpcbench.judge.backends.gpu.checking.task_checker import TaskChecker
 from hpcbench.judge.backends.gpu.extensions.building import place_build
 from hpcbench.judge.backends.gpu.grading import plain_events
@@ -154,7 +155,7 @@ class GpuServer(GpuOperations):
         is_triton = order.source.language is Language.TRITON
         compile_s = context.grading.build_timeout if stack.packages else 0
         distinct = {tuple(sizes.values()): sizes for sizes in inputs}
-        with ExitStack() as held:
+        with ExitStack() as afterwards, ExitStack() as held:
             held.enter_context(self._holding_gpu())
             start = time.perf_counter_ns()
             compiler = None
@@ -193,6 +194,8 @@ class GpuServer(GpuOperations):
             except SubmissionError as error:
                 if error.output and is_triton and precompile_hidden and _has_hidden_sizes(order):
                     raise HiddenSizesShownError from None
+                if error.status is Status.WRONG and (disputed := checker.copy_disputed_call(candidate)):
+                    afterwards.callback(recheck, disputed, context)  # its JudgeError would replace this verdict
                 raise
 
     @contextmanager

@@ -5,6 +5,7 @@ import shlex
 import shutil
 import sys
 import tempfile
+import threading
 from dataclasses import replace
 from pathlib import Path
 
@@ -35,6 +36,7 @@ class Software:
     def __init__(self) -> None:
         self._gpu_policies = OnceCache[GpuPolicies]()
         self._environments = OnceCache[Path]()
+        self._lock = threading.Lock()
 
     def policy(
         self, spec: RunnerSpec, language: Language, gpu: Gpu | None, context: GradeContext, folder: Path
@@ -44,7 +46,8 @@ class Software:
         packages = _packages(spec, language, context)
         home = self._environments.get(packages, lambda: _make_environment(toolkit, packages))
         gpu_policies = self._gpu_policies.get(gpu, lambda: GpuPolicies(toolkit, gpu or NO_GPU))
-        base = gpu_policies.policy(PythonStack(packages, flydsl=language is Language.FLYDSL), context, folder)
+        with self._lock:  # FlyDSL's first policy may make a folder that all share
+            base = gpu_policies.policy(PythonStack(packages, flydsl=language is Language.FLYDSL), context, folder)
 
         programs = [path for path in map(find_program, COMPILERS) if path]
         readable = [path.resolve() for path in map(find_program, BUILDERS) if path]

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import count
 
@@ -11,17 +11,15 @@ import torch
 from hpcbench.core.terms import Status
 from hpcbench.judge.backends.gpu.checking.compare import check_outputs, check_untouched, magnitude
 from hpcbench.judge.backends.gpu.checking.edges import check_edges
+from hpcbench.judge.backends.gpu.checking.recheck import MOST_BYTES, DisputedCall
 from hpcbench.judge.backends.gpu.inside.messages import Variant
 from hpcbench.judge.backends.gpu.memory.arena import DeviceArena
 from hpcbench.judge.backends.gpu.memory.layout import CallInputs, Layout
 from hpcbench.judge.backends.gpu.timing.clock import CallLimits, GpuClock
 from hpcbench.judge.backends.gpu.workers.side import GpuSide
 from hpcbench.judge.errors import SubmissionError, baseline_at_fault
-from hpcbench.judge.host.arrays import Arrays
-from hpcbench.judge.host.context import GradeContext
 from hpcbench.judge.protocol.compare import Magnitudes, typical_magnitudes
 from hpcbench.judge.protocol.edges import EdgeCase
-from hpcbench.judge.protocol.oracle import recheck_baseline
 from hpcbench.judge.protocol.schedule import BASELINE_LIMIT_S
 from hpcbench.judge.protocol.seeds import Seeds
 from hpcbench.kernels.manifest import Intent
@@ -63,6 +61,10 @@ class Checker(ABC):
     @abstractmethod
     def compare(self, call: CallInputs, candidate: GpuSide) -> None:
         """Check the source's outputs against the baseline's. Both sides' last call was this one."""
+
+    def copy_disputed_call(self, candidate: GpuSide) -> DisputedCall | None:
+        """Return the last call if the two sides differed in it, and NumPy can be asked about it: see recheck.py."""
+        return None
 
     def check(self, call: CallInputs, candidate: GpuSide) -> None:
         """Check all that the source did in a call that both sides have just made."""
@@ -111,6 +113,7 @@ class ReferenceChecker(Checker):
         super().__init__(arena, clock, baseline, seeds)
         self._reference = reference
         self._edges = edges
+        self._disputed: tuple[CallInputs, Magnitudes] | None = None  # of the last comparison, if that failed
 
     def load(self, layout: Layout) -> CallInputs:
         return self.arena.load(layout, self._reference.draw(layout.sizes, self._next_seed()))
@@ -126,25 +129,33 @@ class ReferenceChecker(Checker):
         """Do nothing, since the edge cases have all been run."""
 
     def compare(self, call: CallInputs, candidate: GpuSide) -> None:
+        self._disputed = None
         typical = self.typical(call)
         try:
             check_outputs(call.layout, self.baseline.outputs, candidate.outputs, typical)
         except SubmissionError:
-            self._recheck_baseline(call, typical, candidate.worker.context)
+            self._disputed = call, typical
             raise
 
-    def _recheck_baseline(self, call: CallInputs, typical: Magnitudes, context: GradeContext) -> None:
-        """Copy the call to main memory, and raise JudgeError if it is the baseline that differs from the reference."""
+    def copy_disputed_call(self, candidate: GpuSide) -> DisputedCall | None:
+        if self._disputed is None:
+            return None
+        call, typical = self._disputed
         layout = call.layout
-        args = layout.kernel.manifest.args
-        drawn_here = [
-            name for name in layout.arrays if args[name].intent is not Intent.OUT and name not in call.draw.values
-        ]
-        inputs = {name: self.arena.master.to_numpy(layout, name) for name in drawn_here}
-        outputs = {name: self.baseline.buffer.to_numpy(layout, name) for name in layout.kernel.outputs}
-        full_draw = replace(call.draw, values=call.draw.values | inputs)
-        with closing(Arrays(context.toolkit.routines, context.lane.cores[:1])) as arrays:
-            recheck_baseline(self._reference, full_draw, outputs, typical, arrays)
+        if layout.size > MOST_BYTES:
+            return None
+        kernel = layout.kernel
+        inputs = dict(call.draw.values)
+        for name in layout.arrays:
+            if kernel.manifest.args[name].intent is not Intent.OUT and name not in inputs:
+                inputs[name] = self.arena.master.to_numpy(layout, name)
+        return DisputedCall(
+            kernel=kernel,
+            draw=replace(call.draw, values=inputs),
+            baseline={name: self.baseline.buffer.to_numpy(layout, name) for name in kernel.outputs},
+            candidate={name: candidate.buffer.to_numpy(layout, name) for name in kernel.outputs},
+            typical=typical,
+        )
 
 
 @contextmanager

@@ -181,7 +181,7 @@ class TaskChecker(Checker):
         self._last_right = OutputSample(candidate.outputs)
 
     def compare_outputs(self, call: CallInputs, actual: Tensors, variation: DeviceVariation | None = None) -> None:
-        """Raise Mismatch unless these are right. The baseline has made the call, and may be called again."""
+        """Raise MismatchError unless these are right. The baseline has made the call, and may be called again."""
         layout = call.layout
         typical = self.typical(call, variation)
         comparison = OutputComparison(layout, actual, typical, LOOSE if variation else 0)

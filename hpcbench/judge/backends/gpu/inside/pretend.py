@@ -148,7 +148,7 @@ def pretend_triton(architecture: str, device: str, *, try_configs: bool) -> None
     nvidia = architecture.startswith("sm_")
     target = GPUTarget("cuda", int(architecture[3:]), 32) if nvidia else GPUTarget("hip", architecture, 64)
 
-    def context(call: Any, **options: Any) -> list[float]:
+    def benchmark(call: Any, **options: Any) -> list[float]:
         if try_configs:
             call()
         return [1.0, 1.0, 1.0]
@@ -159,7 +159,7 @@ def pretend_triton(architecture: str, device: str, *, try_configs: bool) -> None
         get_current_device=lambda: 0,
         get_current_stream=lambda index: 0,
         get_active_torch_device=lambda: torch.device("cuda", 0),
-        get_benchmarker=lambda: context,
+        get_benchmarker=lambda: benchmark,
         utils=SimpleNamespace(get_device_properties=lambda index: properties),
     )
     triton.runtime.driver.set_active(driver)

@@ -167,8 +167,11 @@ def profiled_call(
             "call": layout.describe(draw),
             "keep_defaults": order.kernel.manifest.form is not None,
         }
-        packages = {*stack_for(order.source).packages, "numpy", "torch"}
-        yield ProfiledCall(workers, context, PythonStack(tuple(sorted(packages))), folder, settings)
+        own = stack_for(order.source)
+        packages = {*own.packages, "numpy", "torch"}
+        # It gets no tools for a torch extension, whose build would hold the GPU for a minute in each run.
+        stack = PythonStack(tuple(sorted(packages)), flydsl=own.flydsl)
+        yield ProfiledCall(workers, context, stack, folder, settings)
 
 
 def profile_source(
