@@ -131,11 +131,10 @@ def spoil_with(statement):
         (spoil_with("DROP TABLE episode_ends"), "shard.db is damaged"),
         (spoil_with("UPDATE grades SET speedup = 'fast'"), "shard.db is damaged"),
         (spoil_with("ALTER TABLE grades DROP COLUMN status"), "it has no column status"),
-        (spoil_with("ALTER TABLE grades RENAME COLUMN confirmed TO confirmee"), "it has no column confirmed"),
         (spoil_with("PRAGMA user_version = 999"), "shard.db has format 999"),
         (lambda shard: shard.unlink(), "2 slot(s) cannot be read"),
     ],
-    ids=["truncated", "no table", "wrong type", "no required column", "garbled column", "newer", "deleted"],
+    ids=["truncated", "no table", "wrong type", "no required column", "newer", "deleted"],
 )
 def test_a_lost_shard_is_named_and_its_slots_are_neither_solved_nor_failed(run, command, spoil, message):
     job = add_wave(run, A, [2, None])

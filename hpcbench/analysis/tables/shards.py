@@ -156,13 +156,12 @@ def _conformed(rows: pa.Table, schema: pa.Schema) -> pa.Table:
     """Return the rows of any release's shard with this release's columns. Raises ValueError.
 
     Columns are only ever added to the store, and each added one may be NULL. So an older shard gets NULL in those
-    that it lacks, and a newer one has more, which are skipped. A shard that both lacks some and has more is damaged.
+    that it lacks, and a newer one has more, which are skipped. One that lacks a NOT NULL column is damaged.
     """
     found = dict(zip(rows.schema.names, rows.columns, strict=True))
-    has_more = not found.keys() <= set(schema.names)
     for column in schema:
         if column.name not in found:
-            if has_more or not column.nullable:
+            if not column.nullable:
                 raise ValueError(f"it has no column {column.name}")
             found[column.name] = pa.nulls(len(rows))
     conformed = pa.Table.from_arrays([found[name] for name in schema.names], schema=schema)
