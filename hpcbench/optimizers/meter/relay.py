@@ -22,7 +22,7 @@ from hpcbench.optimizers.meter.request.shaping import with_limit
 from hpcbench.optimizers.meter.sampling import SampledReply, Sampler
 from hpcbench.optimizers.meter.sizes import estimate_tokens
 from hpcbench.optimizers.meter.upstream.admission import Admission
-from hpcbench.optimizers.meter.upstream.redaction import Redactor
+from hpcbench.optimizers.meter.upstream.redaction import KeyRedactor
 from hpcbench.optimizers.task.budget import Budget, EpisodeStoppedError
 from hpcbench.optimizers.task.failover import Failover, UnavailableError
 from hpcbench.store.transcript import Transcript, TranscriptEntry
@@ -80,7 +80,7 @@ class _Turn:
         self._shaper = Shaper(meter.conditions, meter.traits, meter.slot, meter.reasoning)
         shaped = self._shaper.body(api, request, draw=())  # now, so that a malformed request is refused
         self.prompt = RequestPrompt.of(api, request, shaped)
-        self._redactor = Redactor(meter.key)
+        self._redactor = KeyRedactor(meter.key)
         self._sampler = Sampler(
             api=api,
             http=meter.http,

@@ -24,7 +24,7 @@ from hpcbench.optimizers.meter.request.controls import control_body
 from hpcbench.optimizers.meter.request.shaping import limit_of, window_of, with_limit
 from hpcbench.optimizers.meter.sizes import TokenEstimate
 from hpcbench.optimizers.meter.upstream.exchange import Exchange
-from hpcbench.optimizers.meter.upstream.redaction import Redactor
+from hpcbench.optimizers.meter.upstream.redaction import KeyRedactor
 from hpcbench.optimizers.task.budget import Budget
 
 HEADERS = {"Content-Type": "application/json", "Accept-Encoding": "identity"}
@@ -60,7 +60,7 @@ class Sampler:
     async def sample(self, url: str, prompt: RequestPrompt, body: Json) -> SampledReply:
         history = self.history
         estimate = history.estimate(prompt)
-        exchange = Exchange(self.api, Redactor(self.key), self.forward, self.hide_usage)
+        exchange = Exchange(self.api, KeyRedactor(self.key), self.forward, self.hide_usage)
         answer = await self._send(exchange, url, body, self.budget.seconds_left, estimate)
         evidence = BlameEvidence(
             answer=answer,
@@ -100,7 +100,7 @@ class Sampler:
 
     async def _send_unseen(self, url: str, body: Json, prompt: TokenEstimate) -> ApiResponse:
         """Send a request that the harness never sees, and whose tokens and time are not charged."""
-        exchange = Exchange(self.api, Redactor(self.key), forward=lambda data: None)
+        exchange = Exchange(self.api, KeyRedactor(self.key), forward=lambda data: None)
         seconds = max(min(self.patience, self.conditions.budget_time), LEAST_CONTROL_S)
         answer = await self._send(exchange, url, body, seconds, prompt)
         self.budget.outage += answer.seconds

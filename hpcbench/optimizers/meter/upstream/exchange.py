@@ -16,7 +16,7 @@ from hpcbench.optimizers.meter.blame.errors import printable, read_failure
 from hpcbench.optimizers.meter.blame.evidence import ApiFailure, ApiResponse
 from hpcbench.optimizers.meter.sizes import TokenEstimate, possible_usage
 from hpcbench.optimizers.meter.upstream import reading
-from hpcbench.optimizers.meter.upstream.redaction import Redactor, ServerSentEvent, StreamRedactor
+from hpcbench.optimizers.meter.upstream.redaction import KeyRedactor, ServerSentEvent, StreamRedactor
 
 LONGEST_HOLD_S = 10  # then a stream is begun without any text, since a harness may give up on a silent one
 
@@ -34,7 +34,7 @@ class Exchange:
     """
 
     api: Api
-    redactor: Redactor
+    redactor: KeyRedactor
     forward: Callable[[bytes], None]
     hide_usage: bool = False  # the harness did not ask for the last chunk, whose empty `choices` may trip it
     reply: ReplyBuilder = field(default_factory=ReplyBuilder)

@@ -22,7 +22,7 @@ STREAMED_FIELDS = frozenset(
 )
 
 
-class Redactor:
+class KeyRedactor:
     """Replaces one key, in any of its JSON spellings, with MARK."""
 
     def __init__(self, key: str) -> None:
@@ -87,7 +87,7 @@ class _Channel:
 class StreamRedactor:
     """Holds events back while their text may be the start of the key."""
 
-    def __init__(self, redactor: Redactor) -> None:
+    def __init__(self, redactor: KeyRedactor) -> None:
         self._redactor = redactor
         self._channels: dict[str, _Channel] = defaultdict(_Channel)
         self._held: list[ServerSentEvent] = []

@@ -17,7 +17,7 @@ from hpcbench.core.units import format_duration
 from hpcbench.optimizers.compatibility import api_of
 from hpcbench.optimizers.meter.apis import APIS, Api, Json, ReplyBuilder
 from hpcbench.optimizers.meter.blame.errors import is_exhausted_quota, read_failure
-from hpcbench.optimizers.meter.upstream.redaction import Redactor
+from hpcbench.optimizers.meter.upstream.redaction import KeyRedactor
 
 log = logging.getLogger(__name__)
 
@@ -85,7 +85,7 @@ class ServerProber:
     def send(self, body: Json, timeout: float) -> ReplyBuilder:
         """Send a request once. A wrong key or an exhausted quota is a UserError."""
         response, text = self._fetch("POST", self.api.url(self.url), body, timeout)
-        failure = read_failure(response.status_code, Redactor(self.key).error(text))
+        failure = read_failure(response.status_code, KeyRedactor(self.key).error(text))
         status = response.status_code
         said = f"{self.url} answered {failure.text}"
         if is_exhausted_quota(failure):
