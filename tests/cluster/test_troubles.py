@@ -1,7 +1,6 @@
 """A run finishes by itself, whatever becomes of the controller, the steward or the right to call sbatch."""
 
 import shutil
-import subprocess
 import time
 
 import pytest
@@ -13,7 +12,8 @@ from hpcbench.launch.control.steward.probe import probe_steward
 from tests.cluster.cluster import SYSTEMS
 from tests.cluster.test_failures import WAVE1, WAVE2, finish, halfway
 from tests.lab import Lab
-from tests.support import ROOT, wait_for
+from tests.release.stored import FORMATS, extract_release
+from tests.support import wait_for
 
 pytestmark = pytest.mark.full
 
@@ -106,7 +106,7 @@ def test_five_minutes_without_the_controller_from_the_moment_a_steward_starts(la
         status = lab.json("status", "x")
         assert status["state"] == "running"
         assert "when Slurm answers again" in status["note"]
-        time.sleep(300)
+        time.sleep(300)  # the length of the outage
     finally:
         cluster.control("start-controller")
 
@@ -120,8 +120,8 @@ def test_a_wave_that_ends_while_the_controller_is_away(lab, cluster):
     ended = halfway(lab)
     cluster.control("stop-controller")
     try:
-        wait_for(lambda: len(lab.history(WAVE1).ends) == 3, 120)
-        time.sleep(30)
+        logs = lab.run.job(WAVE1).node_logs
+        wait_for(lambda: any("Waiting for the controller" in log.read_text() for log in logs()), 200)
     finally:
         cluster.control("start-controller")
 
@@ -211,7 +211,7 @@ def test_a_qos_that_refuses_every_job_for_a_while(lab, cluster, limits):
     limits("MaxSubmitJobsPerUser=0")
     wait_for(lambda: "tries again" in note(lab), 120)
     assert "QOSMaxSubmitJobPerUserLimit" in note(lab)
-    time.sleep(45)
+    time.sleep(45)  # the length of the refusal, which outlasts the steward's first wait
     limits("MaxSubmitJobsPerUser=-1")
 
     finish(lab, cluster, ended)
@@ -294,25 +294,25 @@ def test_a_moved_run_and_a_killed_submit_double_no_job(lab, cluster, tmp_path):
 
 
 @pytest.mark.chaos
-def test_a_run_of_the_first_release_goes_on_with_its_own_steward(lab, cluster):
-    """Its code is the package in the commit that stored that release's run."""
+def test_a_run_of_the_first_release_is_cancelled_moved_and_resumed_from_this_one(lab, cluster, tmp_path):
+    first_release = extract_release(FORMATS[0], tmp_path / "first")
     lab.experiment(compilers="gcc", packed=True)
     cluster.hold()
+    lab.env["PYTHONPATH"] = str(first_release)
     lab.submit()
-    lab.command("cancel", "x")
-    (plan,) = ROOT.glob("tests/release/format-1/runs/*/plan.json")
-    commit = subprocess.check_output(["git", "log", "-1", "--format=%H", "--", plan], cwd=ROOT, text=True).strip()
-    shutil.rmtree(lab.run.code / "hpcbench")
-    archive = subprocess.check_output(["git", "archive", commit, "hpcbench"], cwd=ROOT)
-    subprocess.run(["tar", "-x"], input=archive, cwd=lab.run.code, check=True)
-    lab.submit()
-    cluster.release()
+    del lab.env["PYTHONPATH"]
+    assert lab.json("cancel", "x")["cancelled"] == ["x-gcc-c.wave1"]
+    cluster.drain(30)
+    assert "takes this command" in lab.submit()
 
-    wait_for(lambda: CLOSING in lab.jobs(), 200)
-    assert lab.jobs()[CLOSING].spec.label is None  # the old steward queued it
+    lab.env["HPCBENCH_RUNS"] = str(lab.workspace.runs.rename(tmp_path / "moved"))
     lab.submit()
-    finish(lab, cluster, set())
-    assert len(lab.jobs()) == 3
+    assert sorted(cluster.queue()) == [f"{lab.json('status', 'x')['run']}.steward", "x-gcc-c.wave3"]
+    cluster.release()
+    cluster.drain(280)
+
+    status = lab.json("status", "x")
+    assert (status["state"], status["setups"][0]["solved"], status["passes"][0]["done"]) == ("complete", 3, 3)
 
 
 @pytest.mark.chaos

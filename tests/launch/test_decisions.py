@@ -33,8 +33,8 @@ def setup(engine="vllm", tensor_parallel=1, pipeline_parallel=1, **operations):
     )
 
 
-def layout(seats):
-    return " ".join(f"{s.role[0]}{s.node}" + (f":{s.gpus[0]}-{s.gpus[-1]}" if s.gpus else "") for s in seats)
+def layout(placements):
+    return " ".join(f"{s.role[0]}{s.node}" + (f":{s.gpus[0]}-{s.gpus[-1]}" if s.gpus else "") for s in placements)
 
 
 @pytest.mark.parametrize(
@@ -51,10 +51,10 @@ def layout(seats):
         ({"inference_nodes": 4, "judge_nodes": 2, "agent_nodes": 2}, 2, "i0:0-0 j1 a2"),
     ],
 )
-def test_seats(settings, slots, expected):
-    seats = place_wave(setup(**settings), slots)
-    assert layout(seats) == expected
-    assert sum(seat.workers for seat in seats) == min(slots, 8)
+def test_placements(settings, slots, expected):
+    placements = place_wave(setup(**settings), slots)
+    assert layout(placements) == expected
+    assert sum(each.workers for each in placements) == min(slots, 8)
 
 
 def test_packed_roles_get_disjoint_cores_and_the_judge_whole_numa_domains():
@@ -63,7 +63,7 @@ def test_packed_roles_get_disjoint_cores_and_the_judge_whole_numa_domains():
 
     assert apart
     assert sorted(cpu for share in shares.values() for cpu in share) == list(range(128))
-    judge = next(share for seat, share in shares.items() if seat.role is Role.JUDGE)
+    judge = next(share for placement, share in shares.items() if placement.role is Role.JUDGE)
     assert set(judge) == {*range(32, 64), *range(96, 128)}
 
 

@@ -3,11 +3,13 @@
 import contextlib
 import io
 import json
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from hpcbench.cli.main import main
+from tests.support import ROOT
 
 HERE = Path(__file__).parent
 FORMATS = sorted(HERE.glob("format-*"))
@@ -30,6 +32,19 @@ def command(workspace, *arguments, code=0):
         main([*map(str, arguments), "--json", "--workspace", str(workspace)])
     assert exit_.value.code == code, out.getvalue() + err.getvalue()
     return err.getvalue() if code == 2 else json.loads(out.getvalue())
+
+
+def extract_release(stored, target, *left_out):
+    """Put the package that made a stored run into `target`. It is that of the commit which stored the run."""
+    (plan,) = stored.glob("runs/*/plan.json")
+    commit = subprocess.check_output(["git", "log", "-1", "--format=%H", "--", plan], cwd=ROOT, text=True).strip()
+    paths = ["hpcbench", *(f":!hpcbench/{name}" for name in left_out)]
+    archive = subprocess.check_output(["git", "archive", commit, *paths], cwd=ROOT)
+    target.mkdir()
+    subprocess.run(["tar", "-x"], input=archive, cwd=target, check=True)
+    if f'"{json.loads(plan.read_text())["release"]}"' not in (target / "hpcbench/__init__.py").read_text():
+        pytest.skip("this clone lacks the commit that stored the run")
+    return target
 
 
 def leaves(value, path=()):

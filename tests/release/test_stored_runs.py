@@ -24,8 +24,8 @@ from hpcbench.store.plan import read_plan
 from hpcbench.tools.sweep.results.rows import add_row, read_rows
 from tests.lab import copy_package
 from tests.processes import alive, descendants
-from tests.release.stored import FORMATS, HERE, VIEWS, assert_as_stored, command
-from tests.support import ROOT, hpcbench, wait_for
+from tests.release.stored import FORMATS, HERE, VIEWS, assert_as_stored, command, extract_release
+from tests.support import hpcbench, wait_for
 
 NEWER = f"has format {FORMAT_VERSION + 1}, and this hpcbench reads up to {FORMAT_VERSION}. Upgrade it.\n"
 
@@ -47,15 +47,8 @@ def run(workspace):
 
 @pytest.fixture
 def frozen_run(stored, run):
-    """The run with its copy of hpcbench, which is not stored: it is the code in the commit that stored the run."""
-    (plan,) = stored.glob("runs/*/plan.json")
-    commit = subprocess.check_output(["git", "log", "-1", "--format=%H", "--", plan], cwd=ROOT, text=True).strip()
-    not_frozen = (":!hpcbench/benchmarks", ":!hpcbench/packets")
-    archive = subprocess.check_output(["git", "archive", commit, "hpcbench", *not_frozen], cwd=ROOT)
-    run.code.mkdir()
-    subprocess.run(["tar", "-x"], input=archive, cwd=run.code, check=True)
-    if f'"{read_plan(run).release}"' not in (run.code / "hpcbench/__init__.py").read_text():
-        pytest.skip("this clone lacks the commit that stored the run")
+    """The run with the copy of hpcbench that it froze, which is not stored with it."""
+    extract_release(stored, run.code, "benchmarks", "packets")
     return run
 
 

@@ -23,6 +23,8 @@ from hpcbench.core.locking import locked
 from hpcbench.core.paths import PACKAGE, RunPaths, default_workspace
 from hpcbench.launch.control.commands import stop_moved_jobs
 from hpcbench.launch.control.freeze import check_can_start_jobs, is_other_release
+from hpcbench.launch.schedulers.slurm.run_queue import RunQueue
+from hpcbench.launch.schedulers.slurm.squeue import cancel_rows
 from hpcbench.store.plan import Plan, read_plan
 
 STARTER = Path(__file__).with_name("frozen_main.py")
@@ -38,8 +40,7 @@ def delegate_command(run: RunPaths | None, arguments: Sequence[str], *, dry_run:
         return None
     print(f"Note: {_note(plan)}", file=sys.stderr, flush=True)
     if not dry_run:
-        with locked(run.lock):
-            stop_moved_jobs(run, plan)  # they can never start, and the first release would not replace them
+        _cancel_moved_jobs(run, plan)
     with _whole_package(run, plan) as variables:
         return _run_in_foreground([sys.executable, str(STARTER), "command", *arguments], variables)
 
@@ -73,6 +74,14 @@ def _plan_to_delegate(run: RunPaths | None, *, dry_run: bool) -> Plan | None:
     if dry_run and was_fetched:  # a command that launches nothing must not run code that came from someone else
         return None
     return plan if is_other_release(run, plan) else None
+
+
+def _cancel_moved_jobs(run: RunPaths, plan: Plan) -> None:
+    """Cancel what was queued before the run was moved. It can never start, and the first release would leave it."""
+    with locked(run.lock):
+        stop_moved_jobs(run, plan)
+        if run.steward.exists():
+            cancel_rows(RunQueue(run, plan.operations).moved_stewards)
 
 
 def _note(plan: Plan) -> str:
