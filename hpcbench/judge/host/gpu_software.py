@@ -1,4 +1,4 @@
-"""Checks that the installed torch, Triton and ROCm suit this machine's GPUs. None imports torch, which takes seconds."""
+"""Checks that the installed torch, Triton and ROCm suit this machine's GPUs. None imports torch, which is slow."""
 
 from collections.abc import Iterable
 from importlib.util import find_spec
