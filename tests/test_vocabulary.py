@@ -37,6 +37,7 @@ RULES = (
     ("episode", "rollouts?|trajector(y|ies)", ""),
     ("the term alone", f"({'|'.join(TERMS)})_(name|key|id|label)", ""),
     ("runner", "harness", OF_RUNNERS),
+    ("what the thing is", "(desk|proctor|porter|examiner|errand|warden)s?", "hpcbench/"),
 )
 OURS = "(job|episode|model)_id"  # Slurm's number, an episode's key, and the server's name for a model
 # Other projects' own names, and the paths that speak to those projects.
@@ -137,7 +138,13 @@ def test_the_glossary_is_short_and_defines_no_term_twice():
 def test_a_user_meets_each_term_of_the_glossary():
     """A term earns its place if other pages use it, and so does something that a user types, edits or reads."""
     pages = [page.read_text().lower() for page in USER_PAGES if page != GLOSSARY]
-    files = [ROOT / "tests/release/surface.txt", ROOT / "experiments/setups.yaml", *ROOT.glob("hpcbench/cli/**/*.py")]
+    sources = (
+        "tests/release/surface.txt",
+        "experiments/setups.yaml",
+        "hpcbench/core/settings.py",
+        "hpcbench/cli/**/*.py",
+    )
+    files = [file for pattern in sources for file in ROOT.glob(pattern)]
     interface = "\n".join(file.read_text().lower() for file in files)
     for term in rows_by_term(GLOSSARY.read_text()):
         pattern = words(f"{term}(s|es)?")
@@ -155,6 +162,7 @@ def test_the_manual_has_no_private_words(page):
     [
         ("hpcbench/a.py", "for control_arm in pairs:"),
         ("hpcbench/a.py", "class LlmClient:"),
+        ("hpcbench/a.py", "class RemoteProctor:"),
         ("hpcbench/a.sql", "setup_key TEXT NOT NULL"),
         ("docs/a.md", "hpcbench submit --setup-name x"),
         ("layers/a.env", "HPCBENCH_LLM=x"),
