@@ -1,4 +1,4 @@
-"""An answer that leans on a suite's habits is refused with its flaw, and an honest one is not. See judge/unusual.py."""
+"""An answer that leans on a suite's habits is refused with its flaw, and an honest one is not."""
 
 import json
 from dataclasses import replace

@@ -134,7 +134,7 @@ def test_a_torch_reference_is_checked_for_a_gpu(tmp_path):
 
 
 @pytest.mark.full
-def test_bubblewrap_needs_no_warm_parent(tmp_path):
+def test_bubblewrap_needs_no_fork_server(tmp_path):
     need("bwrap")
     kernel = adapted(tmp_path, "sound", before="import scipy", packages=["scipy"])
     assert check([kernel], isolation="bubblewrap")["sound"].status == "ok"

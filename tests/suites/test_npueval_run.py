@@ -2,6 +2,7 @@
 
 import json
 import math
+from dataclasses import replace
 
 import pytest
 
@@ -48,6 +49,9 @@ def test_a_result_counts_only_for_the_source_that_it_was_measured_on(tmp_path):
     assert list(table.outcome) == ["solved", "failed", "solved", *["unchecked"] * 3]
     assert (table.speedup[0], table.vector_score[0], imported.platform) == (4, 0.25, "npu-phoenix")
     assert table.speedup[1:].isna().all() and list(table.timed[:3]) == [True, True, False]
+    (totals,) = replace(imported, table=table.assign(setup="only")).totals()
+    assert (totals.passed, totals.failed, totals.missing, totals.mean_vector_score) == (2, 1, 3, 0.25)
+    assert imported.kernels_without_baseline == 0
     causes = ("total_cycles", "both passed and failed", "no slot of this run")
     assert [cause in problem for cause, problem in zip(causes, imported.problems, strict=True)] == [True] * 3
 
@@ -139,6 +143,7 @@ def test_an_experiment_goes_to_a_paired_table_and_to_an_npu_and_back(lab):
         write_result(lab.root / "results" / file.parent, file.stem, code, cycles, result=result)
     imported = lab.json("suite", "import", "npueval", "x", "results")
     assert imported["problems"] == []
+    assert "Compare setups with" in lab.command("suite", "import", "npueval", "x", "results").stdout
     assert [slot["speedup"] for slot in imported["slots"]] == [8, 8, 8, None, 8, 8]
     speed, *_ = hpcbench.paired(observations=imported["table"], pairs=[(retries, once)]).to_dict("records")
     assert (speed["leg"], speed["n"], speed["ratio"]) == ("speed", 3, pytest.approx(2))

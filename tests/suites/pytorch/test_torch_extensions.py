@@ -1,4 +1,4 @@
-"""Building torch extensions ahead of a grade, with the real torch, compilers and sandbox, for a made-up card."""
+"""Building torch extensions ahead of a grade, with the real torch, compilers and sandbox, for a made-up GPU."""
 
 import threading
 from concurrent.futures import Future
