@@ -6,12 +6,14 @@ The functions here and the commands are the public interface. Submodules are int
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from hpcbench.core.version import VERSION
+
 if TYPE_CHECKING:
     from hpcbench.analysis.api import claims, load, paired
     from hpcbench.api import episode, find_kernels, grade, plan
     from hpcbench.core.errors import UserError
 
-__version__ = "1.2.0"  # here, since a run's frozen copy and a bare source tree have no metadata
+__version__ = VERSION
 __all__ = ["UserError", "claims", "episode", "find_kernels", "grade", "load", "paired", "plan"]
 
 _HOMES = {"UserError": "core.errors", "claims": "analysis.api", "load": "analysis.api", "paired": "analysis.api"}

@@ -10,9 +10,9 @@ from typing import Annotated, NamedTuple
 
 import typer
 
-from hpcbench import __version__
 from hpcbench.core.errors import UserError, quoted
 from hpcbench.core.text import NOT_UTF8
+from hpcbench.core.version import VERSION
 
 
 class CommandSet(NamedTuple):
@@ -89,7 +89,7 @@ def _give_summaries(app: typer.Typer) -> None:
 
 def _show_version(asked: bool) -> None:
     if asked:
-        print(f"hpcbench {__version__}")
+        print(f"hpcbench {VERSION}")
         raise typer.Exit
 
 

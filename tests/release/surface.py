@@ -1,4 +1,7 @@
-"""The public surface, one promise a line. `python -m tests.release.surface` records additions in surface.txt."""
+"""The public surface, one promise a line: what the code offers, as far as the manual shows it.
+
+`python -m tests.release.surface` records additions in surface.txt. Stored formats are held by test_stored_runs.py.
+"""
 
 import ast
 import dataclasses
@@ -7,10 +10,8 @@ import inspect
 import json
 import re
 import shutil
-import sqlite3
 import sys
 import tempfile
-from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Literal, get_args, get_origin
@@ -38,13 +39,10 @@ from hpcbench.kernels.manifest import Manifest
 from hpcbench.launch.config.experiments import Matrix
 from hpcbench.launch.config.layers import ALIASES, KEYS, OTHER_VARIABLES
 from hpcbench.launch.control.views.conversations import EpisodeReport
-from hpcbench.launch.control.waves.orders import Orders
 from hpcbench.launch.plan.knobs import LAUNCH_KNOBS
 from hpcbench.optimizers.registry import BUILT_IN, shipped_names
 from hpcbench.runtime.serving.scripted.replies import Script
-from hpcbench.store.jobs import JobSpec, Settlement, Ticket, Void
-from hpcbench.store.plan import CostCard, Plan
-from hpcbench.suites.adding import SuiteIndex
+from hpcbench.store.plan import CostCard
 from hpcbench.suites.aiter.receipts import Receipt
 from hpcbench.suites.common.interface import KernelCheck
 from hpcbench.suites.overlap import Overlap
@@ -52,6 +50,7 @@ from hpcbench.tools.runner_generator import static_checks as static
 from hpcbench.tools.runner_generator import verify
 from hpcbench.tools.runner_generator.request import RunnerRecipe
 from hpcbench.tools.sweep import profiles
+from tests.docs.pages import FENCED, USER_PAGES, blocks
 from tests.release.stored import FORMATS, HERE, command, leaves
 from tests.support import ROOT
 
@@ -65,13 +64,6 @@ RECORDS = {
     "file replies": Script,
     "setting condition": Conditions,
     "setting operation": Operations,
-    "stored plan.json": Plan,
-    "stored job.json": JobSpec,
-    "stored ticket.json": Ticket,
-    "stored settlement.json": Settlement,
-    "stored void.json": Void,
-    "stored orders.json": Orders,
-    "stored suite.json": SuiteIndex,
     "http GET /kernels": wire.Description,
     "http GET /baseline": wire.BaselineTime,
     "http POST /score": wire.GradeRequest,
@@ -98,6 +90,11 @@ RUN_FOR_JSON = (  # on a stored run, in this order
     *("artifacts fetch {workspace}/packed --force", "init {workspace}/another"),
 )
 KEYED_BY_DATA = ("settings", "unsolved_by_cause", "missing_by_outcome", "pass_at", "args", "sizes")
+WORD = re.compile(r"(?:--)?[a-z_][\w-]*")
+CONNECTING_WORDS = {  # the words of a line that are no name
+    *("command", "argument", "may", "be", "has", "json", "file", "setting", "condition", "operation", "knob"),
+    *("http", "answer", "header", "route", "variable", "for", "python", "self", "table", "entry", "points"),
+}
 MEMBERS = {  # of the classes in hpcbench.extend that have others too; docs/extending.md lists the same
     "Task": "description start score submit",
     "AgentTask": "url token prompt shell",
@@ -207,13 +204,6 @@ def of_a_run(workspace):
             yield f"json {name} {''.join(keys).removesuffix('[]') or '[]'}"
 
 
-def shard_columns():
-    with closing(sqlite3.connect(":memory:")) as empty:
-        empty.executescript((PACKAGE / "store/schema.sql").read_text())
-        query = "SELECT t.name, c.name, c.type FROM sqlite_schema t, pragma_table_info(t.name) c WHERE t.type = 'table'"
-        return [f"stored shard {table}.{column}: {kind}" for table, column, kind in empty.execute(query)]
-
-
 def surface(scratch):
     routes = Routes(SimpleNamespace(config=SimpleNamespace(token="")), 1).app().routes
     from_environment = re.search(r"for knob in ([A-Z_\s\\]+);", (ROOT / "submit.sh").read_text())[1]
@@ -232,7 +222,6 @@ def surface(scratch):
         *(f"shipped optimizer {name}" for point in BUILT_IN for name in shipped_names(point)),
         *(f"shipped kernel {file.parent.name}" for file in PACKAGE.glob("benchmarks/*/*/manifest.yaml")),
         *(f"shipped packet {file.parent.name}" for file in PACKAGE.glob("packets/*/SKILL.md")),
-        *shard_columns(),
         *of_a_run(scratch / "workspace"),
     }
 
@@ -242,12 +231,36 @@ def current():
         return surface(Path(folder))
 
 
+def documented_words():
+    """Return the words that the manual and the README set as code, in lower case."""
+    code = []
+    for page in USER_PAGES:
+        code += [block["text"] for block in blocks(page)]
+        code += re.findall(r"`([^`]+)`", FENCED.sub("", page.read_text()))
+    text = "\n".join(code).lower()
+    return {*WORD.findall(text), *re.findall(r"\w+", text)}
+
+
+def is_promised(line, documented):
+    """A line is a promise if the manual shows each name in it. All that `kernels list` and the like show is one."""
+    if line.startswith("shipped "):
+        return True
+    names = re.sub(r"^term \w+", "", line.partition(": ")[0])
+    return set(WORD.findall(names.lower())) <= documented | CONNECTING_WORDS
+
+
+def promised(lines):
+    documented = documented_words()
+    return {line for line in lines if is_promised(line, documented)}
+
+
 def recorded():
     return set(SNAPSHOT.read_text().splitlines()) if SNAPSHOT.exists() else set()
 
 
 if __name__ == "__main__":
     now = current()
-    if gone := recorded() - now:
+    gone = recorded() - now
+    if gone:
         sys.exit("\n".join(["Nothing was recorded, since these were removed or changed:", *sorted(gone)]))
-    SNAPSHOT.write_text("".join(f"{line}\n" for line in sorted(now)))
+    SNAPSHOT.write_text("".join(f"{line}\n" for line in sorted(recorded() | promised(now))))

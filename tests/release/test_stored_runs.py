@@ -169,7 +169,7 @@ def stand_in_for_its_code(run, program):
 
 @pytest.mark.parametrize("release", ["0.1", "999"])
 def test_commands_that_start_jobs_go_to_its_own_code_as_typed(workspace, run, monkeypatch, capfd, release):
-    monkeypatch.setattr("hpcbench.__version__", release)
+    monkeypatch.setattr("hpcbench.launch.control.freeze.VERSION", release)
     stand_in_for_its_code(run, "import json, sys\nprint(json.dumps(sys.argv[1:]))\nsys.exit(2)")
     for arguments in (["submit", "x", "--time", "1h"], ["plan", "x"], ["grade-under", "run", "x", "--pass", "a b"]):
         assert "takes this command" in command(workspace, *arguments, code=2)

@@ -5,7 +5,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 import pytest
 
-from tests.release.surface import MEMBERS, current, recorded
+from tests.release.surface import MEMBERS, current, is_promised, promised, recorded
 
 
 @pytest.fixture(scope="module")
@@ -21,8 +21,21 @@ def test_nothing_public_was_removed_or_changed(now):
 
 
 def test_additions_are_recorded(now):
-    added = sorted(now - recorded())
+    added = sorted(promised(now) - recorded())
     assert not added, "\n".join(["To make these public for good: python -m tests.release.surface", *added])
+
+
+@pytest.mark.parametrize(
+    ("line", "is_shown"),
+    [
+        ("command hpcbench paired --vary: one, default null", True),
+        ("command hpcbench paired --unheard-of: one, default null", False),
+        ("term Status wrong", True),
+        ("json status .setups[].unheard_of", False),
+    ],
+)
+def test_only_what_the_manual_shows_is_promised(line, is_shown):
+    assert is_promised(line, {"hpcbench", "paired", "--vary", "wrong", "status", "setups"}) is is_shown
 
 
 def test_each_documented_member_is_pinned(now):

@@ -10,11 +10,11 @@ from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-import hpcbench
 from hpcbench.core.errors import UserError, quoted
 from hpcbench.core.extensions import Extension
 from hpcbench.core.files import digest, publish_once, shown
 from hpcbench.core.paths import PACKAGE, STAMP_FORMAT, RunPaths
+from hpcbench.core.version import VERSION
 from hpcbench.launch.plan.proposal import Proposal, code_folders
 from hpcbench.runtime.frozen import run_secret
 from hpcbench.store.plan import Plan
@@ -60,7 +60,7 @@ def check_can_start_jobs(run: RunPaths) -> None:
 
 def is_other_release(run: RunPaths, plan: Plan) -> bool:
     """Whether another release launched the run. Code that lies in the run's folder is its own, whatever it says."""
-    return plan.release != hpcbench.__version__ and not PACKAGE.is_relative_to(run.root.resolve())
+    return plan.release != VERSION and not PACKAGE.is_relative_to(run.root.resolve())
 
 
 def freeze(run: RunPaths, proposal: Proposal) -> None:

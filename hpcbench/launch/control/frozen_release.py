@@ -17,10 +17,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import hpcbench
 from hpcbench.core.errors import UserError
 from hpcbench.core.locking import locked
 from hpcbench.core.paths import PACKAGE, RunPaths, default_workspace
+from hpcbench.core.version import VERSION
 from hpcbench.launch.control.commands import stop_moved_jobs
 from hpcbench.launch.control.freeze import check_can_start_jobs, is_other_release
 from hpcbench.launch.schedulers.slurm.run_queue import RunQueue
@@ -87,7 +87,7 @@ def _cancel_moved_jobs(run: RunPaths, plan: Plan) -> None:
 def _note(plan: Plan) -> str:
     return (
         f"hpcbench {plan.release} launched {plan.run}, so the run's own copy of that release takes this command."
-        f" It keeps that release's code, prompts, packets and kernels; --new takes those of {hpcbench.__version__}."
+        f" It keeps that release's code, prompts, packets and kernels; --new takes those of {VERSION}."
     )
 
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import hpcbench
 from hpcbench.analysis.study import Study
 from hpcbench.core.document import Document, read_yaml
 from hpcbench.core.errors import UserError, matching
@@ -15,6 +14,7 @@ from hpcbench.core.files import digest
 from hpcbench.core.paths import PACKAGE, Workspace
 from hpcbench.core.peaks import read_peaks
 from hpcbench.core.setup import Identity
+from hpcbench.core.version import VERSION
 from hpcbench.judge.backends.gpu.timing.clock_check import CHECK_KERNEL
 from hpcbench.kernels.manifest import Kernel, check_own_size
 from hpcbench.kernels.selectors import Catalog
@@ -102,7 +102,7 @@ def propose(workspace: Workspace, request: LaunchRequest) -> Proposal:
         title=study.title or experiment.matrix.study,
         system=site.system,
         code_sha256=code_digest(),
-        release=hpcbench.__version__,
+        release=VERSION,
         operations=setups[0].operations,
         setups=tuple(setups),
         kernels=tuple(map(_planned, kernels)),

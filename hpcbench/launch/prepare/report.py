@@ -8,12 +8,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 
-import hpcbench
 from hpcbench.analysis.redaction import REDACTED, Redactor, keys_in_setup, keys_in_text
 from hpcbench.core.files import publish
 from hpcbench.core.paths import STAMP_FORMAT, Workspace
 from hpcbench.core.setup import Setup
 from hpcbench.core.terms import Role
+from hpcbench.core.version import VERSION
 from hpcbench.runtime.frozen import role_token, run_secret
 from hpcbench.runtime.state import Facts
 from hpcbench.store.jobs import Job
@@ -28,7 +28,7 @@ def write_report(workspace: Workspace, findings: Mapping[str, Facts], setup: Set
     problems = sum(len(found.problems) for found in findings.values())
     parts = [
         f"# hpcbench doctor: {problems} problem(s)",
-        f"hpcbench {hpcbench.__version__}, started from Python {platform.python_version()} on {platform.platform()}",
+        f"hpcbench {VERSION}, started from Python {platform.python_version()} on {platform.platform()}",
     ]
     for where, found in findings.items():
         lines = [f"PROBLEM {problem}" for problem in found.problems]
