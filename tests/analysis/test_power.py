@@ -42,6 +42,20 @@ def test_a_pilot_with_repeats_tells_spread_from_noise(workspace, command):
     assert at_two_repeats["power"] == pytest.approx(0.8, abs=0.001)
 
 
+def test_a_pair_with_no_spread_is_left_out_and_the_others_are_sized(workspace, command):
+    speedups = {"varied": [2.0, 3.0, 5.0, 4.0], "flat": [1.0] * 4, "c": [1.0] * 4}
+    setups = [make_setup(name, ("k0", "k1", "k2", "k3")) for name in speedups]
+    run = make_run(workspace, *setups, pairs=[("flat", "c"), ("varied", "c")])
+    for setup, values in zip(setups, speedups.values(), strict=True):
+        add_wave(run, setup, values)
+
+    rows = json.loads(command("power", "trial", "--json").out)
+
+    assert {row["treatment"] for row in rows} == {"varied"}
+    assert any(note.startswith("Left out flat,c") for note in rows[0]["notes"])
+    assert "a pilot needs 3 or more" in command("power", "trial", "--pair", "flat,c", code=2).err
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -30,10 +30,21 @@ def pilot_sample_sizes(
     if not goal.pairs:
         family = max(len(speeds), len(answers.declared))
         goal = replace(goal, pairs=min(family, MAX_PAIRS))
+    spreads = [pilot_spread(answers, speed.treatment, speed.control, policy) for speed in speeds]
+    unusable = [
+        f"{speed.treatment},{speed.control}: a pilot needs {MIN_KERNELS} or more kernels, whose ratios differ."
+        for speed, spread in zip(speeds, spreads, strict=True)
+        if spread is None
+    ]
+    if len(unusable) == len(speeds):
+        raise UserError(f"{unusable[0]} Name another --pair, or assume a --spread.")
+    left_out = [f"Left out {why}" for why in unusable]
     found = []
-    for speed in speeds:
-        about = {"treatment": speed.treatment, "control": speed.control, "notes": _notes(answers, speed)}
-        spread = pilot_spread(answers, speed.treatment, speed.control, policy)
+    for speed, spread in zip(speeds, spreads, strict=True):
+        if spread is None:
+            continue
+        notes = (*_notes(answers, speed), *left_out)
+        about = {"treatment": speed.treatment, "control": speed.control, "notes": notes}
         found += [size.model_copy(update=about) for size in sample_sizes(spread, goal)]
     return found
 
@@ -53,16 +64,16 @@ def _notes(answers: Answers, speed: Comparison) -> tuple[str, ...]:
     return tuple(notes)
 
 
-def pilot_spread(answers: Answers, treatment: str, control: str, policy: ScoringPolicy) -> Variances:
-    """Return the variances that a pair shows. Its repeats tell how much of that between kernels is only noise."""
+def pilot_spread(answers: Answers, treatment: str, control: str, policy: ScoringPolicy) -> Variances | None:
+    """Return the variances that a pair shows, or None if it shows none.
+
+    Its repeats tell how much of the variance between kernels is only noise.
+    """
     sides = [answers.of_setup(setup) for setup in (treatment, control)]
     differences = (kernel_logs(sides[0], policy) - kernel_logs(sides[1], policy)).dropna()
     total = float(np.var(differences, ddof=1)) if len(differences) >= MIN_KERNELS else 0.0
     if total < ROUNDING:
-        raise UserError(
-            f"{treatment},{control}: a pilot needs {MIN_KERNELS} or more kernels, whose ratios differ."
-            " Name another --pair, or assume a --spread."
-        )
+        return None
     within_kernels = 0.0
     between_kernels = total
     for side in sides:
