@@ -144,7 +144,9 @@ def test_compute_nodes_that_may_not_call_sbatch(lab, cluster, steward):
     assert list(jobs) == [CLOSING, WAVE1, WAVE2]
     (job_id,) = {job.ticket.job_id for job in jobs.values()}
     assert [start.number for job in jobs.values() for start in job.paths.starts()] == [0, 0, 0]
-    assert cluster.slurm("sacct", "--noheader", "--allocations", "--format=NNodes", "-j", job_id).split() == ["1"]
+    starts = cluster.slurm("sacct", "--noheader", "--allocations", "--duplicates", "--format=NNodes", "-j", job_id)
+    # It may go on hold once more before it is cancelled, which leaves a fourth record.
+    assert [nodes for nodes in starts.split() if nodes != "0"][:3] == ["3", "3", "1"]
 
 
 @pytest.mark.chaos
