@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
@@ -11,8 +10,7 @@ from hpcbench.core.files import read_text, shown
 
 MAX_CSV_BYTES = 256 * 2**20
 MAX_TITLE_ROWS = 20
-SNIFFED_CHARACTERS = 2000  # of the header. The sniffer's time grows with the square of this.
-DELIMITERS = ";\t|,"  # if a header has several, the first wins: a column's name is most likely to hold a comma
+DELIMITERS = ",;\t|"  # the first wins a tie, as in a file of one column
 BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "<na>")
 
 
@@ -29,11 +27,9 @@ class CsvFile:
 
     def __init__(self, path: Path, expected: Collection[str]) -> None:
         lines = read_text(path, MAX_CSV_BYTES).split("\n", MAX_TITLE_ROWS)
-        header = max(lines[:MAX_TITLE_ROWS], key=lambda line: _count_named(line, expected))
-        self.delimiter = _delimiter_of(header)
-        self._name = shown(path)
-        self._title_lines = lines.index(header)
         csv.field_size_limit(MAX_CSV_BYTES)  # a cell may hold a whole source
+        self.delimiter, self._title_lines = _find_header(lines[:MAX_TITLE_ROWS], expected)
+        self._name = shown(path)
         self._records = self._read("\n".join(lines[self._title_lines :]))
         self.header_place, cells = next(self._records, (f"{self._name}:1", []))
         self.columns = column_names(cells)
@@ -70,15 +66,14 @@ class CsvFile:
             raise UserError(f"{self._name}:{line}: not CSV ({error}). Check its quotes.") from None
 
 
-def _count_named(line: str, expected: Collection[str]) -> int:
-    """Return how many of the expected columns a line names."""
-    cells = re.split(f"[{DELIMITERS}]", line.replace('"', ""))
-    return len(set(expected) & set(column_names(cells)))
+def _find_header(lines: Sequence[str], expected: Collection[str]) -> tuple[str, int]:
+    """Return the delimiter and the index of the line that together give the most of the expected columns.
 
-
-def _delimiter_of(header: str) -> str:
-    """Return the header's delimiter. The rows are not asked, since their decimal commas and sources would mislead."""
-    sniffer = csv.Sniffer()
-    sniffer.preferred = list(DELIMITERS)
-    sample = header.strip()[:SNIFFED_CHARACTERS] + ","  # so that a header of one column has a delimiter too
-    return sniffer.sniff(sample, DELIMITERS).delimiter
+    csv.Sniffer does not know those columns, and takes a bar or a semicolon in another column's name for the delimiter.
+    """
+    named = {}
+    for delimiter in DELIMITERS:
+        for index, line in enumerate(lines):
+            (cells,) = csv.reader([line], delimiter=delimiter)
+            named[delimiter, index] = len(set(expected) & set(column_names(cells)))
+    return max(named, key=named.__getitem__)

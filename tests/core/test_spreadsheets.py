@@ -26,6 +26,10 @@ def read(tmp_path, text):
         ("kernel;speedup;time, ms\ndot;1,5;2,5\n", 2, {"time, ms": "2,5"}),
         ('kernel,speedup,"a;b"\ndot,1.5,"x;\ny;"\n', 2, {"a;b": "x;\ny;"}),
         ("kernel,speedup,it's,Ann's\ndot,1.5,a,b\n", 2, {"it's": "a", "ann's": "b"}),
+        ("kernel,speedup,max |error|\ndot,1.5,0\n", 2, {"max |error|": "0"}),
+        ("kernel,speedup,time (ms; median)\ndot,1.5,2\n", 2, {"time (ms; median)": "2"}),
+        ("kernel\tspeedup\ta;b;c\ndot\t1.5\tx\n", 2, {"a;b;c": "x"}),
+        ('"kernel; speedup; of May"\nkernel,speedup\ndot,1.5\n', 3, {}),
     ],
 )
 def test_the_header_gives_the_delimiter(tmp_path, text, line, others):
