@@ -86,7 +86,7 @@ def report(
 ) -> None:
     """Write one HTML file: the finding, figures, tables, and each slot's source, grades and transcript."""
     from hpcbench.analysis.figures.rendering import Renderer
-    from hpcbench.analysis.report.page import full_report
+    from hpcbench.analysis.report.page import full_report, report_file
     from hpcbench.analysis.statistics.pairs import choose_pairs, parse_pairs
     from hpcbench.analysis.tables.selection import open_results
     from hpcbench.core.files import shown
@@ -95,11 +95,12 @@ def report(
         answers, pairs = choose_pairs(results, parse_pairs(pair), vary)
         renderer = Renderer(answers, results.steps, pairs, split(allow))
         written = full_report(results, renderer, by, with_eval_only=with_eval_only)
+        file = report_file(results, by)
         if as_json:
-            path = str(results.folder.report.absolute())
+            path = str(file.absolute())
             print_json({"runs": list(answers.runs), "report": path, "finding": written.finding, "notes": answers.notes})
             return
-        print(f"{written.finding}\n\nReport: {shown(results.folder.report)}")
+        print(f"{written.finding}\n\nReport: {shown(file)}")
         shared.print_notes(answers.notes)
 
 

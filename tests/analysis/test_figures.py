@@ -108,6 +108,41 @@ def test_a_figure_with_nothing_to_show_is_skipped_unless_it_is_asked_for(workspa
     assert "repeats: 2" in command("figures", "--figure", "repeats", code=2).err
 
 
+@pytest.mark.parametrize(
+    ("options", "name"),
+    [
+        (["--where", "kernel != 'dot'"], "failures.where-*"),
+        (["--budget", "1k"], "failures.budget-1000"),
+        (["--pass", "live"], "failures.pass-live"),
+        (["--by", "level"], "failures.level=1"),
+    ],
+)
+def test_an_option_that_chooses_slots_leaves_the_plain_figures_alone(workspace, command, options, name):
+    run = make_run(workspace, make_setup("t"))
+    (folder := run.analysis / "figures").mkdir(parents=True)
+    plain = [folder / "failures.png", folder / "repeats.png"]  # one that is drawn, and one that is skipped
+    for file in plain:
+        file.write_text("earlier")
+    command("figures", *options)
+    assert [file.read_bytes() for file in plain] == [b"earlier"] * 2
+    assert len(list(folder.glob(f"{name}.png"))) == 1
+
+    command("figures", "--pass", "closing")
+    assert plain[0].read_bytes() != b"earlier"
+    assert not plain[1].exists()
+
+
+def test_a_forest_plot_and_a_report_in_slices_have_names_of_their_own(workspace, command):
+    setups = make_setup("t"), make_setup("u")
+    run = make_run(workspace, *setups)
+    command("figures", "--figure", "forest", "--pair", "t,u", "--by", "level")
+    assert [file.name for file in run.analysis.glob("figures/*.pdf")] == ["forest.by-level.pdf"]
+
+    written = json.loads(command("report", "--budget", "1k", "--by", "level", "--json").out)["report"]
+    assert [str(file) for file in run.analysis.glob("*.html")] == [written]
+    assert written.endswith("/report.budget-1000.by-level.html")
+
+
 def test_a_study_keeps_its_figures(run, workspace, command):
     first = {"name": "main", "kind": "failures", "where": "kernel != 'dot'", "width": "column", "title": HOSTILE}
     keep(workspace, [first, {"kind": "fast_p", "by": "level"}])

@@ -18,14 +18,17 @@ from hpcbench.core.paths import AnalysisPaths, Workspace
 
 @dataclass(frozen=True)
 class DrawnFigures:
+    """The pictures that were drawn, and the figures that had nothing to show."""
+
     pictures: list[Picture]
     skipped: dict[str, str]  # why, by name
     origin: str  # the file that lists the figures, if one does
+    stale: list[str]  # the names of the files that skipped figures would have replaced
 
     def write(self, folder: AnalysisPaths) -> list[list[Path]]:
-        """Write each picture, and return its files. A skipped figure's earlier files are removed, being stale."""
+        """Write each picture, and return its files. Those of the `stale` names are removed."""
         files = [picture.write(folder) for picture in self.pictures]
-        for name in self.skipped:
+        for name in self.stale:
             for suffix in ("png", "pdf", "csv"):
                 folder.figure(name, suffix).unlink(missing_ok=True)
         return files
@@ -45,9 +48,12 @@ def draw_figures(
             raise unknown("figure", name, known)
     is_whole_study = results.selection.study is not None and results.selection.where is None
     given = {key: option for key, option in options.items() if option is not None}
-    drawn = DrawnFigures([], {}, origin if kept else "")
+    drawn = DrawnFigures(pictures=[], skipped={}, origin=origin if kept else "", stale=[])
     for name in dict.fromkeys(names or kept or known):
         spec = validate(FigureSpec, dict(known[name]) | given, lambda keys: f"--{keys[0]}")
+        is_sliced_anew = spec.by != known[name].by
+        if is_sliced_anew and spec.kind is FigureKind.FOREST:  # the other kinds name a file for each slice
+            spec = spec.model_copy(update={"name": f"{spec.stem}.by-{spec.by}"})
         try:
             if is_whole_study:
                 _check_names(spec, renderer)
@@ -59,6 +65,8 @@ def draw_figures(
                 place = f"{origin}: {name}" if name in kept else name
                 raise UserError(f"{place}: {error}") from None
             drawn.skipped[name] = str(error)
+            if not is_sliced_anew:
+                drawn.stale.append(name)
     return drawn
 
 

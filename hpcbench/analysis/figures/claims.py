@@ -1,6 +1,5 @@
 """Claimed against measured speedups."""
 
-import hashlib
 from collections.abc import Sequence
 
 import matplotlib.style
@@ -28,16 +27,9 @@ def claims_picture(answers: Answers, claims: Sequence[SlotClaim]) -> Picture | N
     drawn = [each for each in claims if each.claimed_speedup and (each.speedup or each.correct is False)]
     if not drawn:
         return None
-    inputs = FigureInputs(answers, SPEC.model_copy(update={"name": _name(answers)}), steps=lambda: None)
+    inputs = FigureInputs(answers, SPEC, steps=lambda: None)
     with matplotlib.style.context(["default", canvas.STYLE]):
         return picture_of(inputs, _draw(inputs, drawn), ("png", "pdf"), DPI)
-
-
-def _name(answers: Answers) -> str:
-    """Name the files. Each `--where` has a name of its own, so that its figure leaves that of all claims alone."""
-    if answers.condition is None:
-        return SPEC.stem
-    return f"{SPEC.stem}.where-{hashlib.sha256(answers.condition.encode()).hexdigest()[:6]}"
 
 
 def _draw(inputs: FigureInputs, claims: Sequence[SlotClaim]) -> Drawing:

@@ -1,8 +1,6 @@
 """From answers to pictures. With the same matplotlib, the same answers give the same bytes."""
 
-import hashlib
 import io
-import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -21,6 +19,7 @@ from hpcbench.analysis.tables.export import publishing, write_csv
 from hpcbench.analysis.tables.slices import slices, where
 from hpcbench.analysis.terms import FigureKind
 from hpcbench.core.paths import AnalysisPaths
+from hpcbench.core.paths.results import file_name_part
 from hpcbench.store.plan import Pair
 
 DRAWERS: dict[FigureKind, Callable[[FigureInputs], Drawing]] = {
@@ -120,11 +119,7 @@ def picture_of(inputs: FigureInputs, drawing: Drawing, suffixes: Sequence[str], 
 
 
 def _name(inputs: FigureInputs) -> str:
-    """Name a figure's files. A slice that is no safe file name is cleaned, and a hash keeps it distinct."""
-    part = inputs.answers.slice
-    if part is None:
+    """Name a figure's files for its spec, and for its slice if it has one."""
+    if inputs.answers.slice is None:
         return inputs.spec.stem
-    if not re.fullmatch(r"[\w=.+-]{1,100}", part):
-        plain = re.sub(r"[^\w=.+-]", "_", part)[:60]
-        part = f"{plain}-{hashlib.sha256(part.encode()).hexdigest()[:6]}"
-    return f"{inputs.spec.stem}.{part}"
+    return f"{inputs.spec.stem}.{file_name_part(inputs.answers.slice)}"

@@ -47,6 +47,12 @@ class Report:
         return finding(self.comparisons, self.summaries)
 
 
+def report_file(results: Results, by: str | None = None) -> Path:
+    """Return the report's path. A report in slices has a name of its own."""
+    folder = results.folder.with_option("by", by) if by else results.folder
+    return folder.report
+
+
 def full_report(results: Results, renderer: Renderer, by: str | None, *, with_eval_only: bool = False) -> Report:
     """Write the report of `hpcbench report`, with every figure."""
     answers = renderer.answers
@@ -55,7 +61,7 @@ def full_report(results: Results, renderer: Renderer, by: str | None, *, with_ev
         comparisons = compare(answers, renderer.pairs, list(ScoringPolicy), by=by, allow=renderer.allow)
     drawn = draw_figures(results, _for_screen(renderer), (), {"by": by})
     report = Report(answers, comparisons, summarize(answers, by), drawn.pictures)
-    _write(report, results, with_eval_only=with_eval_only)
+    _write(report, results, report_file(results, by), with_eval_only=with_eval_only)
     return report
 
 
@@ -77,7 +83,7 @@ def first_report(results: Results) -> tuple[Report, list[Path]]:
     (main,) = renderer.pictures(FigureSpec(kind=kind))
     forest = _for_screen(renderer).pictures(FigureSpec(kind=FigureKind.FOREST)) if comparisons else []
     report = Report(answers, comparisons, summarize(answers), [*forest, main], warnings)
-    _write(report, results, with_eval_only=False)
+    _write(report, results, report_file(results), with_eval_only=False)
     return report, main.write(results.folder)
 
 
@@ -85,7 +91,8 @@ def _for_screen(renderer: Renderer) -> Renderer:
     return replace(renderer, suffixes=["png"], dpi=SCREEN_DPI)
 
 
-def _write(report: Report, results: Results, *, with_eval_only: bool) -> None:
+def _write(report: Report, results: Results, file: Path, *, with_eval_only: bool) -> None:
+    """Gather each slot's evidence, and write the page."""
     answers = report.answers
     runs = list(results.parts)
     withheld = frozenset() if with_eval_only else eval_only_kernels(runs)
@@ -116,7 +123,7 @@ def _write(report: Report, results: Results, *, with_eval_only: bool) -> None:
         script=script,
         script_sha256=_base64(hashlib.sha256(script.encode()).digest()),
     )
-    with publishing(results.folder.report) as draft:
+    with publishing(file) as draft:
         draft.write_text(page, encoding="utf-8", errors="replace")  # JSON in a transcript can hold lone surrogates
 
 

@@ -46,7 +46,6 @@ class Answers:
     declared: tuple[Pair, ...] = ()
     exploratory: bool = False  # whether the slots were chosen or changed after launch
     remarks: tuple[str, ...] = ()  # sentences that say how they were
-    condition: str | None = None  # the SQL condition that chose the slots, if one did
     slice: str | None = None  # such as track=machine_learning
 
     @classmethod

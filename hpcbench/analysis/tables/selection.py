@@ -20,6 +20,7 @@ from hpcbench.analysis.tables.records import RunRecords
 from hpcbench.core.errors import UserError, unknown
 from hpcbench.core.files import shown
 from hpcbench.core.paths import AnalysisPaths, RunPaths, Workspace
+from hpcbench.core.paths.results import short_hash
 from hpcbench.core.terms import CLOSING_PASS
 from hpcbench.core.text import user_path
 from hpcbench.store.plan import read_plan
@@ -88,12 +89,27 @@ class Results:
 
     @property
     def folder(self) -> AnalysisPaths:
-        """Return the folder for figures and the report."""
-        if self.selection.out:
-            return AnalysisPaths(self.selection.out)
-        if self.extraction is None:
+        """Return the folder for figures and the report.
+
+        Their names carry each option that chooses or scores the slots otherwise, so that they replace no others.
+        """
+        selection = self.selection
+        if selection.out:
+            folder = AnalysisPaths(selection.out)
+        elif self.extraction:
+            folder = self.extraction.folder
+        else:
             raise UserError("a bare table has no folder of its own. Name one with --out.")
-        return self.extraction.folder
+        options = {
+            "pass": None if selection.pass_ == CLOSING_PASS else selection.pass_,
+            "where": short_hash(selection.where) if selection.where else None,
+            "budget": selection.budget,
+            "cost-card": selection.cost_card,
+        }
+        for option, value in options.items():
+            if value:
+                folder = folder.with_option(option, value)
+        return folder
 
     @cached_property
     def answers(self) -> Answers:

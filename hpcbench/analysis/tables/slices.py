@@ -39,7 +39,6 @@ def where(answers: Answers, condition: str | None) -> Answers:
         rows=answers.rows.iloc[sorted(position for (position,) in chosen)],
         exploratory=True,
         remarks=(*answers.remarks, f"Only slots where {condition}."),
-        condition=f"({answers.condition}) AND ({condition})" if answers.condition else condition,
     )
 
 

@@ -1,7 +1,22 @@
 """The paths of what analyses and sweeps write."""
 
-from dataclasses import dataclass
+import hashlib
+import re
+from dataclasses import dataclass, replace
 from pathlib import Path
+
+
+def file_name_part(text: str) -> str:
+    """Return the text as part of a file's name. If it has to be cleaned or cut, a hash keeps it distinct."""
+    if re.fullmatch(r"[\w=.+-]{1,100}", text):
+        return text
+    plain = re.sub(r"[^\w=.+-]", "_", text)[:60]
+    return f"{plain}-{short_hash(text)}"
+
+
+def short_hash(text: str) -> str:
+    """Return six hex digits that stand for the text in a file's name."""
+    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:6]
 
 
 @dataclass(frozen=True)
@@ -9,6 +24,11 @@ class AnalysisPaths:
     """A run's analysis/, or the folder that `extract --out` wrote."""
 
     root: Path
+    options: str = ""  # goes before the suffix of the figures and the report, such as ".budget-200000"
+
+    def with_option(self, option: str, value: object) -> "AnalysisPaths":
+        """Return the same folder, where figures and the report are named for an option that changed what they show."""
+        return replace(self, options=f"{self.options}.{option}-{file_name_part(str(value))}")
 
     @property
     def contents(self) -> Path:
@@ -19,7 +39,7 @@ class AnalysisPaths:
 
     @property
     def report(self) -> Path:
-        return self.root / "report.html"
+        return self.root / f"report{self.options}.html"
 
     @property
     def receipts(self) -> Path:
@@ -33,7 +53,7 @@ class AnalysisPaths:
         return self.root / "runs" / run
 
     def figure(self, figure: str, suffix: str) -> Path:
-        return self.root / "figures" / f"{figure}.{suffix}"
+        return self.root / "figures" / f"{figure}{self.options}.{suffix}"
 
 
 @dataclass(frozen=True)
