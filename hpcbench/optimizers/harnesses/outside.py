@@ -59,7 +59,7 @@ def claude(task: AgentTask) -> None:
         "ANTHROPIC_BASE_URL": task.url,
         "ANTHROPIC_API_KEY": task.token,
         "CLAUDE_CONFIG_DIR": str(task.workspace.home / "claude"),
-        "CLAUDE_CODE_TMPDIR": task.workspace.cell.environment["TMPDIR"],
+        "CLAUDE_CODE_TMPDIR": task.workspace.jail_spec.environment["TMPDIR"],
         # Told the true window, it would summarize the conversation, and then give up, well before that is full.
         "CLAUDE_CODE_MAX_CONTEXT_TOKENS": str(BEYOND_ANY_WINDOW),
         "DISABLE_COMPACT": "1",
@@ -100,7 +100,7 @@ def _python(task: AgentTask) -> str:
 
 def _new_file(task: AgentTask, name: str, text: str) -> str:
     """Write a file and return its path. Its folder is new, since an earlier attempt may have left links elsewhere."""
-    file = Path(tempfile.mkdtemp(dir=task.workspace.cell.folder), f"hpcbench-{name}")
+    file = Path(tempfile.mkdtemp(dir=task.workspace.jail_spec.folder), f"hpcbench-{name}")
     file.write_text(text, encoding="utf-8")
     return str(file)
 

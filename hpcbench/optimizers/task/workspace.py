@@ -60,7 +60,7 @@ class AgentWorkspace:
             "JUDGE_URL": f"http://127.0.0.1:{port}",
             "JUDGE_TOKEN": token,
         }
-        self.cell = JailSpec(
+        self.jail_spec = JailSpec(
             folder=folder, cwd=work, port=port, readable=python_paths(Path(sys.executable)), environment=environment
         )
         self.flags: tuple[str, ...] = ()  # the last that built, for a file that is harvested
@@ -69,13 +69,13 @@ class AgentWorkspace:
 
     def note_disk(self) -> None:
         """Look whether the disk is full now. It may not be by the episode's end, when the harm is done."""
-        self.disk_trouble = self.disk_trouble or why_full(self.cell.folder.parent)
+        self.disk_trouble = self.disk_trouble or why_full(self.jail_spec.folder.parent)
 
     @contextmanager
     def _work(self) -> Iterator[int]:
         """Yield a descriptor of the working folder, which is made anew if the agent has deleted or replaced it."""
-        work = self.cell.cwd
-        self.cell.folder.chmod(0o700)
+        work = self.jail_spec.cwd
+        self.jail_spec.folder.chmod(0o700)
         if work.is_symlink() or work.is_file():
             work.unlink()
         work.mkdir(exist_ok=True)
@@ -130,11 +130,11 @@ class AgentWorkspace:
         terminals: bool = False,
     ) -> Finished:
         """Run a program in the sandbox until it exits or `must_end`, with any further variables and folders."""
-        environment = {**self.cell.environment, **(variables or {})}
-        cell = replace(
-            self.cell, environment=environment, readable=(*self.cell.readable, *readable), terminals=terminals
+        environment = {**self.jail_spec.environment, **(variables or {})}
+        jail_spec = replace(
+            self.jail_spec, environment=environment, readable=(*self.jail_spec.readable, *readable), terminals=terminals
         )
         with self._work():
-            finished = self._jail.run(program, cell, must_end, stdin)
+            finished = self._jail.run(program, jail_spec, must_end, stdin)
         self.note_disk()
         return finished
