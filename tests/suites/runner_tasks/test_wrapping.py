@@ -39,3 +39,28 @@ def test_a_wrapper_compiles_and_watches_both_arrays(head):
 )
 def test_what_no_other_file_calls_on_arrays_is_not_wrapped(source):
     assert functions_of(source, is_cpp=True) == []
+
+
+SCALE = "void scale(const double *x, double *y, long n) { y[0] = n * x[0]; }\n"
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        f"#define EXPORT\nEXPORT\n{SCALE}",
+        f"#define DEFINE(name) int name() {{ return 0; }}\nDEFINE(a)\nDEFINE(b)\n{SCALE}",
+        f"#if 0\nno code {{\n#endif\n{SCALE}",
+        f"void g(int n) {{\n#ifdef A\nif (n) {{\n#else\nif (!n) {{\n#endif\n}}\n}}\n{SCALE}",
+        f"namespace test {{ int main() {{ return 0; }} }}\n{SCALE}",
+        f"template <class T>\nvoid helper(double *x, T n) {{}}\n{SCALE}",
+        f"namespace inner {{\nvoid helper(double *x) {{}}\n}}\n{SCALE}",
+        # A runner that includes the file can call these.
+        f"static inline\n{SCALE}",
+        f"namespace inner {{\n{SCALE}}}\nusing namespace inner;\n",
+    ],
+)
+def test_what_stands_around_a_function_does_not_keep_it_from_the_probes(source):
+    need("g++")
+    functions = functions_of(source, is_cpp=True)
+    assert [function.name for function in functions] == ["scale"]
+    subprocess.run(["g++", "-fsyntax-only", "-x", "c++", "-"], input=wrapped(source, functions), text=True, check=True)

@@ -12,6 +12,7 @@ NUMBER = rf"(?:float|double|{INTEGER}(?:\s+{INTEGER})*)"
 RESULT = re.compile(rf"void|{NUMBER}")
 ARRAY = re.compile(rf"(?:const\s+)?(?P<element>{NUMBER})(?:\s+const)?\s*(?:\*[\s\w]*|\[[^][]*\])")
 SIZE = re.compile(rf"(?:const\s+)?{INTEGER}(?:\s+{INTEGER})*(?:\s+const)?")
+FUNCTION_HEAD = re.compile(rf'^(?:extern\s+"C"\s+)?(?:{RESULT.pattern})\s+\w+\s*\([^(){{}};]*\)\s*{{', re.MULTILINE)
 DECLARATIONS = """
 struct hpcbench_array { void *start; int bytes, is_real, is_input; };
 #ifdef __cplusplus
@@ -29,11 +30,19 @@ class WrappedFunction:
 
 def functions_of(initial: str, *, is_cpp: bool) -> list[WrappedFunction]:
     """Return the initial source's functions that other files can call on arrays. A file with main() has none."""
-    defined = find_functions(initial)
-    if any(function.name == "main" for function in defined):
+    code = without_comments(initial)
+    # A macro or an `#if` can hide a function from the parser, and it would then go unprobed without a word. So each
+    # signature that begins a line is also read by itself.
+    read_alone = [function for head in FUNCTION_HEAD.findall(code) for function in find_functions(head + "}")]
+    read_in_place = find_functions(initial)
+    out_of_reach = {function.name for function in read_in_place if not _wrapper_can_call(function, code)}
+    candidates = [function for function in read_in_place if _is_exported(function)]
+    candidates += [function for function in read_alone if function.name not in out_of_reach]
+    if any(function.name == "main" for function in candidates):
         return []
-    linkage = 'extern "C" ' if is_cpp and 'extern "C"' in without_comments(initial) else ""
-    by_name = {function.name: function for function in defined if _can_be_probed(function)}
+
+    linkage = 'extern "C" ' if is_cpp and 'extern "C"' in code else ""
+    by_name = {function.name: function for function in candidates if _can_be_probed(function)}
     return [WrappedFunction(name, _wrapper(function, linkage)) for name, function in by_name.items()]
 
 
@@ -45,9 +54,24 @@ def wrapped(source: str, functions: list[WrappedFunction]) -> str:
     return renames + source + DECLARATIONS + "".join(function.wrapper for function in kept)
 
 
+def _is_exported(function: CppFunction) -> bool:
+    """Whether another file can link to the function by its plain name."""
+    return not function.namespaces and function.template_parameters is None and function.specifiers <= {"extern"}
+
+
+def _wrapper_can_call(function: CppFunction, code: str) -> bool:
+    """Whether a plain call at the end of the file reaches the function. If not, its wrapper would break the build."""
+    if function.template_parameters is not None or "__global__" in function.specifiers:
+        return False
+    named = [namespace for namespace in function.namespaces if namespace]
+    if not named:
+        return True
+    return bool(re.search(rf"\b(using|inline)\s+namespace\s+[\w:]*\b{re.escape(named[-1])}\b", code))
+
+
 def _can_be_probed(function: CppFunction) -> bool:
-    is_global = not function.namespaces and function.template_parameters is None and function.specifiers <= {"extern"}
-    if not is_global or not RESULT.fullmatch(function.return_type):
+    """Whether the function takes an array, and has only a result and parameters that a wrapper can pass on."""
+    if not RESULT.fullmatch(function.return_type):
         return False
     # A wrapper must name each argument, and it cannot watch what a pointer to a function or to rows changes.
     if any(not parameter.name or "(" in parameter.type for parameter in function.parameters):
