@@ -6,6 +6,7 @@ import pytest
 
 from hpcbench.core.errors import UserError
 from hpcbench.core.terms import Language
+from hpcbench.launch.config.env_files import read_env_file
 from hpcbench.optimizers.packets import Packet
 from tests.inputs.kinds import KINDS
 
@@ -224,3 +225,19 @@ def test_a_packets_tool_that_could_not_start_is_refused(root, form):
             KINDS["packet"].read(root)
     finally:
         tool.unlink()
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        (r"""'{"stop": ["\n", "\\boxed"]}'""", r"""{"stop": ["\n", "\\boxed"]}"""),
+        (r""""{\"stop\": [\"\n\", \"\\n\"]}" # why""", r"""{"stop": ["\n", "\n"]}"""),
+        (r""""sed 's/\bold/\t/'" """, r"""sed 's/\bold/\t/'"""),
+        (r"'a\' # it's the end", "a\\"),
+        (r"a\\b\n${HOME}#c # why", r"a\\b\n${HOME}#c"),
+    ],
+)
+def test_a_backslash_in_an_env_file_is_no_escape_unless_it_is_one_in_a_shell(tmp_path, written, meant):
+    file = tmp_path / "site.env"
+    file.write_text(f"export PROLOGUE={written}\n")
+    assert [entry.value for entry in read_env_file(file, ())] == [meant]

@@ -13,6 +13,7 @@ from hpcbench.core.files import read_text, shown
 from hpcbench.core.settings import VARIABLE
 
 QUOTES = ("'", '"')
+SHELL_ESCAPES = (r"\\", r"\"")  # the only ones inside double quotes
 CURLY_QUOTES = ("\u2018", "\u201c", "\u201e")
 
 
@@ -46,14 +47,25 @@ def _parse_line(text: str, where: str, known_keys: Container[str]) -> tuple[str,
     if not assignment:
         raise UserError(f"{where}: expected KEY=VALUE. Nothing here is run: make any other line a # comment.")
     key = assignment[1].upper()
-    value = next(parse_stream(io.StringIO(text))).value
+    written = text[assignment.end() :]
+    line = assignment[0] + _with_shell_backslashes(written)
+    value = next(parse_stream(io.StringIO(line))).value
     if value is None:
         raise UserError(
             f"{where}: {key}: the quote must close at the end of the line. Put the whole value in one pair."
         )
-    if not text.startswith(QUOTES, assignment.end()):
+    if not written.startswith(QUOTES):
         _check_unquoted(value, f"{where}: {key}", known_keys)
     return key, value
+
+
+def _with_shell_backslashes(written: str) -> str:
+    """Double each backslash that a shell would keep. python-dotenv would read it as an escape, and so alter JSON."""
+    if written.startswith("'"):
+        return written.replace("\\", "\\\\")
+    if written.startswith('"'):
+        return re.sub(r"\\.", lambda pair: pair[0] if pair[0] in SHELL_ESCAPES else f"\\{pair[0]}", written)
+    return written
 
 
 def _check_unquoted(value: str, where: str, known_keys: Container[str]) -> None:
