@@ -179,6 +179,32 @@ def test_commands_that_start_jobs_go_to_its_own_code_as_typed(workspace, run, mo
     assert command(workspace, "void", "x", "--job", "x-gcc-c.wave1", "--reason", "none")["slots"] == 4
 
 
+INTERRUPTED = """
+import sys, time
+try:
+    print("ready", flush=True)
+    time.sleep(60)
+except KeyboardInterrupt:
+    time.sleep(0.5)  # it cleans up, which a second interrupt would cut short
+    sys.exit(7)
+"""
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["by a program", "by the terminal"])
+def test_an_interrupt_reaches_its_own_code_once(workspace, run, send):
+    stand_in_for_its_code(run, INTERRUPTED)
+    with subprocess.Popen(
+        [sys.executable, "-m", "hpcbench", "submit", "x"],
+        cwd=workspace,
+        stdout=subprocess.PIPE,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as submit:
+        assert submit.stdout.readline() == b"ready\n"
+        send(submit.pid, signal.SIGINT)
+        assert submit.wait(90) == 7
+
+
 def test_a_library_that_only_its_own_code_imports_is_named(workspace, run, capfd):
     stand_in_for_its_code(run, "import only_earlier")
     command(workspace, "submit", "x", code=2)

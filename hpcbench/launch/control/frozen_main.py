@@ -12,13 +12,17 @@ import json
 import runpy
 import signal
 import sys
+import time
 
 PR_SET_PDEATHSIG = 1
 USER_ERROR_EXIT = 2
+SAME_INTERRUPT_S = 2
 
 
 def main() -> None:
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, int(signal.SIGTERM))  # local jobs must end with the user's command
+    if signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:
+        _take_each_interrupt_once()
     hpcbench = importlib.import_module("hpcbench")
     mode = sys.argv.pop(1)
     try:
@@ -33,6 +37,19 @@ def main() -> None:
         )
     except hpcbench.UserError as error:
         _refuse(str(error))
+
+
+def _take_each_interrupt_once() -> None:
+    """Ctrl-C arrives twice: from the terminal, and through the user's command. The second must not end the clean-up."""
+    ignored_until = 0.0
+
+    def interrupt(*_: object) -> None:
+        nonlocal ignored_until
+        if time.monotonic() >= ignored_until:
+            ignored_until = time.monotonic() + SAME_INTERRUPT_S
+            raise KeyboardInterrupt
+
+    signal.signal(signal.SIGINT, interrupt)
 
 
 def _refuse(message: str) -> None:

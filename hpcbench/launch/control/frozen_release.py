@@ -129,10 +129,10 @@ def _packets(run: RunPaths, plan: Plan) -> dict[Path, Path]:
 def _run_in_foreground(command: Sequence[str], variables: Mapping[str, str]) -> int:
     """Run the command in this one's place, and return its exit code as a shell would.
 
-    Ctrl-C reaches it from the terminal, and a request to end is passed on. It decides what each means for the run.
+    An interrupt and a request to end are passed on, and it decides what each means for the run.
     """
     with subprocess.Popen(command, env=variables) as process:
-        on_interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
+        on_interrupt = signal.signal(signal.SIGINT, lambda *_: process.send_signal(signal.SIGINT))
         on_terminate = signal.signal(signal.SIGTERM, lambda *_: process.terminate())
         try:
             code = process.wait()
