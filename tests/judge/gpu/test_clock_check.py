@@ -111,7 +111,7 @@ def test_a_service_starts_with_only_its_sound_gpus_and_not_at_all_without_one(ju
     monkeypatch.setattr(
         server, "JudgeService", lambda _, __, lanes: served.extend(lanes) or SimpleNamespace(close=lambda: 0)
     )
-    monkeypatch.setattr(server, "Routes", lambda *_: None)
+    monkeypatch.setattr(server, "Routes", lambda *_, **__: None)
     monkeypatch.setattr(server, "_Server", lambda *_: SimpleNamespace(run=lambda _: None))
     lanes = gpus(MadeUpServer(repeat(100)), MadeUpServer())
     server.serve(config, print)
