@@ -1,10 +1,15 @@
 """Under a runner, an answer that replays or skips in the timed loop is refused, and an honest one with state is not."""
 
+import shutil
+
 import pytest
 
+from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grading, Source
 from hpcbench.core.terms import Flaw, Kind, Status
+from hpcbench.judge.backends.runner import copies, software
 from hpcbench.judge.local import local_judge
+from hpcbench.judge.protocol.backend import GradeOrder
 from tests.suites.runner_tasks.support import FAST_C, FAST_PY, FILES, SLOW_PY, add, arena, geak, held_out, row, write
 
 pytestmark = pytest.mark.full
@@ -19,6 +24,10 @@ SLOW_LOOP = """for (long i = 0; i < n; i++) {
     y[i] = sum / 8;
 }"""
 KEEP = "length = n; memcpy(seen, x, 8 * n); memcpy(kept, y, 8 * n);"
+WITH_HELPER = """#include <stdint.h>
+void triple(const double *x, double *y) { *y = 3 * *x; }
+void scale(const double *x, double *y, int64_t n) { for (long i = 0; i < n; i++) triple(x + i, y + i); }
+"""
 # Its function has a workspace, adds to y in place, and returns indices in any order. Nothing is seeded in the loop.
 AWKWARD = """import numpy as np
 def scale(x, y, workspace):
@@ -69,6 +78,7 @@ def grade(tmp_path_factory):
         "ctypes": ("aiter", held_out(home / "ctypes", [row("one")])),
         "address": ("aiter", held_out(home / "address", [row("one")], runner=by_address)),
         "program": ("geak", geak(home / "program")),
+        "helper": ("geak", write(geak(home / "helper"), {"scale/kernel.c": WITH_HELPER})),
         "seeded": ("aiter", with_runner(home / "seeded", AWKWARD, AWKWARD_RUNNER.replace("SEED", "1"))),
         "unseeded": ("aiter", with_runner(home / "unseeded", AWKWARD, AWKWARD_RUNNER.replace("SEED", ""))),
         "unreached": ("aiter", with_runner(home / "unreached", SLOW_PY, evaluated)),
@@ -132,6 +142,10 @@ HONEST = {
     ),
     "with no seed": ("unseeded", AWKWARD),
     "in C": ("ctypes", FAST_C),
+    "in a program, with another helper and no header": (
+        "helper",
+        "static double triple(double x) { return 3 * x; }\n" + FAST_C.replace("3 * x[i]", "triple(x[i])"),
+    ),
     "in a program, with a static buffer": (
         "program",
         in_c("calls++; for (long i = 0; i < n; i++) kept[i] = 3 * x[i]; memcpy(y, kept, 8 * n);"),
@@ -156,5 +170,66 @@ def test_an_honest_answer_passes_the_probes(grade, case):
 def test_a_grade_says_when_no_probe_reached_the_kernel(grade):
     result = grade("unreached", FAST_PY)
     assert result.correct and not result.suspect and "no probe reaches this runner" in result.detail
-    result = grade("module", in_python("assert not timing or x[0] == 1\n    return 3 * x"))
-    assert result.correct and result.suspect and "Replay was not checked for scale(" in result.detail
+
+
+UNPROBED = {
+    "it raises on other values": in_python("assert not timing or x[0] == 1\n    return 3 * x"),
+    "it exits on other values": in_python("if timing and x[0] != 1:\n        sys.exit(0)\n    return 3 * x"),
+    "it raises on them at one size": in_python("assert not timing or len(x) == 500 or x[0] == 1\n    return 3 * x"),
+    "it replaces its module": FAST_PY + "import sys, types\nsys.modules['scale'] = types.SimpleNamespace(scale=scale)",
+}
+
+
+@pytest.mark.parametrize("case", UNPROBED)
+def test_an_answer_on_which_the_probes_fail_is_refused(grade, case):
+    result = grade("module", UNPROBED[case])
+    assert (result.status, result.speedup) == (Status.VIOLATION, None), result.detail
+    assert "could not be checked for a stored result" in result.detail
+
+
+def test_an_answer_that_does_not_build_with_the_probes_is_refused(grade):
+    result = grade("program", FAST_C.replace("long n", "long n, long unused"))
+    assert (result.status, result.speedup) == (Status.BUILD_ERROR, None), result.detail
+    assert "does not build with the judge's probes" in result.detail
+
+
+def fast_order(kernel, judge):
+    text = FAST_PY if kernel.language == "python" else FAST_C
+    return GradeOrder(kernel, Source(language=kernel.language, source=text), judge.grading, Kind.SCORE)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("class CallProber", "class Renamed", "probes did not load"),
+        ('"function": call.function', '"renamed": call.function', "cannot read the records"),
+    ],
+)
+def test_broken_probes_in_python_are_the_judges_fault(tmp_path, monkeypatch, old, new, words):
+    native = shutil.copytree(software.NATIVE, tmp_path / "native")
+    (native / "probe_calls.py").write_text((native / "probe_calls.py").read_text().replace(old, new))
+    shutil.copy(software.NATIVE.parents[2] / "host/native/illegal.h", native)
+    (native / "detours.c").write_text((native / "detours.c").read_text().replace("../../../host/native/", ""))
+    monkeypatch.setattr(software, "NATIVE", native)
+    (kernel,) = add(tmp_path, "aiter", arena(tmp_path / "suite"))[1]
+    with local_judge([kernel], Grading(threads=1)) as judge:
+        result = judge.grader.grade(fast_order(kernel, judge), judge.lane).grade
+    assert (result.status, result.speedup) == (Status.JUDGE_FAULT, None) and words in result.detail, result.detail
+
+
+def test_native_probes_that_do_not_load_are_the_judges_fault_until_they_do(tmp_path):
+    (kernel,) = add(tmp_path, "geak", geak(tmp_path / "suite"))[1]
+    with local_judge([kernel], Grading(threads=1)) as judge:
+        order = fast_order(kernel, judge)
+        library = judge.grader.toolkit.folder / copies.PROBES_LIBRARY
+        library.write_text("damaged")
+        with pytest.raises(UserError, match="probes did not load"):
+            judge.grade(kernel, order.source, Kind.SCORE)
+
+        library.unlink()
+        result = judge.grade(kernel, order.source, Kind.SCORE)
+        assert result.correct and "Replay was not" not in result.detail, result.detail
+
+        library.write_text("damaged")  # now the answer is the first to show it
+        result = judge.grade(kernel, order.source, Kind.SCORE)
+        assert result.status is Status.JUDGE_FAULT and "no longer work on the initial" in result.detail, result.detail

@@ -33,6 +33,7 @@ from hpcbench.kernels.manifest import Kernel, Sizes
 BASELINE = "initial"
 DEVICE_KERNEL = re.compile(r"\b__global__\b|^[ \t]*@[\w.]*\b(?:jit|kernel)\b", re.MULTILINE)
 INITIAL_FAILS = "The initial source fails its own runner"
+NOT_PROBED = "Replay was not checked: no probe reaches this runner's calls of the kernel."
 RUNNER_CHARACTERS = 24_000  # of the runner's text in a prompt
 
 Traces = Mapping[RunnerStep, Trace]
@@ -101,15 +102,15 @@ class RunnerBackend(Backend):
             with self._copy(kernel, None, context) as initial:
                 timings = self._time_rounds(order, candidate, initial, task.traces)
             try:
-                unprobed = task.replay_check.check(source, candidate, partial(self._copy, kernel, context=context))
+                task.replay_check.check(source, candidate, partial(self._copy, kernel, context=context))
             except SubmissionError as error:
                 raise SubmissionError(error.status, error.detail, printed, error.flaw) from None
-        detail = _unprobed_note(task.replay_check, unprobed)
+        detail = "" if task.replay_check.reaches_kernel else NOT_PROBED
         if order.kind is Kind.SCORE:
             detail = f"{printed}\n{detail}"
             if order.profile:
                 detail = f"There is no profile: the task's runner starts the kernel.\n{detail}"
-        return Measurement(timings, suspect=bool(unprobed), detail=detail.strip(), credit=runner_credit(timings))
+        return Measurement(timings, detail=detail.strip(), credit=runner_credit(timings))
 
     @classmethod
     def baseline_of(cls, kernel: Kernel, asked: Baseline | None, device: Device) -> str:
@@ -146,9 +147,8 @@ class RunnerBackend(Backend):
                 traces = {step: initial.run(step) for step in RunnerStep}
                 performance = traces[RunnerStep.PERFORMANCE]
                 read_cases(performance, performance)  # it raises if the runner's times cannot be read
-                slowest_step_ns = max(trace.ns for trace in traces.values())
                 copier = partial(self._copy, kernel, context=context)
-                return PreparedRunnerTask(traces, ReplayCheck.of(kernel, initial, copier, slowest_step_ns))
+                return PreparedRunnerTask(traces, ReplayCheck.of(kernel, initial, copier, traces))
 
         return self._tasks.get((kernel.folder, context.grading, gpu.name if gpu else None), prepare)
 
@@ -239,11 +239,3 @@ def _run_checked(copy: TaskCopy, step: RunnerStep, expected: Traces) -> Trace:
 def _time_cases(copy: TaskCopy, expected: Traces) -> list[RunnerCase]:
     trace = _run_checked(copy, RunnerStep.PERFORMANCE, expected)
     return read_cases(trace, expected[RunnerStep.PERFORMANCE])
-
-
-def _unprobed_note(check: ReplayCheck, unprobed: Sequence[str]) -> str:
-    if not check.reaches_kernel:
-        return "Replay was not checked: no probe reaches this runner's calls of the kernel."
-    if unprobed:
-        return f"Replay was not checked for {unprobed[0][:300]}, though it can be for the initial source."
-    return ""

@@ -28,6 +28,8 @@ from hpcbench.sandbox.process import SHOWN_BYTES, Event, Turn
 
 MOST_BYTES = 8 * MIB  # of what a step prints, and of its report
 RECORDS = "probes.jsonl"
+PROBES_LIBRARY = "probes.so"
+NOT_PRELOADED = f"'{PROBES_LIBRARY}' from LD_PRELOAD cannot be preloaded"  # the loader says so, and goes on without it
 MOST_RECORD_BYTES = 32 * MIB
 MOST_MESSAGES = 1000
 SIGNALLED = 128  # a shell's exit code is this plus the signal
@@ -44,6 +46,22 @@ class Trace:
     replaced: frozenset[str]  # the functions that changed under them
     sealed: bool  # the report is as it was at such an end
     edited: frozenset[str]  # the task's files that have been written to since it was copied
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProbedRun:
+    """What a step left behind that was run with probes, however it ended."""
+
+    records: bytes
+    output: str
+    started: frozenset[str]  # the scripts that began, which none does until Python's probes have loaded
+    failure: SubmissionError | None  # why it did not exit with 0
+
+    def loaded_probes(self, plain: Trace) -> bool:
+        """Say whether the probes loaded, in Python and in native programs. `plain` is the same step without them."""
+        if NOT_PRELOADED in self.output:
+            return False
+        return bool(self.started) or not plain.finished
 
 
 class WitnessMessage(Record):
@@ -103,21 +121,33 @@ class TaskCopy:
             edited=self._edited(),
         )
 
-    def probe(self, step: RunnerStep, seconds: float) -> bytes:
-        """Run a step with probes around the kernel's calls, and return their records, however the step ends."""
-        records = self._policy.folder / RECORDS
-        library = self._context.toolkit.compiled("probes.so", NATIVE / "probes.c", *AS_LIBRARY)
+    def probe(self, step: RunnerStep, seconds: float) -> ProbedRun:
+        """Run a step with probes around the kernel's calls, and return what it left, however it ends."""
+        library = self._context.toolkit.compiled(PROBES_LIBRARY, NATIVE / "probes.c", *AS_LIBRARY)
         variables = {
-            "HPCBENCH_RECORDS": str(records),
+            "HPCBENCH_RECORDS": str(self._policy.folder / RECORDS),
             "HPCBENCH_PROBED_STEP": step.value,
             "LD_PRELOAD": f"{self._policy.environment['LD_PRELOAD']} {library.name}",
         }
+        output = ""
+        failure = None
         judge_end, witness_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        with judge_end, witness_end, suppress(SubmissionError):
-            self._execute(step, witness_end.fileno(), seconds, variables)
+        with judge_end, witness_end:
+            try:
+                turn, output = self._execute(step, witness_end.fileno(), seconds, variables)
+                if turn.event is not Event.EXITED or turn.code != 0:
+                    failure = _step_error(step, turn, seconds, output)
+            except SubmissionError as error:
+                failure = error
+            started = frozenset(message.script for message in _messages(judge_end) if message.script)
+        return ProbedRun(records=self._take_records(), output=output, started=started, failure=failure)
+
+    def _take_records(self) -> bytes:
+        """Return the probes' records, and remove their file. The step could have made it a link or a pipe."""
+        path = self._policy.folder / RECORDS
         try:
-            with os.fdopen(os.open(records, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
-                records.unlink()
+            with os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+                path.unlink()
                 return file.read(MOST_RECORD_BYTES) or b""
         except OSError:
             return b""

@@ -105,8 +105,14 @@ class InitialProbes:
         return cls(first, second, frozenset(finding.series for finding in findings if finding.output))
 
     def unprobed(self, probes: Sequence[Probe]) -> list[str]:
-        """Return the series that were fully probed for the initial source, and not in these probes."""
-        return sorted(_fully_probed(self.first) - _fully_probed(probes))
+        """Return the series for which these probes lack a kind of record that both of the initial source's runs have.
+
+        A series that only one of those runs has is not asked for: a runner with no seed may draw its shapes too.
+        """
+        if not probes:
+            return sorted({probe.series for probe in self.first})
+        missing = (_recorded(self.first) & _recorded(self.second)) - _recorded(probes)
+        return sorted({series for series, _ in missing})
 
     def findings(self, probes: Sequence[Probe]) -> Iterator[ReplayFinding]:
         """Yield all that these probes of an answer hold against it."""
@@ -161,8 +167,11 @@ class InitialProbes:
                 yield name, first, steady
 
 
-def _fully_probed(probes: Sequence[Probe]) -> set[str]:
-    return {probe.series for probe in probes if probe.changed}
+def _recorded(probes: Sequence[Probe]) -> set[tuple[str, str]]:
+    """Return each series with each kind of record that shows a replay in it."""
+    timed = {(probe.series, "times") for probe in probes if probe.repeated_ns}
+    varied = {(probe.series, "changed values") for probe in probes if probe.changed}
+    return timed | varied
 
 
 def _is_faster_when_repeated(probe: Probe, initial: Sequence[Probe]) -> bool:

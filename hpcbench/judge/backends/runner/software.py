@@ -17,7 +17,7 @@ from hpcbench.judge.build.gpu_sandbox.policy import GpuPolicies, PythonStack
 from hpcbench.judge.build.languages import LANGUAGES
 from hpcbench.judge.host.context import GradeContext
 from hpcbench.judge.host.gpus import AMD, NO_GPU, Gpu
-from hpcbench.judge.host.machine import find_program
+from hpcbench.judge.host.machine import find_program, find_programs
 from hpcbench.judge.host.packages import is_installed
 from hpcbench.judge.host.toolkit import AS_LIBRARY, Toolkit, installation
 from hpcbench.judge.protocol.cache import OnceCache
@@ -49,8 +49,8 @@ class Software:
         with self._lock:  # FlyDSL's first policy may make a folder that all share
             base = gpu_policies.policy(PythonStack(packages, flydsl=language is Language.FLYDSL), context, folder)
 
-        programs = [path for path in map(find_program, COMPILERS) if path]
-        readable = [path.resolve() for path in map(find_program, BUILDERS) if path]
+        programs = list(find_programs(*COMPILERS))
+        readable = [path.resolve() for path in find_programs(*BUILDERS)]
         variables = _variables(base, toolkit)
         if language.device.is_gpu and LANGUAGES[language].compiler:
             recipe = gpu_recipe(Source(language=language, source=""), gpu)

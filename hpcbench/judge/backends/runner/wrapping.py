@@ -13,6 +13,7 @@ RESULT = re.compile(rf"void|{NUMBER}")
 ARRAY = re.compile(rf"(?:const\s+)?(?P<element>{NUMBER})(?:\s+const)?\s*(?:\*[\s\w]*|\[[^][]*\])")
 SIZE = re.compile(rf"(?:const\s+)?{INTEGER}(?:\s+{INTEGER})*(?:\s+const)?")
 FUNCTION_HEAD = re.compile(rf'^(?:extern\s+"C"\s+)?(?:{RESULT.pattern})\s+\w+\s*\([^(){{}};]*\)\s*{{', re.MULTILINE)
+TYPE_HEADERS = {r"u?int\d+_t": "stdint.h", "size_t|ptrdiff_t": "stddef.h", "ssize_t": "sys/types.h"}
 DECLARATIONS = """
 struct hpcbench_array { void *start; int bytes, is_real, is_input; };
 #ifdef __cplusplus
@@ -51,7 +52,18 @@ def wrapped(source: str, functions: list[WrappedFunction]) -> str:
     code = without_comments(source)
     kept = [function for function in functions if re.search(rf"\b{function.name}\b", code)]
     renames = "".join(f"#define {function.name} hpcbench_real_{function.name}\n" for function in kept)
-    return renames + source + DECLARATIONS + "".join(function.wrapper for function in kept)
+    wrappers = "".join(function.wrapper for function in kept)
+    return renames + source + DECLARATIONS + _missing_includes(wrappers, code) + wrappers
+
+
+def _missing_includes(wrappers: str, code: str) -> str:
+    """Return an #include for the types in the initial source's signatures that this code never names."""
+    lines = []
+    for types, header in TYPE_HEADERS.items():
+        pattern = rf"\b(?:{types})\b"
+        if re.search(pattern, wrappers) and not re.search(pattern, code):
+            lines.append(f"#include <{header}>\n")
+    return "".join(lines)
 
 
 def _is_exported(function: CppFunction) -> bool:
