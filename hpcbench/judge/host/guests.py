@@ -12,6 +12,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from hpcbench.core.terms import Isolation
 from hpcbench.judge.host.interpreters import Interpreters
+from hpcbench.judge.host.lanes import THREAD_VARIABLES
 from hpcbench.judge.host.native import guest as messages
 from hpcbench.judge.host.native.guest import GuestProgram
 from hpcbench.sandbox import fork_server
@@ -27,7 +28,7 @@ MEMORY_BYTES = 2048 * MIB
 TORCH_BYTES = 2048 * MIB  # what importing torch may reserve
 LIMIT_S = 60
 MOST_IDLE = 4
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
+ONE_THREAD = dict.fromkeys(THREAD_VARIABLES, "1")
 
 
 class GuestError(Exception):

@@ -18,6 +18,7 @@ from hpcbench.judge.host.waiting import waiting
 
 CPUS = Path("/sys/devices/system/cpu")
 DEFAULT_THREADS_CAP = 8
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 GPU_LANE_CORES = 3  # for the judge's clock, a worker, and its driver's threads
 
 

@@ -20,12 +20,13 @@ from hpcbench.judge.backends.distributed.runtimes import (
     runtime_variables,
 )
 from hpcbench.judge.backends.shared.arena import HostArena
-from hpcbench.judge.backends.shared.worker import THREAD_BYTES, THREAD_VARIABLES, CpuWorker, memory_limit, program_file
+from hpcbench.judge.backends.shared.worker import THREAD_BYTES, CpuWorker, memory_limit, program_file
 from hpcbench.judge.build.gpu.build import runtime_paths
 from hpcbench.judge.build.gpu_sandbox.policy import DRIVER_FILES, HOST_MEMORY_GB
 from hpcbench.judge.errors import within_limits
 from hpcbench.judge.host.context import GradeContext
 from hpcbench.judge.host.gpus import HOST, confined_environment
+from hpcbench.judge.host.lanes import THREAD_VARIABLES
 from hpcbench.sandbox.policy import GIB, MIB, Policy
 from hpcbench.sandbox.process import Process
 

@@ -10,14 +10,14 @@ import numpy as np
 from hpcbench.core.grade import Source
 from hpcbench.core.terms import Language, Status, SuiteFormat
 from hpcbench.judge.backends.shared.arena import HostArena
+from hpcbench.judge.build.cpu.dialects import COMMENT_IN_C
 from hpcbench.judge.errors import SubmissionError
 from hpcbench.kernels.convention import ConventionParameter, workspace_bytes
 from hpcbench.kernels.manifest import Kernel
 from hpcbench.kernels.reference import Draw
 from hpcbench.kernels.sizes import argument_bytes
 
-C_COMMENT = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
-COMMENTS = {Language.C: C_COMMENT, Language.CPP: C_COMMENT, Language.FORTRAN: re.compile(r"![^\n]*")}
+COMMENTS = {Language.C: COMMENT_IN_C, Language.CPP: COMMENT_IN_C, Language.FORTRAN: re.compile(r"![^\n]*")}
 LONGEST_HEADING = 8192  # characters of a function's parameters
 WORKSPACE_PARAMETERS = 2
 

@@ -15,7 +15,7 @@ from hpcbench.judge.build.compilers import find_compiler
 from hpcbench.judge.build.compiling import COMPILER_MEMORY
 from hpcbench.judge.errors import SubmissionError, within_limits
 from hpcbench.judge.host.context import GradeContext, run_untimed
-from hpcbench.judge.host.machine import find_program
+from hpcbench.judge.host.machine import find_programs
 from hpcbench.judge.host.native import torch_compile as in_worker
 from hpcbench.judge.host.toolkit import installation
 from hpcbench.sandbox.policy import MIB
@@ -87,7 +87,8 @@ class CompileServer:
         context = self._context
         worker = self._worker.policy
         compiler = find_compiler(Language.CPP, context.grading.toolchain)
-        programs = [program for program in (compiler, find_program("as"), find_program("ld")) if program]
+        assert compiler is not None
+        programs = (compiler, *find_programs("as", "ld"))
         software = [path for program in programs for path in installation(program)]
         folders = (*(str(program.parent) for program in programs), "/usr/bin", "/bin")
         policy = replace(

@@ -20,6 +20,7 @@ from hpcbench.judge.build.languages import LANGUAGES
 from hpcbench.judge.build.portability import missing_instruction
 from hpcbench.judge.errors import JudgeError, SubmissionError, within_limits
 from hpcbench.judge.host.context import GradeContext, run_untimed
+from hpcbench.judge.host.lanes import THREAD_VARIABLES
 from hpcbench.judge.host.toolkit import AS_LIBRARY, NATIVE, installation
 from hpcbench.kernels.dtypes import is_narrow
 from hpcbench.sandbox.policy import GIB, MIB, STACK_BYTES, Policy
@@ -27,7 +28,6 @@ from hpcbench.sandbox.process import Event, Process, Turn
 
 START_LIMIT_S = 120
 THREAD_BYTES = 2 * STACK_BYTES + 128 * MIB  # address space that OpenMP, BLAS and malloc reserve for each thread
-THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 # The libraries that any source may load: the compilers' runtimes, and what Python's standard library links to.
 RUNTIME = re.compile(
     r"(ld|libc|libm|libmvec|libdl|librt|libutil|libpthread|libgomp|libatomic|libgcc_s|libstdc\+\+|libgfortran"

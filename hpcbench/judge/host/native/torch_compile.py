@@ -1,6 +1,6 @@
 """Lets torch.compile work in a worker, which may start no process: the judge runs the compiler for it.
 
-It lies in the worker's folder, and cannot import hpcbench. The CPU back end's torch_compile.py is the other end.
+It lies in the worker's folder, and cannot import hpcbench. backends/shared/torch_compile.py is the other end.
 """
 
 import json
