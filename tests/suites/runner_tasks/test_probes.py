@@ -83,3 +83,13 @@ def test_an_extension_module(tmp_path):
     subprocess.run(["gcc", "-shared", "-fPIC", f"-I{include}", "kernel.c", "-o", "built.so"], cwd=tmp_path, check=True)
     honest, replaying = findings(tmp_path, "kernel.c", EXTENSION_RUNNER)
     assert not honest and "stay the same" in replaying
+
+
+def test_full_records_still_cover_every_series(tmp_path):
+    (tmp_path / "kernel.py").write_text("def scale(x):\n    return 3 * x\n")
+    runner = "import kernel, numpy, probe_calls\nprobe_calls.MOST_RECORD_BYTES = 0\n"
+    runner += "for n in (50, 50, 60, 60):\n    kernel.scale(numpy.random.random(n))\n"
+    subprocess.run([sys.executable, "-Bc", f"{START}{runner}end()", "kernel.py"], cwd=tmp_path, check=True)
+    probes = read_probes((tmp_path / "records").read_bytes())
+    kinds = [(probe.series, "changed" if probe.changed else "timed") for probe in probes]
+    assert kinds == [(f"scale(float64[{n}])", kind) for n in (50, 60) for kind in ("timed", "changed")]

@@ -18,6 +18,7 @@ from probe_arrays import FACTORS, Array, as_result, leaves  # type: ignore[impor
 MOST_SERIES = 48
 MOST_ARGUMENT_BYTES = 2**31
 MOST_RECORD_BYTES = 24 * 2**20
+FIRST_RECORDS = 2  # of a series. They are written even beyond that limit, since an answer without them is refused
 GROWTH = 1.5  # of the call count, from one probe to the next
 MOST_CLOSING_PROBES = 3  # of one series
 MOST_WATCHED_CALLS = 8
@@ -148,7 +149,8 @@ class CallProber:
     def _record(self, call: ProbedCall, fields: dict[str, Any]) -> None:
         line = json.dumps({"function": call.function, "series": call.series, "scalars": call.scalars, **fields})
         recorded = self._series[call.series].recorded
-        if line not in recorded and os.fstat(self._file).st_size < MOST_RECORD_BYTES:
+        has_room = len(recorded) < FIRST_RECORDS or os.fstat(self._file).st_size < MOST_RECORD_BYTES
+        if line not in recorded and has_room:
             recorded.add(line)
             os.write(self._file, f"{line}\n".encode())
 
