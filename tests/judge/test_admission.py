@@ -28,6 +28,7 @@ def test_a_sound_kernel_is_admitted(judge, name):
             "references agree",
             "never",
         ),
+        ("faint", {"reference_py": ("y[:] =", "return")}, "references agree", "reference.py never writes y"),
         ("row_max", {"reference_c": None, "reference_py": ("top[:] =", "_ =")}, "references agree", "top[0]"),
         ("faint", {"reference_c": None, "reference_py": ("x * x", "x * 0 / 0")}, "references agree", "no finite"),
         ("relu", {"manifest_yaml": ("[N]}", "[N], range: [-2, -1]}")}, "zeros fails", "ranges"),

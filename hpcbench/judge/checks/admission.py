@@ -6,6 +6,8 @@ from contextlib import closing
 from dataclasses import replace
 from itertools import chain, islice
 
+import numpy as np
+
 from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grading
 from hpcbench.core.terms import Baseline, Device, Preset
@@ -23,6 +25,7 @@ from hpcbench.judge.protocol.schedule import BASELINE_LIMIT_S
 from hpcbench.judge.protocol.seeds import Seeds
 from hpcbench.judge.protocol.shortcuts import DRAWS, Check, check_shortcuts
 from hpcbench.judge.protocol.unusual import UnusualCase
+from hpcbench.kernels.dtypes import poison_byte
 from hpcbench.kernels.manifest import Kernel
 from hpcbench.kernels.reference import Spread
 from hpcbench.kernels.sizes import hidden_sizes
@@ -60,6 +63,7 @@ def check_kernel(judge: LocalJudge, kernel: Kernel) -> list[Check]:
         # Cases are drawn only as they are needed, since most shortcuts fail on the first.
         drawn = (solved(reference, reference.draw(sizes, seeds.of(index), Spread.WHOLE)) for index in range(DRAWS))
         cases = list(islice(drawn, COMPARED_DRAWS))
+        _check_outputs_are_written(kernel, cases[0])
         if not kernel.is_split:
             judge.prepare(kernel)  # this checks the kernel's own baseline on the edge cases
         _compare_references(judge, kernel, cases)
@@ -71,6 +75,22 @@ def check_kernel(judge: LocalJudge, kernel: Kernel) -> list[Check]:
     except (UserError, JudgeError, SubmissionError) as error:
         return [Check("references agree", False, str(error))]
     return checks
+
+
+def _check_outputs_are_written(kernel: Kernel, case: EdgeCase) -> None:
+    """Raise if reference.py never wrote to an output, as when it returns its result.
+
+    The comparison would refuse that too, but would blame reference.c for not giving NaN. Only in a wide real is the
+    poison a value that no arithmetic produces, so other outputs are left to the comparison.
+    """
+    if kernel.manifest.origin:  # hpcbench wrote that reference.py, from a suite's code
+        return
+    for name, array in case.expected.items():
+        is_wide_real = array.dtype in (np.float32, np.float64)
+        if is_wide_real and array.size and (array.view(np.uint8) == poison_byte(array.dtype, 0)).all():
+            raise JudgeError(
+                f"reference.py never writes {name}. Assign to it in place, as in `{name}[:] = ...`, and return nothing."
+            )
 
 
 def _compare_references(judge: LocalJudge, kernel: Kernel, cases: list[EdgeCase]) -> None:
