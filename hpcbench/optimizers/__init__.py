@@ -8,7 +8,7 @@ Start with `run_episode` in episodes.py. It builds a Task, and hands it to the s
 
 registry.py finds one by name. Below them are:
 
-    gateway/    the one port that a harness can reach, for its model and the judge's tools
+    gateway/    the one port that a sandboxed harness or shell can reach, for the model and the judge's tools
     meter/      counts, limits and records each request to the model, and decides whose fault a failure is
     task/       what an optimizer is given: the judge, a budget, a workspace and tools
 """

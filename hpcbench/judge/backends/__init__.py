@@ -10,5 +10,5 @@ Each is one subclass of Backend (see judge/protocol/backend.py) in its folder's 
     aie/           NPUEval's AI Engine kernels, checked on the host. It is the smallest, so copy it to begin a new one
     shared/        what cpu, distributed and aie build on: a worker process, the memory it shares, and the timed loop
 
-To add a back end, write its folder, and add a branch to `backend_type` in registry.py.
+docs/architecture.md#where-a-new-back-end-goes lists all that a new back end must change.
 """
