@@ -103,7 +103,10 @@ def find_extension(point: ExtensionPoint, name: str) -> Extension:
         raise UserError(f'no installed package has the {point.name.lower()} "{name}". Install the one that added it.')
     first, *others = offered(point)[name]
     rival = next((each for each in others if each.value != first.value), None)
-    is_frozen = first.dist is not None and first.dist.name.startswith(FROZEN)
-    if rival and not is_frozen:
+    if rival and not _is_a_runs_copy(first):
         raise UserError(f"the {Extension(point, first)} is also {rival.value}. Uninstall one of their packages.")
     return Extension(point, first)
+
+
+def _is_a_runs_copy(entry: "EntryPoint") -> bool:
+    return entry.dist is not None and entry.dist.name.startswith(FROZEN)

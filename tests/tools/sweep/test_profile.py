@@ -19,6 +19,7 @@ from hpcbench.judge.backends.gpu.profiling.profile import NoProfileError, Profil
 from hpcbench.judge.backends.gpu.profiling.profilers import NCU_METRICS, Ncu, Rocprof
 from hpcbench.judge.backends.gpu.workers.factory import WorkerFactory, stack_for
 from hpcbench.judge.host.gpus import AMD, NO_GPU, Gpu
+from hpcbench.judge.host.interpreters import Interpreter
 from hpcbench.judge.host.toolkit import Toolkit
 from hpcbench.judge.local import local_judge
 from hpcbench.judge.protocol.backend import GradeOrder
@@ -163,7 +164,7 @@ def profiled(gpu, monkeypatch, tmp_path):
     """The stand-in GPU, on which the probe sees `row`, and ncu whatever `gpu.captured` says."""
     gpu.captured = ncu_file("row")
     monkeypatch.setattr(Ncu, "find", lambda _: (tmp_path, tmp_path))
-    monkeypatch.setattr(Toolkit, "interpreter", lambda *_: ([], tmp_path, ()))
+    monkeypatch.setattr(Toolkit, "interpreter", lambda *_: Interpreter([], tmp_path, ()))
     monkeypatch.setattr(ProfiledCall, "probe", lambda _: ("row",))
     monkeypatch.setattr(ProfiledCall, "_capture", lambda *_: gpu.captured)
     return gpu
