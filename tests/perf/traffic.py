@@ -54,7 +54,7 @@ def start_node(folder, state, nodes):
     (setup,) = proposal.plan.setups
     seats = [Placement(role=role, rank=node, node=node, workers=8) for node in range(nodes) for role in Role]
     if state == LOADING:
-        seats = [seat for seat in seats if (seat.role, seat.node) != (Role.INFERENCE, 0)]
+        seats = [each for each in seats if (each.role, each.node) != (Role.INFERENCE, 0)]
     spec = wave_spec(proposal.plan, setup, setup.slots, [], None).model_copy(update={"seats": tuple(seats)})
     job = run.job(spec.job)
     for node in range(1, nodes):

@@ -103,7 +103,7 @@ def setup(device, **conditions):
 
 def test_each_judge_is_lent_its_own_nodes_and_a_pass_gets_the_most_that_any_setup_needs():
     def judges(seats):
-        return [(seat.node, seat.lends_to, len(seat.gpus)) for seat in seats if seat.role == "judge"]
+        return [(each.node, each.lends_to, len(each.gpus)) for each in seats if each.role == "judge"]
 
     plain, spread = setup("cpu", ranks=4, rank_nodes=2), setup("gpu-multinode", ranks=8, rank_nodes=2)
     expected = [(0, None, 4), (1, 0, 4), (2, None, 4), (3, 2, 4)]

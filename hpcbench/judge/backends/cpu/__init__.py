@@ -1,4 +1,4 @@
-"""The back end for one process on a lane's cores. Its workers and its timed loop are in ../shared/.
+"""The back end for one process on a lane's cores. Its workers and its timed loop are in backends.shared.
 
 backend.py        one grade. Start reading here
 baselines.py      a kernel's edge cases and baseline, prepared once
