@@ -39,7 +39,7 @@ def _connect(pool: str, settings: dict[str, Any]) -> Judge:
 
 
 def check_can_reward(judge: Judge, kernel: IdOrFolder, language: str | None = None) -> None:
-    """Raise UserError unless the judge can time this kernel. With no GPU, it would mask every correct source."""
+    """Raise UserError unless the judge can time this kernel. With no GPU, every source would get 0."""
     task = judge.describe(kernel, language)
     if task.device is Device.GPU and task.card is None:
         raise UserError(

@@ -18,6 +18,7 @@ from hpcbench.core.errors import UserError
 from hpcbench.core.grade import Grade, Grading, Phases, Timing
 from hpcbench.core.space import why_full
 from hpcbench.core.terms import Device, Status
+from hpcbench.core.text import NOT_UTF8
 from hpcbench.judge.backends.cpu.backend import CpuBackend
 from hpcbench.judge.backends.gpu.backend import GpuBackend
 from hpcbench.judge.backends.gpu.triton_builds import compiles_ahead
@@ -223,7 +224,7 @@ class Grader:
             correct=status is Status.OK,
             isolation=isolation,
             exclusive=self.config.exclusive,
-            detail=detail,
+            detail=NOT_UTF8.sub("\N{REPLACEMENT CHARACTER}", detail),  # it may name a file that the source made
             **(usual_fields | fields),
         )
 

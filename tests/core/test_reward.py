@@ -22,11 +22,15 @@ def grade(status="ok", **fields):
 
 def test_each_status_has_its_reward():
     blamed = dict.fromkeys(("build_error", "wrong", "crash", "timeout", "memory", "violation", "unsupported"), 0)
-    masked = dict.fromkeys(("judge_fault", "compiled"), None)
+    others = {"ok": 1, "compiled": 0, "judge_fault": None}
 
-    assert {status.value: reward(grade(status)) for status in Status} == {"ok": 1} | blamed | masked
-    assert reward(grade("unsupported", flaw="portability")) == 0
-    assert reward(grade("unsupported").model_copy(update={"language": Language.AIE})) is None
+    assert {status.value: reward(grade(status)) for status in Status} == blamed | others
+
+
+@pytest.mark.parametrize("language", [Language.AIE, Language.TRITON, Language.C])
+@pytest.mark.parametrize("status", ["compiled", "unsupported"])
+def test_code_that_cannot_be_checked_is_no_escape_from_a_zero(status, language):
+    assert reward(grade(status).model_copy(update={"language": language})) == reward(grade("wrong"))
 
 
 @pytest.mark.parametrize(

@@ -28,6 +28,15 @@ def test_a_baseline_that_drifts_at_large_sizes_is_the_judges_fault(tmp_path):
     assert (grade.status, "The baseline failed" in grade.detail) == ("judge_fault", True)
 
 
+@pytest.mark.parametrize(("factor", "status"), [("2", "judge_fault"), ("2.0000002", "judge_fault"), ("3", "wrong")])
+def test_a_baseline_that_drifts_a_little_excuses_no_source_that_is_far_off(tmp_path, factor, status):
+    loop = "for (long i = 0; i < N; i++) y[i] = x[i] * (N > 20000 ? {} : 2);"
+    folder = make(tmp_path, "float64", "y", "y[:] = 2 * x", loop.format("2.0000001"))
+    source = f"void k(const double *x, double *y, long N) {{ {loop.format(factor)} }}"
+
+    assert hpcbench.grade(folder, source, language="c", threads=1).status == status
+
+
 @pytest.mark.alone
 def test_numba_may_compile_in_the_warm_up_but_not_without_end(tmp_path):
     """A sleep stands in for the compiler, so that the test does not depend on its speed."""

@@ -159,7 +159,9 @@ class HostRounds:
             full_draw = self._with_every_input(draw)
             if self.exact and self.exact.accepts(full_draw, expected, actual, self._typical, arrays):
                 return
-            truth = recheck_baseline(self.reference, full_draw, expected, self._typical, arrays, self.exact)
+            truth = recheck_baseline(
+                self.reference, full_draw, expected, self._typical, arrays, self.exact, unless_far_off=actual
+            )
             self._note_mismatch(truth, actual)
             raise
 

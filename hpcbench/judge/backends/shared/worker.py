@@ -111,8 +111,7 @@ class CpuWorker:
         if self._stores_later:
             self._step(limit_s, "Storing its results", timed=timed)
         if self._arena.kernel.manifest.origin and not self.native:
-            for address, strides, output in self._arena.returned_places():
-                read_result(self.process.pid, address, strides, output, self.process.policy.memory_bytes)
+            self._read_results()
         self._arena.check_guards()
         return ns
 
@@ -121,7 +120,7 @@ class CpuWorker:
         self.check_frozen()
         with within_limits():
             self.process.check_limits()
-        libraries = self.process.libraries()
+        libraries = self._libraries()
         if not libraries:
             raise SubmissionError(Status.VIOLATION, "It ended the thread that it was called on.")
         for library in map(Path, libraries - self._allowed_libraries):
@@ -136,6 +135,21 @@ class CpuWorker:
     def work_for(self, context: GradeContext) -> None:
         """Count the time of further calls towards another grade, which has the same lane and settings."""
         self._context = context
+
+    def _read_results(self) -> None:
+        try:
+            for address, strides, output in self._arena.returned_places():
+                read_result(self.process.pid, address, strides, output, self.process.policy.memory_bytes)
+        except JudgeError:
+            self._libraries()  # raises if it is the source that has closed its memory, and not the machine
+            raise
+
+    def _libraries(self) -> set[str]:
+        """Return the files that it has mapped as code. The judge could read those before it loaded the source."""
+        try:
+            return self.process.libraries()
+        except PermissionError:  # Linux hides the memory of a program whose file cannot be read
+            raise SubmissionError(Status.VIOLATION, "It became a program that the judge may not inspect.") from None
 
     def _may_load(self, library: Path) -> bool:
         if self._compile_server and self._file.parent in library.parents:  # torch.compile built it
