@@ -38,11 +38,13 @@ def bits(dtype: object) -> int:
     return int(re.findall(r"\d+", str(dtype))[0])
 
 
+@cache
 def is_narrow(dtype: object) -> bool:
     """Say whether it is a real of under 32 bits, for which standard C has no type."""
     return is_real(dtype) and bits(dtype) < 32
 
 
+@cache
 def numpy_dtype(dtype: str) -> "np.dtype[Any]":
     import numpy as np
 
@@ -57,4 +59,9 @@ def poison_byte(dtype: object, seed: int) -> int:
     """Return the byte that fills an output before a call, to show what was not written. In a real it makes a NaN."""
     if not is_real(dtype):
         return 0x81 + seed % 0x7E  # any value could be the right one, so it differs from call to call
+    return _nan_byte(dtype)
+
+
+@cache
+def _nan_byte(dtype: object) -> int:
     return 0x80 if str(dtype).endswith("fnuz") else 0xFF

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -73,17 +74,17 @@ class Reference:
 
         Without a `spread`, arrays that inputs() does not make are left to the caller, who may have a faster generator.
         """
-        rng = np.random.default_rng(seed)
-        values = self.conformed(self._inputs(rng, sizes), sizes) if "inputs" in self._functions else {}
+        rng = cache(lambda: np.random.default_rng(seed))  # seeding one is slow, and many draws need none
+        values = self.conformed(self._inputs(rng(), sizes), sizes) if "inputs" in self._functions else {}
         for name, arg in self.kernel.manifest.args.items():
             if name in values or arg.intent is Intent.OUT:
                 continue
             if arg.value is not None:
                 values[name] = self._scalar(name, arg.value, sizes)
             elif not arg.shape:
-                values[name] = _random_values(rng, arg, (), None)
+                values[name] = _random_values(rng(), arg, (), None)
             elif spread:
-                values[name] = _random_values(rng, arg, arg.dimensions(sizes), spread)
+                values[name] = _random_values(rng(), arg, arg.dimensions(sizes), spread)
         return Draw(sizes, seed, values)
 
     def answer(self, draw: Draw) -> dict[str, Array]:

@@ -1,6 +1,9 @@
 """Building ahead of the lanes, and how a build gives way to a timing."""
 
+import fcntl
+import os
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext, suppress
 
 import psutil
 import pytest
@@ -8,7 +11,7 @@ import pytest
 from hpcbench.core.terms import Kind
 from hpcbench.judge.host.context import run_untimed
 from hpcbench.judge.host.gpus import NO_GPU
-from hpcbench.judge.host.lanes import Lane, timing
+from hpcbench.judge.host.lanes import CPUS, Lane, hold, read_cpu, staying_on, timing
 from hpcbench.judge.service.batches import building_lanes
 from hpcbench.sandbox.policy import GIB, Policy
 from hpcbench.sandbox.process import Event
@@ -19,17 +22,22 @@ from tests.support import wait_for
 @pytest.mark.parametrize(
     ("lane", "cores"),
     [
-        (Lane((0, 1), (0, 1)), {0, 1}),
-        (Lane((0,), (1,)), {0, 1}),
-        (Lane((0,), (1, 2, 3, 4)), {1, 2, 3, 4}),
-        (Lane((0,), (1,), NO_GPU), {1}),
+        (Lane((0, 1), (0, 1)), [0, 0, 1, 1]),
+        (Lane((0,), (1,)), [0, 0, 1]),
+        (Lane((0,), (1, 2, 3, 4)), [1, 1, 2, 2, 3, 3, 4, 4]),
+        (Lane((0,), (1,), NO_GPU), [1, 1]),
     ],
 )
 def test_a_lanes_own_cores_compile_only_if_few_are_spare(lane, cores):
-    assert sorted(each.build_cores for each in building_lanes([lane])) == [(core,) for core in sorted(cores)]
+    assert sorted(each.build_cores for each in building_lanes([lane])) == [(core,) for core in cores]
 
 
-def test_a_timing_freezes_a_build_at_once_and_the_build_goes_on_afterwards(judge, monkeypatch):
+@pytest.mark.parametrize("stays", [False, True])
+def test_a_timing_freezes_a_build_at_once_and_the_build_goes_on_afterwards(judge, monkeypatch, stays):
+    def run(process):
+        with staying_on(judge.lane.cores, alone=False) if stays else nullcontext():
+            return run_untimed(process, 1000)
+
     monkeypatch.setattr("hpcbench.judge.host.context.SLICE_S", 1000)
     sandbox = judge.grader.toolkit.sandbox
     script = ": > started; while [ ! -e done ]; do :; done; exit 7"
@@ -37,13 +45,45 @@ def test_a_timing_freezes_a_build_at_once_and_the_build_goes_on_afterwards(judge
         policy = Policy(folder=folder, cores=judge.lane.cores, memory_bytes=GIB, may_fork=True)
         with sandbox.start(["/bin/sh", "-c", script], policy, judge.context.isolation) as process:
             process.pause()  # with no turn under way, this does nothing
-            build = pool.submit(run_untimed, process, 1000)
+            build = pool.submit(run, process)
             wait_for((folder / "started").exists)
             with timing(judge.lane):
                 wait_for(lambda: psutil.Process(process.pid).status() == psutil.STATUS_STOPPED)
                 (folder / "done").touch()
 
             assert (build.result().event, build.result().code) == (Event.EXITED, 7)
+
+
+def how_held(core):
+    """As another judge would find it."""
+    fd = os.open(CPUS / f"cpu{read_cpu(core).core}", os.O_RDONLY)
+    try:
+        for mode, held in ((fcntl.LOCK_EX, "free"), (fcntl.LOCK_SH, "shared")):
+            with suppress(BlockingIOError):
+                fcntl.flock(fd, mode | fcntl.LOCK_NB)
+                return held
+        return "alone"
+    finally:
+        os.close(fd)
+
+
+@pytest.mark.alone
+def test_a_thread_that_stays_on_a_lane_has_it_alone_for_timings_and_for_brief_work(judge, monkeypatch):
+    lane = judge.lane
+    first = lane.cores[0]
+    before = os.sched_getaffinity(0)
+    monkeypatch.setattr("hpcbench.judge.host.lanes.UNTIMED_ALONE_S", 1000)
+    with staying_on(lane.cores, alone=True):
+        with hold(lane.cores, alone=False):
+            assert how_held(first) == "alone"
+        monkeypatch.setattr("hpcbench.judge.host.lanes.UNTIMED_ALONE_S", 0)
+        with hold(lane.cores, alone=False):
+            assert how_held(first) == "shared"
+        assert (how_held(first), os.sched_getaffinity(0)) == ("shared", {first})
+        with timing(lane):
+            assert how_held(first) == "alone"
+
+    assert (how_held(first), os.sched_getaffinity(0)) == ("free", before)
 
 
 def test_a_source_that_declares_a_function_of_libm_by_itself_is_linked_to_it(grade):

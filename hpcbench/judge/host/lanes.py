@@ -3,10 +3,13 @@
 A lane is the set of cores, with a GPU if it has one, on which one grade at a time is timed.
 """
 
+import ctypes
 import fcntl
 import os
+import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -21,6 +24,9 @@ CPUS = Path("/sys/devices/system/cpu")
 DEFAULT_THREADS_CAP = 8
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 GPU_LANE_CORES = 3  # for the judge's clock, a worker, and its driver's threads
+UNTIMED_ALONE_S = 0.1  # for this long, a thread that stays on its cores keeps them alone for untimed work too
+
+_libc = ctypes.CDLL(None, use_errno=True)
 
 
 @dataclass(frozen=True)
@@ -130,8 +136,7 @@ def lanes_for(device: Device, threads: int | None, per_socket: int = 1) -> list[
     return plan_lanes(cpus, threads, per_socket)
 
 
-@contextmanager
-def hold(cores: Iterable[int], *, alone: bool) -> Iterator[None]:
+def hold(cores: Iterable[int], *, alone: bool) -> AbstractContextManager[None]:
     """Lock these cores against all other judges on the host. Timing holds them `alone`; builds and untimed calls share.
 
     The locks are on the cores' own folders in /sys. Every user and job on a host sees the same ones, nothing has to
@@ -139,6 +144,13 @@ def hold(cores: Iterable[int], *, alone: bool) -> Iterator[None]:
     stream of builds cannot starve a timing.
     """
     physical = _physical_cores(tuple(cores))
+    if physical == _stay.cores:
+        return _stay.turn(alone=alone)
+    return _locked(physical, alone=alone)
+
+
+@contextmanager
+def _locked(physical: tuple[int, ...], *, alone: bool) -> Iterator[None]:
     turnstiles: list[int] = []
     held: list[int] = []
     try:
@@ -164,11 +176,20 @@ def giving_way(cores: Iterable[int], pause: Callable[[], None]) -> AbstractConte
 def pinned(cores: Iterable[int]) -> Iterator[None]:
     """Keep this thread, and those that it starts, on these cores."""
     before = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, cores)
+    _move_to(cores)
     try:
         yield
     finally:
-        os.sched_setaffinity(0, before)
+        _move_to(before)
+
+
+def _move_to(cores: Iterable[int]) -> None:
+    """Set this thread's cores. os.sched_setaffinity would hold the GIL while the thread waits for its turn there."""
+    bits = sum(1 << core for core in set(cores))
+    mask = bits.to_bytes(bits.bit_length() // 8 + 1, "little")
+    if _libc.sched_setaffinity(0, ctypes.c_size_t(len(mask)), mask):
+        code = ctypes.get_errno()
+        raise OSError(code, os.strerror(code))
 
 
 @contextmanager
@@ -179,6 +200,56 @@ def timing(lane: Lane) -> Iterator[None]:
     """
     with hold(lane.cores, alone=True), pinned(lane.cores[:1]):
         yield
+
+
+@contextmanager
+def staying_on(cores: Sequence[int], *, alone: bool) -> Iterator[None]:
+    """Work on the first of these cores for the whole block, and hold them all from one step of it to the next.
+
+    From another core, this thread would wait behind a compiler at each step, while these cores stood idle. Each `hold`
+    in the block still lets a timing go first, unless this thread has only just got the cores `alone`.
+    The block must not wait for another thread that needs these cores.
+    """
+    with ExitStack() as afterwards, _stay.on(_physical_cores(tuple(cores))):
+        afterwards.enter_context(pinned(cores[:1]))  # so that it frees the cores before it waits to go back
+        with hold(cores, alone=True) if alone else nullcontext():
+            yield
+
+
+class _Stay(threading.local):
+    """The locks of a thread that is `staying_on` some cores. It has them whenever it is not waiting for them."""
+
+    def __init__(self) -> None:
+        self.cores: tuple[int, ...] = ()
+        self._locks = ExitStack()
+        self._alone_since: float | None = None
+
+    @contextmanager
+    def on(self, physical: tuple[int, ...]) -> Iterator[None]:
+        """Share these cores at first, and free them when the block ends."""
+        self.cores = physical
+        try:
+            self._queue_again(alone=False)
+            yield
+        finally:
+            self.cores = ()
+            self._locks.close()
+
+    @contextmanager
+    def turn(self, *, alone: bool) -> Iterator[None]:
+        """Hold the cores as the next step needs them, and keep them afterwards."""
+        if self._alone_since is None:
+            self._queue_again(alone=alone)
+        elif not alone and time.monotonic() - self._alone_since > UNTIMED_ALONE_S:
+            self._queue_again(alone=False)
+        yield
+
+    def _queue_again(self, *, alone: bool) -> None:
+        self._locks.close()
+        self._alone_since = None
+        self._locks.enter_context(_locked(self.cores, alone=alone))
+        if alone:
+            self._alone_since = time.monotonic()
 
 
 @cache
@@ -200,3 +271,4 @@ def _unlock(fds: list[int]) -> None:
 
 
 _claims = CoreClaims()
+_stay = _Stay()

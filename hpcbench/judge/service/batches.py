@@ -36,7 +36,7 @@ class BatchGrader:
         self._unfinished: set[Future[Grade]] = set()
         self._changed = threading.Condition()
         self._closed = False
-        builders = [lane for lane in building_lanes(lanes) for _ in range(BUILDS_PER_CORE)]
+        builders = building_lanes(lanes)
         self._room = threading.Semaphore(len(builders) + BUILT_AHEAD * len(lanes))
         with pinned({core for lane in lanes for core in lane.build_cores}):  # these threads keep off the lanes
             self._queue = FairQueue(lanes, health)
@@ -105,11 +105,16 @@ class BatchGrader:
 
 
 def building_lanes(lanes: Sequence[Lane]) -> list[Lane]:
-    """Return a lane for each core that compiles ahead, with that core as its only build core.
+    """Return a lane for each build that may run at once, with that build's core as its only build core.
 
     With few spare cores, those of the lanes on the CPU compile too. A timing freezes such a build while it lasts.
+    A spare core then has a single build, since the judge's own threads would wait behind two, and the lanes for them.
     """
-    by_core = {core: lane for lane in lanes for core in lane.build_cores}
-    if len(by_core) < ENOUGH_SPARE_CORES * len(lanes):
-        by_core |= {core: lane for lane in lanes if lane.gpu is None for core in lane.cores}
-    return [replace(lane, build_cores=(core,)) for core, lane in by_core.items()]
+    spare = {core: lane for lane in lanes for core in lane.build_cores}
+    timed = {core: lane for lane in lanes if lane.gpu is None for core in lane.cores}
+    if timed and len(spare) < ENOUGH_SPARE_CORES * len(lanes):
+        builds = [(core, lane) for core, lane in spare.items() if core not in timed]
+        builds += list(timed.items()) * BUILDS_PER_CORE
+    else:
+        builds = list(spare.items()) * BUILDS_PER_CORE
+    return [replace(lane, build_cores=(core,)) for core, lane in builds]

@@ -114,6 +114,9 @@ static void allow_profiling(enum part part) {
 }
 
 void restrict_calls(bool may_fork, bool accelerated, bool networked, enum part part) {
+    /* Linux tries a new filter on every call's number, to skip it later for those that it always allows. That takes
+     * longer than all the calls of a compiler or a worker could save, and it gives up once a filter reads an argument. */
+    if (!accelerated && !networked) load(ARGUMENT(0));
     load(offsetof(struct seccomp_data, arch));
     emit(BPF_JMP | BPF_JEQ | BPF_K, ARCHITECTURE, 1, 0);
     answer(KILL);

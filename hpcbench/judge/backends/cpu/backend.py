@@ -5,7 +5,7 @@ from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 
 from hpcbench.core.terms import Baseline, Device, Kind
-from hpcbench.judge.backends.cpu.baselines import Baselines
+from hpcbench.judge.backends.cpu.baselines import Baselines, PreparedCpuKernel
 from hpcbench.judge.backends.cpu.cases import CaseCache
 from hpcbench.judge.backends.cpu.kept_workers import KeptWorkers, may_keep_baseline
 from hpcbench.judge.backends.cpu.profile import profile_calls, vectorization_report
@@ -14,12 +14,21 @@ from hpcbench.judge.backends.shared.conventions import suite_call
 from hpcbench.judge.backends.shared.results import leaving_results
 from hpcbench.judge.backends.shared.rounds import HostRounds
 from hpcbench.judge.backends.shared.worker import CpuWorker, start_worker
+from hpcbench.judge.build.languages import LANGUAGES
 from hpcbench.judge.host.context import GradeContext
+from hpcbench.judge.host.lanes import staying_on
 from hpcbench.judge.protocol.backend import Backend, BackendResources, GradeOrder, Measurement
 from hpcbench.judge.protocol.schedule import hidden_sizes_of
 from hpcbench.kernels.manifest import Kernel, Sizes
 
 UNTIMED_HIDDEN = 2  # the aligned sizes and the odd ones
+
+
+def _needs_no_other_thread(order: GradeOrder, prepared: PreparedCpuKernel) -> bool:
+    """Say whether the grade waits for no build, fork server or suite's reference, any of which may need its cores."""
+    if order.built is None or order.profile or order.kernel.manifest.origin:
+        return False
+    return prepared.baseline is Baseline.C and LANGUAGES[order.source.language].compiler is not None
 
 
 class CpuBackend(Backend):
@@ -55,6 +64,8 @@ class CpuBackend(Backend):
                 yield worker
 
         with ExitStack() as stack:
+            if _needs_no_other_thread(order, prepared):
+                stack.enter_context(staying_on(context.lane.cores, alone=True))
             if may_keep_baseline(order, prepared):
                 arena, baseline = stack.enter_context(self._kept.lent(prepared, all_sizes, context))
             else:
@@ -84,7 +95,9 @@ class CpuBackend(Backend):
         return Measurement(rounds.timings, rounds.suspect, profile)
 
     def build_ahead(self, order: GradeOrder, context: GradeContext) -> bytes:
-        return self.resources.builder.build(leaving_results(order.kernel, order.source), context)
+        source = leaving_results(order.kernel, order.source)
+        with staying_on(context.lane.build_cores, alone=False):
+            return self.resources.builder.build(source, context)
 
     def close(self) -> None:
         self._kept.close()

@@ -153,30 +153,30 @@ class HostArena:
     def write_call(self, draw: Draw) -> None:
         """Write the call's arguments twice: as the native ABI passes them, and for Python."""
         self._loaded = draw
-        native: list[np.generic | Array] = []
+        native: list[int | np.generic | Array] = []
         python: list[object] = []
         for name, arg in self._args.items():
             if arg.shape:
-                native.append(np.int64(self.address(name)))
+                native.append(self.address(name))
                 python.append((self._shapes[name], arg.dtype, self._offsets[name]))
             else:
                 native.append(draw.values[name])
                 python.append(draw.values[name].item())
-        native += [np.int64(draw.sizes[symbol]) for symbol in self.kernel.size_symbols]
+        native += [draw.sizes[symbol] for symbol in self.kernel.size_symbols]
         self.pass_natively(native)
         self._memory[PYTHON_CALL] = marshal.dumps(python).ljust(PYTHON_CALL.stop - PYTHON_CALL.start)
 
-    def pass_natively(self, values: Iterable[np.generic | Array]) -> None:
+    def pass_natively(self, values: Iterable[int | np.generic | Array]) -> None:
         """Write these numbers and addresses as a native worker's arguments, in registers and then on the stack."""
         reals: list[int] = []
         integers: list[int] = []
         stack: list[int] = []
         for value in values:
-            if value.dtype.kind == "f":
+            if not isinstance(value, int) and value.dtype.kind == "f":
                 word = int(value.view(f"i{value.itemsize}"))
                 target = reals if len(reals) < REAL_REGISTERS else stack
             else:
-                word = value.item() if value.dtype == np.int64 else int(value.astype(np.int64))
+                word = value if isinstance(value, int) else int(value.astype(np.int64))
                 target = integers if len(integers) < INTEGER_REGISTERS else stack
             target.append(word)
         words = _padded(_padded(integers, INTEGER_REGISTERS) + stack, INTEGER_WORDS)
