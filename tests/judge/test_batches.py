@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from hpcbench.core.terms import Kind
+from hpcbench.judge.build.builder import compile_source
 from hpcbench.judge.host.context import run_untimed
 from hpcbench.judge.host.gpus import NO_GPU
 from hpcbench.judge.host.lanes import CPUS, Lane, hold, read_cpu, staying_on, timing
@@ -84,6 +85,22 @@ def test_a_thread_that_stays_on_a_lane_has_it_alone_for_timings_and_for_brief_wo
             assert how_held(first) == "alone"
 
     assert (how_held(first), os.sched_getaffinity(0)) == ("free", before)
+
+
+@pytest.mark.parametrize("suffix", ["", "#include <math.h>\ndouble root(double x) { return cbrt(x); }\n"])
+def test_the_shorter_link_gives_the_same_program(judge, monkeypatch, suffix):
+    source = reference(suffix=suffix)
+    program = compile_source(source, judge.context)
+    monkeypatch.setattr("hpcbench.judge.build.cpu.build._may_link_quickly", lambda *_: False)
+
+    assert compile_source(source, judge.context) == program
+
+
+@pytest.mark.parametrize("suffix", ["void absent(void);\nvoid f(void) { absent(); }\n", "void _init(void) {}\n"])
+def test_a_link_that_fails_is_reported_as_gcc_does(grade, suffix):
+    result = grade("axpy", reference(suffix=suffix), Kind.SCORE)
+
+    assert (result.status, "ld returned 1 exit status" in result.detail) == ("build_error", True)
 
 
 def test_a_source_that_declares_a_function_of_libm_by_itself_is_linked_to_it(grade):

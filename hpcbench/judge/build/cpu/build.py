@@ -16,6 +16,8 @@ from hpcbench.judge.errors import SubmissionError
 from hpcbench.judge.host.context import GradeContext
 
 USES_LIBM = re.compile(r"math\.h|complex\.h|fenv\.h|__builtin_")
+DIRECT_LINK = Path(__file__).with_name("templates") / "direct_link.specs"
+LINK_FAILED = re.compile(r"undefined|\bld[:'.]")
 
 
 def compile_for_host(
@@ -29,13 +31,19 @@ def compile_for_host(
     toolchain = LANGUAGES[source.language]
 
     def attempt(dialect: Dialect, *extra: str) -> Compiled:
-        if _may_do_without_libm(source, flags):
+        if _may_link_quickly(source, flags):
             try:
-                return run(dialect, extra, ())  # reading libm's symbols is 5% of a small source's build
+                return run_quickly(dialect, extra)
             except SubmissionError as error:
-                if "undefined" not in error.detail:
+                if not LINK_FAILED.search(error.detail):
                     raise
         return run(dialect, extra, (*source.libraries, "m"))
+
+    def run_quickly(dialect: Dialect, extra: Sequence[str]) -> Compiled:
+        """Leave out gcc's collect2 and an unused libm, which take 3% and 5% of a small source's build."""
+        if not compiler.is_clang:
+            extra = (*extra, f"-specs={context.toolkit.copied(DIRECT_LINK)}")
+        return run(dialect, extra, ("m",) if USES_LIBM.search(source.source) else ())
 
     def run(dialect: Dialect, extra: Sequence[str], libraries: Sequence[str]) -> Compiled:
         command = [str(compiler.path), *dialect.flags, *compiler.flags, *extra]
@@ -74,10 +82,10 @@ def compile_for_host(
     raise not_portable(f"an instruction that this CPU lacks, for {name}", nearest.detail)
 
 
-def _may_do_without_libm(source: Source, flags: Sequence[str]) -> bool:
-    """Say whether to try a link without libm. LINK_FLAGS make that link fail if the source needs it after all."""
+def _may_link_quickly(source: Source, flags: Sequence[str]) -> bool:
+    """Say whether to try a shorter link first. LINK_FLAGS make it fail if the source needs libm after all."""
     is_plain_c = source.language is Language.C and not source.libraries
-    return is_plain_c and set(LINK_FLAGS) <= set(flags) and not USES_LIBM.search(source.source)
+    return is_plain_c and set(LINK_FLAGS) <= set(flags)
 
 
 def _is_settled(flag: str) -> bool:
