@@ -33,6 +33,7 @@ def test_a_lanes_own_cores_compile_only_if_few_are_spare(lane, cores):
     assert sorted(each.build_cores for each in building_lanes([lane])) == [(core,) for core in cores]
 
 
+@pytest.mark.alone  # another judge that waited to time would never get past its endless slice
 @pytest.mark.parametrize("stays", [False, True])
 def test_a_timing_freezes_a_build_at_once_and_the_build_goes_on_afterwards(judge, monkeypatch, stays):
     def run(process):
