@@ -28,6 +28,7 @@ class MadeUpClock:
         device_us, hidden_us, early_us = (1, 0, 0) if empty else (next(side.device_us), side.hidden_us, side.early_us)
         times_us = device_us, EMPTY_US + device_us + hidden_us, SETUP_US + early_us
         waited = side.waits and not empty
+        side.host_ns = side.timed_host_ns
         return ClockReading(*(us * US for us in times_us), side.host_ns, waited), SimpleNamespace(
             matches=lambda _: True
         )
@@ -45,7 +46,12 @@ class MadeUpClock:
 def side(device_us, hidden_us=0, early_us=0, host_us=20, repeated_us=1000, waits=False):
     worker = SimpleNamespace(context=SimpleNamespace(grading=Grading(), phases=Phases()))
     times = {"device_us": iter(device_us), "hidden_us": hidden_us, "early_us": early_us, "host_ns": host_us * US}
+    times |= {"timed_host_ns": host_us * US, "untimed_host_us": repeat(host_us)}
     return SimpleNamespace(**times, repeated_us=repeated_us, waits=waits, worker=worker, hold_queues=False, outputs={})
+
+
+def call_untimed(call, candidate, limits):
+    candidate.host_ns = next(candidate.untimed_host_us) * US
 
 
 def measure(baseline, candidate):
@@ -53,9 +59,11 @@ def measure(baseline, candidate):
     pytest.importorskip("torch")
     from hpcbench.judge.backends.gpu.grading.rounds import GpuRounds
 
-    idle = ("load", "call_baseline", "call_both", "typical", "check", "check_while_timing")
+    idle = ("load", "call_baseline", "typical", "check", "check_while_timing")
     checker = SimpleNamespace(**dict.fromkeys(idle, lambda *arguments: None))
-    vars(checker).update(arena=None, clock=MadeUpClock(), baseline=baseline, seeds=Seeds(b"secret"))
+    vars(checker).update(
+        call_both=call_untimed, arena=None, clock=MadeUpClock(), baseline=baseline, seeds=Seeds(b"secret")
+    )
     rounds = GpuRounds(checker)
     measured = rounds.run([rounds.measure_baseline(Layout.of(shipped("softmax"), {"M": 8, "N": 8}))], candidate, 0)
     times = [median(getattr(each, name) for each in measured.timings) / US for name in ("baseline_ns", "candidate_ns")]
@@ -107,10 +115,17 @@ def test_a_call_that_waits_is_timed_with_a_warm_host_within_bounds(repeated_us, 
     assert measure(side(repeat(180)), candidate) == (180, charged_us, "")
 
 
-@pytest.mark.parametrize(("host_us", "charged_us"), [(550, 200), (5000, 5000 - EMPTY_US / 2 - 240)])
-def test_a_call_that_waits_is_charged_its_host_code_and_not_the_gpus_turn(host_us, charged_us):
+@pytest.mark.parametrize(("host_us", "charged_us"), [(400, 200), (5000, 5000 - 240)])
+def test_a_call_that_waits_is_charged_its_host_code_beyond_a_launch(host_us, charged_us):
     candidate = side(repeat(200), host_us=host_us, repeated_us=200, waits=True)
     assert measure(side(repeat(180)), candidate)[1] == charged_us
+
+
+def test_a_call_that_waits_is_not_charged_for_what_its_warm_ups_allocated():
+    """Its probe is slow too, so the probe's time says nothing of whether the host's will count."""
+    candidate = side(chain([900], repeat(200)), host_us=3000, repeated_us=200, waits=True)
+    candidate.untimed_host_us = chain([17_000, 760], repeat(330))
+    assert measure(side(repeat(180)), candidate) == (180, 200, "")
 
 
 @pytest.mark.parametrize(("waits", "charged_us"), [(True, 210), (False, 300)])

@@ -13,7 +13,7 @@ from hpcbench.core.terms import Status
 from hpcbench.judge.backends.gpu.checking.checker import BASELINE_LIMITS, Checker, baseline_beside_candidate
 from hpcbench.judge.backends.gpu.memory.layout import CallInputs, Layout
 from hpcbench.judge.backends.gpu.timing.clock import CallLimits
-from hpcbench.judge.backends.gpu.timing.spans import COLD_HOST_NS, ClockReading, EmptySpan, round_ns, unhidden_host_ns
+from hpcbench.judge.backends.gpu.timing.spans import ClockReading, EmptySpan, round_ns, unhidden_host_ns
 from hpcbench.judge.backends.gpu.workers.side import GpuSide
 from hpcbench.judge.errors import JudgeError, SubmissionError, baseline_at_fault
 from hpcbench.judge.protocol.backend import Measurement
@@ -65,12 +65,8 @@ class TimedInput:
 
     @property
     def unhidden_host_ns(self) -> int:
-        """The part of the source's host time that is charged to it.
-
-        The host time of a call that waits includes the GPU's switch to its worker, which is not the source's doing.
-        """
-        switch_ns = self.empty.span_ns // 2 if self.candidate_waits else 0
-        return unhidden_host_ns((self.candidate_host_ns or 0) - switch_ns, self.baseline_host_ns)
+        """The part of the source's host time that is charged to it."""
+        return unhidden_host_ns(self.candidate_host_ns or 0, self.baseline_host_ns)
 
     def note_host_times(self, baseline_ns: int, candidate_ns: int) -> None:
         """Keep each side's least host time."""
@@ -151,8 +147,7 @@ class GpuRounds:
                 for _ in range(WARM_UPS):
                     self._check_untimed(timed, candidate, limits)
             probed = self._check_streams(timed, candidate, limits)
-            if probed.waited:
-                self._measure_waiting_host(timed, candidate, limits, probed.device_ns)
+            timed.candidate_waits |= probed.waited
             if not timed.is_repeated and _needs_repeating(timed, probed):
                 timed.is_repeated = True
                 self._repeated_pair(timed, candidate, limits, candidate_first=False)  # a warm-up
@@ -178,15 +173,14 @@ class GpuRounds:
         timed.note_host_times(self.checker.baseline.host_ns, candidate.host_ns)
         self.checker.check(call, candidate)
 
-    def _measure_waiting_host(self, timed: TimedInput, candidate: GpuSide, limits: CallLimits, device_ns: int) -> None:
-        """Make more untimed calls of a source that waits for the GPU, while its host time could still be charged.
+    def _measure_waiting_host(self, timed: TimedInput, candidate: GpuSide, limits: CallLimits, least_ns: int) -> None:
+        """Make more untimed calls of a source that waits, while its host time would be charged in a round this short.
 
         A timed call that waits also waits for the go, so only untimed ones show its host's time. The warm-ups alone
         would overstate that, since they allocate its memory.
         """
-        timed.candidate_waits = True
         for _ in range(HOST_CALLS):
-            if timed.unhidden_host_ns <= device_ns - COLD_HOST_NS:
+            if timed.unhidden_host_ns <= least_ns:
                 return
             self._check_untimed(timed, candidate, limits)
 
@@ -234,6 +228,8 @@ class GpuRounds:
             raise JudgeError(f"{slowed} Something else is using the GPU.")
         if median(times.unreported_ns / times.candidate_ns for times in rounds) > REPORTED_SHARE:
             self._notes[UNREPORTED_NOTE] = None
+        if timed.candidate_waits:
+            self._measure_waiting_host(timed, candidate, limits, min(times.candidate_ns for times in rounds))
         host_ns = timed.unhidden_host_ns
         if host_ns > median(times.candidate_ns for times in rounds):
             self._notes[SLOW_HOST_NOTE] = None

@@ -163,6 +163,7 @@ class WorkerProgram:
 
     def call(self, described: DescribedCall, variant: messages.Variant | None) -> None:
         arguments = self._prepare_call(described)
+        self._take_gpu()
         if variant is None:
             self._call(self._function.call, arguments, {})
         else:
@@ -222,6 +223,11 @@ class WorkerProgram:
 
     def send(self, kind: ReplyKind, fields: ReplyFields | None = None, fds: Sequence[int] = ()) -> None:
         socket.send_fds(self._channel, [kind + b"\n" + json.dumps(fields).encode()], fds)
+
+    def _take_gpu(self) -> None:
+        """Have the GPU switch to this process now, or the host time of a call that waits would include the switch."""
+        self._driver.fill(self._memory.address + SPARE, 4)  # NVIDIA carries out `write_word` without switching
+        self._driver.synchronize()
 
     def _close_staging(self) -> None:
         if self._staging:
