@@ -113,7 +113,7 @@ class GpuServer(GpuOperations):
                 load_source(session, order, built, worker, prepared)
                 measurement = check_and_time(order, built, rounds, timed_inputs, candidate)
                 limits = rounds.limits(timed_inputs[0], candidate, compile_limit_s(order))
-                if limits.call_s >= OPENING_S:
+                if checker.checks_after_timing and limits.call_s >= OPENING_S:
                     session.begin_worker(stack, context)  # for the next grade, since nothing more is timed in this one
                 checker.check_after_timing(candidate, limits)
             except torch.OutOfMemoryError:
@@ -124,6 +124,7 @@ class GpuServer(GpuOperations):
                     afterwards.callback(recheck, disputed, context)  # its JudgeError would replace this verdict
                 raise
             self._after_reply.enter_context(held.pop_all())  # a GPU takes a tenth of a second to let a worker go
+            self._after_reply.callback(session.begin_worker, stack, context)
         return measurement
 
     def time_baseline(self, kernel: Kernel) -> int:

@@ -34,6 +34,8 @@ class Checker(ABC):
     Each check raises SubmissionError if the source fails it.
     """
 
+    checks_after_timing = False  # whether `check_after_timing` makes any call
+
     def __init__(self, arena: DeviceArena, clock: GpuClock, baseline: GpuSide, seeds: Seeds) -> None:
         self.arena = arena
         self.clock = clock

@@ -1,7 +1,7 @@
 """Comparing outputs on the GPU, by the rule that protocol/compare.py applies in main memory."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +13,7 @@ from hpcbench.judge.backends.gpu.memory.arena import DeviceArena, DeviceBuffer
 from hpcbench.judge.backends.gpu.memory.layout import Layout
 from hpcbench.judge.errors import SubmissionError
 from hpcbench.judge.protocol.compare import SAMPLE, Magnitudes, absolute_tolerance, mismatch
+from hpcbench.judge.protocol.compare import magnitude as magnitude_in_memory
 from hpcbench.kernels.dtypes import is_narrow, is_real, numpy_dtype
 
 CHUNK = 2**26  # elements at a time, which bounds the temporaries
@@ -37,9 +38,10 @@ def magnitude(array: torch.Tensor) -> float | None:
     """
     flat = array.reshape(-1)
     odd_step = (len(flat) // SAMPLE) | 1
-    total, count, nonzero = _total_sums([flat[::odd_step].cpu()])  # a launch costs more than a sample's sum
-    if nonzero < FEW_NONZERO and len(flat) > SAMPLE:
-        total, count, _ = _total_sums(flat.split(CHUNK))
+    sample = flat[::odd_step].double().cpu().numpy()  # a launch costs more than a sample's sum
+    if len(flat) <= SAMPLE or np.count_nonzero(sample[np.isfinite(sample)]) >= FEW_NONZERO:
+        return magnitude_in_memory(sample)
+    total, count = torch.stack([_sums(part) for part in flat.split(CHUNK)]).sum(0).tolist()
     return float(total / count) if count else None
 
 
@@ -90,8 +92,8 @@ def check_untouched(layout: Layout, arena: DeviceArena, buffer: DeviceBuffer) ->
     """Refuse a source unless its read-only inputs, and the guards around each array, still equal the master's."""
     ours = arena.master.bytes
     theirs = buffer.bytes
-    read_only = slice(CONTROL_BYTES, layout.writable)
-    if not torch.equal(ours[read_only].view(torch.int64), theirs[read_only].view(torch.int64)):
+    read_only = slice(CONTROL_BYTES // 8, layout.writable // 8)
+    if not torch.equal(arena.master.words[read_only], buffer.words[read_only]):
         for name, at in layout.arrays.items():
             if at.start < layout.writable and not torch.equal(ours[at], theirs[at]):
                 raise SubmissionError(Status.VIOLATION, f"It wrote to {name}, which is read-only.")
@@ -115,18 +117,12 @@ def _widened(values: torch.Tensor) -> torch.Tensor:
     return values.to(torch.float64 if values.itemsize == 8 else torch.float32)
 
 
-def _total_sums(parts: Iterable[torch.Tensor]) -> list[float]:
-    """Return `_sums` over all the parts, with one wait for the GPU."""
-    totals: list[float] = torch.stack([_sums(part) for part in parts]).sum(0).tolist()
-    return totals
-
-
 def _sums(values: torch.Tensor) -> torch.Tensor:
-    """Return the sum of the finite absolute values, how many those are, and how many of them are not zero."""
+    """Return the sum of the finite absolute values, and how many those are."""
     sizes = _widened(values).abs()
     finite = sizes.isfinite()
     sizes = sizes.nan_to_num_(0, 0)
-    return torch.stack([each.sum(dtype=torch.float64) for each in (sizes, finite, sizes > 0)])
+    return torch.stack([each.sum(dtype=torch.float64) for each in (sizes, finite)])
 
 
 def _first_mismatch(want: torch.Tensor, got: torch.Tensor, relative: float, absolute: float) -> int | None:

@@ -110,6 +110,8 @@ class OutputComparison:
 class TaskChecker(Checker):
     """The checker for a torch suite's task, whose ground truth is the suite's own solution."""
 
+    checks_after_timing = True
+
     def __init__(
         self, cases: Sequence[UntimedCase], arena: DeviceArena, clock: GpuClock, baseline: GpuSide, seeds: Seeds
     ) -> None:

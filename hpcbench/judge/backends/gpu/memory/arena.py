@@ -6,6 +6,7 @@ while its clock runs. So neither can see the other's outputs, or its own inputs 
 
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,11 @@ class DeviceBuffer:
 
     memory: DeviceMemory
     bytes: torch.Tensor  # the same memory
+
+    @cached_property
+    def words(self) -> torch.Tensor:
+        """The same memory, in elements of 8 bytes."""
+        return self.bytes.view(torch.int64)
 
     def array(self, layout: Layout, name: str) -> torch.Tensor:
         """Return an argument's elements, flat."""
@@ -75,9 +81,8 @@ class DeviceArena:
 
         A kernel makes the copy, since a copy engine would leave the GPU's cores free for a worker meanwhile.
         """
-        source = self.master.bytes[: layout.size].view(torch.int64)
-        target = buffer.bytes[: layout.size].view(torch.int64)
-        torch.add(source, 0, out=target)
+        count = layout.size // 8
+        torch.add(self.master.words[:count], 0, out=buffer.words[:count])
 
     def _draw(self, array: torch.Tensor, arg: Arg) -> None:
         """Fill an array with random values, as its arg says."""

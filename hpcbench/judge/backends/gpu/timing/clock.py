@@ -10,6 +10,7 @@ forge them. The judge's are out of its reach, and cover every moment in which it
 of some elements of the outputs, and must equal the final ones: otherwise work went on after the span.
 """
 
+import math
 import time
 from dataclasses import dataclass
 from itertools import count
@@ -38,7 +39,9 @@ from hpcbench.judge.host.gpus import HOST, Gpu, has_waves
 
 FLUSH_BYTES = 512 * 2**20  # twice the cache of an MI300 or MI350
 SAMPLED = 2048  # elements of each output
-HEAD_START = 4  # flushes, during which the judge's host gets ahead of the GPU
+# A span keeps the GPU busy for this long before the go, which is twice what a slow host takes to queue the span.
+LEAD_NS = 600_000
+HEAD_START = 4  # flushes, at least, during which a worker's host gets ahead of the GPU in a repeated call
 MOST_FLUSHES = 100
 HOST_WARM_UPS = 4  # calls
 SETTLING_S = 0.002  # by then the GPU has switched back to the judge
@@ -136,15 +139,15 @@ class GpuClock:
         outputs_in_buffer = [
             (at.start, at.stop - at.start) for name, at in layout.arrays.items() if name in layout.kernel.outputs
         ]
-        self._driver.synchronize()
         hold_queues = side.hold_queues and not probe
         worker.begin(TimedCall(call.described, empty, hold_queues, probe=outputs_in_buffer if probe else None))
+        drawn = {locations: OutputSample(outputs) for locations, outputs in side.recent.items()}  # while it wakes
         worker.expect(ReplyKind.READY, STOP_LIMIT_S)
         waited = not worker.has_replied(limits.launch_s)  # a call that waits for the GPU cannot return before the go
         returned = None if waited else worker.expect(ReplyKind.RETURNED, STOP_LIMIT_S)
         if returned:
             side.note_return(layout, returned)
-        samples = {locations: OutputSample(outputs) for locations, outputs in side.recent.items()}
+        samples = {at: drawn.get(at) or OutputSample(outputs) for at, outputs in side.recent.items()}
         try:
             self._queue(arena, call, side, samples)
             returned = returned or worker.expect(ReplyKind.RETURNED, limits.call_s)
@@ -212,7 +215,7 @@ class GpuClock:
         """Queue the judge's part of the diagram above. Add no work between the go and the stop."""
         driver = self._driver
         base = side.buffer.memory.address
-        for _ in range(HEAD_START):
+        for _ in range(self._leading_flushes(call.layout.size)):
             self._flush_buffer.zero_()
         driver.record(self._start)
         arena.copy_inputs(call.layout, side.buffer)
@@ -224,6 +227,13 @@ class GpuClock:
         for locations, sample in samples.items():
             sample.take(side.recent[locations])
         driver.record(self._stop)
+
+    def _leading_flushes(self, copied_bytes: int) -> int:
+        """Return how many flushes must come before a set-up that copies this much, so that the host gets ahead."""
+        if not self.on_gpu:
+            return 0
+        setup_ns = 2 * copied_bytes / self.bytes_per_ns + self._idle_flush_ns  # a copy reads and writes
+        return max(1, math.ceil((LEAD_NS - setup_ns) / self._idle_flush_ns))
 
     def _release(self, side: GpuSide) -> None:
         """Wait for the stop, and shut the gate again.
