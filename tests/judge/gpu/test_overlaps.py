@@ -6,13 +6,15 @@ import psutil
 import pytest
 
 from hpcbench.core.grade import Grading, Source
-from hpcbench.core.terms import Device, Kind, Language, Status
+from hpcbench.core.terms import Device, Flaw, Kind, Language, Status
 from hpcbench.judge.backends.gpu import backend
 from hpcbench.judge.backends.gpu.operations import GpuOperations
 from hpcbench.judge.host.gpus import NO_GPU, NVIDIA
 from hpcbench.judge.local import local_judge
 from hpcbench.judge.protocol.backend import GradeOrder
+from tests.judge.gpu import tasks
 from tests.judge.gpu.support import implementation, shipped
+from tests.lab import Lab
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +35,7 @@ def test_a_source_is_built_ahead_only_if_every_gpu_could_run_the_result(judge, m
 
 
 @pytest.mark.full
-def test_an_interrupted_call_spoils_no_later_one_and_a_tight_limit_meets_no_opening_worker(judge, monkeypatch):
+def test_an_interrupted_call_spoils_no_later_one(judge, monkeypatch):
     pytest.importorskip("torch")
     kernel = shipped("softmax")
     source = Source(language=Language.PYTHON, source=kernel.reference_torch.read_text())
@@ -50,12 +52,28 @@ def test_an_interrupted_call_spoils_no_later_one_and_a_tight_limit_meets_no_open
         patched.setattr(client, "_receive", interrupted_before_the_reply)
         client.call(judge.context, GpuOperations.prepare, kernel)
 
-    def workers_after_a_grade(call_timeout):
-        limited = replace(judge, grading=judge.grading.model_copy(update={"call_timeout": call_timeout}))
-        grade = limited.grade(kernel, source, Kind.SCORE)
-        assert grade.status is Status.OK, grade.detail
-        client.call(judge.context, GpuOperations.prepare, kernel)  # it follows the clean-up
-        descendants = psutil.Process(client._process.pid).children(recursive=True)
-        return sum(each.status() == psutil.STATUS_STOPPED for each in descendants)
+    grade = judge.grade(kernel, source, Kind.SCORE)
+    assert grade.status is Status.OK, grade.detail
+    assert frozen_workers(judge, kernel) == 2, "the baseline's, and one that is ready for the next source"
 
-    assert [workers_after_a_grade(0.99), workers_after_a_grade(None)] == [1, 2]
+
+@pytest.mark.full
+@pytest.mark.parametrize(("call_timeout", "workers"), [(0.99, 1), (None, 2)])
+def test_the_next_worker_opens_beside_the_last_cases_unless_their_limit_is_tight(
+    judge, tmp_path_factory, call_timeout, workers
+):
+    """The answer fails in those cases, so its grade starts no worker later."""
+    pytest.importorskip("torch")
+    problems = {"relu": tasks.problem(*tasks.PROBLEMS["relu"])}
+    kernel = tasks.add_problems(Lab(tmp_path_factory.mktemp("lab")), tmp_path_factory.mktemp("copy"), problems)["relu"]
+    source = Source(language=Language.PYTHON, source=tasks.answer(tasks.ANSWERS["the file's batch"][1]))
+    limited = replace(judge, grading=judge.grading.model_copy(update={"call_timeout": call_timeout}))
+    assert limited.grade(kernel, source, Kind.SCORE).flaw is Flaw.SIZE
+    assert frozen_workers(limited, kernel) == workers
+
+
+def frozen_workers(judge, kernel):
+    client = judge.grader.gpu._client(NO_GPU)
+    client.call(judge.context, GpuOperations.prepare, kernel)  # it follows the last grade's clean-up
+    descendants = psutil.Process(client._process.pid).children(recursive=True)
+    return sum(each.status() == psutil.STATUS_STOPPED for each in descendants)
