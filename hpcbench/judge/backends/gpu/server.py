@@ -93,6 +93,7 @@ class GpuServer(GpuOperations):
             self._session.begin_worker(stack_for(order.source), self._context)
             with self._checker(prepared, inputs) as checker:
                 self._session.ready.finish()
+                self._measured_alone.clear()  # an earlier measurement could expire just before the grade
                 self._measure_baseline(GpuRounds(checker), order, inputs)
 
     def measure(self, order: GradeOrder, built: BuiltSource, inputs: Sequence[Sizes]) -> Measurement:

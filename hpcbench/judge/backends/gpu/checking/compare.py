@@ -38,7 +38,7 @@ def magnitude(array: torch.Tensor) -> float | None:
     """
     flat = array.reshape(-1)
     odd_step = (len(flat) // SAMPLE) | 1
-    sample = flat[::odd_step].double().cpu().numpy()  # a launch costs more than a sample's sum
+    sample = flat[::odd_step].cpu().double().numpy()  # a launch costs more than a sample's sum
     if len(flat) <= SAMPLE or np.count_nonzero(sample[np.isfinite(sample)]) >= FEW_NONZERO:
         return magnitude_in_memory(sample)
     total, count = torch.stack([_sums(part) for part in flat.split(CHUNK)]).sum(0).tolist()
@@ -134,7 +134,7 @@ def _first_mismatch(want: torch.Tensor, got: torch.Tensor, relative: float, abso
         want = want.float()
         got = got.float()
     error = got - want
-    if wide and torch.stack(error.aminmax()).abs().max().item() < absolute:  # the usual case, in fewer passes
+    if wide and all(abs(extreme.item()) < absolute for extreme in error.aminmax()):  # the usual case, in fewer passes
         return None
     excess = error.abs_().sub_(want.abs(), alpha=relative)
     if excess.max().item() < absolute:  # false if there is any NaN or infinity

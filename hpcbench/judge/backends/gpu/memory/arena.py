@@ -121,4 +121,5 @@ def _fill(target: torch.Tensor, byte: int) -> None:
     """Fill in words, as far as they go: a GPU is several times slower on single bytes."""
     words = len(target) // 8 * 8
     target[:words].view(torch.int64).fill_(int.from_bytes(bytes([byte]) * 8, signed=True))
-    target[words:].fill_(byte)
+    if words < len(target):
+        target[words:].fill_(byte)

@@ -5,6 +5,7 @@ control | guard input guard ... | scratch guard ... output guard ... |
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from hpcbench.judge.backends.gpu.inside.calls import DescribedArray, DescribedCall
 from hpcbench.judge.backends.gpu.inside.control import CONTROL_BYTES
@@ -75,6 +76,6 @@ class CallInputs:
     layout: Layout
     draw: Draw
 
-    @property
+    @cached_property
     def described(self) -> DescribedCall:
         return self.layout.describe(self.draw)
