@@ -124,7 +124,7 @@ def test_a_call_that_waits_is_charged_its_host_code_beyond_a_launch(host_us, cha
 def test_a_call_that_waits_is_not_charged_for_what_its_warm_ups_allocated():
     """Its probe is slow too, so the probe's time says nothing of whether the host's will count."""
     candidate = side(chain([900], repeat(200)), host_us=3000, repeated_us=200, waits=True)
-    candidate.untimed_host_us = chain([17_000, 760], repeat(330))
+    candidate.untimed_host_us = chain([17_000, 760, 760], repeat(330))
     assert measure(side(repeat(180)), candidate) == (180, 200, "")
 
 

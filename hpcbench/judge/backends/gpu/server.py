@@ -115,7 +115,7 @@ class GpuServer(GpuOperations):
                 measurement = check_and_time(order, built, rounds, timed_inputs, candidate)
                 limits = rounds.limits(timed_inputs[0], candidate, compile_limit_s(order))
                 if checker.checks_after_timing and limits.call_s >= OPENING_S:
-                    session.begin_worker(stack, context)  # for the next grade, since nothing more is timed in this one
+                    session.begin_next_worker(stack, context)  # nothing more is timed in this grade
                 checker.check_after_timing(candidate, limits)
             except torch.OutOfMemoryError:
                 detail = "It holds so much of the GPU's memory that it cannot be checked."
@@ -125,7 +125,7 @@ class GpuServer(GpuOperations):
                     afterwards.callback(recheck, disputed, context)  # its JudgeError would replace this verdict
                 raise
             self._after_reply.enter_context(held.pop_all())  # a GPU takes a tenth of a second to let a worker go
-            self._after_reply.callback(session.begin_worker, stack, context)
+            self._after_reply.callback(session.begin_next_worker, stack, context)
         return measurement
 
     def time_baseline(self, kernel: Kernel) -> int:

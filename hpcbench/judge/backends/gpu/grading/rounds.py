@@ -147,7 +147,9 @@ class GpuRounds:
                 for _ in range(WARM_UPS):
                     self._check_untimed(timed, candidate, limits)
             probed = self._check_streams(timed, candidate, limits)
-            timed.candidate_waits |= probed.waited
+            if probed.waited and not timed.candidate_waits:
+                timed.candidate_waits = True
+                self._check_untimed(timed, candidate, limits)  # for a host time without the warm-ups' allocations
             if not timed.is_repeated and _needs_repeating(timed, probed):
                 timed.is_repeated = True
                 self._repeated_pair(timed, candidate, limits, candidate_first=False)  # a warm-up

@@ -117,6 +117,11 @@ class GpuSession:
         """Have a worker for a source begin to open the GPU, unless one is ready. See ReadyWorkers."""
         self.ready.begin(_worker_kind(stack, context), partial(self._worker_with_folder, stack, context))
 
+    def begin_next_worker(self, stack: PythonStack, context: GradeContext) -> None:
+        """Do the same for a later grade. If it fails, that grade starts another, and reports what fails."""
+        with suppress(JudgeError, SandboxError):
+            self.begin_worker(stack, context)
+
     @contextmanager
     def take_worker(self, stack: PythonStack, context: GradeContext) -> Iterator[GpuWorker]:
         """Yield the worker of `begin_worker` once it is ready, and end it afterwards."""

@@ -41,6 +41,7 @@ FLUSH_BYTES = 512 * 2**20  # twice the cache of an MI300 or MI350
 SAMPLED = 2048  # elements of each output
 # A span keeps the GPU busy for this long before the go, which is twice what a slow host takes to queue the span.
 LEAD_NS = 600_000
+EARLY_LEAD_NS = 250_000  # the part of that before the set-up, in which the host must queue the copy of the inputs
 HEAD_START = 4  # flushes, at least, during which a worker's host gets ahead of the GPU in a repeated call
 MOST_FLUSHES = 100
 HOST_WARM_UPS = 4  # calls
@@ -141,7 +142,7 @@ class GpuClock:
         ]
         hold_queues = side.hold_queues and not probe
         worker.begin(TimedCall(call.described, empty, hold_queues, probe=outputs_in_buffer if probe else None))
-        drawn = {locations: OutputSample(outputs) for locations, outputs in side.recent.items()}  # while it wakes
+        drawn = {at: OutputSample(outputs) for at, outputs in side.recent_at(layout.sizes).items()}  # while it wakes
         worker.expect(ReplyKind.READY, STOP_LIMIT_S)
         waited = not worker.has_replied(limits.launch_s)  # a call that waits for the GPU cannot return before the go
         returned = None if waited else worker.expect(ReplyKind.RETURNED, STOP_LIMIT_S)
@@ -233,7 +234,7 @@ class GpuClock:
         if not self.on_gpu:
             return 0
         setup_ns = 2 * copied_bytes / self.bytes_per_ns + self._idle_flush_ns  # a copy reads and writes
-        return max(1, math.ceil((LEAD_NS - setup_ns) / self._idle_flush_ns))
+        return math.ceil(max(EARLY_LEAD_NS, LEAD_NS - setup_ns) / self._idle_flush_ns)
 
     def _release(self, side: GpuSide) -> None:
         """Wait for the stop, and shut the gate again.

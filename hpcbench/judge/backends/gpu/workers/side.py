@@ -48,6 +48,10 @@ class GpuSide:
         """The outputs of the last call, where that call left them."""
         return self.recent[self.locations]
 
+    def recent_at(self, sizes: Sizes) -> dict[Locations, Tensors]:
+        """Return the outputs of its last calls if those had these sizes, and else nothing."""
+        return self.recent if sizes == self._sizes else {}
+
     def views_of_inputs(self) -> set[str]:
         """Return the names of the results that are only a view of an input."""
         located = zip(self.outputs, self.locations, strict=False)
@@ -65,9 +69,8 @@ class GpuSide:
         """
         returned = message.read(ReturnedReply)
         self.host_ns = returned.host_ns
-        if layout.sizes != self._sizes:
-            self.recent = {}
-            self._sizes = layout.sizes
+        self.recent = self.recent_at(layout.sizes)
+        self._sizes = layout.sizes
         try:
             self._map(returned.locations, message.descriptors)
             outputs = self.recent.pop(returned.locations, None) or self._find_outputs(layout, returned.locations)
