@@ -79,3 +79,12 @@ def within_limits(who: str = "It", status: Status = Status.VIOLATION) -> Iterato
         yield
     except LimitError as error:
         raise SubmissionError(status, f"{who} {error}.") from None
+
+
+@contextmanager
+def inspecting_source() -> Iterator[None]:
+    """Blame the source if the judge may no longer read its worker's memory map, as it could before loading it."""
+    try:
+        yield
+    except PermissionError:  # Linux hides the memory of a program whose file cannot be read
+        raise SubmissionError(Status.VIOLATION, "It became a program that the judge may not inspect.") from None

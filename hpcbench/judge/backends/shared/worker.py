@@ -18,7 +18,7 @@ from hpcbench.judge.build.compilers import find_compiler
 from hpcbench.judge.build.compiling import LIBRARY, check_disk
 from hpcbench.judge.build.languages import LANGUAGES
 from hpcbench.judge.build.portability import missing_instruction
-from hpcbench.judge.errors import JudgeError, SubmissionError, within_limits
+from hpcbench.judge.errors import JudgeError, SubmissionError, inspecting_source, within_limits
 from hpcbench.judge.host.context import GradeContext, off_the_clock, run_untimed
 from hpcbench.judge.host.lanes import THREAD_VARIABLES
 from hpcbench.judge.host.toolkit import AS_LIBRARY, NATIVE, installation
@@ -145,11 +145,9 @@ class CpuWorker:
             raise
 
     def _libraries(self) -> set[str]:
-        """Return the files that it has mapped as code. The judge could read those before it loaded the source."""
-        try:
+        """Return the files that it has mapped as code."""
+        with inspecting_source():
             return self.process.libraries()
-        except PermissionError:  # Linux hides the memory of a program whose file cannot be read
-            raise SubmissionError(Status.VIOLATION, "It became a program that the judge may not inspect.") from None
 
     def _may_load(self, library: Path) -> bool:
         if self._compile_server and self._file.parent in library.parents:  # torch.compile built it

@@ -26,7 +26,7 @@ from hpcbench.judge.backends.gpu.inside.messages import (
 from hpcbench.judge.backends.gpu.inside.triton_cache import TRITON_FOLDER
 from hpcbench.judge.backends.gpu.workers.replies import DetachedReply, WorkerMessage, receive
 from hpcbench.judge.build.compiling import check_disk
-from hpcbench.judge.errors import SubmissionError, as_fault, within_limits
+from hpcbench.judge.errors import SubmissionError, as_fault, inspecting_source, within_limits
 from hpcbench.judge.host.context import GradeContext, run_untimed
 from hpcbench.kernels.manifest import Kernel
 from hpcbench.sandbox.process import Event, Process, SandboxError
@@ -143,7 +143,9 @@ class GpuWorker:
         self.do(Audit(), STOP_LIMIT_S, "A call")
         with within_limits():
             self.process.check_limits()
-        for library in self.process.libraries() - self._libraries:
+        with inspecting_source():
+            libraries = self.process.libraries()
+        for library in libraries - self._libraries:
             name = Path(library).name
             if native and VENDOR_LIBRARY.search(name):
                 raise SubmissionError(Status.VIOLATION, f"It loaded {name}, which is not an allowed library.")
