@@ -1,4 +1,4 @@
-"""Which of this process's builds must give way to a timing, so that a lane never waits for a compiler."""
+"""Which of this process's builds must give way to a timing, so that a lane seldom waits for a compiler."""
 
 import threading
 from collections.abc import Callable, Collection, Iterator
