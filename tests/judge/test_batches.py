@@ -2,7 +2,7 @@
 
 import fcntl
 import os
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import nullcontext, suppress
 
 import psutil
@@ -56,6 +56,28 @@ def test_a_timing_freezes_a_build_at_once_and_the_build_goes_on_afterwards(judge
             assert (build.result().event, build.result().code) == (Event.EXITED, 7)
 
 
+@pytest.mark.alone
+def test_a_build_ends_although_a_timing_always_wants_its_cores(judge, monkeypatch):
+    monkeypatch.setattr("hpcbench.judge.host.context.MOST_FROZEN_S", 0.05)
+    sandbox = judge.grader.toolkit.sandbox
+    script = "i=0; while [ $i -lt 100000 ]; do i=$((i + 1)); done"
+
+    def ends_during_timings(build):
+        for _ in range(60):
+            with timing(judge.lane):
+                if wait([build], timeout=0.02).done:
+                    return True
+        return False
+
+    with sandbox.folder() as folder, ThreadPoolExecutor(4) as pool:
+        policy = Policy(folder=folder, cores=judge.lane.cores, memory_bytes=GIB, may_fork=True)
+        with sandbox.start(["/bin/sh", "-c", script], policy, judge.context.isolation) as process:
+            build = pool.submit(run_untimed, process, 60)
+
+            assert list(pool.map(ends_during_timings, [build] * 3)) == [True] * 3
+            assert build.result().event is Event.EXITED
+
+
 def how_held(core):
     """As another judge would find it."""
     fd = os.open(CPUS / f"cpu{read_cpu(core).core}", os.O_RDONLY)
@@ -104,7 +126,9 @@ def test_a_link_that_fails_is_reported_as_gcc_does(grade, suffix):
     assert (result.status, "ld returned 1 exit status" in result.detail) == ("build_error", True)
 
 
-def test_a_source_that_declares_a_function_of_libm_by_itself_is_linked_to_it(grade):
-    source = reference(suffix="double cbrt(double);\ndouble root(double x) { return cbrt(x); }\n")
+@pytest.mark.parametrize("warnings", [0, 100])  # so many push the linker's message out of what is shown
+def test_a_source_that_declares_a_function_of_libm_by_itself_is_linked_to_it(grade, warnings):
+    uses_libm = "double cbrt(double);\ndouble root(double x) { return cbrt(x); }\n"
+    source = reference(suffix="#warning take care\n" * warnings + uses_libm)
 
     assert grade("axpy", source, Kind.SCORE).correct

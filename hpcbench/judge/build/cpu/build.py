@@ -14,6 +14,7 @@ from hpcbench.judge.build.languages import LANGUAGES
 from hpcbench.judge.build.portability import not_portable
 from hpcbench.judge.errors import SubmissionError
 from hpcbench.judge.host.context import GradeContext
+from hpcbench.sandbox.process import SHOWN_BYTES
 
 USES_LIBM = re.compile(r"math\.h|complex\.h|fenv\.h|__builtin_")
 DIRECT_LINK = Path(__file__).with_name("templates") / "direct_link.specs"
@@ -35,7 +36,7 @@ def compile_for_host(
             try:
                 return run_quickly(dialect, extra)
             except SubmissionError as error:
-                if not LINK_FAILED.search(error.detail):
+                if not _link_may_have_failed(error.detail):
                     raise
         return run(dialect, extra, (*source.libraries, "m"))
 
@@ -86,6 +87,11 @@ def _may_link_quickly(source: Source, flags: Sequence[str]) -> bool:
     """Say whether to try a shorter link first. LINK_FLAGS make it fail if the source needs libm after all."""
     is_plain_c = source.language is Language.C and not source.libraries
     return is_plain_c and set(LINK_FLAGS) <= set(flags)
+
+
+def _link_may_have_failed(message: str) -> bool:
+    """Say whether the linker complains in a build's message, or could have in the part that was cut off."""
+    return len(message) > SHOWN_BYTES or bool(LINK_FAILED.search(message))
 
 
 def _is_settled(flag: str) -> bool:
