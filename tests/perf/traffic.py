@@ -5,7 +5,6 @@ An operation is a system call that names a path in the runs' folder, or reads, w
 
 import os
 import re
-import signal
 import subprocess
 import sys
 import time
@@ -96,7 +95,7 @@ def idle_nodes(folder):
             (job,) = Workspace(here, here).find_run("x").jobs()
             time.sleep(WINDOW_S)
             assert not latest_state(job).nodes()[0].ended
-            tracer.send_signal(signal.SIGINT)
+            tracer.kill()  # on a gentler signal, strace can hang as it lets go of a process that is starting another
         wait_for(lambda job=job: latest_state(job).nodes()[0].ended)
         operations, calls = count_calls(here / "trace", here / "runs")
         note = f"{calls / WINDOW_S:.1f} system calls; {len(processes)} processes"
