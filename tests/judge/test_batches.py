@@ -132,3 +132,19 @@ def test_a_source_that_declares_a_function_of_libm_by_itself_is_linked_to_it(gra
     source = reference(suffix="#warning take care\n" * warnings + uses_libm)
 
     assert grade("axpy", source, Kind.SCORE).correct
+
+
+def test_a_build_that_may_share_its_core_gets_its_whole_limit_of_that_core(judge, monkeypatch):
+    limits = []
+
+    def noting_the_limit(process, seconds):
+        limits.append(seconds)
+        return run_untimed(process, seconds)
+
+    monkeypatch.setattr("hpcbench.judge.build.compiling.run_untimed", noting_the_limit)
+    core = judge.lane.cores[:1]
+    lane = Lane(core, core)
+    for each in (lane, building_lanes([lane])[0]):
+        compile_source(reference(), judge.grader.context(judge.grading, each))
+
+    assert limits == [judge.grading.build_timeout, 2 * judge.grading.build_timeout]

@@ -71,9 +71,10 @@ def _run_once(
     with sandbox.folder() as folder:
         (folder / LANGUAGES[source.language].filename).write_bytes(source.source.encode())
         policy = _policy(recipe, context, folder)
+        limit_s = context.grading.build_timeout * context.lane.builds_per_core  # it may get only its share of a core
         with off_the_clock(policy.cores, sandbox.start(recipe.command, policy, context.isolation)) as process:
             with within_limits("The compiler", Status.BUILD_ERROR):
-                turn = run_untimed(process, context.grading.build_timeout)
+                turn = run_untimed(process, limit_s)
             messages = process.output(head=True, most=policy.file_bytes)
         context.phases.build += turn.ns
         if turn.event is Event.EXITED and turn.code == 0:

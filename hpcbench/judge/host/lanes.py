@@ -44,6 +44,7 @@ class Lane:
     cores: tuple[int, ...]  # the ids of the hardware threads that a grade is timed on
     build_cores: tuple[int, ...]  # spare ones if there are any, else its own
     gpu: Gpu | None = None
+    builds_per_core: int = 1  # how many builds may share each of its build cores
 
 
 @cache

@@ -1,7 +1,7 @@
 """Grading many sources at once: they are compiled on spare cores, ahead of the lanes that time them."""
 
 import threading
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
@@ -117,4 +117,5 @@ def building_lanes(lanes: Sequence[Lane]) -> list[Lane]:
         builds += list(timed.items()) * BUILDS_PER_CORE
     else:
         builds = list(spare.items()) * BUILDS_PER_CORE
-    return [replace(lane, build_cores=(core,)) for core, lane in builds]
+    sharing = Counter(core for core, _ in builds)
+    return [replace(lane, build_cores=(core,), builds_per_core=sharing[core]) for core, lane in builds]
